@@ -185,7 +185,7 @@ impl Body {
                 Value::String(text) => (text.parse().ok()?, 0.0),
                 other => (other.as_f64()?, 0.0),
             };
-            super::reply::seconds(seconds + rounding)
+            self::seconds(seconds + rounding)
         });
         self.retry_after = self.retry_after.or(hint);
     }
@@ -233,4 +233,8 @@ fn xml(text: &str) -> Option<Value> {
     let document = roxmltree::Document::parse_with_options(text, options).ok()?;
     let root = document.root_element();
     (!root.tag_name().name().eq_ignore_ascii_case("html")).then(|| tree(root))
+}
+
+pub(super) fn seconds(seconds: f64) -> Option<Duration> {
+    (seconds > 0.0).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }

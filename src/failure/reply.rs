@@ -1,13 +1,11 @@
 //! From an HTTP reply to a failure.
 
-use std::time::Duration;
-
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
 use super::{
     Failure, Hint,
-    body::{Body, aws_code},
+    body::{Body, aws_code, seconds},
     fingerprint::request_id_in,
     table::classify,
 };
@@ -88,8 +86,4 @@ fn hint(headers: &HeaderMap) -> Option<Hint> {
         Some(sent) => until.duration_since(sent).ok().map(Hint::After),
         None => Timestamp::try_from(until).ok().map(Hint::At),
     }
-}
-
-pub(super) fn seconds(seconds: f64) -> Option<Duration> {
-    (seconds > 0.0).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }

@@ -3,7 +3,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{machine::is_default, time};
+use super::{is_default, time};
 use crate::{
     failure::{Class, Failure, Handling, fingerprint},
     text,

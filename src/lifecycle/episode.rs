@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, machine::is_default};
+use super::{Cause, is_default};
 use crate::failure::Class;
 
 /// How many causes keep their counts while failures alternate.

@@ -1,11 +1,9 @@
 //! What the log holds.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Lifecycle, State, machine::is_default};
+use super::{Cause, Closure, Lifecycle, Note, Origin, Report, State, Target};
 
 /// One event, with its place in a resource's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,79 +108,6 @@ pub(crate) enum Verdict {
     Terminal,
 }
 
-/// What an attempt read and did, whatever its outcome.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct Report {
-    #[serde(skip_serializing_if = "is_default")]
-    pub inputs: Inputs,
-    #[serde(skip_serializing_if = "is_default")]
-    pub passed: Vec<String>,
-    /// Remembered keys that end with this outcome, so that a crash cannot part the two.
-    #[serde(skip_serializing_if = "is_default")]
-    pub forgotten: Vec<String>,
-    /// The author's status changed. The log does not hold it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub status_changed: bool,
-}
-
-/// The versions of all that an attempt could see.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct Inputs {
-    #[serde(skip_serializing_if = "is_default")]
-    pub edges: Vec<Edge>,
-    /// A digest of its own labels and annotations.
-    #[serde(skip_serializing_if = "is_default")]
-    pub metadata_version: u64,
-    /// A digest of the objects that it owns or watches.
-    #[serde(skip_serializing_if = "is_default")]
-    pub related_version: u64,
-    #[serde(skip_serializing_if = "is_default")]
-    pub scope: String,
-}
-
-/// One object, or with a selector all that match it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct Target {
-    pub api_version: String,
-    pub kind: String,
-    pub plural: String,
-    #[serde(skip_serializing_if = "is_default")]
-    pub namespace: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub name: Option<String>,
-    /// A Kubernetes `LabelSelector`, as JSON.
-    #[serde(skip_serializing_if = "is_default")]
-    pub selector: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Edge {
-    #[serde(flatten)]
-    pub target: Target,
-    #[serde(skip_serializing_if = "is_default")]
-    pub fields: Vec<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub required: bool,
-    pub version: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Note {
-    pub reason: String,
-    pub message: String,
-}
-
-/// Which store wrote a checkpoint, and at which sequence number.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub store: String,
-    pub sequence: u64,
-}
-
 /// Why a resource was re-armed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -209,20 +134,6 @@ pub enum Reason {
     Unpublished,
     /// The timer of TerminalFailed ran out.
     Resync,
-}
-
-/// How a log ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Closure {
-    /// Cleanup succeeded.
-    Cleaned,
-    /// The deletion policy skipped cleanup.
-    Abandoned,
-    /// It was deleted with no cleanup to run.
-    Deleted,
-    /// It left this operator's namespaces or selector, and may come back.
-    Left,
 }
 
 impl Event {
@@ -273,16 +184,6 @@ impl Verdict {
             Self::Tolerate => State::Ready,
             Self::Retry => State::RetryBackoff,
             Self::Terminal => State::TerminalFailed,
-        }
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = self.name.as_deref().unwrap_or("*");
-        match &self.namespace {
-            Some(namespace) => write!(f, "{} {namespace}/{name}", self.kind),
-            None => write!(f, "{} {name}", self.kind),
         }
     }
 }

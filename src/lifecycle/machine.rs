@@ -6,11 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Closure, Inputs, Note, Origin, State, Target, episode::Episode};
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+use super::{Cause, Closure, Inputs, Note, State, Target, episode::Episode, is_default};
 
 /// All that is known about one resource: the fold of its events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +59,13 @@ pub struct Lifecycle {
     /// The checkpoint last restored, so that it is not taken twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) restored_from: Option<Box<Origin>>,
+}
+
+/// Which store wrote a checkpoint, and at which sequence number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub store: String,
+    pub sequence: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -26,24 +26,30 @@ mod describe;
 mod episode;
 mod event;
 mod input;
+mod json;
 mod machine;
+mod note;
 mod period;
 mod policy;
+mod report;
 mod state;
 pub(crate) mod time;
 
 pub use apply::IllegalEvent;
 pub use cause::Cause;
-pub use event::{Closure, Event, Reason, Record};
-pub(crate) use event::{Edge, Inputs, Note, Origin, Report, Target};
 pub(crate) use event::{Ending, Fact, Verdict};
+pub use event::{Event, Reason, Record};
 pub(crate) use input::Result as AttemptResult;
 pub use input::{Input, Outcome};
+pub(crate) use json::is_default;
 pub use machine::Lifecycle;
+pub(crate) use machine::Origin;
+pub(crate) use note::Note;
 pub use period::{ParsePeriodError, Period};
 pub(crate) use policy::MAX_HINT;
 pub use policy::{Backoff, Policy};
-pub use state::{ParseStateError, State};
+pub(crate) use report::{Edge, Inputs, Report, Target};
+pub use state::{Closure, ParseStateError, State};
 
 #[cfg(test)]
 pub(crate) mod tests;

@@ -51,3 +51,17 @@ impl FromStr for State {
         Self::ALL.into_iter().find(named).ok_or_else(|| ParseStateError(text.to_owned()))
     }
 }
+
+/// How a log ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Closure {
+    /// Cleanup succeeded.
+    Cleaned,
+    /// The deletion policy skipped cleanup.
+    Abandoned,
+    /// It was deleted with no cleanup to run.
+    Deleted,
+    /// It left this operator's namespaces or selector, and may come back.
+    Left,
+}

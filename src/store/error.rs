@@ -1,5 +1,6 @@
 use std::{io, path::PathBuf};
 
+use super::format::CURRENT;
 use crate::lifecycle::IllegalEvent;
 
 /// Why the store could not do something.
@@ -10,7 +11,7 @@ pub enum StoreError {
     #[error("the store in {0} is locked by another process: each operator needs a folder of its own")]
     Locked(PathBuf),
     /// A later release wrote it.
-    #[error("the store has format {0}, and this release reads up to format {max}: use a newer release, or another folder", max = super::migrate::CURRENT)]
+    #[error("the store has format {0}, and this release reads up to format {max}: use a newer release, or another folder", max = CURRENT)]
     NewerFormat(u32),
     /// There is no store there.
     #[error("there is no store in {0}")]

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{StoreError, codec, migrate::CURRENT};
+use super::{StoreError, codec, format::CURRENT};
 
 pub(super) const LOG: &str = "log";
 const FORMAT: &str = "FORMAT";

@@ -58,7 +58,7 @@ fn the_frozen_store_opens_whole() {
 fn the_frozen_export_encodes_to_the_same_bytes() {
     let dir = tempfile::tempdir().unwrap();
     Store::import(&dir, read("export.jsonl").as_bytes()).unwrap();
-    assert_eq!(migrate::CURRENT, 1, "freeze the new format beside this one");
+    assert_eq!(format::CURRENT, 1, "freeze the new format beside this one");
     assert_eq!(hex(&Store::open(&dir).unwrap()), hex(&Store::open_copy(frozen("store")).unwrap()));
 }
 

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use super::{
     ResourceId, StoreError,
     codec::{self, Entry},
-    writer::Shared,
 };
 use crate::lifecycle::{Fact, Lifecycle, Record};
 
@@ -75,6 +74,13 @@ impl Loader {
 }
 
 impl Index {
+    /// The next few resources after the one with this UID.
+    pub fn chunk(&self, after: Option<&str>) -> Vec<(Arc<ResourceId>, Arc<Lifecycle>)> {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let heads = self.heads.range::<str, _>((start, Bound::Unbounded)).take(CHUNK);
+        heads.map(|(_, head)| (head.id.clone(), head.lifecycle.clone())).collect()
+    }
+
     /// Folds in all of `records` or none, and gives what is to be written.
     pub fn append(&mut self, id: &ResourceId, records: &[Record]) -> Result<(Vec<Entry>, Head), StoreError> {
         let (known, next) = (self.heads.get_mut(id.uid.as_str()), self.last.saturating_add(1));
@@ -93,16 +99,4 @@ impl Index {
         self.last = self.last.max(head.log);
         Ok((entries, head))
     }
-}
-
-pub(super) fn chunks(shared: Arc<Shared>) -> impl Iterator<Item = Vec<(Arc<ResourceId>, Arc<Lifecycle>)>> {
-    let mut last: Option<Arc<ResourceId>> = None;
-    std::iter::from_fn(move || {
-        let start = last.as_ref().map_or(Bound::Unbounded, |id| Bound::Excluded(id.uid.as_str()));
-        let state = shared.state.lock();
-        let heads = state.index.heads.range::<str, _>((start, Bound::Unbounded)).take(CHUNK);
-        let chunk: Vec<_> = heads.map(|(_, head)| (head.id.clone(), head.lifecycle.clone())).collect();
-        last = Some(chunk.last()?.0.clone());
-        Some(chunk)
-    })
 }

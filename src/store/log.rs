@@ -67,7 +67,7 @@ impl Log {
         Ok(Self { db, file: Some(File::open(path.join("db"))?) })
     }
 
-    #[cfg(feature = "testing")]
+    #[cfg(any(test, feature = "testing"))]
     pub fn scratch() -> Result<Self, StoreError> {
         Ok(Self { db: config().temporary(true).open().map_err(from_sled)?, file: None })
     }

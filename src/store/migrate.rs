@@ -9,10 +9,11 @@ use super::{
     StoreError,
     codec::{self, Meta, Totals},
     folder::Folder,
+    format::CURRENT,
     log::{Change, Log},
 };
 
-pub(super) const CURRENT: u32 = format_after(STEPS);
+const _: () = assert!(format_after(STEPS) == CURRENT, "each format needs a step to it");
 
 /// Given a sequence number and the bytes stored there, gives the bytes of the next format.
 pub(super) type Step = fn(u64, &[u8]) -> Result<Vec<u8>, StoreError>;

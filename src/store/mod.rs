@@ -21,12 +21,15 @@
 mod codec;
 mod error;
 mod folder;
+mod format;
 mod id;
 mod index;
 mod log;
 mod migrate;
 mod open;
 mod retention;
+mod shared;
+mod sweep;
 mod transfer;
 mod v1;
 mod writer;
@@ -37,8 +40,9 @@ pub use error::StoreError;
 pub use id::ResourceId;
 use jiff::Timestamp;
 pub use retention::Retention;
+use shared::{Progress, Shared};
 use tokio::sync::watch;
-use writer::{Progress, Shared, Writer};
+use writer::Writer;
 
 use crate::lifecycle::{Lifecycle, Record};
 
@@ -68,25 +72,29 @@ impl Commit {
 }
 
 impl Store {
+    fn new(writer: Writer) -> Self {
+        Self { shared: writer.shared.clone(), writer: Arc::new(writer) }
+    }
+
     /// Opens the store in `folder`, or makes one. It blocks while it checks every event.
     ///
     /// A damaged store is moved aside, to `damaged-*` within the folder, and an empty one takes
     /// its place: see [`Store::damage`]. One that is locked or of a newer format is refused.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, StoreError> {
-        open::live(folder.as_ref(), open::OnDamage::SetAside)
+        open::live(folder.as_ref(), open::OnDamage::SetAside).map(Self::new)
     }
 
     /// Opens and checks a temporary copy, since sled cannot read without writing.
     ///
     /// Damage is an error, and the original is never touched. It is read-only.
     pub fn open_copy(folder: impl AsRef<Path>) -> Result<Self, StoreError> {
-        open::copy(folder.as_ref())
+        open::copy(folder.as_ref()).map(Self::new)
     }
 
     /// Rewrites the store in `folder` into the least space, and gives its new size. An open store
     /// does this by itself. `progress` is told how many resources are done, and of how many.
     pub fn compact(folder: impl AsRef<Path>, progress: impl FnMut(u64, u64)) -> Result<u64, StoreError> {
-        let store = open::live(folder.as_ref(), open::OnDamage::Refuse)?;
+        let store = Self::new(open::live(folder.as_ref(), open::OnDamage::Refuse)?);
         store.shared.compact(progress)?;
         Ok(store.size_on_disk())
     }
@@ -121,7 +129,12 @@ impl Store {
 
     /// Every resource, deleted ones too, in order of UID.
     pub fn resources(&self) -> impl Iterator<Item = (Arc<ResourceId>, Arc<Lifecycle>)> + use<> {
-        index::chunks(self.shared.clone()).flatten()
+        let shared = self.shared.clone();
+        let first = shared.state.lock().index.chunk(None);
+        let chunks = std::iter::successors(Some(first), move |chunk| {
+            Some(shared.state.lock().index.chunk(Some(&chunk.last()?.0.uid)))
+        });
+        chunks.flatten()
     }
 
     /// Sets how much history is kept.
@@ -163,16 +176,25 @@ impl Store {
     }
 
     /// The real log with no thread and no syncing, so that virtual time stays in charge.
-    #[cfg(feature = "testing")]
+    #[cfg(any(test, feature = "testing"))]
     pub(crate) fn scratch(id: String) -> Result<Self, StoreError> {
-        open::scratch(id)
+        open::scratch(id).map(Self::new)
     }
 
     /// Forgets what is in memory, and reads the log again as a restart would.
-    #[cfg(feature = "testing")]
+    #[cfg(any(test, feature = "testing"))]
     pub(crate) fn reload(&self) -> Result<(), StoreError> {
-        self.shared.state.lock().index = self.shared.read(log::Log::scan)?;
+        let index = self.shared.read(log::Log::scan)?;
+        drop(self.shared.take_work());
+        self.shared.state.lock().index = index;
+        self.stall(false);
         Ok(())
+    }
+
+    /// While a scratch store is stalled, nothing that is appended reaches its log.
+    #[cfg(any(test, feature = "testing"))]
+    pub(crate) fn stall(&self, stalled: bool) {
+        self.writer.stall(stalled);
     }
 }
 

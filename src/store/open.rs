@@ -3,14 +3,16 @@
 use std::{fs, path::Path};
 
 use super::{
-    Store, StoreError,
+    StoreError,
     codec::{Meta, Totals},
     error::contained,
     folder::{self, Counter, Folder},
+    format::CURRENT,
     index::Index,
     log::{Change, Log},
-    migrate::{self, CURRENT, STEPS},
-    writer::{Disk, Shared, Writer},
+    migrate::{self, STEPS},
+    shared::{Disk, Shared},
+    writer::Writer,
 };
 
 /// Some damage aborts the process inside sled, where no panic can be caught.
@@ -28,7 +30,7 @@ pub(super) fn new_meta(id: String) -> Meta {
     Meta { format: CURRENT, id, commits: 1, totals: Totals::default() }
 }
 
-pub(super) fn live(path: &Path, on_damage: OnDamage) -> Result<Store, StoreError> {
+pub(super) fn live(path: &Path, on_damage: OnDamage) -> Result<Writer, StoreError> {
     folder::check_format(path, CURRENT)?;
     if on_damage == OnDamage::Refuse && !folder::holds_store(path) {
         return Err(StoreError::NotFound(path.into()));
@@ -53,7 +55,7 @@ pub(super) fn live(path: &Path, on_damage: OnDamage) -> Result<Store, StoreError
     folder.write_format(CURRENT)?;
     folder.write_counter(Counter { commits: meta.commits, size: log.size() })?;
     let shared = Shared::new(log, index, Disk::new(meta, Some(folder)), damage);
-    Ok(Store { writer: Writer::thread(&shared)?, shared })
+    Writer::thread(shared)
 }
 
 /// Opening destroys what is left of a damaged log, so a suspect one is tried on a copy first.
@@ -94,7 +96,7 @@ fn load(folder: &Folder, counter: Counter) -> Result<(Log, Meta, Index), StoreEr
     })
 }
 
-pub(super) fn copy(path: &Path) -> Result<Store, StoreError> {
+pub(super) fn copy(path: &Path) -> Result<Writer, StoreError> {
     folder::check_format(path, CURRENT)?;
     if !folder::holds_store(path) {
         return Err(StoreError::NotFound(path.into()));
@@ -108,17 +110,17 @@ pub(super) fn copy(path: &Path) -> Result<Store, StoreError> {
     Err(StoreError::Locked(path.into()))
 }
 
-fn copy_once(path: &Path) -> Result<Store, StoreError> {
+fn copy_once(path: &Path) -> Result<Writer, StoreError> {
     let temporary = tempfile::Builder::new().prefix("kube-rearm-").tempdir()?;
     let counter = folder::read_counter(path);
     folder::copy_log(path, temporary.path())?;
     let (log, meta, index) = load(&Folder::lock(temporary.path())?, counter)?;
     let shared = Shared::new(log, index, Disk::new(meta, None), None);
-    Ok(Store { writer: Writer::read_only(temporary), shared })
+    Ok(Writer::read_only(shared, temporary))
 }
 
-#[cfg(feature = "testing")]
-pub(super) fn scratch(id: String) -> Result<Store, StoreError> {
+#[cfg(any(test, feature = "testing"))]
+pub(super) fn scratch(id: String) -> Result<Writer, StoreError> {
     let shared = Shared::new(Log::scratch()?, Index::default(), Disk::new(new_meta(id), None), None);
-    Ok(Store { writer: std::sync::Arc::new(Writer::Inline(shared.clone())), shared })
+    Ok(Writer::inline(shared))
 }

@@ -11,6 +11,7 @@ use super::{
     ResourceId, Store, StoreError,
     codec::{Meta, Totals},
     folder::{self, Counter, Folder},
+    format::CURRENT,
     index::Index,
     log::Log,
     migrate, open,
@@ -69,14 +70,14 @@ impl Store {
     /// A bad line, or one over 4 MiB, is refused by its number, and then nothing is imported.
     pub fn import(folder: impl AsRef<Path>, input: impl BufRead) -> Result<u64, StoreError> {
         let path = folder.as_ref();
-        folder::check_format(path, migrate::CURRENT)?;
+        folder::check_format(path, CURRENT)?;
         let mut folder = Folder::lock(path)?;
         if folder::holds_store(path) {
             return Err(StoreError::AlreadyExists(path.into()));
         }
         let mut import = Import::default();
         migrate::build(&folder, |log, totals| import.read(input, log, totals))?;
-        folder.write_format(migrate::CURRENT)?;
+        folder.write_format(CURRENT)?;
         folder.write_counter(Counter::default())?;
         folder.swap()?;
         folder.write_counter(Counter { commits: 1, size: 0 })?;

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::Timestamp;
 use kube_rearm::{Class, Period, State};
 
-use crate::Usage;
+use crate::exit::Usage;
 
 /// Why a resource is not Ready, and what to do about it.
 #[derive(Parser)]

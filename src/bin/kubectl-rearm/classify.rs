@@ -14,8 +14,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Exit,
     args::{Flags, Format},
+    exit::Exit,
     output::{describe, escaped, print, safe, table},
 };
 

@@ -11,8 +11,8 @@ use kube::{
 use kube_rearm::{Checkpoint, Failure, lifecycle::Lifecycle, store::ResourceId};
 
 use crate::{
-    Usage,
     args::{Flags, Targets},
+    exit::Usage,
 };
 
 const AT_ONCE: usize = 16;

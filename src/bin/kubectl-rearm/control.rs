@@ -8,9 +8,9 @@ use kube_rearm::{State, annotations};
 use serde_json::{Value, json};
 
 use crate::{
-    Exit, Usage,
     args::{Flags, Retry, Targets},
     cluster::{Cluster, Found},
+    exit::{Exit, Usage},
     output::safe,
     why,
 };

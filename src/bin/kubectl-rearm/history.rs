@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::Context;
 use k8s_openapi::api::core::v1::Event;
 use kube::{Api, api::ListParams};
 use kube_rearm::{
@@ -12,9 +12,10 @@ use kube_rearm::{
 use serde_json::json;
 
 use crate::{
-    Exit,
-    args::{Flags, Past, Targets},
+    args::{Flags, Past},
     cluster::Cluster,
+    exit::Exit,
+    holder::{Unknown, find, one},
     output::{self, bold, describe, safe, table, time, title},
     source::{Source, Unreached},
     why,
@@ -23,11 +24,6 @@ use crate::{
 /// So that `errors` fits one screen, unless the output is wide.
 const EPISODES: usize = 2;
 const INCIDENTS: usize = 3;
-
-/// The source answered, and does not know the resource.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Unknown(String);
 
 pub async fn history(flags: &Flags, args: &Past) -> anyhow::Result<Exit> {
     let ask = async |source: &Source<'_>, uid: &str| source.history(uid, &args.criteria()).await;
@@ -45,13 +41,6 @@ impl Past {
         let criteria = self.until.into_iter().fold(criteria, Criteria::until);
         let criteria = self.class.into_iter().fold(criteria, Criteria::class);
         self.state.into_iter().fold(criteria, Criteria::state)
-    }
-}
-
-fn one(targets: &Targets) -> anyhow::Result<(&str, String)> {
-    match targets.parse()?.as_slice() {
-        [(kind, Some(name))] => Ok((kind, name.to_lowercase())),
-        _ => bail!(crate::Usage("name one resource, as KIND/NAME".into())),
     }
 }
 
@@ -91,43 +80,6 @@ async fn answer<T: serde::Serialize>(
         Err(error) if error.is::<Unknown>() || flags.store.is_some() => Err(error),
         Err(error) => from_cluster(flags, args, error).await,
     }
-}
-
-/// The newest holder of the name, or the one with `uid`.
-pub async fn find(
-    flags: &Flags,
-    source: &Source<'_>,
-    targets: &Targets,
-    uid: Option<&str>,
-) -> anyhow::Result<Resource> {
-    let (kind, name) = one(targets)?;
-    let namespace = flags.chosen_namespace().await;
-    let named = namespace.iter().fold(Criteria::new().name(&name).with_deleted(), Criteria::namespace);
-    let mut holders = source.resources(&named.clone().kind(kind)).await?;
-    if holders.is_empty() && !source.resources(&named).await?.is_empty() {
-        // Only the cluster knows short names.
-        let cluster = Cluster::connect(flags).await;
-        if let Some(known) = cluster.as_ref().ok().and_then(|cluster| cluster.kind(kind).ok()) {
-            holders = source.resources(&named.kind(&known.resource.kind)).await?;
-        }
-    }
-    holders.retain(|holder| uid.is_none_or(|uid| holder.id.uid.eq_ignore_ascii_case(uid.trim())));
-    holders.sort_by_key(|holder| (holder.lifecycle.closure().is_none(), holder.lifecycle.since()));
-    let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
-    let newest =
-        holders.pop().ok_or_else(|| Unknown(format!("there is no history of {kind}/{name}{place}")))?;
-    let is_same =
-        |other: &Resource| (&other.id.namespace, &other.id.group) == (&newest.id.namespace, &newest.id.group);
-    ensure!(
-        holders.iter().all(is_same),
-        Unknown(format!("several resources are {kind}/{name}: give -n, or KIND.GROUP"))
-    );
-    if !holders.is_empty() {
-        let earlier: Vec<_> =
-            holders.iter().rev().take(5).map(|holder| format!("--uid {}", holder.id.uid)).collect();
-        eprintln!("note: earlier holders of this name: {}", safe(earlier.join(", ")));
-    }
-    Ok(newest)
 }
 
 /// What status and Events hold, where the operator cannot be asked.

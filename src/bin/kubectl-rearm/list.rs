@@ -7,9 +7,9 @@ use kube_rearm::{Cause, Checkpoint, State, lifecycle::Lifecycle, query::Criteria
 use serde_json::json;
 
 use crate::{
-    Exit,
     args::{Flags, List},
     cluster::Cluster,
+    exit::Exit,
     output::{bold, relative, safe, table, title},
     source::Source,
     why,

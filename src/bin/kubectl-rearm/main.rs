@@ -6,7 +6,9 @@ mod args;
 mod classify;
 mod cluster;
 mod control;
+mod exit;
 mod history;
+mod holder;
 mod list;
 mod output;
 mod source;
@@ -17,20 +19,7 @@ use std::process::ExitCode;
 
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
-
-/// How a command that ran came out.
-#[derive(Clone, Copy, PartialEq)]
-enum Exit {
-    Done = 0,
-    NotReady = 3,
-    /// The operator could not be reached, so any answer came from status and Events.
-    Unreached = 4,
-}
-
-/// An error whose exit code is 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
+use exit::{Exit, Usage};
 
 #[tokio::main]
 async fn main() -> ExitCode {

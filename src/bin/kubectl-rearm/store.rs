@@ -13,9 +13,9 @@ use kube_rearm::store::Store;
 use serde_json::json;
 
 use crate::{
-    Exit,
     args::{Flags, StoreCommand},
     classify::input,
+    exit::Exit,
 };
 
 fn open(folder: &Path) -> anyhow::Result<Store> {

@@ -8,10 +8,10 @@ use kube_rearm::{Checkpoint, Class, State, annotations, lifecycle::Lifecycle, st
 use serde_json::{Value, json};
 
 use crate::{
-    Exit,
     args::{Flags, Why},
     cluster::{Cluster, Found},
-    history,
+    exit::Exit,
+    holder,
     output::{self, relative, safe, time},
     source::Source,
 };
@@ -19,7 +19,7 @@ use crate::{
 pub async fn run(flags: &Flags, args: &Why) -> anyhow::Result<Exit> {
     let (all_ready, mut data, texts): (bool, Vec<Value>, Vec<String>) = match Source::named(flags)? {
         Some(source) => {
-            let found = history::find(flags, &source, &args.targets, None).await?;
+            let found = holder::find(flags, &source, &args.targets, None).await?;
             let (id, life) = (&found.id, &found.lifecycle);
             (
                 life.state() == State::Ready && life.closure().is_none(),

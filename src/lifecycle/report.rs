@@ -1,0 +1,77 @@
+//! What an attempt read and did.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// What an attempt read and did, whatever its outcome.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Report {
+    #[serde(skip_serializing_if = "is_default")]
+    pub inputs: Inputs,
+    #[serde(skip_serializing_if = "is_default")]
+    pub passed: Vec<String>,
+    /// Remembered keys that end with this outcome, so that a crash cannot part the two.
+    #[serde(skip_serializing_if = "is_default")]
+    pub forgotten: Vec<String>,
+    /// The author's status changed. The log does not hold it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub status_changed: bool,
+}
+
+/// The versions of all that an attempt could see.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Inputs {
+    #[serde(skip_serializing_if = "is_default")]
+    pub edges: Vec<Edge>,
+    /// A digest of its own labels and annotations.
+    #[serde(skip_serializing_if = "is_default")]
+    pub metadata_version: u64,
+    /// A digest of the objects that it owns or watches.
+    #[serde(skip_serializing_if = "is_default")]
+    pub related_version: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scope: String,
+}
+
+/// One object, or with a selector all that match it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Target {
+    pub api_version: String,
+    pub kind: String,
+    pub plural: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    /// A Kubernetes `LabelSelector`, as JSON.
+    #[serde(skip_serializing_if = "is_default")]
+    pub selector: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Edge {
+    #[serde(flatten)]
+    pub target: Target,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fields: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub required: bool,
+    pub version: u64,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.as_deref().unwrap_or("*");
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{name}", self.kind),
+            None => write!(f, "{} {name}", self.kind),
+        }
+    }
+}
