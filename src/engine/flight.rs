@@ -121,6 +121,7 @@ impl Engine {
         };
         let inputs = Inputs {
             edges: Vec::new(),
+            spec_version: 0,
             metadata_version: slot.controls.metadata_version,
             related_version: self
                 .cache
@@ -230,7 +231,8 @@ impl Engine {
         slot.check_at = slot.next_check(self.now, false).into_iter().chain(recheck).min();
         let before = slot.life.clone();
 
-        let report = Box::new(Report { inputs: flight.inputs, passed, forgotten, status_changed });
+        let report =
+            Box::new(Report { inputs: flight.inputs, passed, forgotten, status_changed, finalizer: false });
         self.step(uid, Input::Finish(flight.number, Outcome { result, report }));
         self.refresh(uid);
         self.publish(uid);

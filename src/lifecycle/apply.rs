@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{
-    Closure, Ending, Fact, Lifecycle, Reason, Record, Report, State, Verdict, episode::Episode,
-    machine::Running,
+    Closure, Contradiction, Ending, Fact, Lifecycle, Reason, Record, Report, State, Verdict,
+    episode::Episode, machine::Running,
 };
 use crate::failure::Class;
 
@@ -94,9 +94,19 @@ impl Lifecycle {
             }
             Fact::Trimmed { snapshot } => *self = Self::clone(snapshot),
             Fact::Closed { closure } => self.closed = Some(*closure),
+            Fact::Contradicted { how, generation } => self.start_over(*how, *generation, at),
+            Fact::Refused { cause, verdict, next } => {
+                self.episode.record(cause);
+                if self.state == State::Ready || self.closed.is_some() {
+                    self.episode.stalled |= *verdict == Verdict::Terminal;
+                    (self.running, self.next_attempt_at) = (None, *next);
+                    self.enter(verdict.state(), at);
+                }
+            }
+            Fact::Noted { .. } => {}
         }
         self.sequence = record.sequence;
-        if !matches!(record.event.0, Fact::Restored { .. }) {
+        if !matches!(record.event.0, Fact::Restored { .. } | Fact::Noted { .. }) {
             self.updated_at = at;
         }
         Ok(())
@@ -109,8 +119,13 @@ impl Lifecycle {
             Fact::Trimmed { .. } => is_new && record.sequence > 0,
             _ if !follows => false,
             Fact::Observed { .. } => is_new,
-            Fact::Restored { .. } => matches!(self.closed, None | Some(Closure::Left)),
-            _ if is_new || self.closed.is_some() => false,
+            Fact::Restored { origin, .. } => {
+                origin.is_some() || matches!(self.closed, None | Some(Closure::Left))
+            }
+            _ if is_new => false,
+            Fact::Contradicted { .. } => true,
+            Fact::Refused { .. } => !self.is_running() || self.closed.is_some(),
+            _ if self.closed.is_some() => false,
             Fact::Started { attempt } => {
                 !self.is_running() && self.state != State::TerminalFailed && *attempt > self.attempts
             }
@@ -138,7 +153,7 @@ impl Lifecycle {
     }
 
     fn supersede(&mut self, generation: i64, at: Timestamp) {
-        self.generation = generation;
+        (self.generation, self.inputs.spec_version) = (generation, 0);
         self.episode.abandon();
         (self.waiting_for, self.note) = (None, None);
         if let Some(running) = &mut self.running {
@@ -147,11 +162,30 @@ impl Lifecycle {
         self.owe(at);
     }
 
+    fn start_over(&mut self, how: Contradiction, generation: i64, at: Timestamp) {
+        if let Some(closure) = self.closed.take() {
+            self.running = None;
+            // They name what cleanup has removed.
+            if (closure, how) == (Closure::Cleaned, Contradiction::Undeleted) {
+                self.remembered.clear();
+            }
+        }
+        // With the same spec, the trouble is the same.
+        let is_same = how == Contradiction::OlderVersion && generation == self.generation;
+        let kept = is_same.then(|| (self.episode.clone(), self.deleting));
+        self.supersede(generation, at);
+        self.deleting = false;
+        if let Some((episode, deleting)) = kept {
+            (self.episode, self.deleting) = (Episode { stalled: false, ..episode }, deleting);
+        }
+    }
+
     fn finish(&mut self, report: &Report, ending: &Ending, record: &Record) {
         let (running, at) = (self.running.take().unwrap_or_default(), record.at);
         // A Ready resource that was re-armed while it ran.
         let owed = self.next_attempt_at.take().is_some() || running.rearmed;
         self.inputs = report.inputs.clone();
+        self.finalizer |= report.finalizer;
         self.remembered.retain(|key, _| !report.forgotten.contains(key));
         self.episode.cure_by_steps(&report.passed);
         if report.status_changed {
@@ -165,6 +199,7 @@ impl Lifecycle {
         }
 
         if running.superseded {
+            self.inputs.spec_version = 0;
             match ending {
                 Ending::Succeeded { .. } => self.episode = Episode::default(),
                 Ending::Failed { cause, .. } => self.episode.record_superseded(cause),
@@ -172,7 +207,7 @@ impl Lifecycle {
             }
             return self.owe(at);
         }
-        let (state, next) = self.settle(ending);
+        let (state, next) = self.settle(ending, at);
         if owed {
             self.episode.backoff_since = None;
             self.episode.stalled = false;
@@ -181,7 +216,7 @@ impl Lifecycle {
         self.enter(if owed && state != State::Ready { State::Pending } else { state }, at);
     }
 
-    fn settle(&mut self, ending: &Ending) -> (State, Option<Timestamp>) {
+    fn settle(&mut self, ending: &Ending, at: Timestamp) -> (State, Option<Timestamp>) {
         match ending {
             Ending::Succeeded { recheck_ms, next } => {
                 (self.episode, self.operator_version) = (Episode::default(), None);
@@ -189,8 +224,7 @@ impl Lifecycle {
                 (State::Ready, *next)
             }
             Ending::InProgress { note, next } => {
-                self.episode.cure_by_dependency(None);
-                self.episode.stalled = false;
+                self.episode.progress(at);
                 self.note = Some(Box::new(note.clone()));
                 (State::Provisioning, Some(*next))
             }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    AttemptResult, Closure, Ending, Event, Fact, IllegalEvent, Input, Lifecycle, Origin, Outcome, Policy,
-    Reason, Record, State, Verdict,
+    AttemptResult, Cause, Closure, Contradiction, Ending, Event, Fact, IllegalEvent, Input, Lifecycle, Note,
+    Origin, Outcome, Policy, Reason, Record, State, Verdict,
     policy::MAX_HINT,
     time::{self, after, elapsed},
 };
@@ -76,6 +76,32 @@ impl Lifecycle {
         self.number(vec![self.start()], time::whole(now))
     }
 
+    /// The record that owes an attempt, because the object at `generation` is not as it was known.
+    pub(crate) fn contradict(&self, how: Contradiction, generation: i64, now: Timestamp) -> Vec<Record> {
+        self.number(vec![Fact::Contradicted { how, generation }], time::whole(now))
+    }
+
+    /// The record of a write that the cluster refused, unless it is shown already. A running
+    /// attempt meets the refusal by itself, or its outcome does.
+    pub(crate) fn refuse(&self, cause: Cause, policy: &Policy, now: Timestamp, random: u32) -> Vec<Record> {
+        let is_shown =
+            [self.root_cause(), self.latest_failure()].iter().flatten().any(|shown| shown.repeats(&cause));
+        if (is_shown && self.state != State::Ready) || (self.is_running() && self.closed.is_none()) {
+            return vec![];
+        }
+        let now = time::whole(now);
+        let verdict =
+            if policy.is_terminal(&cause, Duration::ZERO) { Verdict::Terminal } else { Verdict::Retry };
+        let timer = policy.delay(&cause, Duration::ZERO, random).map(|delay| after(now, delay));
+        let next = timer.into_iter().chain(self.next_attempt_at).min();
+        self.number(vec![Fact::Refused { cause: Box::new(cause), verdict, next }], now)
+    }
+
+    /// A record for history alone.
+    pub(crate) fn remark(&self, note: Note, now: Timestamp) -> Vec<Record> {
+        self.number(vec![Fact::Noted { note }], time::whole(now))
+    }
+
     fn number(&self, facts: Vec<Fact>, at: Timestamp) -> Vec<Record> {
         let record = |(fact, n)| Record { sequence: self.sequence.saturating_add(n), at, event: Event(fact) };
         facts.into_iter().zip(1..).map(record).collect()
@@ -142,6 +168,7 @@ impl Lifecycle {
         let succeeded = matches!(ending, Ending::Succeeded { .. });
         let unchanged = ending == Ending::Succeeded { recheck_ms: self.recheck_ms, next: None }
             && report.inputs == self.inputs
+            && (self.finalizer || !report.finalizer)
             && report.forgotten.is_empty()
             && !report.status_changed;
         if is_check && unchanged && self.next_attempt_at.is_none() {
@@ -196,17 +223,20 @@ impl Lifecycle {
         };
         let held_until = self.held_until.map(shift);
         let mut next = self.next_attempt_at.map(shift);
-        if let (State::RetryBackoff | State::TerminalFailed, Some(cause)) =
-            (self.state, self.latest_failure())
-        {
-            let limit = policy.cap(cause).map(|cap| after(base, cap).max(held_until.unwrap_or(base)));
-            if limit.is_none() || next.is_none_or(|next| Some(next) > limit) {
-                let delay = policy.delay(cause, time::LONGEST, random);
-                next = delay.map(|delay| after(base, delay).max(held_until.unwrap_or(base)));
+        // Only a checkpoint that someone has edited lacks a due time, or has one out of reach.
+        let within = |longest| Some(next.unwrap_or(now).min(after(base, longest)));
+        match (self.state, self.latest_failure()) {
+            (State::RetryBackoff | State::TerminalFailed | State::Ready, Some(cause)) => {
+                let limit = policy.cap(cause).map(|cap| after(base, cap).max(held_until.unwrap_or(base)));
+                if limit.is_none() || next.is_none_or(|next| Some(next) > limit) {
+                    let delay = policy.delay(cause, time::LONGEST, random);
+                    next = delay.map(|delay| after(base, delay).max(held_until.unwrap_or(base)));
+                }
             }
-        } else if self.state != State::Ready {
-            // Only a checkpoint that someone has edited lacks one.
-            next = next.or(Some(now));
+            (State::Ready, None) => {}
+            (State::AwaitingDependency, _) => next = within(policy.fallback()),
+            (State::Provisioning, _) => next = within(time::DAY),
+            _ => next = within(Duration::ZERO),
         }
         ((next, held_until) != (self.next_attempt_at, self.held_until))
             .then_some(Fact::Rescheduled { next, held_until })

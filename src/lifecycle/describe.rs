@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Closure, Ending, Event, Fact, Reason};
+use super::{Closure, Contradiction, Ending, Event, Fact, Reason};
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -29,6 +29,20 @@ impl fmt::Display for Closure {
             Self::Abandoned => "abandoned without cleanup",
             Self::Deleted => "deleted",
             Self::Left => "left this operator's namespaces or selector",
+            Self::Orphaned => "deleted without its cleanup, so what it made may be an orphan",
+        })
+    }
+}
+
+impl fmt::Display for Contradiction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Undeleted => "it is back after its deletion, as after a restore of the cluster",
+            Self::Unreleased => "it still has its finalizer, so cleanup runs again",
+            Self::LowerGeneration => "its generation went down, as after a restore of the cluster",
+            Self::OtherSpec => "the same generation has another spec, as after a restore of the cluster",
+            Self::OlderVersion => "it is older than it was, as after a restore of the cluster",
+            Self::Backup => "its status was written for another object, as in a restored backup or a copy",
         })
     }
 }
@@ -64,6 +78,9 @@ impl fmt::Display for Event {
             Fact::Restored { .. } => f.write_str("restored from the checkpoint in status"),
             Fact::Trimmed { .. } => f.write_str("earlier events were dropped by retention"),
             Fact::Closed { closure } => closure.fmt(f),
+            Fact::Contradicted { how, generation } => write!(f, "re-armed: {how} (generation {generation})"),
+            Fact::Refused { cause, .. } => write!(f, "a write was refused: {cause}"),
+            Fact::Noted { note } => f.write_str(&note.message),
         }
     }
 }

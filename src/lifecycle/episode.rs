@@ -1,13 +1,19 @@
 //! The root-cause rule.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, is_default};
+use super::{Cause, is_default, time::elapsed};
 use crate::failure::Class;
 
 /// How many causes keep their counts while failures alternate.
 const MAX_TALLIES: usize = 8;
+/// A cause that comes back after progress this often is a loop, such as an operation that always fails.
+const LOOP: u8 = 2;
+/// Progress that lasts this long is no part of a loop.
+const LASTING: Duration = Duration::from_secs(15 * 60);
 
 /// The trouble from a first failure until Ready, a new generation, or the start of deletion.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,9 +25,9 @@ pub(crate) struct Episode {
     pub latest_failure: Option<Box<Cause>>,
     /// The root cause of an episode that ended without Ready, for an Aftermath to inherit.
     #[serde(skip_serializing_if = "is_default")]
-    unresolved: Option<Box<Cause>>,
+    pub unresolved: Option<Box<Cause>>,
     #[serde(skip_serializing_if = "is_default")]
-    earlier: Vec<Tally>,
+    pub earlier: Vec<Tally>,
     /// The clock that leads to TerminalFailed.
     #[serde(skip_serializing_if = "is_default")]
     pub failing_since: Option<Timestamp>,
@@ -33,14 +39,20 @@ pub(crate) struct Episode {
     /// Outlasts TerminalFailed through a timed re-arm, so that the condition does not flap.
     #[serde(skip_serializing_if = "is_default")]
     pub stalled: bool,
+    /// Since when attempts have ended in progress, after a failure.
+    #[serde(skip_serializing_if = "is_default")]
+    pub progress_since: Option<Timestamp>,
+    /// How often progress has ended in a cause that was seen before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub relapses: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Tally {
-    fingerprint: String,
-    count: u32,
-    first_seen: Timestamp,
+pub(crate) struct Tally {
+    pub fingerprint: String,
+    pub count: u32,
+    pub first_seen: Timestamp,
 }
 
 impl Episode {
@@ -57,10 +69,26 @@ impl Episode {
         }
     }
 
+    /// Progress is not failing, so it stops both clocks. In a loop it does not, or the loop would
+    /// never back off.
+    pub fn progress(&mut self, at: Timestamp) {
+        self.cure_by_dependency(None);
+        self.stalled = false;
+        if self.root_cause.is_some() && elapsed(*self.progress_since.get_or_insert(at), at) >= LASTING {
+            self.relapses = 0;
+        }
+        if self.relapses < LOOP || self.root_cause.is_none() {
+            (self.failing_since, self.backoff_since) = (None, None);
+        }
+    }
+
     pub fn record(&mut self, cause: &Cause) {
         self.failing_since.get_or_insert(cause.last_seen);
         self.backoff_since.get_or_insert(cause.last_seen);
         let latest = self.fold(cause);
+        if self.progress_since.take().is_some() && latest.count > 1 {
+            self.relapses = self.relapses.saturating_add(1);
+        }
         if !cause.is_stand_in() {
             self.cure_by_dependency(Some(cause));
         }

@@ -72,6 +72,38 @@ pub(crate) enum Fact {
     Closed {
         closure: Closure,
     },
+    /// The object disagrees with what was known of it, and is now at this generation.
+    Contradicted {
+        how: Contradiction,
+        generation: i64,
+    },
+    /// The cluster refused a write of the library's own. The verdict and the time count only where
+    /// no attempt was coming.
+    Refused {
+        cause: Box<Cause>,
+        verdict: Verdict,
+        next: Option<Timestamp>,
+    },
+    /// For history alone: it changes nothing.
+    Noted {
+        note: Note,
+    },
+}
+
+/// How an object disagrees with the log or the checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Contradiction {
+    /// It is alive, though it was deleted.
+    Undeleted,
+    /// It still has its finalizer, though its log is closed.
+    Unreleased,
+    LowerGeneration,
+    /// The same generation has another spec.
+    OtherSpec,
+    /// Its resourceVersion or its checkpoint is older than one that was seen.
+    OlderVersion,
+    /// Its checkpoint was written for another UID.
+    Backup,
 }
 
 /// How an attempt ended, with what the policy made of it, so that replay needs no policy.
@@ -139,7 +171,7 @@ pub enum Reason {
 impl Event {
     /// A stable name: `Observed`, `Rearmed`, `DeletionRequested`, `Paused`, `Resumed`, `Started`,
     /// `Remembered`, `Succeeded`, `InProgress`, `Waiting`, `Failed`, `Interrupted`, `Rescheduled`,
-    /// `Restored`, `Trimmed` or `Closed`. More may be added.
+    /// `Restored`, `Trimmed`, `Closed`, `Contradicted`, `Refused` or `Noted`. More may be added.
     pub fn name(&self) -> &'static str {
         match &self.0 {
             Fact::Observed { .. } => "Observed",
@@ -158,13 +190,18 @@ impl Event {
             Fact::Restored { .. } => "Restored",
             Fact::Trimmed { .. } => "Trimmed",
             Fact::Closed { .. } => "Closed",
+            Fact::Contradicted { .. } => "Contradicted",
+            Fact::Refused { .. } => "Refused",
+            Fact::Noted { .. } => "Noted",
         }
     }
 
-    /// The failure, if this is a failed attempt.
+    /// The failure, if this is a failed attempt or a refused write.
     pub fn failure(&self) -> Option<&Cause> {
         match &self.0 {
-            Fact::Finished { ending: Ending::Failed { cause, .. }, .. } => Some(cause),
+            Fact::Finished { ending: Ending::Failed { cause, .. }, .. } | Fact::Refused { cause, .. } => {
+                Some(cause)
+            }
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Cause, Closure, Note, Reason, Report, Target};
+use super::{Cause, Closure, Note, Reason, Report, Target, WaitReason};
 use crate::failure::{Failure, Redactor};
 
 /// Something that happened to a resource. Giving the same observation twice changes nothing.
@@ -67,7 +67,7 @@ impl Outcome {
     /// It requires an object that is not Ready.
     pub fn waiting(kind: &str, name: &str) -> Self {
         let on = Target { kind: kind.into(), name: Some(name.into()), ..Target::default() };
-        let note = Note { reason: "DependencyNotReady".into(), message: format!("{on} is not Ready") };
+        let note = Note { reason: WaitReason::NotReady.code().into(), message: format!("{on} is not Ready") };
         Self::new(Result::Waiting { on: Box::new(on), note })
     }
 

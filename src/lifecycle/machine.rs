@@ -1,12 +1,11 @@
-//! The state itself. Its JSON form is the checkpoint in an object's status, so its field names
-//! are a stored format.
+//! The state itself. Its JSON form is the snapshot in a log, so its field names are a stored format.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Closure, Inputs, Note, State, Target, episode::Episode, is_default};
+use super::{Cause, Closure, Inputs, Note, State, Target, WaitReason, episode::Episode, is_default};
 
 /// All that is known about one resource: the fold of its events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +55,9 @@ pub struct Lifecycle {
     /// The last outcome that changed the author's status.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) status_sequence: u64,
+    /// The object has had the operator's finalizer, so it is owed a cleanup.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) finalizer: bool,
     /// The checkpoint last restored, so that it is not taken twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) restored_from: Option<Box<Origin>>,
@@ -126,6 +128,11 @@ impl Lifecycle {
     /// Why it is waiting, or what is in progress.
     pub fn note(&self) -> Option<&str> {
         self.note.as_ref().map(|note| note.message.as_str())
+    }
+
+    /// Why what it waits for cannot be had, if it waits.
+    pub fn wait_reason(&self) -> Option<WaitReason> {
+        self.waiting_for.as_ref().and(self.note.as_deref()).and_then(WaitReason::of)
     }
 
     /// A value that an attempt remembered.

@@ -37,14 +37,16 @@ pub(crate) mod time;
 
 pub use apply::IllegalEvent;
 pub use cause::Cause;
-pub(crate) use event::{Ending, Fact, Verdict};
+pub(crate) use episode::{Episode, Tally};
+pub(crate) use event::{Contradiction, Ending, Fact, Verdict};
 pub use event::{Event, Reason, Record};
 pub(crate) use input::Result as AttemptResult;
 pub use input::{Input, Outcome};
 pub(crate) use json::is_default;
 pub use machine::Lifecycle;
-pub(crate) use machine::Origin;
+pub(crate) use machine::{Origin, Running};
 pub(crate) use note::Note;
+pub use note::WaitReason;
 pub use period::{ParsePeriodError, Period};
 pub(crate) use policy::MAX_HINT;
 pub use policy::{Backoff, Policy};

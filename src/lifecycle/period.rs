@@ -1,8 +1,10 @@
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, Unit};
+use regex::Regex;
 
 use super::time;
+use crate::failure::pattern;
 
 /// How often something happens: a positive duration, or never.
 ///
@@ -47,6 +49,25 @@ pub struct ParsePeriodError {
     problem: &'static str,
 }
 
+fn span(text: &str) -> Option<SignedDuration> {
+    text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
+}
+
+/// As in Go, units come in any order and each may have a fraction, which jiff does not allow.
+fn sum_of_terms(text: &str) -> Option<SignedDuration> {
+    static TERM: LazyLock<Regex> = LazyLock::new(|| pattern(r"([0-9]*\.?[0-9]+)\s*(\p{L}+)\s*"));
+    let first = TERM.replace_all(text, "").is_empty().then_some(SignedDuration::ZERO)?;
+    TERM.captures_iter(text)
+        .try_fold(first, |sum, term| {
+            let (_, [count, unit]) = term.extract();
+            let seconds = span(&format!("1{unit}"))?.as_secs_f64() * count.parse::<f64>().ok()?;
+            sum.checked_add(SignedDuration::try_from_secs_f64(seconds).ok()?)
+        })
+        .filter(|sum| sum.unsigned_abs() <= time::LONGEST)?
+        .round(Unit::Microsecond)
+        .ok()
+}
+
 impl FromStr for Period {
     type Err = ParsePeriodError;
 
@@ -59,10 +80,8 @@ impl FromStr for Period {
         if clean.parse::<f64>().is_ok_and(f64::is_finite) {
             return Err(refuse("has no unit"));
         }
-        let duration = clean
-            .parse::<Span>()
-            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
-            .map_err(|_| refuse("is not a period"))?;
+        let duration =
+            span(&clean).or_else(|| sum_of_terms(&clean)).ok_or_else(|| refuse("is not a period"))?;
         if duration < SignedDuration::from_millis(1) {
             return Err(refuse("is not a positive time of a millisecond or more"));
         }

@@ -20,6 +20,9 @@ pub(crate) struct Report {
     /// The author's status changed. The log does not hold it.
     #[serde(skip_serializing_if = "is_default")]
     pub status_changed: bool,
+    /// The object had the operator's finalizer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finalizer: bool,
 }
 
 /// The versions of all that an attempt could see.
@@ -28,6 +31,9 @@ pub(crate) struct Report {
 pub(crate) struct Inputs {
     #[serde(skip_serializing_if = "is_default")]
     pub edges: Vec<Edge>,
+    /// A digest of its own spec, or 0 where that is not known for the present generation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub spec_version: u64,
     /// A digest of its own labels and annotations.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_version: u64,

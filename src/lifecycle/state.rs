@@ -64,4 +64,6 @@ pub enum Closure {
     Deleted,
     /// It left this operator's namespaces or selector, and may come back.
     Left,
+    /// It had the finalizer, and went without cleanup. What it made may still exist.
+    Orphaned,
 }

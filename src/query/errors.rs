@@ -93,7 +93,8 @@ fn ends_episode(record: &Record, after: &Lifecycle) -> bool {
         Fact::DeletionRequested { .. } | Fact::Closed { .. } => true,
         // A failure that leaves no root cause belonged to a generation that has been replaced.
         Fact::Finished { ending: Ending::Succeeded { .. } | Ending::Failed { .. }, .. }
-        | Fact::Restored { .. } => after.root_cause().is_none(),
+        | Fact::Restored { .. }
+        | Fact::Contradicted { .. } => after.root_cause().is_none(),
         _ => false,
     }
 }

@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::{ResourceId, StoreError, v1};
+use super::{ResourceId, StoreError, v1, v2};
 use crate::lifecycle::Record;
 
 /// Sorts before every log.
@@ -114,7 +114,7 @@ pub(super) fn header_entries(log: u64, id: &ResourceId) -> Result<Vec<Entry>, St
 }
 
 pub(super) fn record_entries(log: u64, record: &Record) -> Result<Vec<Entry>, StoreError> {
-    let stored = v1::Record::store(record).ok_or(StoreError::Unstorable("this format has no such event"))?;
+    let stored = v2::Record::store(record).ok_or(StoreError::Unstorable("this format has no such event"))?;
     Ok(split(log, record.sequence, &encode(&stored)?))
 }
 
@@ -123,6 +123,5 @@ pub(super) fn header(payload: &[u8]) -> Result<ResourceId, StoreError> {
 }
 
 pub(super) fn record(sequence: u64, payload: &[u8]) -> Result<Record, StoreError> {
-    let record = decode::<v1::Record>(payload)?.load(sequence);
-    record.ok_or_else(|| StoreError::Damaged("an event holds an impossible value".into()))
+    decode::<v2::Record>(payload)?.load(sequence)
 }

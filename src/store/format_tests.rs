@@ -1,4 +1,4 @@
-//! Format 1 is frozen. If one of these fails, an encoding has changed: undo that, or add a format.
+//! Each format is frozen. If one of these fails, an encoding has changed: undo that, or add a format.
 
 use std::{fmt::Write, path::Path};
 
@@ -11,7 +11,7 @@ use crate::lifecycle::tests::{
 };
 
 fn frozen(name: &str) -> std::path::PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("migrations/format-1").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("migrations").join(name)
 }
 
 fn read(name: &str) -> String {
@@ -44,30 +44,59 @@ fn checkpoints(store: &Store) -> String {
 }
 
 #[test]
-fn the_frozen_store_opens_whole() {
-    let store = Store::open_copy(frozen("store")).unwrap();
-    assert_eq!(export(&store), read("export.jsonl"));
-    let names = store
-        .resources()
-        .flat_map(|(id, _)| store.records(&id.uid).unwrap())
-        .map(|record| record.event.name());
-    assert_eq!(names.collect::<std::collections::BTreeSet<_>>().len(), 16, "every kind of event");
+fn each_frozen_store_opens_whole() {
+    let mut names = std::collections::BTreeSet::new();
+    for folder in ["format-1", "format-1/operator", "format-2"] {
+        let store = Store::open_copy(frozen(folder).join("store")).unwrap();
+        assert_eq!(export(&store), read(&format!("{folder}/export.jsonl")));
+        let records = store.resources().flat_map(|(id, _)| store.records(&id.uid).unwrap());
+        names.extend(records.map(|record| record.event.name()));
+    }
+    assert_eq!(names.len(), 19, "every kind of event");
 }
 
 #[test]
-fn the_frozen_export_encodes_to_the_same_bytes() {
+fn a_store_of_format_1_is_migrated_in_place_and_goes_on() {
     let dir = tempfile::tempdir().unwrap();
-    Store::import(&dir, read("export.jsonl").as_bytes()).unwrap();
-    assert_eq!(format::CURRENT, 1, "freeze the new format beside this one");
-    assert_eq!(hex(&Store::open(&dir).unwrap()), hex(&Store::open_copy(frozen("store")).unwrap()));
+    folder::copy_log(&frozen("format-1/store"), dir.path()).unwrap();
+    std::fs::write(dir.path().join("FORMAT"), read("format-1/store/FORMAT")).unwrap();
+    let store = Store::open(&dir).unwrap();
+    assert_eq!((store.damage(), export(&store)), (None, read("format-1/export.jsonl")));
+    assert_eq!(std::fs::read_to_string(dir.path().join("FORMAT")).unwrap(), "kube-rearm store format 2\n");
+
+    let (id, life) = store.resource("everything").unwrap();
+    let more = life.contradict(crate::lifecycle::Contradiction::Undeleted, 1, life.updated_at);
+    drop((store.append(&id, &more).unwrap(), store));
+    assert_eq!(Store::open(&dir).unwrap().records("everything").unwrap().last(), more.last());
+}
+
+#[test]
+fn each_frozen_export_encodes_to_the_bytes_of_its_store() {
+    assert_eq!(format::CURRENT, 2, "freeze the new format beside these");
+    for folder in ["format-1", "format-2"] {
+        let dir = tempfile::tempdir().unwrap();
+        Store::import(&dir, read(&format!("{folder}/export.jsonl")).as_bytes()).unwrap();
+        let frozen = Store::open_copy(frozen(folder).join("store")).unwrap();
+        assert_eq!(hex(&Store::open(&dir).unwrap()), hex(&frozen));
+    }
 }
 
 #[test]
 fn the_frozen_checkpoints_are_the_fold_and_decode_whole() {
-    assert_eq!(checkpoints(&Store::open_copy(frozen("store")).unwrap()), read("checkpoints.jsonl"));
-    for line in read("checkpoints.jsonl").lines() {
+    let lines = read("format-1/checkpoints.jsonl");
+    assert_eq!(checkpoints(&Store::open_copy(frozen("format-1/store")).unwrap()), lines);
+    for line in lines.lines() {
         assert_eq!(serde_json::to_string(&serde_json::from_str::<Lifecycle>(line).unwrap()).unwrap(), line);
     }
+}
+
+#[test]
+fn an_event_of_a_later_release_is_no_damage_and_a_tag_of_one_is_passed_over() {
+    let load = |stored: v2::Record| codec::record(1, &codec::encode(&stored).unwrap());
+    let later = load(v2::Record::Named(0, r#"{"type": "Teleported"}"#.into())).unwrap_err();
+    assert!(matches!(&later, StoreError::Unavailable(why) if why.contains("later release")), "{later}");
+    let first = Rig::new().log.remove(0);
+    assert_eq!(load(v2::Record::Compact(v1::Record::store(&first).unwrap(), vec![(200, 7)])).unwrap(), first);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod steps;
 
 pub(super) use steps::STEPS;
+use steps::Step;
 
 use super::{
     StoreError,
@@ -14,9 +15,6 @@ use super::{
 };
 
 const _: () = assert!(format_after(STEPS) == CURRENT, "each format needs a step to it");
-
-/// Given a sequence number and the bytes stored there, gives the bytes of the next format.
-pub(super) type Step = fn(u64, &[u8]) -> Result<Vec<u8>, StoreError>;
 
 pub(super) const fn format_after(steps: &[Step]) -> u32 {
     steps.len() as u32 + 1

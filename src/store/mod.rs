@@ -32,6 +32,7 @@ mod shared;
 mod sweep;
 mod transfer;
 mod v1;
+mod v2;
 mod writer;
 
 use std::{fmt, path::Path, sync::Arc};

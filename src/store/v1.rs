@@ -54,7 +54,7 @@ enum Fact {
     Finished(u64, Report, Ending),
     Interrupted(u64),
     Rescheduled(Option<Time>, Option<Time>),
-    /// A snapshot is the JSON of the checkpoint, which is a stored format already.
+    /// A snapshot is the JSON of the lifecycle, which is a stored format already.
     Restored(Option<(String, u64)>, String),
     Trimmed(String),
     Closed(usize),
@@ -123,6 +123,7 @@ impl Header {
 }
 
 impl Record {
+    /// None for an event that this format does not know.
     pub fn store(record: &live::Record) -> Option<Self> {
         use live::Fact as Live;
         let fact = match record.event.0.clone() {
@@ -145,6 +146,7 @@ impl Record {
             }
             Live::Trimmed { snapshot } => Fact::Trimmed(serde_json::to_string(&snapshot).ok()?),
             Live::Closed { closure } => Fact::Closed(position(CLOSURES, &closure)?),
+            _ => return None,
         };
         Some(Self(record.at.as_millisecond(), fact))
     }
@@ -222,8 +224,9 @@ impl Ending {
 }
 
 impl Report {
-    fn store(live::Report { inputs, passed, forgotten, status_changed }: live::Report) -> Self {
-        let live::Inputs { edges, metadata_version, related_version, scope } = inputs;
+    /// Each field is named, so that a new one cannot be left out of the later formats unnoticed.
+    fn store(live::Report { inputs, passed, forgotten, status_changed, finalizer: _ }: live::Report) -> Self {
+        let live::Inputs { edges, metadata_version, related_version, scope, spec_version: _ } = inputs;
         let edges = edges.into_iter().map(|e| (Target::store(e.target), e.fields, e.required, e.version));
         Self {
             edges: edges.collect(),
@@ -245,8 +248,14 @@ impl Report {
             required,
             version,
         });
-        let inputs = live::Inputs { edges: edges.collect(), metadata_version, related_version, scope };
-        live::Report { inputs, passed, forgotten, status_changed }
+        let inputs = live::Inputs {
+            edges: edges.collect(),
+            metadata_version,
+            related_version,
+            scope,
+            spec_version: 0,
+        };
+        live::Report { inputs, passed, forgotten, status_changed, finalizer: false }
     }
 }
 

@@ -199,6 +199,11 @@ fn periods_are_read_as_people_write_them() {
         (" 1H ", 3600),
         ("1.5h", 5400),
         ("1h 30m", 5400),
+        ("1.5d", 129_600),
+        ("0.7D", 60_480),
+        ("30m1h", 5400),
+        ("1.5h 0.5m", 5430),
+        ("1h1h", 7200),
         ("2m\r\n", 120),
     ];
     for (text, seconds) in cases {
@@ -207,7 +212,22 @@ fn periods_are_read_as_people_write_them() {
     assert_eq!(period("1ms").duration(), Some(Duration::from_millis(1)));
     assert_eq!(["Never", " never "].map(period), [Period::NEVER; 2]);
     assert_eq!(["90m", "never"].map(|text| period(text).to_string()), ["1h30m", "never"]);
-    for text in ["0", "0s", "-1h", "60", "1.5", "soon", "", "1us", "1 month", "99999999999999999999h"] {
+    for text in [
+        "0",
+        "0s",
+        "-1h",
+        "60",
+        "1.5",
+        "soon",
+        "",
+        "1us",
+        "1 month",
+        "1.5mo",
+        "30m1",
+        "1h-5m",
+        "1..5d",
+        "99999999999999999999h",
+    ] {
         let error = text.parse::<Period>().unwrap_err().to_string();
         assert!(error.contains("`never`") && error.contains(text), "{error}");
     }
@@ -219,4 +239,35 @@ fn a_resync_falls_at_the_same_point_of_each_period() {
     let next = |now| period("60s").next_after(at(now), 7000);
     assert_eq!([next(600), next(606), next(607)], [607, 607, 667].map(|second| Some(at(second))));
     assert_eq!(Period::NEVER.next_after(at(0), 0), None);
+}
+
+#[test]
+fn progress_resets_how_long_it_has_been_failing() {
+    let mut rig = Rig::new();
+    for _ in 0..5 {
+        rig.fail(failure(Class::Quota, "Q"));
+        assert_eq!((rig.life.state(), rig.delay()), (State::RetryBackoff, Some(secs(2))));
+        (0..12).for_each(|_| _ = rig.run(Outcome::in_progress(secs(600))));
+    }
+    while rig.life.state() != State::TerminalFailed {
+        rig.fail(failure(Class::Quota, "Q"));
+    }
+    rig.run(Outcome::in_progress(secs(5)));
+    rig.fail(failure(Class::Conflict, "C"));
+    assert_eq!(
+        (rig.life.state(), rig.delay(), rig.causes()),
+        (State::RetryBackoff, Some(secs(2)), ["Q", "C"])
+    );
+}
+
+#[test]
+fn an_operation_that_always_fails_still_backs_off() {
+    let (mut rig, mut starts) = (Rig::new(), 0);
+    while rig.life.state() != State::TerminalFailed {
+        rig.run(Outcome::in_progress(secs(5)));
+        rig.fail(failure(Class::Quota, "Q"));
+        starts += 1;
+        assert!(starts < 40);
+    }
+    assert!(rig.delay() > Some(secs(600)));
 }

@@ -1,3 +1,4 @@
+pub(crate) mod backwards;
 mod delays;
 pub(crate) mod properties;
 mod root_cause;

@@ -26,9 +26,15 @@ pub(crate) fn everything() -> Rig {
         selector: Some("{}".into()),
     };
     let edges = vec![Edge { target, fields: vec!["status.x".into()], required: true, version: 7 }];
-    let inputs = Inputs { edges, metadata_version: 8, related_version: 9, scope: "project".into() };
-    *outcome.report =
-        Report { inputs, passed: vec!["find".into()], forgotten: vec!["old".into()], status_changed: true };
+    let inputs =
+        Inputs { edges, spec_version: 0, metadata_version: 8, related_version: 9, scope: "project".into() };
+    *outcome.report = Report {
+        inputs,
+        passed: vec!["find".into()],
+        forgotten: vec!["old".into()],
+        status_changed: true,
+        finalizer: false,
+    };
     if let AttemptResult::Failed { operator_version, .. } = &mut outcome.result {
         *operator_version = Some("1.0".into());
     }

@@ -3,18 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::*;
-use crate::{
-    lifecycle::tests::words::everything,
-    store::{ResourceId, Store, folder::check_format},
-};
+use crate::store::folder::{check_format, copy_log};
 
 const ADD_A: Step = |_, bytes| Ok([bytes, b"A"].concat());
 const ADD_B: Step = |_, bytes| Ok([bytes, b"B"].concat());
 
 fn format_one() -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
-    let id = ResourceId::new("", "Widget", None, "a", "uid");
-    drop(Store::open(&dir).unwrap().append(&id, &everything().log).unwrap());
+    copy_log("migrations/format-1/store".as_ref(), dir.path()).unwrap();
     dir
 }
 
