@@ -15,6 +15,8 @@
 //! 5. **The log is the truth.** State is the fold of the stored events, and an event is on disk
 //!    before anyone acts on it.
 //! 6. **Losing the disk loses only history.** The object's status holds enough to carry on.
+//! 7. **The cluster may go backwards.** A restore, a replace, a copy or a second installation never
+//!    leaves a resource falsely Ready, ignored, or without its cleanup.
 //!
 //! # Features
 //!
@@ -36,6 +38,8 @@
 
 pub mod annotations;
 #[cfg(feature = "operator")]
+mod author;
+#[cfg(feature = "operator")]
 mod engine;
 pub mod failure;
 pub mod lifecycle;
@@ -54,9 +58,9 @@ pub use lifecycle::{Backoff, Cause, Period, Policy, State};
 #[cfg(feature = "operator")]
 pub use {
     async_trait::async_trait,
-    engine::{Attempt, KindOptions, Operation, Progress, Reconciler, Reference, Selection, WatchFilter},
+    author::{Attempt, KindOptions, Operation, Progress, Reconciler, Reference, Selection, WatchFilter},
     operator::{Error, Handle, Operator},
-    status::{Checkpoint, Status, crd},
+    status::{Checkpoint, Link, Status, crd},
 };
 pub use {http, jiff};
 

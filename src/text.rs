@@ -32,6 +32,11 @@ pub(crate) fn one_line(text: &str) -> String {
     line
 }
 
+/// [`one_line`] and then [`cut`].
+pub(crate) fn clean(text: &str, max: usize) -> String {
+    cut(&one_line(text), max)
+}
+
 /// A hash that is the same in every release and on every platform, since its values are stored.
 pub(crate) fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> u64 {
     let mut hasher = XxHash64::with_seed(0);

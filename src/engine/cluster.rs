@@ -32,7 +32,10 @@ pub(crate) struct Source {
     pub labels: Option<String>,
 }
 
+#[derive(Clone, Debug)]
 pub(crate) enum WatchEvent {
+    /// A list is about to be asked for, so it is no older than any answer that came before this.
+    Listing,
     /// Everything there is. What is not in it has gone.
     Listed(Vec<DynamicObject>),
     Applied(Box<DynamicObject>),
@@ -40,7 +43,7 @@ pub(crate) enum WatchEvent {
     Failed(Failure),
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Part {
     Metadata,
     Status,
@@ -58,30 +61,6 @@ pub(crate) struct Notice {
     pub count: u32,
     pub first: Timestamp,
     pub last: Timestamp,
-}
-
-impl Target {
-    pub(crate) fn group(&self) -> &str {
-        self.api_version.rsplit_once('/').map_or("", |(group, _)| group)
-    }
-
-    /// Secrets are watched by metadata only, so that no cache holds their values.
-    pub(crate) fn is_secret(&self) -> bool {
-        self.api_version == "v1" && self.kind == "Secret"
-    }
-
-    /// The same kind at another place, with no selector.
-    pub(crate) fn at(&self, namespace: Option<&str>, name: Option<&str>) -> Self {
-        let (api_version, kind, plural) = (self.api_version.clone(), self.kind.clone(), self.plural.clone());
-        Self {
-            api_version,
-            kind,
-            plural,
-            namespace: namespace.map(Into::into),
-            name: name.map(Into::into),
-            selector: None,
-        }
-    }
 }
 
 pub(crate) fn api_resource(target: &Target) -> ApiResource {

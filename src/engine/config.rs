@@ -4,46 +4,26 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kube::api::DynamicObject;
 
-use super::{Kind, scheduler::Spacing};
+use super::panics::contain;
 use crate::{
+    author::{Kind, WatchFilter},
     failure::{Redactor, Rule},
     lifecycle::{Policy, Target, time::MINUTE},
 };
 
 #[cfg(feature = "testing")]
-type AttemptHook = Box<dyn Fn(&crate::store::ResourceId) + Send + Sync>;
+type AttemptHook = Box<dyn Fn(&crate::Attempt, &DynamicObject) + Send + Sync>;
 type ReadyTest = Box<dyn Fn(&DynamicObject) -> bool + Send + Sync>;
 
-/// Narrows or widens the watch on one kind.
+/// One of the kinds that the operator manages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KindId(usize);
+
+/// The least time between two starts in a scope.
 #[derive(Clone, Debug, Default)]
-pub struct WatchFilter {
-    /// Empty for all namespaces, and none for the default.
-    pub(super) namespaces: Option<Vec<String>>,
-    pub(super) labels: Option<String>,
-}
-
-impl WatchFilter {
-    /// Watches this namespace. Call it again for another.
-    #[must_use]
-    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
-        self.namespaces.get_or_insert_default().push(namespace.into());
-        self
-    }
-
-    /// Uses one watch for the whole cluster. Without it, a kind that attempts read gets a watch in
-    /// each namespace that they read it in.
-    #[must_use]
-    pub fn all_namespaces(mut self) -> Self {
-        self.namespaces = Some(Vec::new());
-        self
-    }
-
-    /// Sees only objects that match this label selector, written as for kubectl.
-    #[must_use]
-    pub fn selector(mut self, selector: impl Into<String>) -> Self {
-        self.labels = Some(selector.into());
-        self
-    }
+pub(crate) struct Spacing {
+    pub default: Duration,
+    pub scopes: BTreeMap<String, Duration>,
 }
 
 pub(crate) struct Config {
@@ -102,11 +82,30 @@ impl Config {
         (target.group().into(), target.kind.clone())
     }
 
-    pub fn kind_index(&self, group: &str, kind: &str) -> Option<usize> {
-        self.kinds.iter().position(|known| known.target.kind == kind && known.target.group() == group)
+    pub fn kind(&self, id: KindId) -> &Kind {
+        &self.kinds[id.0]
     }
 
-    pub(super) fn filter(&self, target: &Target) -> WatchFilter {
+    pub fn each_kind(&self) -> impl Iterator<Item = (KindId, &Kind)> {
+        self.kinds.iter().enumerate().map(|(index, kind)| (KindId(index), kind))
+    }
+
+    pub fn find_kind(&self, group: &str, kind: &str) -> Option<KindId> {
+        self.kinds
+            .iter()
+            .position(|known| known.target.kind == kind && known.target.group() == group)
+            .map(KindId)
+    }
+
+    pub fn filter(&self, target: &Target) -> WatchFilter {
         self.filters.get(&Self::key(target)).cloned().unwrap_or_default()
+    }
+
+    /// Runs an author's callback on the engine's task, where a panic would stop every resource.
+    pub(super) fn guarded<T: Default>(&self, what: &str, callback: impl FnOnce() -> T) -> T {
+        contain([self.redactor.clone(), self.redactor.clone()], callback).unwrap_or_else(|_| {
+            tracing::error!("{what} panicked");
+            T::default()
+        })
     }
 }

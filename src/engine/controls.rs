@@ -1,13 +1,18 @@
-//! What people have asked for through an object's labels and annotations.
+//! What an object asks for, through its spec, labels, annotations and finalizers.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::{Config, Kind, readiness::version_of};
+use super::{
+    config::Config,
+    version::{spec_version, version_of},
+};
 use crate::{
     annotations::{DELETION_POLICY, PAUSED, RESYNC_PERIOD, RETRY},
+    author::Kind,
     lifecycle::Period,
+    status::limits::MAX_SCOPE,
     text::cut,
 };
 
@@ -16,6 +21,11 @@ const NO_WAKE: [&str; 4] = [RETRY, PAUSED, RESYNC_PERIOD, "kubectl.kubernetes.io
 
 #[derive(Default)]
 pub(super) struct Controls {
+    pub generation: i64,
+    pub spec_version: u64,
+    pub deleting: bool,
+    pub has_finalizer: bool,
+    pub scope: Arc<str>,
     pub retry: Option<String>,
     pub paused: bool,
     pub resync: Option<Period>,
@@ -26,18 +36,18 @@ pub(super) struct Controls {
     pub metadata_version: u64,
 }
 
-/// Runs an author's callback on the engine's task, where a panic would stop every resource.
-pub(super) fn guarded<T: Default>(what: &str, callback: impl FnOnce() -> T) -> T {
-    catch_unwind(AssertUnwindSafe(callback)).unwrap_or_else(|_| {
-        tracing::error!("{what} panicked");
-        T::default()
-    })
-}
-
 impl Controls {
     pub fn of(object: &DynamicObject, kind: &Kind, config: &Config) -> Self {
         let value = |key| object.annotations().get(key).map(|v| cut(v.trim(), 256)).filter(|v| !v.is_empty());
-        let mut controls = Self { retry: value(RETRY), ..Self::default() };
+        let mut controls = Self {
+            generation: object.metadata.generation.unwrap_or(0),
+            spec_version: spec_version(object),
+            deleting: object.metadata.deletion_timestamp.is_some(),
+            has_finalizer: object.finalizers().contains(&kind.options.finalizer),
+            scope: cut(&config.guarded("a scope function", || kind.driver.scope(object)), MAX_SCOPE).into(),
+            retry: value(RETRY),
+            ..Self::default()
+        };
 
         match value(PAUSED).map(|v| v.to_lowercase()).as_deref() {
             Some("true" | "yes" | "on" | "1") => controls.paused = true,
@@ -46,8 +56,11 @@ impl Controls {
                 .complaints
                 .push(format!("{PAUSED}: {other:?} is neither true nor false, and is ignored")),
         }
-        controls.paused |=
-            kind.options.is_paused.as_ref().is_some_and(|test| guarded("a pause test", || test(object)));
+        controls.paused |= kind
+            .options
+            .is_paused
+            .as_ref()
+            .is_some_and(|test| config.guarded("a pause test", || test(object)));
 
         match value(RESYNC_PERIOD).map(|v| v.parse::<Period>()) {
             Some(Ok(period)) if period.duration().is_some_and(|d| d < config.resync_floor) => {
@@ -76,7 +89,8 @@ impl Controls {
         }
 
         let wakes = |key: &str| {
-            !NO_WAKE.contains(&key) && !guarded("a metadata filter", || (kind.options.ignores_key)(key))
+            !NO_WAKE.contains(&key)
+                && !config.guarded("a metadata filter", || (kind.options.ignores_key)(key))
         };
         let labels = object.labels().iter().map(|pair| ("label", pair));
         let pairs = labels.chain(object.annotations().iter().map(|pair| ("annotation", pair)));

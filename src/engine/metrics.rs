@@ -1,32 +1,25 @@
 //! Prometheus metrics. Labels are bounded: kinds, states, classes and reasons, and never any text.
 
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
-use parking_lot::Mutex;
+use jiff::Timestamp;
 use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric},
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::{ConstGauge, Gauge},
+        gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
 };
 
-use super::Config;
+use super::{
+    change::{Activity, Change, Occasion, Uid},
+    config::Config,
+};
 use crate::{
     failure::Class,
-    lifecycle::{Lifecycle, Record, State},
-    store::Store,
+    lifecycle::{Fact, State, time::elapsed},
 };
 
 type ByKind<M> = Family<[(&'static str, String); 1], M, fn() -> M>;
@@ -41,14 +34,19 @@ pub(crate) struct Metrics {
     write_failures: ByKind<Counter>,
     time_to_ready: ByKind<Histogram>,
     queue_delay: ByKind<Histogram>,
-    leading: Gauge,
-    listed: Arc<AtomicBool>,
-    pub store: StoreGauges,
+    contradictions: ByKind<Counter>,
+    orphans: ByKind<Counter>,
+    standing_back: ByKind<Gauge>,
+    blind_watches: Gauge,
 }
 
-/// The store while it is open.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct StoreGauges(pub Arc<Mutex<Option<Store>>>);
+/// The metrics of one engine. Its gauges go back to zero with it.
+pub(super) struct Meter {
+    metrics: Metrics,
+    kinds: Vec<String>,
+    /// When each resource that is not Ready last was, or was first seen.
+    unready_since: BTreeMap<Uid, Timestamp>,
+}
 
 fn by(kind: &str) -> [(&'static str, String); 1] {
     [("kind", kind.into())]
@@ -70,9 +68,10 @@ impl Default for Metrics {
                 Histogram::new(exponential_buckets(0.0625, 4.0, 11))
             }),
             queue_delay: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 11))),
-            leading: Gauge::default(),
-            listed: Arc::default(),
-            store: StoreGauges::default(),
+            contradictions: Family::default(),
+            orphans: Family::default(),
+            standing_back: Family::default(),
+            blind_watches: Gauge::default(),
         }
     }
 }
@@ -91,92 +90,107 @@ impl Metrics {
             this.time_to_ready,
         );
         registry.register("rearm_queue_delay_seconds", "From due to started", this.queue_delay);
-        registry.register("rearm_leader", "Whether this replica runs attempts", this.leading);
-        registry.register_collector(Box::new(this.store));
-    }
-
-    pub fn is_leading(&self) -> bool {
-        self.leading.get() == 1
-    }
-
-    pub fn has_listed(&self) -> bool {
-        self.listed.load(Relaxed)
-    }
-
-    pub(super) fn set_listed(&self, listed: bool) {
-        self.listed.store(listed, Relaxed);
-    }
-
-    /// Series start at zero, so that `rate` and `absent` work from the first scrape.
-    pub(super) fn begin_term(&self, config: &Config) {
-        self.end_term(config);
-        for kind in config.kinds.iter().map(|kind| &kind.target.kind) {
-            self.attempts.get_or_create(&by(kind)).inc_by(0);
-            self.write_failures.get_or_create(&by(kind)).inc_by(0);
-            for class in Class::ALL {
-                self.failures.get_or_create(&by_and(kind, "class", class)).inc_by(0);
-            }
-        }
-        self.leading.set(1);
-    }
-
-    pub(super) fn end_term(&self, config: &Config) {
-        self.leading.set(0);
-        self.set_listed(false);
-        for (kind, state) in config.kinds.iter().flat_map(|kind| State::ALL.map(|state| (kind, state))) {
-            self.resources.get_or_create(&by_and(&kind.target.kind, "state", state)).set(0);
-        }
-    }
-
-    pub(super) fn changed(&self, kind: &str, before: &Lifecycle, after: &Lifecycle, records: &[Record]) {
-        for (life, change) in [(before, -1), (after, 1)] {
-            if life.sequence > 0 && life.closed.is_none() {
-                self.resources.get_or_create(&by_and(kind, "state", life.state)).inc_by(change);
-            }
-        }
-        for event in records.iter().map(|record| &record.event) {
-            if let Some(cause) = event.failure() {
-                self.failures.get_or_create(&by_and(kind, "class", cause.class)).inc();
-            }
-            if let Some(reason) = event.rearm_reason() {
-                self.rearms.get_or_create(&by_and(kind, "reason", reason)).inc();
-            }
-        }
-    }
-
-    pub(super) fn started(&self, kind: &str, delay: Duration) {
-        self.attempts.get_or_create(&by(kind)).inc();
-        self.queue_delay.get_or_create(&by(kind)).observe(delay.as_secs_f64());
-    }
-
-    pub(super) fn turned_ready(&self, kind: &str, after: Duration) {
-        self.time_to_ready.get_or_create(&by(kind)).observe(after.as_secs_f64());
-    }
-
-    pub(super) fn write_failed(&self, kind: &str) {
-        self.write_failures.get_or_create(&by(kind)).inc();
+        registry.register(
+            "rearm_contradictions",
+            "Objects that had gone back, or came from a backup",
+            this.contradictions,
+        );
+        registry.register("rearm_orphans", "Objects that went without their cleanup", this.orphans);
+        registry.register(
+            "rearm_standing_back",
+            "Resources that are left to a second operator",
+            this.standing_back,
+        );
+        registry.register("rearm_blind_watches", "Watches that have failed for 20 s", this.blind_watches);
     }
 }
 
-impl Collector for StoreGauges {
-    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let Some(store) = self.0.lock().clone() else { return Ok(()) };
-        let gauges = [
-            (
-                "rearm_store_size_bytes",
-                "The store's size on disk.",
-                store.size_on_disk().try_into().unwrap_or(i64::MAX),
-            ),
-            ("rearm_store_healthy", "Whether the store can be written.", store.outage().is_none().into()),
-            (
-                "rearm_store_damaged",
-                "Whether a damaged store was moved aside at start.",
-                store.damage().is_some().into(),
-            ),
-        ];
-        gauges.into_iter().try_for_each(|(name, help, value)| {
-            let gauge = ConstGauge::<i64>::new(value);
-            gauge.encode(encoder.encode_descriptor(name, help, None, gauge.metric_type())?)
-        })
+impl Meter {
+    /// Series start at zero, so that `rate` and `absent` work from the first scrape.
+    pub fn new(metrics: Metrics, config: &Config) -> Self {
+        let kinds: Vec<_> = config.kinds.iter().map(|kind| kind.target.kind.clone()).collect();
+        for kind in &kinds {
+            for counter in
+                [&metrics.attempts, &metrics.write_failures, &metrics.contradictions, &metrics.orphans]
+            {
+                counter.get_or_create(&by(kind)).inc_by(0);
+            }
+            for class in Class::ALL {
+                metrics.failures.get_or_create(&by_and(kind, "class", class)).inc_by(0);
+            }
+        }
+        let meter = Self { metrics, kinds, unready_since: BTreeMap::new() };
+        meter.reset_gauges();
+        meter
+    }
+
+    fn reset_gauges(&self) {
+        self.blind(0);
+        for kind in &self.kinds {
+            self.metrics.standing_back.get_or_create(&by(kind)).set(0);
+            for state in State::ALL {
+                self.metrics.resources.get_or_create(&by_and(kind, "state", state)).set(0);
+            }
+        }
+    }
+
+    pub fn follow(&mut self, change: &Change, now: Timestamp) {
+        let (metrics, resource, life) = (&self.metrics, &change.resource, &change.resource.life);
+        let (kind, is_gone) = (&resource.id.kind, change.occasion == Occasion::Gone);
+        let is_new = matches!(change.occasion, Occasion::TakenUp { .. });
+        for (life, is_counted, step) in [(&change.before, !is_new, -1), (life, !is_gone, 1)] {
+            if is_counted && life.closed.is_none() {
+                metrics.resources.get_or_create(&by_and(kind, "state", life.state)).inc_by(step);
+            }
+        }
+        if change.occasion == Occasion::StoodBack {
+            metrics.standing_back.get_or_create(&by(kind)).inc();
+        } else if change.occasion == Occasion::TakenBack
+            || (is_gone && resource.activity == Activity::StandingBack)
+        {
+            metrics.standing_back.get_or_create(&by(kind)).dec();
+        }
+        for event in change.records.iter().map(|record| &record.event) {
+            if let Some(cause) = event.failure() {
+                metrics.failures.get_or_create(&by_and(kind, "class", cause.class)).inc();
+            }
+            if let Some(reason) = event.rearm_reason() {
+                metrics.rearms.get_or_create(&by_and(kind, "reason", reason)).inc();
+            }
+            if let Fact::Contradicted { .. } = event.0 {
+                metrics.contradictions.get_or_create(&by(kind)).inc();
+            }
+        }
+        if life.state != State::Ready && !is_gone {
+            self.unready_since.entry(resource.uid.clone()).or_insert(now);
+        } else if let Some(since) = self.unready_since.remove(&resource.uid)
+            && matches!(change.occasion, Occasion::Ended { .. })
+            && life.closed.is_none()
+        {
+            metrics.time_to_ready.get_or_create(&by(kind)).observe(elapsed(since, now).as_secs_f64());
+        }
+    }
+
+    pub fn started(&self, kind: &str, delay: Duration) {
+        self.metrics.attempts.get_or_create(&by(kind)).inc();
+        self.metrics.queue_delay.get_or_create(&by(kind)).observe(delay.as_secs_f64());
+    }
+
+    pub fn write_failed(&self, kind: &str) {
+        self.metrics.write_failures.get_or_create(&by(kind)).inc();
+    }
+
+    pub fn orphaned(&self, kind: &str) {
+        self.metrics.orphans.get_or_create(&by(kind)).inc();
+    }
+
+    pub fn blind(&self, watches: usize) {
+        self.metrics.blind_watches.set(watches.try_into().unwrap_or(i64::MAX));
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.reset_gauges();
     }
 }

@@ -1,169 +1,36 @@
-//! Reading is declaring: `require`, `read` and `list`.
+//! The values that pass from `watches` to the other owners.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Secret;
-use kube::{
-    Resource,
-    api::{ApiResource, DynamicObject},
-    core::Selector,
-};
-use regex::Regex;
-use serde::de::DeserializeOwned;
+use kube::api::DynamicObject;
 
-use super::{Attempt, Reference, Selection, decode, flight::Request, reference::Place, target_of};
-use crate::{
-    failure::{Class, Failure, pattern},
-    lifecycle::{Edge, Target},
-};
+use crate::{failure::Failure, lifecycle::WaitReason};
 
-/// Names come from users' specs, and go into URLs.
-static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[[:alnum:]][[:alnum:]:._-]{0,252}$"));
-
-/// The engine's answer to a read.
-pub(super) struct Found {
-    pub edge: usize,
-    pub objects: Vec<Arc<DynamicObject>>,
-    pub ready: bool,
+/// What the watches hold for one edge.
+#[derive(Clone, Debug)]
+pub(super) enum Reading {
+    /// The first list has not come.
+    Pending,
+    Unreachable(Failure),
+    /// It cannot be read, and why in words.
+    Unavailable(WaitReason, String),
+    Found {
+        objects: Vec<Arc<DynamicObject>>,
+        ready: bool,
+        version: u64,
+    },
 }
 
-pub(super) fn wait(edge: usize, reason: &str, message: String) -> Failure {
-    let mut failure = Failure::new(Class::Dependency, message).with_code(reason);
-    failure.0.waits_on = Some(edge);
-    failure
-}
+/// The version of what could not be read. It changes as soon as it can be.
+pub(super) const UNAVAILABLE: u64 = 1;
 
-fn dynamic(kind: &ApiResource) -> (Target, bool) {
-    let (api_version, kind, plural) = (kind.api_version.clone(), kind.kind.clone(), kind.plural.clone());
-    (Target { api_version, kind, plural, ..Target::default() }, true)
-}
-
-impl Attempt {
-    /// An object that is Ready. Otherwise `?` ends the attempt in AwaitingDependency, until it is.
-    ///
-    /// Cleanup never waits: there it gives the object in any state, and fails if it has gone. Use
-    /// [`read`](Self::read) for what cleanup can do without.
-    pub async fn require<K>(&self, reference: impl Into<Reference>) -> Result<K, Failure>
-    where
-        K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
-    {
-        self.required(target_of::<K>(), reference.into()).await
-    }
-
-    /// An object in any state, or none.
-    pub async fn read<K>(&self, reference: impl Into<Reference>) -> Result<Option<K>, Failure>
-    where
-        K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
-    {
-        Ok(self.find(target_of::<K>(), reference.into().0).await?.pop())
-    }
-
-    /// The objects that match, in order of namespace and name.
-    pub async fn list<K>(&self, selection: impl Into<Selection>) -> Result<Vec<K>, Failure>
-    where
-        K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
-    {
-        self.find(target_of::<K>(), selection.into().0).await
-    }
-
-    /// [`require`](Self::require), for a kind that is known only at run time.
-    pub async fn require_dynamic(
-        &self,
-        kind: &ApiResource,
-        reference: impl Into<Reference>,
-    ) -> Result<DynamicObject, Failure> {
-        self.required(dynamic(kind), reference.into()).await
-    }
-
-    /// [`read`](Self::read), for a kind that is known only at run time.
-    pub async fn read_dynamic(
-        &self,
-        kind: &ApiResource,
-        reference: impl Into<Reference>,
-    ) -> Result<Option<DynamicObject>, Failure> {
-        Ok(self.find(dynamic(kind), reference.into().0).await?.pop())
-    }
-
-    /// [`list`](Self::list), for a kind that is known only at run time.
-    pub async fn list_dynamic(
-        &self,
-        kind: &ApiResource,
-        selection: impl Into<Selection>,
-    ) -> Result<Vec<DynamicObject>, Failure> {
-        self.find(dynamic(kind), selection.into().0).await
-    }
-
-    async fn required<K: DeserializeOwned>(
-        &self,
-        kind: (Target, bool),
-        reference: Reference,
-    ) -> Result<K, Failure> {
-        let edge = Edge { required: !self.deleting, ..self.edge(kind, reference.0)? };
-        let target = edge.target.clone();
-        let found = self.ask(|reply| Request::Read(edge, reply)).await??;
-        if !found.objects.is_empty() && !found.ready && !self.deleting {
-            return Err(wait(found.edge, "DependencyNotReady", format!("{target} is not Ready")));
+impl Reading {
+    /// None while it is not known.
+    pub fn version(&self) -> Option<u64> {
+        match self {
+            Self::Pending | Self::Unreachable(_) => None,
+            Self::Unavailable(..) => Some(UNAVAILABLE),
+            Self::Found { version, .. } => Some(*version),
         }
-        let missing = || wait(found.edge, "DependencyNotFound", format!("{target} does not exist"));
-        self.typed(&target, &found.objects).await?.pop().ok_or_else(missing)
-    }
-
-    async fn find<K: DeserializeOwned>(&self, kind: (Target, bool), place: Place) -> Result<Vec<K>, Failure> {
-        let edge = self.edge(kind, place)?;
-        let target = edge.target.clone();
-        let found = self.ask(|reply| Request::Read(edge, reply)).await??;
-        self.typed(&target, &found.objects).await
-    }
-
-    fn edge(&self, (kind, namespaced): (Target, bool), place: Place) -> Result<Edge, Failure> {
-        let invalid = |message: String| Failure::invalid(message).with_code("BadReference");
-        if namespaced && place.name.is_some() && place.namespace.is_none() && self.id.namespace.is_none() {
-            return Err(invalid(format!(
-                "a cluster-scoped resource must name the namespace of a {}",
-                kind.kind
-            )));
-        }
-        let namespace = place.namespace.unwrap_or_else(|| self.id.namespace.clone()).filter(|_| namespaced);
-        let mut target = kind.at(namespace.as_deref().map(str::trim), place.name.as_deref().map(str::trim));
-        if let Some(bad) = target.namespace.iter().chain(&target.name).find(|name| !NAME.is_match(name)) {
-            return Err(invalid(format!("{bad:?} is not a valid name, in the reference to a {}", kind.kind)));
-        }
-        if let Some(selector) = place.selector {
-            target.selector = Some(serde_json::to_string(&selector)?);
-            Selector::try_from(selector).map_err(|error| invalid(error.to_string()))?;
-        }
-        Ok(Edge { target, fields: place.fields, required: false, version: 0 })
-    }
-
-    async fn typed<K: DeserializeOwned>(
-        &self,
-        target: &Target,
-        objects: &[Arc<DynamicObject>],
-    ) -> Result<Vec<K>, Failure> {
-        let mut whole = Vec::new();
-        for object in objects {
-            let target = target.at(object.metadata.namespace.as_deref(), object.metadata.name.as_deref());
-            let object = if target.is_secret() { self.secret(&target).await? } else { Some(object.clone()) };
-            whole.extend(object.map(|object| (target, object)));
-        }
-        let undecodable = |target: &Target, error| {
-            // The error can quote a value, which a reader in another namespace may not see.
-            let detail =
-                if target.namespace == self.id.namespace { format!(": {error}") } else { String::new() };
-            Failure::new(Class::Dependency, format!("{target} does not decode{detail}"))
-        };
-        whole
-            .iter()
-            .map(|(target, object)| decode(object).map_err(|error| undecodable(target, error)))
-            .collect()
-    }
-
-    async fn secret(&self, target: &Target) -> Result<Option<Arc<DynamicObject>>, Failure> {
-        let Some(object) = self.cluster.get(target).await? else { return Ok(None) };
-        let encoded = object.data["data"].as_object().into_iter().flatten();
-        encoded.filter_map(|(_, value)| value.as_str()).for_each(|base64| self.redact(base64));
-        let data = decode::<Secret>(&object).ok().and_then(|secret| secret.data).unwrap_or_default();
-        data.values().for_each(|value| self.redact(String::from_utf8_lossy(&value.0)));
-        Ok(Some(Arc::new(object)))
     }
 }

@@ -27,6 +27,10 @@ impl<K: Ord + Clone> Timers<K> {
         }
     }
 
+    pub fn get(&self, key: &K) -> Option<Timestamp> {
+        self.by_key.get(key).copied()
+    }
+
     pub fn next(&self) -> Option<Timestamp> {
         self.by_time.first().map(|(at, _)| *at)
     }

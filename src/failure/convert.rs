@@ -81,5 +81,7 @@ fn from_status(status: &kube::core::Status) -> Failure {
         "Failed to parse error data" => status.message.clone().into_bytes(),
         _ => serde_json::to_vec(status).unwrap_or_default(),
     };
-    Failure::from_reply(code, &http::HeaderMap::new(), body)
+    let mut failure = Failure::from_reply(code, &http::HeaderMap::new(), body);
+    failure.0.from_api_server = true;
+    failure
 }

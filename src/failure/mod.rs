@@ -54,6 +54,8 @@ pub(crate) struct Details {
     pub request_id: Option<String>,
     pub hint: Option<Hint>,
     pub answered: bool,
+    /// Kubernetes said so, and not the cloud.
+    pub from_api_server: bool,
     pub step: Option<String>,
     pub handling: Handling,
     /// Set by `require`: no failure at all, but a wait on the attempt's edge with this index.
@@ -86,6 +88,7 @@ impl Failure {
             request_id: None,
             hint: None,
             answered: true,
+            from_api_server: false,
             step: None,
             handling: Handling::ByClass,
             waits_on: None,

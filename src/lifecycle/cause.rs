@@ -9,8 +9,8 @@ use crate::{
     text,
 };
 
-const MAX_MESSAGE: usize = 2048;
-const MAX_LABEL: usize = 160;
+pub(crate) const MAX_MESSAGE: usize = 2048;
+pub(crate) const MAX_LABEL: usize = 160;
 
 /// A failure as it is kept: redacted, on one line, cut to 2 KiB, and folded with its repeats.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

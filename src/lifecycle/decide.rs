@@ -86,7 +86,11 @@ impl Lifecycle {
     pub(crate) fn refuse(&self, cause: Cause, policy: &Policy, now: Timestamp, random: u32) -> Vec<Record> {
         let is_shown =
             [self.root_cause(), self.latest_failure()].iter().flatten().any(|shown| shown.repeats(&cause));
-        if (is_shown && self.state != State::Ready) || (self.is_running() && self.closed.is_none()) {
+        // As the latest failure it would lift that hold.
+        let is_held = self.latest_failure().is_some_and(|latest| latest.handling == Handling::UntilEdited);
+        if ((is_shown || is_held) && self.state != State::Ready)
+            || (self.is_running() && self.closed.is_none())
+        {
             return vec![];
         }
         let now = time::whole(now);

@@ -9,7 +9,7 @@ use super::{Cause, is_default, time::elapsed};
 use crate::failure::Class;
 
 /// How many causes keep their counts while failures alternate.
-const MAX_TALLIES: usize = 8;
+pub(crate) const MAX_TALLIES: usize = 8;
 /// A cause that comes back after progress this often is a loop, such as an operation that always fails.
 const LOOP: u8 = 2;
 /// Progress that lasts this long is no part of a loop.

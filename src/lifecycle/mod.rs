@@ -37,12 +37,13 @@ pub(crate) mod time;
 
 pub use apply::IllegalEvent;
 pub use cause::Cause;
-pub(crate) use episode::{Episode, Tally};
+pub(crate) use cause::{MAX_LABEL, MAX_MESSAGE};
+pub(crate) use episode::{Episode, MAX_TALLIES, Tally};
 pub(crate) use event::{Contradiction, Ending, Fact, Verdict};
 pub use event::{Event, Reason, Record};
 pub(crate) use input::Result as AttemptResult;
 pub use input::{Input, Outcome};
-pub(crate) use json::is_default;
+pub(crate) use json::{is_default, is_unset};
 pub use machine::Lifecycle;
 pub(crate) use machine::{Origin, Running};
 pub(crate) use note::Note;

@@ -1,6 +1,6 @@
 //! The engine's cluster, on a real API server.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::{
@@ -11,11 +11,11 @@ use k8s_openapi::api::core::v1::Event;
 use kube::{
     Api, Client, Resource,
     api::{DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams},
-    runtime::watcher,
 };
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
+use super::watching::{POLL, Watching};
 use crate::{
     engine::{Cluster, Notice, Part, Source, WatchEvent, api_resource},
     failure::Failure,
@@ -24,16 +24,13 @@ use crate::{
 
 /// kube's client has no read time-out of its own.
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// How often it looks where it may not watch, and the longest wait after an error.
-const POLL: Duration = Duration::from_secs(5);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-/// Longer than a watch lasts, so it ends only a list that hangs.
-const SILENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub(super) struct ApiServer {
     client: Client,
     manager: String,
+    /// Changes when the API server is back, after it was away.
+    back: watch::Receiver<()>,
 }
 
 pub(super) async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
@@ -61,8 +58,8 @@ fn metadata_only(mut metadata: kube::api::ObjectMeta) -> DynamicObject {
 }
 
 impl ApiServer {
-    pub fn new(client: Client, manager: String) -> Self {
-        Self { client, manager }
+    pub fn new(client: Client, manager: String, back: watch::Receiver<()>) -> Self {
+        Self { client, manager, back }
     }
 
     /// For RBAC that allows `get` and no more.
@@ -80,88 +77,6 @@ impl ApiServer {
     }
 }
 
-/// kube's watcher, with each list in one piece, and a new list wherever watching is forbidden.
-struct Watching<K> {
-    start: Box<dyn Fn() -> BoxStream<'static, watcher::Result<watcher::Event<K>>> + Send>,
-    events: BoxStream<'static, watcher::Result<watcher::Event<K>>>,
-    convert: fn(K) -> DynamicObject,
-    wait: Duration,
-    failed: bool,
-}
-
-impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watching<K> {
-    fn stream(
-        api: Api<K>,
-        source: &Source,
-        convert: fn(K) -> DynamicObject,
-    ) -> BoxStream<'static, WatchEvent> {
-        let config = watcher::Config { label_selector: source.labels.clone(), ..watcher::Config::default() };
-        let start = Box::new(move || watcher(api.clone(), config.clone()).boxed());
-        let watching = Self { events: start(), start, convert, wait: FIRST_RETRY, failed: false };
-        stream::unfold(watching, |mut watching| async move { Some((watching.next().await, watching)) })
-            .boxed()
-    }
-
-    async fn next(&mut self) -> WatchEvent {
-        if std::mem::take(&mut self.failed) {
-            tokio::time::sleep(self.wait).await;
-            self.wait = (self.wait * 2).min(POLL);
-        }
-        let mut listed = None::<Vec<_>>;
-        let error = loop {
-            let next = match listed {
-                Some(_) => tokio::time::timeout(SILENCE, self.events.next()).await.ok().flatten(),
-                None => self.events.next().await,
-            };
-            let event = match next {
-                None => {
-                    self.events = (self.start)();
-                    return WatchEvent::Failed(Failure::unanswered("the API server did not finish a list"));
-                }
-                Some(Ok(watcher::Event::Init)) => {
-                    listed = Some(Vec::new());
-                    continue;
-                }
-                Some(Ok(watcher::Event::InitApply(mut object))) => {
-                    object.meta_mut().managed_fields = None;
-                    listed.get_or_insert_default().push((self.convert)(object));
-                    continue;
-                }
-                Some(Ok(watcher::Event::InitDone)) => WatchEvent::Listed(listed.unwrap_or_default()),
-                Some(Ok(watcher::Event::Apply(object))) => {
-                    WatchEvent::Applied(Box::new((self.convert)(object)))
-                }
-                Some(Ok(watcher::Event::Delete(object))) => {
-                    WatchEvent::Deleted(Box::new((self.convert)(object)))
-                }
-                Some(Err(watcher::Error::WatchStartFailed(kube::Error::Api(status))))
-                    if matches!(status.code, 403 | 405) =>
-                {
-                    tokio::time::sleep(POLL).await;
-                    self.events = (self.start)();
-                    continue;
-                }
-                Some(Err(error)) => break error,
-            };
-            self.wait = FIRST_RETRY;
-            return event;
-        };
-        self.failed = true;
-        WatchEvent::Failed(match error {
-            watcher::Error::InitialListFailed(error) => error.into(),
-            // kube would ask for the same version again for ever, after a restore of etcd.
-            watcher::Error::WatchError(status)
-            | watcher::Error::WatchStartFailed(kube::Error::Api(status)) => {
-                if status.code != 429 {
-                    self.events = (self.start)();
-                }
-                kube::Error::Api(status).into()
-            }
-            other => other.into(),
-        })
-    }
-}
-
 #[async_trait]
 impl Cluster for ApiServer {
     fn watch(&self, source: &Source) -> BoxStream<'static, WatchEvent> {
@@ -170,9 +85,14 @@ impl Cluster for ApiServer {
             self.poll(target.clone())
         } else if target.is_secret() {
             let convert = |secret: PartialObjectMeta<DynamicObject>| metadata_only(secret.metadata);
-            Watching::stream(api(&self.client, target), source, convert)
+            Watching::stream(api(&self.client, target), source, convert, self.back.clone())
         } else {
-            Watching::stream(api(&self.client, target), source, |object: DynamicObject| object)
+            Watching::stream(
+                api(&self.client, target),
+                source,
+                |object: DynamicObject| object,
+                self.back.clone(),
+            )
         }
     }
 

@@ -11,10 +11,7 @@ use super::{
     Error,
     api::{api, timed},
 };
-use crate::{
-    engine::{Config, Kind},
-    status::published::fields,
-};
+use crate::{author::Kind, engine::Config, status::patch::fields};
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 

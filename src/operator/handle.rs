@@ -1,12 +1,13 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc};
 
 use kube::Resource;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
+use super::{gauges::Gauges, live::Live};
 use crate::{
-    engine::{Metrics, Waker},
-    query::{INCIDENT_GAP, Query},
+    engine::{Metrics, Remote},
+    query::Query,
     store::Store,
 };
 
@@ -24,34 +25,28 @@ pub struct Handle {
     pub(crate) live: Arc<Mutex<Live>>,
 }
 
-pub(crate) struct Live {
-    pub waker: Option<Waker>,
-    pub token: Option<String>,
-    pub incident_gap: Duration,
-}
-
-/// Lends the store to a handle, which may outlive the run and must not keep the folder locked.
-pub(crate) struct Lent(Handle);
+/// Lends something to a handle, which may outlive it. A handle must not keep a store's folder locked.
+pub(crate) struct Lent(Handle, fn(&mut Live));
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        let _store = self.0.metrics.store.0.lock().take();
+        self.1(&mut self.0.live.lock());
     }
 }
 
 impl Handle {
     pub(super) fn new() -> Self {
-        let live = Live { waker: None, token: None, incident_gap: INCIDENT_GAP };
-        Self { metrics: Metrics::default(), live: Arc::new(Mutex::new(live)) }
+        Self { metrics: Metrics::default(), live: Arc::default() }
     }
 
-    pub(crate) fn lend(&self, store: &Store) -> Lent {
-        *self.metrics.store.0.lock() = Some(store.clone());
-        Lent(self.clone())
+    pub(crate) fn lend_store(&self, store: &Store) -> Lent {
+        self.live.lock().store = Some(store.clone());
+        Lent(self.clone(), |live| live.store = None)
     }
 
-    fn store(&self) -> Option<Store> {
-        self.metrics.store.0.lock().clone()
+    pub(crate) fn lend_engine(&self, engine: Remote) -> Lent {
+        self.live.lock().engine = Some(engine);
+        Lent(self.clone(), |live| live.engine = None)
     }
 
     /// Tries a resource again within the wake limit, as for a cloud's own notification.
@@ -61,32 +56,32 @@ impl Handle {
         let name = (namespace.map(Into::into), name.into());
         self.live
             .lock()
-            .waker
+            .engine
             .as_ref()
-            .is_some_and(|waker| waker.wake(K::group(&()).into(), K::kind(&()).into(), name))
+            .is_some_and(|engine| engine.wake(K::group(&()).into(), K::kind(&()).into(), name))
     }
 
     /// This replica's history, while the operator runs.
     pub fn query(&self) -> Option<Query> {
-        self.store().map(|store| Query::new(store).incident_gap(self.live.lock().incident_gap))
+        let live = self.live.lock();
+        live.store.clone().map(|store| Query::new(store).incident_gap(live.incident_gap))
     }
 
     /// Whether this replica runs attempts.
     pub fn is_leading(&self) -> bool {
-        self.metrics.is_leading()
+        self.live.lock().engine.is_some()
     }
 
-    /// Why a readiness probe should fail, if it should. A replica that stands by is ready.
+    /// Why a readiness probe should fail, if it should. A replica that stands by is ready, as
+    /// long as it can reach the Lease.
     pub fn unready_reason(&self) -> Option<String> {
-        let Some(store) = self.store() else { return Some("the store is not open".into()) };
-        let unlisted = self.is_leading() && !self.metrics.has_listed();
-        let outage = store.outage().map(|why| format!("the store cannot be written: {why}"));
-        outage.or(unlisted.then(|| "not every managed kind has been listed".into()))
+        self.live.lock().unready_reason()
     }
 
     /// Adds the metrics to the host's own `prometheus-client` registry.
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.metrics.register(registry);
+        registry.register_collector(Box::new(Gauges(self.live.clone())));
     }
 
     /// The metrics in Prometheus's text format, to append to those of any other library.

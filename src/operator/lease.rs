@@ -4,7 +4,7 @@
 //! server is unreachable. As in client-go, expiry is judged by how long the Lease has stayed the
 //! same on this replica's own clock, so skew between nodes does not matter.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -12,103 +12,219 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{Api, Client, ResourceExt, api::PostParams};
+use parking_lot::Mutex;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout, timeout_at},
+    time::{Instant, sleep, timeout},
+};
+
+use super::Handle;
+use crate::{
+    engine::{Fence, PATIENCE},
+    failure::Failure,
+    lifecycle::time::{after, elapsed},
+    text::clean,
 };
 
 const HISTORY: &str = "kube-rearm.io/history";
+/// The store of the last holder, which stays when the Lease is released.
+const STORE: &str = "kube-rearm.io/store";
 /// How often a replica that stands by looks, which bounds a hand-over.
 const POLL: Duration = Duration::from_millis(500);
+/// How often one that may not use the default Lease asks again.
+const POLL_FORBIDDEN: Duration = Duration::from_secs(30);
+
+/// One unbroken time as the leader.
+#[derive(Clone)]
+pub(super) struct Term {
+    pub fence: Fence,
+    /// The address of the Lease, where someone has named one. Status then points to it, so that a
+    /// failover need not write.
+    pub lease: Option<String>,
+    /// The Lease was last held with another store.
+    pub others_led: bool,
+}
+
+/// By both clocks. The monotonic one stands still while the host sleeps, and the wall can be set back.
+#[derive(Clone, Copy)]
+struct Deadline(Instant, Timestamp);
+
+impl Deadline {
+    fn after(time: Duration) -> Self {
+        Self(Instant::now() + time, after(Timestamp::now(), time))
+    }
+
+    fn left(self) -> Duration {
+        self.0.saturating_duration_since(Instant::now()).min(elapsed(Timestamp::now(), self.1))
+    }
+}
+
+/// A term, and when it ends: never, while there is no election.
+struct Tenure(Term, Arc<Mutex<Option<Deadline>>>);
+
+impl Tenure {
+    fn new(lease: Option<String>, others_led: bool) -> Self {
+        let until = Arc::new(Mutex::new(None::<Deadline>));
+        let own = until.clone();
+        let fence = Fence::new(move || own.lock().is_none_or(|until| !until.left().is_zero()));
+        Self(Term { fence, lease, others_led }, until)
+    }
+}
+
+enum Claim {
+    Won { others_led: bool },
+    Lost,
+}
+
+pub(super) struct Candidate {
+    /// `NAME` or `NAMESPACE/NAME`.
+    pub lease: String,
+    /// Nobody asked for this Lease, so the operator runs without it where it is forbidden.
+    pub is_default: bool,
+    pub duration: Duration,
+    pub store: String,
+    pub pod: Option<String>,
+}
 
 pub(super) struct Elector {
     api: Api<Lease>,
     namespace: String,
     name: String,
     identity: String,
-    duration: Duration,
-    pod: Option<String>,
+    candidate: Candidate,
     /// The Lease as another replica holds it, and since when it has been so.
     seen: Option<(LeaseSpec, Instant)>,
+    /// It has read the Lease and known what to do. An API server that has just started can forbid
+    /// anything for a moment, which must not make a leader of every replica.
+    has_voted: bool,
 }
 
 impl Elector {
-    pub fn new(client: &Client, lease: &str, duration: Duration, pod: Option<String>) -> Self {
-        let (namespace, name) = lease.split_once('/').unwrap_or((client.default_namespace(), lease));
+    pub fn new(client: &Client, candidate: Candidate) -> Self {
+        let (namespace, name) =
+            candidate.lease.split_once('/').unwrap_or((client.default_namespace(), &candidate.lease));
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "kube-rearm".into());
         Self {
             api: Api::namespaced(client.clone(), namespace),
             namespace: namespace.into(),
             name: name.into(),
             identity: format!("{host}_{:016x}", fastrand::u64(..)),
-            duration,
-            pod,
+            candidate,
             seen: None,
+            has_voted: false,
         }
     }
 
-    pub fn address(&self) -> String {
+    fn address(&self) -> String {
         format!("lease/{}/{}", self.namespace, self.name)
     }
 
     /// Leads for at most two thirds of the Lease after the last renewal was sent.
-    pub async fn campaign(&mut self, leading: &watch::Sender<bool>) -> Infallible {
-        let (mut until, mut failing) = (None::<Instant>, false);
+    pub async fn campaign(&mut self, terms: &watch::Sender<Option<Term>>, handle: &Handle) -> Infallible {
+        let duration = self.candidate.duration;
+        let (mut tenure, mut failing_since) = (None::<Tenure>, None);
+        let left = |tenure: &Option<Tenure>| {
+            tenure.as_ref().and_then(|tenure| *tenure.1.lock()).map_or(Duration::MAX, Deadline::left)
+        };
         loop {
-            let sent = Instant::now();
-            let limit = (sent + self.duration / 3).min(until.unwrap_or(sent + self.duration));
-            let held = match timeout_at(limit, self.claim()).await {
-                Ok(result) => result.map_err(|error| crate::Failure::from(error).to_string()),
-                Err(_) => Err("no answer".into()),
-            };
-            match &held {
-                Ok(held) => until = held.then(|| sent + self.duration * 2 / 3),
-                Err(error) if !failing => {
-                    tracing::warn!(lease = self.address(), error, "cannot reach the Lease")
+            let until = Deadline::after(duration * 2 / 3);
+            let claim = timeout(left(&tenure).min(duration / 3), self.claim()).await;
+            let claim = claim.map_or_else(|_| Err(Failure::unanswered("no answer")), |claim| Ok(claim?));
+            let was_leading = tenure.is_some();
+            // One that ran out is never extended, since its engine has missed what happened since.
+            let has_ended =
+                tenure.take_if(|tenure| !tenure.0.fence.is_open() || matches!(claim, Ok(Claim::Lost)));
+            has_ended.inspect(|ended| ended.0.fence.close());
+            let (mut pause, mut trouble) = (POLL, None);
+            match claim {
+                Ok(claim) => {
+                    (self.has_voted, failing_since) = (true, None);
+                    if let Claim::Won { others_led } = claim {
+                        *tenure
+                            .get_or_insert_with(|| {
+                                Tenure::new((!self.candidate.is_default).then(|| self.address()), others_led)
+                            })
+                            .1
+                            .lock() = Some(until);
+                        pause = duration * 2 / 15;
+                    }
                 }
-                Err(_) => {}
+                Err(failure) => {
+                    let why = format!(
+                        "the Lease {}/{} cannot be used: {}",
+                        self.namespace,
+                        self.name,
+                        clean(failure.message(), 512)
+                    );
+                    let is_refused = matches!(failure.http_status(), Some(403 | 404));
+                    if is_refused && self.candidate.is_default && !self.has_voted {
+                        if tenure.is_none() {
+                            tracing::warn!("no leader election, so run one replica only: {why}");
+                        }
+                        tenure.get_or_insert_with(|| Tenure::new(None, false));
+                        pause = POLL_FORBIDDEN;
+                    } else {
+                        let since = failing_since.get_or_insert_with(|| {
+                            tracing::warn!("{why}");
+                            Instant::now()
+                        });
+                        trouble =
+                            ((is_refused && tenure.is_none()) || since.elapsed() >= PATIENCE).then_some(why);
+                    }
+                }
             }
-            failing = held.is_err();
-            until = until.filter(|until| *until > Instant::now());
-            if leading.send_replace(until.is_some()) != until.is_some() {
+            handle.live.lock().lease_trouble = trouble;
+            terms.send_replace(tenure.as_ref().map(|tenure| tenure.0.clone()));
+            if was_leading != tenure.is_some() {
                 tracing::info!(
                     lease = self.address(),
                     identity = self.identity,
-                    leading = until.is_some(),
+                    leading = tenure.is_some(),
                     "leadership changed"
                 );
             }
-            let pause = if held == Ok(true) { self.duration * 2 / 15 } else { POLL };
-            let next = Instant::now() + pause;
-            sleep_until(until.map_or(next, |until| until.min(next))).await;
+            sleep(pause.min(left(&tenure))).await;
         }
     }
 
-    async fn claim(&mut self) -> kube::Result<bool> {
+    async fn claim(&mut self) -> kube::Result<Claim> {
         let found = self.api.get_opt(&self.name).await?;
         let mut lease = found.clone().unwrap_or_default();
         let before = lease.spec.clone().unwrap_or_default();
         let is_ours = before.holder_identity.as_ref() == Some(&self.identity);
+        let has_our_store = lease.annotations().get(STORE) == Some(&self.candidate.store);
+        let others_led = found.is_some() && !has_our_store;
         if found.is_some() && self.seen.as_ref().is_none_or(|(spec, _)| *spec != before) {
-            let is_held =
-                !is_ours && before.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
-            self.seen = is_held.then(|| (before.clone(), Instant::now()));
+            // A store is locked, so whoever held the Lease with this one has died. Later on it
+            // would be someone with a copy of it.
+            let is_free = is_ours
+                || (has_our_store && !self.has_voted)
+                || before.holder_identity.as_ref().is_none_or(String::is_empty);
+            if !is_free && self.seen.is_none() {
+                tracing::info!(
+                    lease = self.address(),
+                    holder = before.holder_identity,
+                    "standing back: another operator holds the Lease"
+                );
+            }
+            self.seen = (!is_free).then(|| (before.clone(), Instant::now()));
         }
         // A Lease that was deleted under its holder is waited out too.
         if let Some((spec, since)) = &self.seen {
             let lasts = spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
-            if since.elapsed() < lasts.map_or(self.duration, Duration::from_secs) {
-                return Ok(false);
+            if since.elapsed() < lasts.map_or(self.candidate.duration, Duration::from_secs) {
+                return Ok(Claim::Lost);
             }
         }
 
         let now = Some(MicroTime(Timestamp::now()));
         lease.metadata.name = Some(self.name.clone());
         lease.annotations_mut().remove(HISTORY);
-        lease.annotations_mut().extend(self.pod.clone().map(|pod| (HISTORY.into(), pod)));
+        lease.annotations_mut().extend(self.candidate.pod.clone().map(|pod| (HISTORY.into(), pod)));
+        lease.annotations_mut().insert(STORE.into(), self.candidate.store.clone());
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: self.duration.as_secs().try_into().ok(),
+            lease_duration_seconds: self.candidate.duration.as_secs().try_into().ok(),
             acquire_time: if is_ours { before.acquire_time } else { now.clone() },
             renew_time: now,
             lease_transitions: Some(
@@ -121,8 +237,8 @@ impl Elector {
             None => self.api.create(&PostParams::default(), &lease).await,
         };
         match written {
-            Err(kube::Error::Api(status)) if status.code == 409 && !is_ours => Ok(false),
-            written => written.map(|_| true),
+            Err(kube::Error::Api(status)) if status.code == 409 && !is_ours => Ok(Claim::Lost),
+            written => written.map(|_| Claim::Won { others_led }),
         }
     }
 
@@ -138,7 +254,7 @@ impl Elector {
         };
         // A renewal that was under way can still land, and beat the first try.
         let twice = async { release().await.is_ok() || release().await.is_ok() };
-        if timeout(self.duration / 3, twice).await != Ok(true) {
+        if self.has_voted && timeout(self.candidate.duration / 3, twice).await != Ok(true) {
             tracing::warn!(lease = self.address(), "could not release the Lease: it will run out");
         }
     }

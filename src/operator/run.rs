@@ -7,9 +7,15 @@ use kube::Client;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Handle, Operator, api::ApiServer, crd_check, lease::Elector};
+use super::{
+    Error, Handle, Operator,
+    api::ApiServer,
+    choices::Election,
+    contact, crd_check,
+    lease::{Candidate, Elector, Term},
+};
 use crate::{
-    engine::{Clock, Engine, Parts},
+    engine::{Clock, Config, Engine, Fence, Parts},
     store::{Store, StoreError},
 };
 
@@ -41,69 +47,113 @@ impl Operator {
         let opened = opened.unwrap_or_else(|error| Err(StoreError::Unavailable(error.to_string())));
         let store = opened.map_err(|error| Error::Store(self.store.clone(), error))?;
         store.set_retention(self.retention);
-        let _lent = self.handle.lend(&store);
+        let _lent = self.handle.lend_store(&store);
 
         let client = match self.client.take() {
             Some(client) => client,
             None => own_client().await?,
         };
+        let (back, is_back) = watch::channel(());
+        let contact = contact::keep(client.clone(), self.handle.clone(), back);
+        tasks.spawn(async move { match contact.await {} });
         stop.run_until_cancelled(crd_check::run(&client, &self.config)).await.transpose()?;
 
         let pod = port.and_then(|port| own_pod(&client, port));
-        let elector = self.lease.map(|lease| Elector::new(&client, &lease, self.lease_duration, pod.clone()));
-        let parts = Parts {
+        let is_default = self.election == Election::Default;
+        let elector = self.lease_name().map(|lease| {
+            let (duration, store, pod) = (self.lease_duration, store.id().into(), pod.clone());
+            Elector::new(&client, Candidate { lease, is_default, duration, store, pod })
+        });
+        let host = Host {
             config: Arc::new(self.config),
-            cluster: Arc::new(ApiServer::new(client, self.field_manager)),
+            cluster: Arc::new(ApiServer::new(client, self.field_manager, is_back)),
             store,
-            metrics: self.handle.metrics.clone(),
-            clock: Clock::starting_at(Timestamp::now()),
-            seed: 0,
-            address: elector.as_ref().map(Elector::address).or(pod),
+            pod,
+            handle: self.handle,
+            stop,
         };
-        let (elected, leading) = watch::channel(elector.is_none());
-        let lead = lead(parts, &self.handle, self.leadership.unwrap_or(leading), &stop);
-        let Some(mut elector) = elector else { return lead.await };
-        // In one task with the engine, so that attempts which block their threads cannot keep the
-        // engine running past the Lease.
-        let result = tokio::select! {
-            biased;
-            never = elector.campaign(&elected) => match never {},
-            result = lead => result,
-        };
-        elector.resign().await;
-        result
+        match elector {
+            Some(elector) => host.follow_lease(elector).await,
+            None => host.follow(self.leadership).await?,
+        }
+        Ok(())
     }
 }
 
-/// One engine for each term: whatever another leader did in between is in the checkpoints.
-async fn lead(
-    parts: Parts,
-    handle: &Handle,
-    mut leading: watch::Receiver<bool>,
-    stop: &CancellationToken,
-) -> Result<(), Error> {
-    while let Some(elected) =
-        stop.run_until_cancelled(leading.wait_for(|leading| *leading)).await.map(|seen| seen.is_ok())
-    {
-        if !elected {
-            return Err(Error::LeadershipDropped);
-        }
-        let engine = Engine::new(Parts {
-            clock: Clock::starting_at(Timestamp::now()),
-            seed: fastrand::u64(..),
-            ..parts.clone()
-        });
-        handle.live.lock().waker = Some(engine.waker());
+/// Runs one engine for each term: whatever another leader did in between is in the checkpoints.
+struct Host {
+    config: Arc<Config>,
+    cluster: Arc<ApiServer>,
+    store: Store,
+    pod: Option<String>,
+    handle: Handle,
+    stop: CancellationToken,
+}
+
+impl Host {
+    async fn follow_lease(&self, mut elector: Elector) {
+        let (elected, mut terms) = watch::channel(None::<Term>);
+        let lead = async {
+            loop {
+                let is_open = |term: &Option<Term>| term.as_ref().is_some_and(|term| term.fence.is_open());
+                let next = async { terms.wait_for(is_open).await.ok()?.clone() };
+                let Some(term) = self.stop.run_until_cancelled(next).await.flatten() else { break };
+                self.lead(term).await;
+            }
+        };
         tokio::select! {
             biased;
-            lost = async { leading.wait_for(|leading| !*leading).await.map(drop) } => {
-                lost.map_err(|_| Error::LeadershipDropped)?;
-                tracing::warn!("no longer the leader: all attempts were dropped");
+            never = elector.campaign(&elected, &self.handle) => match never {},
+            () = lead => {}
+        }
+        elector.resign().await;
+    }
+
+    /// Follows the host program's own election, or with none leads at once.
+    async fn follow(&self, leading: Option<watch::Receiver<bool>>) -> Result<(), Error> {
+        let always = watch::Sender::new(true);
+        let mut leading = leading.unwrap_or_else(|| always.subscribe());
+        let mut becomes =
+            async |wanted: bool| match leading.wait_for(|leading| *leading == wanted).await.map(drop) {
+                Ok(()) => Ok(leading.clone()),
+                Err(_) => Err(Error::LeadershipDropped),
+            };
+        while let Some(signal) = self.stop.run_until_cancelled(becomes(true)).await.transpose()? {
+            let term = Term { fence: Fence::new(move || *signal.borrow()), lease: None, others_led: false };
+            tokio::select! {
+                biased;
+                () = self.lead(term.clone()) => {}
+                lost = becomes(false) => {
+                    term.fence.close();
+                    lost?;
+                }
             }
-            () = engine.run(stop.clone()) => break,
+        }
+        Ok(())
+    }
+
+    async fn lead(&self, Term { fence, lease, others_led }: Term) {
+        let clock = Clock::starting_at(Timestamp::now());
+        let (engine, remote) = Engine::new(Parts {
+            config: self.config.clone(),
+            cluster: self.cluster.clone(),
+            store: self.store.clone(),
+            metrics: self.handle.metrics.clone(),
+            clock: clock.clone(),
+            fence,
+            seed: fastrand::u64(..),
+            address: lease.or(self.pod.clone()),
+            others_led,
+        });
+        let _lent = self.handle.lend_engine(remote);
+        tokio::select! {
+            never = clock.keep_following(Timestamp::now) => match never {},
+            () = engine.run(self.stop.clone()) => {}
+        }
+        if !self.stop.is_cancelled() {
+            tracing::warn!("no longer the leader: all attempts were dropped");
         }
     }
-    Ok(())
 }
 
 async fn own_client() -> Result<Client, Error> {

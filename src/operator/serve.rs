@@ -6,7 +6,7 @@ use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::{Error, Handle, Operator, settings::Listen};
+use super::{Error, Handle, Operator, choices::Listen};
 
 impl Handle {
     /// The page and the history routes, guarded as [`Query::router`](crate::query::Query::router)

@@ -1,28 +1,15 @@
 //! The settings that come from the environment, and their twins in code.
 
-use std::{env, net::SocketAddr, path::PathBuf};
+use std::{collections::BTreeSet, env, net::SocketAddr, path::PathBuf};
 
-use super::{Error, Operator};
-use crate::text::cut;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Listen {
-    /// Loopback, if the port is free.
-    Default,
-    At(SocketAddr),
-    Off,
-}
-
-impl Listen {
-    pub fn address(self) -> Option<SocketAddr> {
-        match self {
-            Self::Default => Some(([127, 0, 0, 1], 8470).into()),
-            Self::At(address) => Some(address),
-            Self::Off => None,
-        }
-        .filter(|_| cfg!(feature = "server"))
-    }
-}
+use super::{
+    Error, Operator,
+    choices::{Election, Listen},
+};
+use crate::{
+    engine::Config,
+    text::{cut, digest},
+};
 
 type Apply = fn(Operator, &str) -> Result<Operator, String>;
 
@@ -42,8 +29,9 @@ const SETTINGS: [(&str, Apply); 9] = [
     }),
     ("REARM_SELECTOR", |operator, selector| Ok(operator.selector(selector))),
     ("REARM_LEASE", |operator, name| match name.to_lowercase().as_str() {
-        "off" | "on" | "true" | "false" | "none" => Err(format!(
-            "{name:?} would be read as a Lease's name: give a name, or leave it empty for no election"
+        "off" => Ok(operator.without_lease()),
+        "on" | "true" | "false" | "none" => Err(format!(
+            "{name:?} would be read as a Lease's name: give a name, `off` for no election, or leave it empty for the default"
         )),
         _ => Ok(operator.lease(name)),
     }),
@@ -76,6 +64,24 @@ fn is_name(name: &str, extra: &[char]) -> bool {
         && name.starts_with(edge)
         && name.ends_with(edge)
         && name.chars().all(|c| edge(c) || extra.contains(&c))
+}
+
+/// The same for two installations that would manage the same objects, in whatever order they name
+/// them. Releases must agree on it, so it never changes.
+fn default_lease(config: &Config) -> String {
+    let shard = config.kinds.iter().map(|kind| {
+        let filter = config.filter(&kind.target);
+        let namespaces =
+            filter.namespaces.as_ref().unwrap_or(&config.namespaces).iter().filter(|_| kind.namespaced);
+        let selector = config.selector.iter().chain(&filter.labels).flat_map(|selector| selector.split(','));
+        let terms = selector.map(|term| term.split_whitespace().collect::<String>());
+        let sorted = |parts: BTreeSet<String>| Vec::from_iter(parts).join(",");
+        let (name, group) = (kind.target.kind.to_lowercase(), kind.target.group());
+        (name, format!("{group} {} {}", sorted(namespaces.cloned().collect()), sorted(terms.collect())))
+    });
+    let shard: BTreeSet<_> = shard.collect();
+    let first = shard.first().map_or("none", |(kind, _)| kind);
+    format!("kube-rearm-{first}-{:016x}", digest(shard.iter().flat_map(|(kind, rest)| [kind, rest])))
 }
 
 impl Operator {
@@ -137,18 +143,27 @@ impl Operator {
     }
 
     /// `REARM_LEASE`: elects a leader by the Lease `NAME`, in the operator's own namespace, or
-    /// `NAMESPACE/NAME`. By default there is no election.
+    /// `NAMESPACE/NAME`. Until it may use that Lease, the operator does nothing and is not ready.
+    ///
+    /// The default is a Lease named for the managed kinds, namespaces and selector. Where RBAC
+    /// forbids that one, there is no election.
     pub fn lease(mut self, name: impl AsRef<str>) -> Self {
-        self.lease = Some(name.as_ref().trim().to_lowercase());
+        self.election = Election::Lease(name.as_ref().trim().to_lowercase());
+        self
+    }
+
+    /// `REARM_LEASE=off`: holds no election. Run one replica only.
+    pub fn without_lease(mut self) -> Self {
+        self.election = Election::Off;
         self
     }
 
     pub(crate) fn validate(&self) -> Result<(), Error> {
-        let kinds = &self.config.kinds;
-        let is_second = |(index, kind): &(usize, &crate::engine::Kind)| {
-            self.config.kind_index(kind.target.group(), &kind.target.kind) != Some(*index)
-        };
-        if let Some((_, kind)) = kinds.iter().enumerate().find(is_second) {
+        let config = &self.config;
+        let mut kinds = config.each_kind();
+        if let Some((_, kind)) =
+            kinds.find(|(id, kind)| config.find_kind(kind.target.group(), &kind.target.kind) != Some(*id))
+        {
             return Err(Error::setting("manage", format!("{} has two reconcilers", kind.target.kind)));
         }
         if let Some(bad) = self.config.namespaces.iter().find(|name| !is_name(name, &['-'])) {
@@ -157,15 +172,15 @@ impl Operator {
                 format!("{:?} is not the name of a namespace", cut(bad, 64)),
             ));
         }
-        if let Some(bad) =
-            self.lease.as_ref().filter(|lease| !lease.splitn(2, '/').all(|part| is_name(part, &['-', '.'])))
+        if let Election::Lease(bad) = &self.election
+            && !bad.splitn(2, '/').all(|part| is_name(part, &['-', '.']))
         {
             return Err(Error::setting(
                 "REARM_LEASE",
                 format!("{:?} is not NAME or NAMESPACE/NAME", cut(bad, 64)),
             ));
         }
-        if self.lease.is_some() && self.leadership.is_some() {
+        if matches!(self.election, Election::Lease(_)) && self.leadership.is_some() {
             return Err(Error::setting("REARM_LEASE", "this operator follows an election of its own"));
         }
         if !cfg!(feature = "server")
@@ -187,6 +202,14 @@ impl Operator {
         }
     }
 
+    pub(super) fn lease_name(&self) -> Option<String> {
+        match &self.election {
+            Election::Lease(name) => Some(name.clone()),
+            Election::Default if self.leadership.is_none() => Some(default_lease(&self.config)),
+            _ => None,
+        }
+    }
+
     pub(super) fn log_settings(&self) {
         let show = |address: Option<SocketAddr>| address.map_or("off".into(), |address| address.to_string());
         let config = &self.config;
@@ -198,12 +221,12 @@ impl Operator {
             metrics_listen = %show(self.metrics_listen),
             namespaces = %if config.namespaces.is_empty() { "all".into() } else { config.namespaces.join(",") },
             selector = config.selector,
-            lease = self.lease,
+            lease = self.lease_name(),
             concurrency = config.concurrency,
             "effective settings"
         );
-        if self.lease.is_none() && self.leadership.is_none() {
-            tracing::warn!("no leader election: run one replica only, or set REARM_LEASE");
+        if self.election == Election::Off && self.leadership.is_none() {
+            tracing::warn!("no leader election: run one replica only");
         }
     }
 }

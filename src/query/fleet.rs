@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Criteria, Query};
+use super::{Criteria, Query, body};
 use crate::{
     lifecycle::{Cause, Lifecycle},
     store::ResourceId,
@@ -33,6 +33,7 @@ pub struct Resource {
     #[serde(flatten)]
     pub id: Arc<ResourceId>,
     /// Its state and causes.
+    #[serde(serialize_with = "body::lifecycle")]
     pub lifecycle: Arc<Lifecycle>,
 }
 

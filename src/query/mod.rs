@@ -19,6 +19,7 @@
 //! # Ok(()) }
 //! ```
 
+mod body;
 mod criteria;
 mod errors;
 mod fleet;

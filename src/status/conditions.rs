@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use super::published::{Published, Waiting};
+use super::{chain::Chain, published::Published};
 use crate::{
-    lifecycle::{Cause, Lifecycle, State},
+    lifecycle::{Cause, Lifecycle, State, WaitReason},
     text::cut,
 };
 
@@ -28,7 +28,7 @@ pub(crate) fn conditions(published: &Published, now: Timestamp) -> Vec<Condition
     let mut list = if life.state == State::Ready {
         vec![condition("Ready", true, "Ready", "")]
     } else {
-        let (reason, message) = explain(life, &published.waiting);
+        let (reason, message) = explain(life, &published.chain);
         let abnormal = if life.episode.stalled { "Stalled" } else { "Reconciling" };
         vec![condition("Ready", false, &reason, &message), condition(abnormal, true, &reason, &message)]
     };
@@ -42,19 +42,19 @@ pub(crate) fn conditions(published: &Published, now: Timestamp) -> Vec<Condition
     list
 }
 
-fn explain(life: &Lifecycle, waiting: &Waiting) -> (String, String) {
-    let trouble = causes(life, 2048);
+fn explain(life: &Lifecycle, chain: &Chain) -> (String, String) {
+    let (trouble, names) = (causes(life, 2048), chain.names());
     let (reason, message) = match (&life.note, life.root_cause()) {
-        (Some(_), _) if waiting.cycle => (
-            "DependencyCycle".into(),
-            format!("dependency cycle: it waits for {}", waiting.chain.join(" -> ")),
+        (Some(_), _) if chain.reason == Some(WaitReason::Cycle) => (
+            WaitReason::Cycle.code().into(),
+            format!("dependency cycle: it waits for {}", names.join(" -> ")),
         ),
         (Some(note), _) => {
             let mut message = note.message.clone();
-            if waiting.chain.len() > 1 {
-                message += &format!(": it waits for {}", waiting.chain[1..].join(" -> "));
+            if names.len() > 1 {
+                message += &format!(": it waits for {}", names[1..].join(" -> "));
             }
-            message.extend(waiting.chain_cause.iter().map(|cause| format!(": {cause}")));
+            message.extend(chain.cause.iter().map(|cause| format!(": {cause}")));
             (note.reason.clone(), message)
         }
         (None, Some(root)) => {

@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::{CustomResourceExt, core::object::HasStatus};
 use serde::Serialize;
 
-use super::published::fields;
+use super::patch::fields;
 
 const COLUMNS: [(&str, &str, &str); 3] = [
     ("State", "string", ".status.lifecycle.state"),

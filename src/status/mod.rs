@@ -1,18 +1,23 @@
 //! The status that an operator publishes, and the CRD that has room for it.
 
+pub(crate) mod chain;
 pub(crate) mod conditions;
 mod crd;
+pub(crate) mod limits;
+pub(crate) mod patch;
 pub(crate) mod published;
+pub(crate) mod stored;
 
 use std::borrow::Cow;
 
+pub use chain::Link;
 pub use crd::crd;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::{Lifecycle, WaitReason};
 use published::Published;
 
 /// The fields that the library writes. Use it as a resource's whole status, or flatten it into
@@ -54,19 +59,31 @@ pub struct Status {
 pub struct Checkpoint(Value);
 
 impl Checkpoint {
-    /// The state as it was published, unless it is garbled.
+    /// Whether it was written for this object, and did not come with a backup or a copy of another.
+    pub fn is_about(&self, object: &ObjectMeta) -> bool {
+        self.published().is_some_and(|published| published.is_about(object))
+    }
+
+    /// The state as it was published, unless it is garbled. Of a later release's, it is what this
+    /// one understands.
     pub fn lifecycle(&self) -> Option<Lifecycle> {
         self.published().map(|published| published.lifecycle)
     }
 
     /// What it waits for, what that waits for, and so on, each as `Kind namespace/name`.
     pub fn chain(&self) -> Vec<String> {
-        self.published().map(|published| published.waiting.chain).unwrap_or_default()
+        self.published().map(|published| published.chain.names()).unwrap_or_default()
+    }
+
+    /// The last link of that chain, and why it cannot be had.
+    pub fn chain_end(&self) -> Option<(Link, WaitReason)> {
+        let mut chain = self.published()?.chain;
+        Some((chain.links.pop()?, chain.reason.unwrap_or(WaitReason::NotReady)))
     }
 
     /// The trouble at the end of that chain, if it is in the same namespace.
     pub fn chain_cause(&self) -> Option<String> {
-        self.published()?.waiting.chain_cause
+        self.published()?.chain.cause
     }
 
     /// Until when a throttle holds this resource's scope.
@@ -81,7 +98,7 @@ impl Checkpoint {
     }
 
     fn published(&self) -> Option<Published> {
-        Published::deserialize(&self.0).ok()
+        stored::read(&self.0)
     }
 }
 
@@ -100,3 +117,6 @@ impl JsonSchema for Checkpoint {
         json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "x-kubernetes-map-type": "atomic"})
     }
 }
+
+#[cfg(test)]
+mod tests;

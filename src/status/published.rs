@@ -1,57 +1,59 @@
-//! `status.lifecycle` as it is written: a stored format, described in `migrations/README.md`.
+//! What an operator says in `status.lifecycle`.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::api::DynamicObject;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use kube::api::ObjectMeta;
+use serde_json::Value;
 
-use crate::lifecycle::{Lifecycle, Origin};
+use super::chain::Chain;
+use crate::{
+    lifecycle::{Lifecycle, Origin, time::elapsed},
+    store::ResourceId,
+    text::{clean, digest},
+};
 
-pub(crate) type Fields = Map<String, Value>;
+/// How far the operator's clock may be behind the API server's.
+const SKEW: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Published {
-    #[serde(flatten)]
     pub lifecycle: Lifecycle,
     pub store: String,
-    #[serde(flatten)]
-    pub waiting: Waiting,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Format 1 names no object.
+    pub uid: Option<String>,
+    pub name_digest: Option<String>,
+    pub chain: Chain,
     pub scope_held_until: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub operator: Option<String>,
 }
 
-/// Derived from other objects, so it is kept fresh without an event.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub(crate) struct Waiting {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub chain: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub chain_cause: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub cycle: bool,
+pub(crate) fn name_digest(id: &ResourceId) -> String {
+    let namespace = id.namespace.as_deref().unwrap_or_default();
+    format!("{:016x}", digest([&id.group, &id.kind, namespace, &id.name]))
+}
+
+/// Who wrote the checkpoint in `status`, without the cost of reading it all.
+pub(crate) fn origin(status: &Value) -> Option<Origin> {
+    let checkpoint = &status["lifecycle"];
+    Some(Origin {
+        store: clean(checkpoint["store"].as_str()?, 64),
+        sequence: checkpoint["sequence"].as_u64()?,
+    })
 }
 
 impl Published {
-    pub fn of(object: &DynamicObject) -> Option<Self> {
-        Self::deserialize(&object.data["status"]["lifecycle"]).ok()
-    }
-
     pub fn origin(&self) -> Origin {
         Origin { store: self.store.clone(), sequence: self.lifecycle.sequence }
     }
-}
 
-/// The fields of a status. Nulls are left out, as the API server leaves them out of a patch.
-pub(crate) fn fields(status: &impl Serialize) -> Fields {
-    fn strip(fields: &mut Fields) {
-        fields.retain(|_, value| !value.is_null());
-        fields.values_mut().filter_map(Value::as_object_mut).for_each(strip);
+    /// False where it came with a backup or a copy of another object.
+    pub fn is_about(&self, object: &ObjectMeta) -> bool {
+        match (&self.uid, &object.creation_timestamp) {
+            (Some(uid), _) => object.uid.as_ref() == Some(uid),
+            (None, created) => {
+                created.as_ref().is_none_or(|made| elapsed(self.lifecycle.updated_at, made.0) <= SKEW)
+            }
+        }
     }
-    let Ok(Value::Object(mut fields)) = serde_json::to_value(status) else { return Fields::new() };
-    strip(&mut fields);
-    fields
 }

@@ -192,6 +192,12 @@ impl Store {
         Ok(())
     }
 
+    /// Whether anything that was appended is not on disk yet.
+    #[cfg(feature = "testing")]
+    pub(crate) fn is_behind(&self) -> bool {
+        self.shared.state.lock().ticket > self.shared.progress.borrow().durable
+    }
+
     /// While a scratch store is stalled, nothing that is appended reaches its log.
     #[cfg(any(test, feature = "testing"))]
     pub(crate) fn stall(&self, stalled: bool) {

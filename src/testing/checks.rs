@@ -1,22 +1,24 @@
 //! The promises, and convergence, as checks on a simulation.
 //!
-//! They read only the log, the objects and the times of attempts, and restate each rule in their
-//! own terms, so that a fault in the engine does not hide itself.
+//! They judge from outside, by the calls, the objects and the log, so that a fault in the engine
+//! does not hide itself.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::{Simulator, Step};
+use super::{Simulator, Step, replica::spec_of};
 use crate::{
     failure::{Class, Handling},
     lifecycle::{Ending, Fact, Lifecycle, Period, Reason, Record, State, Target, time::MINUTE},
-    status::published::Published,
+    status::{published::Published, stored},
 };
 
 /// Longer than the wake limit puts anything off.
 const QUIET: Duration = MINUTE;
+
+const BACKWARDS: &str = "the cluster may go backwards";
 
 /// A promise or a check that does not hold.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -33,32 +35,46 @@ pub(super) fn ensure(holds: bool, rule: &str, detail: impl FnOnce() -> String) -
     if holds { Ok(()) } else { Err(Violation { rule: rule.into(), detail: detail() }) }
 }
 
-/// Checks one event against promises 1, 2 and 3.
-fn check_event(before: &Lifecycle, record: &Record, after: &Lifecycle) -> Result<(), &'static str> {
-    let latest = after.latest_failure();
-    let may_be_untimed = matches!(after.state, State::TerminalFailed | State::RetryBackoff)
-        && latest.is_some_and(|c| {
-            c.handling != Handling::ByClass
-                || matches!(c.class, Class::Invalid | Class::Aftermath)
-                || after.state == State::TerminalFailed
-        });
-    if !(after.state == State::Ready
-        || after.is_running()
-        || after.next_attempt_at.is_some()
-        || may_be_untimed)
+fn checkpoint(object: &DynamicObject) -> Option<Published> {
+    stored::read(&object.data["status"]["lifecycle"])
+}
+
+/// Only what asked for no timed re-arm may lack one: by `until_edited`, or by the policy.
+fn is_stuck(life: &Lifecycle, has_untimed_policy: bool) -> bool {
+    let has_asked = life.latest_failure().is_some_and(|cause| {
+        let is_terminal = cause.handling == Handling::Terminal
+            || matches!(cause.class, Class::Invalid | Class::Aftermath)
+            || life.state == State::TerminalFailed;
+        cause.handling == Handling::UntilEdited || (has_untimed_policy && is_terminal)
+    });
+    let is_excused = has_asked && matches!(life.state, State::TerminalFailed | State::RetryBackoff);
+    !(life.state == State::Ready
+        || life.is_running()
+        || life.next_attempt_at.is_some()
+        || life.closed.is_some()
+        || is_excused)
+}
+
+/// Checks one event against promises 2 and 3. `has_new_input` says that the log shows a change in a
+/// dependency since the root cause.
+fn check_event(
+    before: &Lifecycle,
+    record: &Record,
+    after: &Lifecycle,
+    has_new_input: bool,
+) -> Result<(), &'static str> {
+    if let Some(root) = before.root_cause().filter(|root| !root.unanswered && root.class != Class::Throttled)
     {
-        return Err("never stuck");
-    }
-    if let Some(root) = before.root_cause().filter(|root| !root.is_stand_in()) {
+        let may_be_cured = has_new_input && matches!(root.class, Class::Auth | Class::Dependency);
         let may_end = match &record.event.0 {
             Fact::Rearmed { reason, .. } => *reason == Reason::Spec,
-            Fact::DeletionRequested { .. } | Fact::Restored { .. } => true,
+            Fact::DeletionRequested { .. } | Fact::Restored { .. } | Fact::Contradicted { .. } => true,
             Fact::Finished { report, ending, .. } => {
                 matches!(ending, Ending::Succeeded { .. })
+                    || may_be_cured
                     || root.step.as_ref().is_some_and(|step| report.passed.contains(step))
-                    || (before.episode.dependency_changed
-                        && matches!(root.class, Class::Auth | Class::Dependency))
             }
+            Fact::Refused { .. } => may_be_cured,
             _ => false,
         };
         if !may_end
@@ -92,7 +108,14 @@ impl Simulator {
     /// Checks what must hold at every moment: that nothing is stuck, root causes stay, no attempt
     /// began before it was due, and both state and status are the fold of the log.
     pub fn check_promises(&self) -> Result<(), Violation> {
-        let store = &self.stores.0;
+        let (store, ledger) = (&self.stores.0, self.cluster.ledger.lock());
+        let name = |name: &Option<String>| name.clone().unwrap_or_default();
+        ensure(ledger.hasty.is_none(), "the log is the truth", || {
+            format!("an attempt on {} began before its start was on disk", name(&ledger.hasty))
+        })?;
+        ensure(ledger.uncleaned.is_none() || !self.has_gone_backwards, BACKWARDS, || {
+            format!("{} was let go without its cleanup", name(&ledger.uncleaned))
+        })?;
         let objects: BTreeMap<_, _> =
             self.managed().into_iter().filter_map(|(_, o)| Some((o.metadata.uid.clone()?, o))).collect();
         for (id, live) in store.resources() {
@@ -101,24 +124,72 @@ impl Simulator {
                 detail: format!("{id}: {}", detail.to_string()),
             };
             let untrue = |detail: &dyn ToString| broken("the log is the truth", detail);
+            let is_own = |found: &Published| {
+                found.store == store.id() && found.uid.as_ref().is_none_or(|uid| *uid == id.uid)
+            };
             let published =
-                objects.get(&id.uid).and_then(Published::of).filter(|found| found.store == store.id());
-            let mut life = Lifecycle::default();
+                objects.get(&id.uid).and_then(checkpoint).filter(is_own).map(|found| found.lifecycle);
+            let (mut life, mut has_new_input) = (Lifecycle::default(), false);
             for record in store.records(&id.uid).map_err(|error| untrue(&error))? {
                 let before = life.clone();
                 life.apply(&record).map_err(|error| untrue(&error))?;
-                check_event(&before, &record, &life)
+                let stuck =
+                    if is_stuck(&life, self.has_untimed_policy) { Err("never stuck") } else { Ok(()) };
+                stuck
+                    .and(check_event(&before, &record, &life, has_new_input))
                     .map_err(|rule| broken(rule, &format!("at \"{}\"", record.event)))?;
-                if published
-                    .as_ref()
-                    .is_some_and(|found| found.lifecycle.sequence == life.sequence && found.lifecycle != life)
-                {
+                // A snapshot stands for events that this log does not show.
+                has_new_input |= matches!(
+                    record.event.0,
+                    Fact::Rearmed { reason: Reason::Dependency, .. }
+                        | Fact::Restored { .. }
+                        | Fact::Trimmed { .. }
+                );
+                has_new_input &= life.root_cause().is_some();
+                if published.as_ref().is_some_and(|found| {
+                    found.sequence == life.sequence && *found != (Lifecycle { closed: None, ..life.clone() })
+                }) {
                     return Err(untrue(&"its status is not the fold of its log"));
                 }
             }
-            if life != *live || published.is_some_and(|found| found.lifecycle.sequence > life.sequence) {
+            if (life != *live && !store.is_behind())
+                || published.is_some_and(|found| found.sequence > life.sequence)
+            {
                 return Err(untrue(&"its state or status is ahead of its log"));
             }
+        }
+        Ok(())
+    }
+
+    /// Promise 7, once all has converged: what is Ready was last tried with its present spec, and
+    /// what had a finalizer has it.
+    fn check_backwards(&self) -> Result<(), Violation> {
+        let (managed, restores, ledger) =
+            (self.managed(), self.objects.lock().restores, self.cluster.ledger.lock());
+        for (target, object) in
+            managed.iter().filter(|(_, object)| object.metadata.deletion_timestamp.is_none())
+        {
+            let uid = object.uid().unwrap_or_default();
+            let last = ledger.calls.get(&uid).and_then(|calls| calls.last());
+            // Nobody can know of a restore that only a lost store has seen. A resync mends that.
+            let is_unknowable =
+                last.is_some_and(|call| call.store != self.stores.0.id() && call.restores < restores);
+            let is_ready = self.stores.0.lifecycle(&uid).is_some_and(|life| life.state == State::Ready);
+            let is_applied = last.is_some_and(|call| call.spec == Some(spec_of(object)));
+            ensure(
+                !is_ready || is_applied || is_unknowable || ledger.shared.contains(&uid),
+                BACKWARDS,
+                || format!("{target} is Ready, and its last attempt was not on its present spec"),
+            )?;
+            let lost = ledger
+                .finalizers
+                .get(&uid)
+                .into_iter()
+                .flatten()
+                .find(|name| !object.finalizers().contains(name));
+            ensure(lost.is_none() || is_unknowable, BACKWARDS, || {
+                format!("{target} has lost its finalizer")
+            })?;
         }
         Ok(())
     }
@@ -141,7 +212,7 @@ impl Simulator {
             let life = life(object).unwrap_or_default();
             let is_current = Some(life.generation) == object.metadata.generation
                 && object.data["status"]["observedGeneration"] == life.generation;
-            let is_published = Published::of(object).is_none_or(|found| {
+            let is_published = checkpoint(object).is_none_or(|found| {
                 (found.lifecycle.state, found.lifecycle.updated_at) == (life.state, life.updated_at)
             });
             let is_fine = match life.state {
@@ -153,13 +224,15 @@ impl Simulator {
                 State::AwaitingDependency => waits_in_vain(&life),
                 _ => false,
             };
-            let is_let_go =
-                life.closed.is_some()
-                    && self.running.as_ref().is_some_and(|running| {
-                        running.config.kinds.iter().all(|kind| {
-                            !kube::ResourceExt::finalizers(object).contains(&kind.options.finalizer)
-                        })
-                    });
+            let is_let_go = life.closed.is_some()
+                && object.metadata.deletion_timestamp.is_some()
+                && self.running.as_ref().is_some_and(|running| {
+                    running
+                        .config
+                        .kinds
+                        .iter()
+                        .all(|kind| !object.finalizers().contains(&kind.options.finalizer))
+                });
             (!(is_let_go || (is_fine && is_current && is_published && !life.deleting))).then(|| {
                 let cause = life.root_cause().map(ToString::to_string).or(life.note().map(Into::into));
                 let next = life
@@ -195,7 +268,7 @@ impl Simulator {
             let version = self.objects.lock().version;
             self.advance(QUIET);
             if self.unsettled().is_none() && (self.objects.lock().version == version || left.is_zero()) {
-                return Ok(took);
+                return self.has_gone_backwards.then(|| self.check_backwards()).transpose().map(|_| took);
             }
         }
     }
@@ -212,22 +285,16 @@ impl Simulator {
         let restarts =
             [(Step::Crash, "no wasted call"), (Step::LoseDisk, "losing the disk loses only history")];
         for (restart, rule) in restarts.into_iter().take(if has_checkpoints { 2 } else { 1 }) {
-            self.converge(crate::lifecycle::time::HOUR)?;
-            let before = self.kept();
-            self.step(restart.clone());
-            self.advance(Duration::from_millis(1));
-            let after = self.kept();
-            for (target, (life, attempts)) in before {
-                let is_quiet =
-                    |after: &(Lifecycle, usize)| after.1 == attempts || self.is_resync_due(&target, &life);
-                let same = |after: &(Lifecycle, usize)| {
-                    (&after.0.remembered, &after.0.inputs) == (&life.remembered, &life.inputs)
-                };
-                let holds = after.get(&target).is_some_and(|after| is_quiet(after) && same(after));
-                ensure(holds, rule, || {
-                    format!("\"{restart}\" caused an attempt on {target}, or changed what it holds")
-                })?;
+            let mut stirred = self.stirred_by(&restart)?;
+            // A timer can fall into the moment of one restart, and hardly into that of two.
+            if !stirred.is_empty() {
+                self.advance(Duration::from_millis(137));
+                let again = self.stirred_by(&restart)?;
+                stirred.retain(|target| again.contains(target));
             }
+            ensure(stirred.is_empty(), rule, || {
+                format!("\"{restart}\" caused an attempt on {}, or changed what it holds", stirred[0])
+            })?;
         }
 
         let before: Vec<_> =
@@ -246,31 +313,32 @@ impl Simulator {
         })
     }
 
-    fn kept(&self) -> BTreeMap<Target, (Lifecycle, usize)> {
+    fn stirred_by(&mut self, restart: &Step) -> Result<Vec<Target>, Violation> {
+        self.converge(crate::lifecycle::time::HOUR)?;
+        let before = self.kept();
+        self.step(restart.clone());
+        self.advance(Duration::from_millis(1));
+        let after = self.kept();
+        Ok(before
+            .into_iter()
+            .filter(|(target, kept)| after.get(target) != Some(kept))
+            .map(|(target, _)| target)
+            .collect())
+    }
+
+    /// What each resource holds, and how many attempts it has had.
+    fn kept(&self) -> BTreeMap<Target, (Value, usize)> {
         let kept = |(target, object): (Target, DynamicObject)| {
             let uid = object.metadata.uid?;
             let life = self.stores.0.lifecycle(&uid).filter(|life| life.closed.is_none())?;
-            Some((target, (Lifecycle::clone(&life), self.attempts.lock().get(&uid).map_or(0, Vec::len))))
+            Some((
+                target,
+                (
+                    json!([life.remembered, life.inputs]),
+                    self.cluster.ledger.lock().calls.get(&uid).map_or(0, Vec::len),
+                ),
+            ))
         };
         self.managed().into_iter().filter_map(kept).collect()
-    }
-
-    /// Whether a timer happens to fall into the moment of a restart.
-    fn is_resync_due(&self, target: &Target, life: &Lifecycle) -> bool {
-        let object = self.objects.lock().get(target).cloned();
-        let (Some(object), Some(running)) = (object, &self.running) else { return false };
-        let own = kube::ResourceExt::annotations(&object)
-            .get(crate::annotations::RESYNC_PERIOD)
-            .and_then(|text| text.parse().ok());
-        let kinds =
-            running.config.kinds.iter().map(|kind| kind.options.policy.or(&running.config.policy).resync());
-        let periods =
-            kinds.chain(own).chain(life.recheck_ms.map(|ms| Period::every(Duration::from_millis(ms))));
-        let (now, phase) = (self.now(), crate::text::digest(&object.metadata.uid));
-        let lately = now.checked_sub(Duration::from_millis(2)).unwrap_or(now);
-        periods
-            .filter_map(|period| period.next_after(lately, phase))
-            .chain(life.next_attempt_at)
-            .any(|due| due <= now)
     }
 }

@@ -9,7 +9,11 @@
 
 mod api_server;
 mod checks;
+mod cluster;
+mod feeds;
+mod ledger;
 mod objects;
+mod replica;
 mod scenario;
 mod simulator;
 mod step;
@@ -20,5 +24,5 @@ pub use checks::Violation;
 pub use proptest;
 pub use scenario::{Counterexample, Scenario};
 pub use simulator::{PostedEvent, Simulator};
-pub use step::{Object, Step};
+pub use step::{Object, Refused, Step};
 pub use world::{Fault, World};

@@ -2,18 +2,15 @@
 //!
 //! It has no schemas, no admission and no garbage collector.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
 
-use async_trait::async_trait;
-use futures::{StreamExt, stream::BoxStream};
 use http::{HeaderMap, StatusCode};
 use kube::{ResourceExt, api::DynamicObject};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{sync::mpsc, time::Instant};
 
+use super::feeds::Feeds;
 use crate::{
-    engine::{Clock, Cluster, Notice, Part, Source, WatchEvent},
+    engine::{Clock, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
     text::digest,
@@ -31,13 +28,9 @@ pub(super) struct Refusal(pub u16, pub &'static str, pub String);
 pub(super) struct Objects {
     pub stored: BTreeMap<Key, DynamicObject>,
     pub version: u64,
-    pub notices: BTreeMap<u64, Notice>,
-    pub status_writes: u64,
-    pub failing_status_writes: u32,
-    pub watch_delay: Duration,
-    /// Until then, watch events are lost.
-    pub deaf_until: Option<jiff::Timestamp>,
-    watches: Vec<(Source, mpsc::UnboundedSender<(Instant, WatchEvent)>)>,
+    pub feeds: Feeds,
+    snapshot: (BTreeMap<Key, DynamicObject>, u64),
+    pub restores: u64,
     seed: u64,
     clock: Clock,
 }
@@ -84,12 +77,14 @@ impl Refusal {
         json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": self.0, "reason": self.1, "message": self.2})
     }
 
-    fn failure(self) -> Failure {
-        Failure::from_reply(
+    pub fn failure(self) -> Failure {
+        let mut failure = Failure::from_reply(
             StatusCode::from_u16(self.0).unwrap_or_default(),
             &HeaderMap::new(),
             self.body().to_string(),
-        )
+        );
+        failure.0.from_api_server = true;
+        failure
     }
 }
 
@@ -98,12 +93,9 @@ impl Objects {
         Self {
             stored: BTreeMap::new(),
             version: 0,
-            notices: BTreeMap::new(),
-            status_writes: 0,
-            failing_status_writes: 0,
-            watch_delay: Duration::ZERO,
-            deaf_until: None,
-            watches: Vec::new(),
+            feeds: Feeds::default(),
+            snapshot: Default::default(),
+            restores: 0,
             seed,
             clock,
         }
@@ -160,9 +152,12 @@ impl Objects {
         let old = old.map(|old| old.metadata).unwrap_or_default();
         let meta = &mut new.metadata;
         (meta.name, meta.namespace) = (target.name.clone(), target.namespace.clone());
-        meta.uid = old
-            .uid
-            .or_else(|| Some(format!("{:016x}", digest([self.seed, self.version].map(u64::to_be_bytes)))));
+        meta.uid = old.uid.or_else(|| {
+            Some(format!(
+                "{:016x}",
+                digest([self.seed ^ (self.restores << 32), self.version].map(u64::to_be_bytes))
+            ))
+        });
         meta.generation = (!is_plain).then(|| old.generation.unwrap_or(0) + i64::from(changed));
         meta.creation_timestamp = old.creation_timestamp.or(Some(self.clock.now().into()));
         (meta.deletion_timestamp, meta.resource_version) = (old.deletion_timestamp, old.resource_version);
@@ -202,63 +197,34 @@ impl Objects {
             true => self.stored.remove(&key),
             false => self.stored.insert(key.clone(), new.clone()),
         };
-        for (source, watch) in self.watches.iter().filter(|_| self.deaf_until.is_none()) {
-            let event = if !is_gone && covers(source, &key, &new) {
-                WatchEvent::Applied(Box::new(new.clone()))
-            } else if old.as_ref().is_some_and(|old| covers(source, &key, old)) {
-                WatchEvent::Deleted(Box::new(new.clone()))
-            } else {
-                continue;
-            };
-            watch.send((Instant::now() + self.watch_delay, event)).ok();
-        }
+        self.feeds.send(|source| match old.as_ref().is_some_and(|old| covers(source, &key, old)) {
+            _ if !is_gone && covers(source, &key, &new) => Some(WatchEvent::Applied(Box::new(new.clone()))),
+            was_covered => was_covered.then(|| WatchEvent::Deleted(Box::new(new.clone()))),
+        });
         new
     }
 
-    /// What a watcher does once it finds that its watch has expired.
-    pub fn relist(&mut self) {
-        self.deaf_until = None;
-        for (source, watch) in &self.watches {
-            watch.send((Instant::now(), WatchEvent::Listed(self.list(source)))).ok();
-        }
-    }
-}
-
-#[async_trait]
-impl Cluster for Arc<Mutex<Objects>> {
-    fn watch(&self, source: &Source) -> BoxStream<'static, WatchEvent> {
-        let (mut objects, (sender, receiver)) = (self.lock(), mpsc::unbounded_channel());
-        sender.send((Instant::now(), WatchEvent::Listed(objects.list(source)))).ok();
-        objects.watches.retain(|(_, watch)| !watch.is_closed());
-        objects.watches.push((source.clone(), sender));
-        let next = |mut receiver: mpsc::UnboundedReceiver<(Instant, WatchEvent)>| async move {
-            let (at, event) = receiver.recv().await?;
-            if at > Instant::now() {
-                tokio::time::sleep_until(at).await;
-            }
-            Some((event, receiver))
-        };
-        futures::stream::unfold(receiver, next).boxed()
+    pub fn snapshot(&mut self) {
+        self.snapshot = (self.stored.clone(), self.version);
     }
 
-    async fn get(&self, target: &Target) -> Result<Option<DynamicObject>, Failure> {
-        Ok(self.lock().get(target).cloned())
+    /// As etcd does it: versions go back too, and will be used again.
+    pub fn restore(&mut self) {
+        (self.stored, self.version) = self.snapshot.clone();
+        self.restores += 1;
+        self.feeds.cut();
     }
 
-    async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure> {
-        let mut objects = self.lock();
-        if part == Part::Status {
-            objects.status_writes += 1;
-            if let Some(left) = objects.failing_status_writes.checked_sub(1) {
-                objects.failing_status_writes = left;
-                return Err(Refusal(500, "InternalError", "the simulator failed this write".into()).failure());
-            }
-        }
-        objects.patch(target, part, patch).map_err(Refusal::failure)
-    }
-
-    async fn post(&self, notice: &Notice) -> Result<(), Failure> {
-        self.lock().notices.insert(notice.key, notice.clone());
-        Ok(())
+    /// As a backup tool does it: a new UID, no finalizers, and the old status a moment later.
+    pub fn recreate(&mut self, target: &Target) -> Result<DynamicObject, Refusal> {
+        let mut backup = json!(self.get(target).ok_or_else(|| Refusal::not_found(target))?);
+        self.patch(target, Part::Metadata, &json!({"metadata": {"finalizers": null}}))?;
+        self.delete(target).ok();
+        json_patch::merge(
+            &mut backup,
+            &json!({"metadata": {"uid": null, "resourceVersion": null, "finalizers": null}}),
+        );
+        self.put(target, Part::Metadata, backup.clone())?;
+        self.put(target, Part::Status, backup)
     }
 }

@@ -3,6 +3,7 @@
 use std::{fmt, fmt::Write, rc::Rc, time::Duration};
 
 use proptest::{
+    prop_oneof,
     strategy::{Strategy, ValueTree},
     test_runner::{Config, RngSeed, TestRunner},
 };
@@ -31,6 +32,7 @@ pub struct Scenario {
     cases: u32,
     steps: usize,
     seed: u64,
+    cluster_faults: bool,
 }
 
 /// The shortest schedule found that breaks a rule. It prints as a timeline.
@@ -56,6 +58,7 @@ impl Scenario {
             cases: 64,
             steps: 24,
             seed: 0,
+            cluster_faults: false,
         }
     }
 
@@ -100,6 +103,16 @@ impl Scenario {
         self
     }
 
+    /// Makes one step in five a [fault of the cluster](strategies::cluster_fault): a restore, a
+    /// replace, a second operator, a refused write and so on.
+    ///
+    /// Your own rules must allow for them. A restore takes objects away with no cleanup, and two
+    /// operators can both create before they notice each other.
+    pub fn cluster_faults(mut self) -> Self {
+        self.cluster_faults = true;
+        self
+    }
+
     /// Picks other schedules, UIDs and jitter. The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
@@ -113,7 +126,9 @@ impl Scenario {
             failure_persistence: None,
             ..Config::default()
         });
-        let schedules = strategies::schedule(&self.objects, self.steps);
+        let (step, fault) = (strategies::step(&self.objects), strategies::cluster_fault(&self.objects));
+        let step = if self.cluster_faults { prop_oneof![4 => step, 1 => fault].boxed() } else { step };
+        let schedules = proptest::collection::vec(step, 0..=self.steps);
         for mut tree in (0..self.cases).filter_map(|_| schedules.new_tree(&mut runner).ok()) {
             let Err(mut found) = self.replay(&tree.current()) else { continue };
             let mut more = tree.simplify();
@@ -155,8 +170,10 @@ impl Scenario {
         };
         let mut run = || {
             for step in steps {
-                // A store that is about to be lost is checked first.
-                if matches!(step, Step::LoseDisk | Step::Failover) {
+                // A store that is about to be lost, whole or in part, is checked first.
+                if matches!(step, Step::LoseDisk | Step::Failover)
+                    || (matches!(step, Step::Crash) && simulator.stores.0.is_behind())
+                {
                     simulator.check_promises()?;
                 }
                 timeline.line(simulator.now(), step);

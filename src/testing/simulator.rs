@@ -5,21 +5,26 @@
     reason = "this runs in tests, where a simulator that cannot start should panic"
 )]
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::{Resource, api::DynamicObject};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::{runtime::Runtime, task::JoinHandle};
-use tokio_util::sync::CancellationToken;
+use tokio::runtime::Runtime;
 
-use super::{Fault, Object, Step, World, api_server, objects::Objects};
+use super::{
+    Fault, Object, Step, World, api_server,
+    cluster::FakeCluster,
+    objects::{Objects, Refusal},
+    replica::{Replica, Role},
+};
 use crate::{
     Handle, Operator, annotations,
-    engine::{Clock, Config, Engine, Notice, Part, Parts, Source, decode, target_of},
-    lifecycle::{Lifecycle, Record, time::after},
+    author::{decode, target_of},
+    engine::{Clock, Notice, Part, Source},
+    lifecycle::{Lifecycle, Period, Record, time::after},
     query::Query,
     store::Store,
 };
@@ -33,11 +38,16 @@ const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
 /// must be tokio's time, the [`World`] or the attempt: real I/O does not hold virtual time back.
 pub struct Simulator {
     pub(super) objects: Arc<Mutex<Objects>>,
-    pub(super) running: Option<Running>,
+    pub(super) cluster: Arc<FakeCluster>,
+    pub(super) running: Option<Replica>,
+    second: Option<Replica>,
     /// The leader's store, and the other replica's.
     pub(super) stores: (Store, Option<Store>),
-    /// When each attempt began, by UID.
-    pub(super) attempts: Arc<Mutex<BTreeMap<String, Vec<Timestamp>>>>,
+    commits_resume: Option<Timestamp>,
+    /// Whether any start of the operator has asked for no timed re-arm.
+    pub(super) has_untimed_policy: bool,
+    /// Whether the cluster has been restored, replaced or shared.
+    pub(super) has_gone_backwards: bool,
     build: Box<dyn Fn(&World) -> Operator>,
     world: World,
     random: fastrand::Rng,
@@ -56,13 +66,6 @@ pub struct PostedEvent {
     pub message: String,
     /// How many times it has happened.
     pub count: u32,
-}
-
-pub(super) struct Running {
-    pub config: Arc<Config>,
-    pub handle: Handle,
-    pub engine: JoinHandle<()>,
-    _lent: crate::operator::Lent,
 }
 
 fn new_store(random: &mut fastrand::Rng) -> Store {
@@ -85,15 +88,24 @@ impl Simulator {
             .expect("a runtime");
         let context = runtime.enter();
         let (clock, mut random) = (Clock::starting_at(START), fastrand::Rng::with_seed(seed));
-        let objects = Arc::new(Mutex::new(Objects::new(seed, clock)));
-        let world = World::new(clock, api_server::client(objects.clone()));
+        let objects = Arc::new(Mutex::new(Objects::new(seed, clock.clone())));
+        let world = World::new(clock.clone(), api_server::client(objects.clone()));
         drop(context);
         let stores = (new_store(&mut random), None);
         let mut simulator = Self {
+            cluster: Arc::new(FakeCluster {
+                objects: objects.clone(),
+                faults: Mutex::default(),
+                ledger: Mutex::default(),
+                clock,
+            }),
             objects,
             running: None,
+            second: None,
             stores,
-            attempts: Arc::default(),
+            commits_resume: None,
+            has_untimed_policy: false,
+            has_gone_backwards: false,
             build: Box::new(build),
             world,
             random,
@@ -116,51 +128,38 @@ impl Simulator {
     /// Kills the operator at once. Objects can change while it is down.
     pub fn stop(&mut self) {
         if let Some(running) = self.running.take() {
-            running.engine.abort();
-            if let Err(error) = self.runtime.block_on(running.engine)
-                && let Ok(panic) = error.try_into_panic()
-            {
-                std::panic::resume_unwind(panic);
-            }
+            running.kill(&self.runtime);
+            self.stores.0.reload().expect("a log that replays");
         }
     }
 
     /// Starts the operator on its store, after killing it if it runs.
     pub fn start(&mut self) {
+        self.lead(false);
+    }
+
+    fn lead(&mut self, after_another: bool) {
         self.stop();
+        self.commits_resume = None;
+        self.stores.0.stall(false);
+        self.running = Some(self.launch(&self.stores.0.clone(), Role::Leader { after_another }));
+    }
+
+    fn launch(&mut self, store: &Store, role: Role) -> Replica {
         let _context = self.runtime.enter();
         let operator = (self.build)(&self.world);
         operator.validate().expect("valid settings");
-        let Operator { mut config, retention, handle, .. } = operator;
-        let (attempts, clock, store) = (self.attempts.clone(), self.world.clock, self.stores.0.clone());
-        config.on_attempt =
-            Some(Box::new(move |id| attempts.lock().entry(id.uid.clone()).or_default().push(clock.now())));
-        store.reload().expect("a log that replays");
-        store.set_retention(retention);
-        let (config, _lent) = (Arc::new(config), handle.lend(&store));
-        let (cluster, metrics, seed) =
-            (Arc::new(self.objects.clone()), handle.metrics.clone(), self.random.u64(..));
-        let engine = Engine::new(Parts {
-            config: config.clone(),
-            cluster,
-            store,
-            metrics,
-            clock,
-            seed,
-            address: None,
-        });
-        handle.live.lock().waker = Some(engine.waker());
-        self.running = Some(Running {
-            config,
-            handle,
-            engine: tokio::spawn(engine.run(CancellationToken::new())),
-            _lent,
-        });
+        let config = &operator.config;
+        self.has_untimed_policy |=
+            config.kinds.iter().any(|kind| kind.options.policy.or(&config.policy).rearm() == Period::NEVER);
+        Replica::start(operator, &self.cluster, store, role, self.random.u64(..))
     }
 
     /// Does one thing. The operator reacts when time next passes.
     pub fn step(&mut self, step: Step) {
         let now = self.now();
+        self.has_gone_backwards |=
+            matches!(step, Step::Restore | Step::Replace(_) | Step::Recreate(_) | Step::SecondOperator(_));
         match step {
             Step::Apply(object) => self.put(&object),
             Step::Delete(object) => self.change(|objects| _ = objects.delete(&object.target)),
@@ -180,13 +179,44 @@ impl Simulator {
                     self.stores.1.take_if(|_| is_failover).unwrap_or_else(|| new_store(&mut self.random));
                 let previous = std::mem::replace(&mut self.stores.0, next);
                 self.stores.1 = if is_failover { Some(previous) } else { self.stores.1.take() };
-                self.start();
+                self.lead(true);
             }
-            Step::FailStatusWrites(count) => self.objects.lock().failing_status_writes = count,
+            Step::FailStatusWrites(count) => self.cluster.faults.lock().failing_status_writes = count,
+            Step::RefuseWrites(which, length) => {
+                self.cluster.faults.lock().refused = Some((which, after(now, length)))
+            }
             Step::DelayWatches(delay) => {
-                self.objects.lock().watch_delay = delay.min(crate::lifecycle::time::LONGEST)
+                self.objects.lock().feeds.delay = delay.min(crate::lifecycle::time::LONGEST)
             }
-            Step::DropWatches(length) => self.objects.lock().deaf_until = Some(after(now, length)),
+            Step::DropWatches(length) => {
+                self.change(|objects| objects.feeds.begin_outage(after(now, length), None))
+            }
+            Step::FailWatches(length) => {
+                let error =
+                    Refusal(503, "ServiceUnavailable", "the simulator failed this watch".into()).failure();
+                self.change(|objects| objects.feeds.begin_outage(after(now, length), Some(error)));
+            }
+            Step::DelayCommits(length) => {
+                self.commits_resume = Some(after(now, length));
+                self.stores.0.stall(true);
+            }
+            Step::Snapshot => self.change(Objects::snapshot),
+            Step::Restore => self.change(Objects::restore),
+            Step::Replace(Object { target, json }) => self.change(|objects| {
+                if objects.get(&target).is_some() {
+                    objects.put(&target, Part::Metadata, json).ok();
+                }
+            }),
+            Step::Recreate(object) => self.change(|objects| _ = objects.recreate(&object.target)),
+            Step::SecondOperator(false) => {
+                self.second.take().into_iter().for_each(|second| second.kill(&self.runtime))
+            }
+            Step::SecondOperator(true) => {
+                self.step(Step::SecondOperator(false));
+                let store = new_store(&mut self.random);
+                self.second = Some(self.launch(&store, Role::Second));
+            }
+            Step::Sleep(length) => self.change(|_| self.world.clock.follow(after(now, length))),
             Step::Fault(fault) => self.world.calls.lock().add(fault, now),
         }
     }
@@ -235,17 +265,23 @@ impl Simulator {
     /// Lets time pass.
     pub fn advance(&mut self, time: Duration) {
         let end = after(self.now(), time);
-        let relist = self.objects.lock().deaf_until.filter(|relist| *relist <= end);
-        self.runtime.block_on(async {
-            if let Some(relist) = relist {
-                self.world.clock.sleep_until(relist).await;
-                self.objects.lock().relist();
+        loop {
+            let (watches, commits) = (self.objects.lock().feeds.outage_ends(), self.commits_resume);
+            let next = [watches, commits].into_iter().flatten().fold(end, Timestamp::min);
+            self.runtime.block_on(self.world.clock.sleep_until(next));
+            if watches == Some(next) {
+                self.change(|objects| objects.feeds.end_outage());
+            } else if self.commits_resume.take_if(|resume| *resume == next).is_some() {
+                self.stores.0.stall(false);
+            } else {
+                break;
             }
-            self.world.clock.sleep_until(end).await;
-        });
-        // Only a panic ends the engine, and `stop` passes it on.
-        if self.running.as_ref().is_some_and(|running| running.engine.is_finished()) {
-            self.stop();
+        }
+        for replica in [&mut self.running, &mut self.second] {
+            replica
+                .take_if(|replica| replica.has_panicked())
+                .into_iter()
+                .for_each(|replica| replica.kill(&self.runtime));
         }
     }
 
@@ -267,17 +303,17 @@ impl Simulator {
         Some(passed)
     }
 
-    /// Ends every fault, delay and pause.
+    /// Ends every fault, delay and pause, and stops a second operator.
     pub fn heal(&mut self) {
         let mut calls = self.world.calls.lock();
         (calls.outage, calls.faults) = Default::default();
-        self.change(|objects| {
-            (objects.failing_status_writes, objects.watch_delay) = (0, Duration::ZERO);
-            if objects.deaf_until.is_some() {
-                objects.relist();
-            }
-        });
         drop(calls);
+        *self.cluster.faults.lock() = Default::default();
+        self.commits_resume = None;
+        self.stores.0.stall(false);
+        self.step(Step::DelayWatches(Duration::ZERO));
+        self.change(|objects| objects.feeds.end_outage());
+        self.second.take().into_iter().for_each(|second| second.kill(&self.runtime));
         for (target, _) in self.managed() {
             let patch = json!({"metadata": {"annotations": {annotations::PAUSED: null}}});
             if self
@@ -293,7 +329,7 @@ impl Simulator {
 
     /// Every object of a kind that the operator manages.
     pub(super) fn managed(&self) -> Vec<(crate::lifecycle::Target, DynamicObject)> {
-        let Some(Running { config, .. }) = &self.running else { return Vec::new() };
+        let Some(Replica { config, .. }) = &self.running else { return Vec::new() };
         let mut found = Vec::new();
         for kind in &config.kinds {
             for object in self
@@ -344,14 +380,16 @@ impl Simulator {
 
     /// When each attempt on it began, resyncs included.
     pub fn attempts(&self, object: impl Into<Object>) -> Vec<Timestamp> {
-        self.uid(object).and_then(|uid| self.attempts.lock().get(&uid).cloned()).unwrap_or_default()
+        let (uid, ledger) = (self.uid(object).unwrap_or_default(), self.cluster.ledger.lock());
+        ledger.calls.get(&uid).into_iter().flatten().map(|call| call.at).collect()
     }
 
     /// Its Kubernetes Events, oldest first.
     pub fn events(&self, object: impl Into<Object>) -> Vec<PostedEvent> {
         let uid = self.uid(object);
         let mut own: Vec<_> = self
-            .objects
+            .cluster
+            .ledger
             .lock()
             .notices
             .values()
@@ -371,7 +409,7 @@ impl Simulator {
 
     /// How many status writes the operator has sent, failed ones too.
     pub fn status_writes(&self) -> u64 {
-        self.objects.lock().status_writes
+        self.cluster.ledger.lock().status_writes
     }
 
     /// The leader's history.
@@ -382,6 +420,11 @@ impl Simulator {
     /// The running operator's handle.
     pub fn handle(&self) -> Option<Handle> {
         self.running.as_ref().map(|running| running.handle.clone())
+    }
+
+    /// The handle of the [second operator](Step::SecondOperator), while it runs.
+    pub fn second_handle(&self) -> Option<Handle> {
+        self.second.as_ref().map(|second| second.handle.clone())
     }
 }
 

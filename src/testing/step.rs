@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Fault;
 use crate::{
-    engine::target_of,
+    author::target_of,
     lifecycle::{Period, Target},
 };
 
@@ -44,7 +44,7 @@ impl fmt::Debug for Object {
     }
 }
 
-/// One thing that happens. Only [`Step::Advance`] takes time.
+/// One thing that happens. Only [`Step::Advance`] and [`Step::Sleep`] take time.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Step {
@@ -73,6 +73,40 @@ pub enum Step {
     DropWatches(Duration),
     /// Puts a fault into the fake cloud.
     Fault(Fault),
+    /// Holds back the leader's commits for this long. A crash meanwhile loses them.
+    DelayCommits(Duration),
+    /// Fails every watch and list for this long.
+    FailWatches(Duration),
+    /// Refuses these writes of the library's for this long.
+    RefuseWrites(Refused, Duration),
+    /// Saves the cluster, as `etcdctl snapshot save` does.
+    Snapshot,
+    /// Puts the cluster back to its last snapshot, or with none to empty. No store goes back.
+    Restore,
+    /// As `kubectl replace`: whatever the manifest lacks goes, finalizers too. Status stays.
+    Replace(Object),
+    /// As a backup tool: removes it by force, and makes it anew with a new UID and its old status.
+    Recreate(Object),
+    /// Starts or stops a second operator, with a store of its own and no election.
+    SecondOperator(bool),
+    /// The host sleeps: the wall clock jumps by this much, and the monotonic one does not.
+    Sleep(Duration),
+}
+
+/// Which writes the cluster refuses.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Refused {
+    /// A status that sets this top-level field of the author's, with 422.
+    Field(String),
+    /// A status that sets any field of the author's, with 422.
+    AnyField,
+    /// Every status, with 403.
+    Status,
+    /// Every change to finalizers or annotations, with 403.
+    Metadata,
+    /// Every write, with 429.
+    Throttled,
 }
 
 impl fmt::Display for Step {
@@ -92,6 +126,17 @@ impl fmt::Display for Step {
             Self::DelayWatches(time) => write!(f, "delay watch events by {}", Period::every(*time)),
             Self::DropWatches(time) => write!(f, "drop watch events for {}", Period::every(*time)),
             Self::Fault(fault) => fault.fmt(f),
+            Self::DelayCommits(time) => write!(f, "hold back commits for {}", Period::every(*time)),
+            Self::FailWatches(time) => write!(f, "fail watches for {}", Period::every(*time)),
+            Self::RefuseWrites(which, time) => {
+                write!(f, "refuse writes ({which:?}) for {}", Period::every(*time))
+            }
+            Self::Snapshot => f.write_str("take a snapshot of the cluster"),
+            Self::Restore => f.write_str("restore the cluster"),
+            Self::Replace(object) => write!(f, "replace {object:?}"),
+            Self::Recreate(object) => write!(f, "restore {} from a backup", object.target),
+            Self::SecondOperator(on) => write!(f, "{} a second operator", if *on { "start" } else { "stop" }),
+            Self::Sleep(time) => write!(f, "the host sleeps for {}", Period::every(*time)),
         }
     }
 }

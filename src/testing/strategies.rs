@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proptest::{collection::vec, prelude::*, sample::select, strategy::Union};
 
-use super::{Fault, Object, Step};
+use super::{Fault, Object, Refused, Step};
 use crate::{
     Backoff, Class, Failure, Period, Policy,
     lifecycle::{Input, Outcome, Reason},
@@ -124,4 +124,26 @@ pub fn step(objects: &[Object]) -> BoxedStrategy<Step> {
 /// A whole schedule of up to `steps` steps.
 pub fn schedule(objects: &[Object], steps: usize) -> impl Strategy<Value = Vec<Step>> + use<> {
     vec(step(objects), 0..=steps)
+}
+
+/// One step in which the cluster goes backwards or refuses, or the host does.
+pub fn cluster_fault(objects: &[Object]) -> BoxedStrategy<Step> {
+    let refused = select(vec![Refused::AnyField, Refused::Status, Refused::Metadata, Refused::Throttled]);
+    let mut choices = vec![
+        (3, Just(Step::Snapshot).boxed()),
+        (3, Just(Step::Restore).boxed()),
+        (2, duration().prop_map(Step::DelayCommits).boxed()),
+        (2, duration().prop_map(Step::FailWatches).boxed()),
+        (3, (refused, duration()).prop_map(|(which, time)| Step::RefuseWrites(which, time)).boxed()),
+        (2, proptest::bool::weighted(0.4).prop_map(Step::SecondOperator).boxed()),
+        (1, duration().prop_map(Step::Sleep).boxed()),
+    ];
+    if !objects.is_empty() {
+        let object = || select(objects.to_vec());
+        choices.extend([
+            (2, object().prop_map(Step::Replace).boxed()),
+            (2, object().prop_map(Step::Recreate).boxed()),
+        ]);
+    }
+    Union::new_weighted(choices).boxed()
 }

@@ -49,9 +49,12 @@ pub struct Flags {
     /// Read history from a copy of the store in this folder
     #[arg(long, global = true, value_name = "DIR")]
     pub store: Option<PathBuf>,
-    /// The operator's token, if it has one
-    #[arg(long, global = true, env = "REARM_TOKEN", hide_env_values = true, value_name = "TOKEN")]
+    /// The operator's token, if it has one. REARM_TOKEN goes only to --server, or to a pod in --operator-namespace
+    #[arg(long, global = true, value_name = "TOKEN")]
     pub history_token: Option<String>,
+    /// The operator's namespace. History is then read from no pod outside it
+    #[arg(long, global = true, env = "REARM_OPERATOR_NAMESPACE", value_name = "NAMESPACE")]
+    pub operator_namespace: Option<String>,
     /// How long to wait for each answer
     #[arg(long, global = true, default_value = "30s", value_parser = duration, value_name = "TIME")]
     pub request_timeout: Duration,

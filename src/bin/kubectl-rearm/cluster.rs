@@ -61,9 +61,18 @@ impl Found {
         }
     }
 
+    /// Whether its status was written for it, and did not come with a backup.
+    pub fn is_own(&self) -> bool {
+        self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_about(&self.object.metadata))
+    }
+
     /// Whether its status is about its present spec.
     pub fn is_current(&self) -> bool {
-        self.life.as_ref().is_some_and(|life| Some(life.generation()) >= self.object.metadata.generation)
+        self.is_own()
+            && self
+                .life
+                .as_ref()
+                .is_some_and(|life| life.generation() == self.object.metadata.generation.unwrap_or(0))
     }
 
     /// Whether an operator has written its checkpoint, or its CRD has the default status.

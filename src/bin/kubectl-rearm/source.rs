@@ -43,6 +43,21 @@ fn parts(address: &str) -> anyhow::Result<[&str; 3]> {
         .with_context(|| format!("{address:?} is not the address of an operator"))
 }
 
+impl Flags {
+    /// Whoever can write a status can name a pod of their own in it. So the token of the
+    /// environment goes only where the user has pointed.
+    fn token<'a>(&'a self, is_named: bool, ambient: Option<&'a str>) -> Option<&'a str> {
+        self.history_token.as_deref().or(ambient.filter(|_| is_named || self.trusted_namespace().is_some()))
+    }
+
+    fn trusted_namespace(&self) -> Option<String> {
+        self.operator_namespace
+            .as_ref()
+            .map(|name| name.trim().to_lowercase())
+            .filter(|name| !name.is_empty())
+    }
+}
+
 impl<'a> Source<'a> {
     /// The one that `--store` or `--server` names.
     pub fn named(flags: &'a Flags) -> anyhow::Result<Option<Self>> {
@@ -70,6 +85,12 @@ impl<'a> Source<'a> {
                 pod.context("the leader names no pod that serves history: give --server or --store")?.clone();
         }
         let [_, namespace, pod] = parts(&address)?;
+        if let Some(own) = cluster.flags.trusted_namespace() {
+            ensure!(
+                own == namespace,
+                "status names a pod in namespace {namespace}, and the operator's is {own}"
+            );
+        }
         let (name, port) = pod.split_once(':').context("the operator's address has no port")?;
         let route = Route::Forward(
             Box::new(Api::namespaced(cluster.client.clone(), namespace)),
@@ -133,7 +154,14 @@ impl Route {
             serde_urlencoded::to_string(criteria)?
         );
         let mut request = Request::get(uri).header(header::HOST, host);
-        if let Some(token) = &flags.history_token {
+        let ambient = std::env::var("REARM_TOKEN").ok();
+        let token = flags.token(matches!(self, Self::Url(_)), ambient.as_deref());
+        let withheld = if ambient.is_some() && token.is_none() {
+            ", without REARM_TOKEN (to send it, give --operator-namespace)"
+        } else {
+            ""
+        };
+        if let Some(token) = token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", token.trim()));
         }
         let request = request.body(Empty::new())?;
@@ -153,7 +181,7 @@ impl Route {
         };
         let answer =
             tokio::time::timeout(flags.request_timeout, call).await.context("no answer in time").flatten();
-        answer.with_context(|| Unreached(format!(" at {place}")))
+        answer.with_context(|| Unreached(format!(" at {place}{withheld}")))
     }
 }
 
@@ -171,4 +199,22 @@ async fn send<T: DeserializeOwned>(
         bail!("{}: {}", head.status, refusal["error"].as_str().unwrap_or("it does not serve history there"));
     }
     serde_json::from_slice(&body).context("its answer is not history")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    #[test]
+    fn the_environments_token_goes_only_where_the_user_has_pointed() {
+        for (flag, is_named, sent) in [
+            ("--operator-namespace=", false, None),
+            ("--operator-namespace=", true, Some("ambient")),
+            ("--operator-namespace=operators", false, Some("ambient")),
+            ("--history-token=given", false, Some("given")),
+        ] {
+            let flags = crate::args::Cli::parse_from(["rearm", "list", flag]).flags;
+            assert_eq!(flags.token(is_named, Some("ambient")), sent, "{flag}");
+        }
+    }
 }

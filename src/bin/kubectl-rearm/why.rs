@@ -4,7 +4,11 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube_rearm::{Checkpoint, Class, State, annotations, lifecycle::Lifecycle, store::ResourceId};
+use kube_rearm::{
+    Checkpoint, Class, State, annotations,
+    lifecycle::{Lifecycle, WaitReason},
+    store::ResourceId,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -54,6 +58,7 @@ pub fn data(id: &ResourceId, life: Option<&Lifecycle>, checkpoint: Option<&Check
         "rootCause": life.and_then(Lifecycle::root_cause),
         "latestFailure": life.and_then(Lifecycle::latest_failure),
         "note": life.and_then(Lifecycle::note),
+        "waitReason": checkpoint.and_then(Checkpoint::chain_end).map(|(_, reason)| reason).or(life.and_then(Lifecycle::wait_reason)),
         "chain": checkpoint.map(Checkpoint::chain).unwrap_or_default(),
         "chainCause": checkpoint.and_then(Checkpoint::chain_cause),
         "nextAttemptAt": life.and_then(Lifecycle::next_attempt_at),
@@ -80,6 +85,7 @@ pub fn text(flags: &Flags, found: &Found) -> String {
     let mut out = explain(flags, &found.id, life, found.checkpoint.as_ref());
     let is_paused = found.object.annotations().contains_key(annotations::PAUSED);
     let change = match () {
+        () if !found.is_own() => "This status was written for another object, as in a restored backup.",
         () if found.object.metadata.deletion_timestamp.is_some() && !life.is_deleting() => {
             "It has been deleted since, and waits for its finalizers."
         }
@@ -181,29 +187,40 @@ fn next_step(
     life: &Lifecycle,
     checkpoint: Option<&Checkpoint>,
 ) -> Option<(&'static str, Option<String>)> {
-    let (argument, chain) =
-        (|id: &ResourceId| flags.argument(id), checkpoint.map(Checkpoint::chain).unwrap_or_default());
+    let argument = |id: &ResourceId| flags.argument(id);
     if life.is_paused() {
         return Some(("Resume it:", Some(format!("resume {}", argument(id)))));
     }
-    if let Some((end, before)) = chain.split_last() {
-        if *end == id.to_string() || before.contains(end) {
+    let end = checkpoint.and_then(Checkpoint::chain_end);
+    match (end.as_ref().map(|(_, reason)| *reason).or(life.wait_reason()), end) {
+        (Some(WaitReason::Cycle), _) => {
             return Some(("This is a cycle. Remove one of its references.", None));
         }
-        let trouble = checkpoint.and_then(Checkpoint::chain_cause).or(life.note().map(Into::into));
-        if trouble == Some(format!("{end} does not exist")) {
+        (Some(WaitReason::NotFound), _) => {
             return Some(("Create what it waits for, or mend the reference.", None));
         }
-        let (kind, name) = end.split_once(' ')?;
-        let (namespace, name) =
-            name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
-        let end = ResourceId::new("", kind, namespace, name, "");
-        return Some(("Look at the end of the chain:", Some(format!("why {}", argument(&end)))));
+        (Some(WaitReason::Forbidden), _) => {
+            return Some(("Let the operator get, list and watch what it waits for.", None));
+        }
+        (Some(WaitReason::KindNotInstalled), _) => {
+            return Some(("Install the CRD of what it waits for.", None));
+        }
+        (_, Some((end, _))) => {
+            let end = ResourceId::new("", &end.kind, end.namespace.as_deref(), &end.name, "");
+            return Some(("Look at the end of the chain:", Some(format!("why {}", argument(&end)))));
+        }
+        (_, None) => {}
     }
     let root = life.root_cause()?;
     let advice = match root.class {
         _ if root.code.as_deref() == Some("BadDeletionPolicy") => {
             return Some(("Mend or remove that annotation.", None));
+        }
+        _ if matches!(root.code.as_deref(), Some("StatusRefused" | "FinalizerRefused")) => {
+            return Some((
+                "Mend the CRD, the operator's RBAC or the webhook. The write is retried by itself.",
+                None,
+            ));
         }
         Class::Transient | Class::Throttled => {
             return Some(("None yet: this usually clears by itself.", None));

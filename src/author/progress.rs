@@ -1,0 +1,28 @@
+use std::time::Duration;
+
+/// How far an attempt got.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// The current generation is applied, or cleanup is done.
+    Ready,
+    /// Ready, and to be looked at again after this long, which is at least 1 s.
+    ReadyFor(Duration),
+    /// Work goes on outside. Made by [`Progress::in_progress`].
+    #[non_exhaustive]
+    InProgress {
+        /// One CamelCase word, for the conditions.
+        reason: String,
+        /// What is going on, for people.
+        message: String,
+        /// When to try again: from 1 s to a day.
+        poll: Duration,
+    },
+}
+
+impl Progress {
+    /// Work goes on outside, and the next attempt is due after `poll`. This is no failure.
+    pub fn in_progress(reason: impl Into<String>, message: impl Into<String>, poll: Duration) -> Self {
+        Self::InProgress { reason: reason.into(), message: message.into(), poll }
+    }
+}

@@ -1,0 +1,128 @@
+//! What an author writes.
+
+use std::{future::Future, pin::Pin};
+
+use async_trait::async_trait;
+use kube::{Resource, api::DynamicObject, core::object::HasStatus};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Attempt, Progress, decode};
+use crate::{failure::Failure, status::patch::fields};
+
+/// Makes one kind of resource real. The library decides when it runs.
+///
+/// ```
+/// # use serde::{Deserialize, Serialize};
+/// use k8s_openapi::api::core::v1::Secret;
+/// use kube_rearm::{Attempt, Failure, Progress, Reconciler, async_trait};
+///
+/// #[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+/// #[kube(group = "example.io", version = "v1", kind = "Bucket", namespaced, status = "kube_rearm::Status")]
+/// struct BucketSpec {
+///     credentials: String,
+/// }
+///
+/// struct Buckets;
+///
+/// #[async_trait]
+/// impl Reconciler for Buckets {
+///     type Resource = Bucket;
+///
+///     async fn reconcile(&self, bucket: &Bucket, attempt: &Attempt) -> Result<Progress, Failure> {
+///         let credentials = attempt.require::<Secret>(&bucket.spec.credentials).await?;
+///         // Find the bucket by `attempt.idempotency_key()`, and create it if it is missing.
+///         Ok(Progress::Ready)
+///     }
+/// }
+/// ```
+#[async_trait]
+pub trait Reconciler: Send + Sync + 'static {
+    /// The custom resource. The first status written starts from its status's `Default`.
+    type Resource: Resource<DynamicType = (), Scope: 'static>
+        + HasStatus<Status: Default + Serialize>
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static;
+
+    /// One attempt. It must be safe to run again, and to drop at any `await`.
+    async fn reconcile(&self, resource: &Self::Resource, attempt: &Attempt) -> Result<Progress, Failure>;
+
+    /// Undoes what `reconcile` made, once the resource is being deleted. Write it as an
+    /// `async fn` with the same signature as `reconcile`.
+    ///
+    /// A reconciler that has one gets a finalizer before its first attempt. The finalizer goes
+    /// when this returns [`Progress::Ready`].
+    // Written out so that the default can be told from an override without running either: an
+    // `async fn` does nothing until it is polled, while this marks the attempt when it is called.
+    fn cleanup<'life0, 'life1, 'life2, 'async_trait>(
+        &'life0 self,
+        _resource: &'life1 Self::Resource,
+        attempt: &'life2 Attempt,
+    ) -> Pin<Box<dyn Future<Output = Result<Progress, Failure>> + Send + 'async_trait>>
+    where
+        'life0: 'async_trait,
+        'life1: 'async_trait,
+        'life2: 'async_trait,
+        Self: 'async_trait,
+    {
+        attempt.gathered.lock().lacks_cleanup = true;
+        Box::pin(async { Ok(Progress::Ready) })
+    }
+
+    /// Whatever shares a rate limit with this resource: an account, a subscription, a project.
+    ///
+    /// A throttle holds the whole scope. By default all resources share one.
+    fn scope(&self, _resource: &Self::Resource) -> String {
+        String::new()
+    }
+}
+
+/// A reconciler with its resource type erased.
+#[async_trait]
+pub(crate) trait Driver: Send + Sync {
+    fn scope(&self, object: &DynamicObject) -> String;
+    /// Whether it has a `cleanup` of its own. None of that runs.
+    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> bool;
+    async fn drive(
+        &self,
+        object: &DynamicObject,
+        attempt: &Attempt,
+        manual_finalizer: bool,
+    ) -> Result<Progress, Failure>;
+}
+
+fn has_cleanup<R: Reconciler>(reconciler: &R, resource: &R::Resource, attempt: &Attempt) -> bool {
+    drop(reconciler.cleanup(resource, attempt));
+    !attempt.gathered.lock().lacks_cleanup
+}
+
+#[async_trait]
+impl<R: Reconciler> Driver for R {
+    fn scope(&self, object: &DynamicObject) -> String {
+        decode(object).map(|resource| Reconciler::scope(self, &resource)).unwrap_or_default()
+    }
+
+    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> bool {
+        decode(object).is_ok_and(|resource| has_cleanup(self, &resource, attempt))
+    }
+
+    async fn drive(
+        &self,
+        object: &DynamicObject,
+        attempt: &Attempt,
+        manual_finalizer: bool,
+    ) -> Result<Progress, Failure> {
+        let resource: R::Resource = decode(object).map_err(|error| {
+            Failure::invalid(format!("the object does not decode: {error}")).with_code("Undecodable")
+        })?;
+        attempt.gathered.lock().status_before = resource.status().map(fields).unwrap_or_default();
+        if attempt.lifecycle.deleting {
+            return self.cleanup(&resource, attempt).await;
+        }
+        if !manual_finalizer && has_cleanup(self, &resource, attempt) {
+            attempt.add_finalizer().await?;
+        }
+        self.reconcile(&resource, attempt).await
+    }
+}

@@ -1,0 +1,87 @@
+//! From what an attempt returned to what is stored: classified, redacted and bounded.
+
+use jiff::Timestamp;
+
+use crate::{
+    author::Progress,
+    engine::{change::Resource, config::Config},
+    failure::{Class, Failure, Redactor},
+    lifecycle::{AttemptResult, Cause, Edge, Note},
+    status::{conditions::reason_from, limits::MAX_NOTE},
+    text,
+};
+
+/// A shorter remembered value is no id, and would match too much of a message.
+const MIN_ID: usize = 8;
+
+pub(super) struct Conclusion<'a> {
+    pub config: &'a Config,
+    pub resource: &'a Resource,
+    pub secrets: &'a Redactor,
+    pub edges: &'a [Edge],
+    pub now: Timestamp,
+}
+
+impl Conclusion<'_> {
+    /// It also brings `in_doubt` up to date.
+    pub fn of(&self, result: Result<Progress, Failure>, in_doubt: &mut bool) -> AttemptResult {
+        let failure = match result {
+            Ok(progress) => {
+                *in_doubt = false;
+                return match progress {
+                    Progress::Ready => AttemptResult::Ready { recheck: None },
+                    Progress::ReadyFor(wait) => AttemptResult::Ready { recheck: Some(wait) },
+                    Progress::InProgress { reason, message, poll } => {
+                        AttemptResult::InProgress { note: self.note(&reason, &message), poll }
+                    }
+                };
+            }
+            Err(failure) => failure,
+        };
+        let (config, Resource { id, life, kind, .. }) = (self.config, self.resource);
+        if let Some(edge) =
+            failure.0.waits_on.and_then(|index| self.edges.get(index)).filter(|_| !life.deleting)
+        {
+            let note = self.note(failure.code().unwrap_or_default(), failure.message());
+            return AttemptResult::Waiting { on: Box::new(edge.target.clone()), note };
+        }
+        let mut failure = failure.with_rules(config.kind(*kind).options.rules.iter().chain(&config.rules));
+        // A throttle holds the scope, which is the cloud's.
+        if failure.0.from_api_server && failure.class() == Class::Throttled {
+            failure = failure.with_class(Class::Transient);
+        }
+        *in_doubt = doubt_after(&failure, *in_doubt);
+        let ids = life.remembered.values().map(String::as_str).filter(|value| value.len() >= MIN_ID);
+        let own_names: Vec<_> = ids.chain([id.uid.as_str(), &id.name]).collect();
+        let cause = Box::new(Cause::new(&failure, self.now, &own_names, |raw| self.redact(raw)));
+        tracing::warn!(class = %cause.class, code = cause.code, request_id = cause.request_id, "failed: {}", cause.message);
+        AttemptResult::Failed {
+            cause,
+            hint: failure.retry_after(self.now),
+            operator_version: config.version.clone(),
+        }
+    }
+
+    fn redact(&self, raw: &str) -> String {
+        self.config.redactor.redact_with(self.secrets, raw)
+    }
+
+    fn note(&self, reason: &str, message: &str) -> Note {
+        Note {
+            reason: reason_from(&self.redact(reason)).unwrap_or_else(|| "InProgress".into()),
+            message: text::clean(&self.redact(&text::cut(message, 32 * MAX_NOTE)), MAX_NOTE),
+        }
+    }
+}
+
+/// A 503 on the next look-up does not settle whether the create before it went through, and neither
+/// does a refused write.
+fn doubt_after(failure: &Failure, before: bool) -> bool {
+    match failure.class() {
+        _ if !failure.0.answered => true,
+        _ if failure.0.step.as_deref() == Some(crate::engine::refusal::STEP) => before,
+        Class::Unknown => before || failure.http_status().is_none(),
+        Class::Transient | Class::Throttled | Class::Auth => before,
+        _ => false,
+    }
+}

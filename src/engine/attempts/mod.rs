@@ -1,0 +1,265 @@
+//! The attempts that run: their tasks, their time-outs, and what they have read.
+
+mod conclude;
+mod task;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use conclude::Conclusion;
+use jiff::Timestamp;
+use kube::api::DynamicObject;
+use parking_lot::Mutex;
+use task::Line;
+use task::Reply;
+pub(super) use task::{Letter, Request};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::{
+    change::{Activity, Change, Resource, Uid},
+    clock::Clock,
+    cluster::Cluster,
+    config::Config,
+    fence::Fence,
+    reading::{Reading, UNAVAILABLE},
+    timers::Timers,
+};
+use crate::{
+    author::{Attempt, Found, Gathered, Progress, wait},
+    failure::Failure,
+    lifecycle::{Edge, Fact, Inputs, Outcome, Period, Report, Target, time::after},
+    status::{limits::MAX_EDGES, patch::StatusChange},
+};
+
+struct Running {
+    token: u64,
+    number: u64,
+    timeout: Duration,
+    _task: AbortOnDropHandle<()>,
+    gathered: Arc<Mutex<Gathered>>,
+    span: tracing::Span,
+    inputs: Inputs,
+    status_changed: bool,
+    /// Reads that wait for a watch's first list.
+    parked: Vec<(Edge, Reply<Found>)>,
+}
+
+/// How an attempt ended.
+pub(super) struct Ended {
+    pub number: u64,
+    pub outcome: Outcome,
+    pub status: StatusChange,
+    pub span: tracing::Span,
+}
+
+/// Dropping it ends every attempt at once, which is what losing the lead needs.
+pub(super) struct Attempts {
+    config: Arc<Config>,
+    cluster: Arc<dyn Cluster>,
+    clock: Clock,
+    fence: Fence,
+    outbox: mpsc::UnboundedSender<Letter>,
+    running: BTreeMap<Uid, Running>,
+    started: u64,
+    timeouts: Timers<Uid>,
+    /// Resources on which no attempt can have taken effect without saying so.
+    certain: BTreeSet<Uid>,
+}
+
+impl Attempts {
+    /// With the letters that its tasks will send.
+    pub fn new(
+        config: Arc<Config>,
+        cluster: Arc<dyn Cluster>,
+        clock: Clock,
+        fence: Fence,
+    ) -> (Self, mpsc::UnboundedReceiver<Letter>) {
+        let (outbox, letters) = mpsc::unbounded_channel();
+        let (running, timeouts, certain) = Default::default();
+        (Self { config, cluster, clock, fence, outbox, running, started: 0, timeouts, certain }, letters)
+    }
+
+    pub fn follow(&mut self, change: &Change) {
+        let uid = &change.resource.uid;
+        let is_cut_short =
+            (change.is_let_go() || change.resource.activity == Activity::Idle) && self.stop(uid).is_some();
+        if is_cut_short || change.is_let_go() || change.has(|fact| matches!(fact, Fact::Contradicted { .. }))
+        {
+            self.certain.remove(uid);
+        }
+    }
+
+    fn stop(&mut self, uid: &Uid) -> Option<Running> {
+        self.timeouts.clear(uid);
+        self.running.remove(uid)
+    }
+
+    fn prepare(&self, resource: &Resource, token: u64) -> (Arc<Line>, Attempt) {
+        let line = Arc::new(Line {
+            uid: resource.uid.clone(),
+            token,
+            kind: resource.kind,
+            has_finalizer: resource.controls.has_finalizer,
+            config: self.config.clone(),
+            cluster: self.cluster.clone(),
+            clock: self.clock.clone(),
+            outbox: self.outbox.clone(),
+        });
+        let in_doubt = !self.certain.contains(&resource.uid);
+        (line.clone(), Attempt::new(resource.id.clone(), resource.life.clone(), in_doubt, line))
+    }
+
+    /// Whether an attempt on it would begin by adding the finalizer.
+    pub fn adds_finalizer(&self, resource: &Resource) -> bool {
+        let kind = self.config.kind(resource.kind);
+        let has_cleanup = || kind.driver.has_cleanup(&resource.object, &self.prepare(resource, 0).1);
+        !kind.options.manual_finalizer && self.config.guarded("a reconciler", has_cleanup)
+    }
+
+    pub fn start(&mut self, resource: &Resource, object: Arc<DynamicObject>, related_version: u64) {
+        let Resource { id, life, controls, .. } = resource;
+        // A check has not been counted yet.
+        let number = life.attempts.saturating_add(u64::from(!life.is_running()));
+        let span = tracing::info_span!(
+            "attempt",
+            kind = id.kind,
+            namespace = id.namespace,
+            name = id.name,
+            generation = life.generation,
+            number
+        );
+        self.started += 1;
+        let (line, attempt) = self.prepare(resource, self.started);
+        let gathered = attempt.gathered();
+        let run = self.fence.clone().guard(task::run(line, attempt, resource.clone(), object));
+        let running = Running {
+            token: self.started,
+            number,
+            timeout: self
+                .config
+                .kind(resource.kind)
+                .options
+                .attempt_timeout
+                .unwrap_or(self.config.attempt_timeout),
+            _task: AbortOnDropHandle::new(tokio::spawn(run.instrument(span.clone()))),
+            gathered,
+            span,
+            inputs: Inputs {
+                edges: Vec::new(),
+                spec_version: controls.spec_version,
+                metadata_version: controls.metadata_version,
+                related_version,
+                scope: controls.scope.to_string(),
+            },
+            status_changed: false,
+            parked: Vec::new(),
+        };
+        self.running.insert(resource.uid.clone(), running);
+    }
+
+    /// What a letter asks, unless its attempt has been ended.
+    pub fn open(&mut self, Letter { uid, token, request }: Letter, now: Timestamp) -> Option<(Uid, Request)> {
+        let running = self.running.get(&uid).filter(|running| running.token == token)?;
+        if matches!(request, Request::Begun) {
+            self.timeouts.set(uid.clone(), after(now, running.timeout));
+        }
+        Some((uid, request))
+    }
+
+    /// Answers a read and records its edge, or parks it until there is an answer.
+    pub fn answer(&mut self, uid: &Uid, mut edge: Edge, reading: Reading, reply: Reply<Found>) {
+        let Some(running) = self.running.get_mut(uid) else { return };
+        let edges = &mut running.inputs.edges;
+        // Read twice, it keeps the first version, so that a change in between is not lost.
+        let is_same = |known: &Edge| {
+            (&known.target, &known.fields, known.required) == (&edge.target, &edge.fields, edge.required)
+        };
+        let index = edges.iter().position(is_same).unwrap_or(edges.len());
+        if index >= MAX_EDGES {
+            let message = format!("an attempt may read {MAX_EDGES} objects by name: use `list` for more");
+            return drop(reply.send(Err(Failure::invalid(message).with_code("TooManyReads"))));
+        }
+        edge.version = reading.version().unwrap_or(UNAVAILABLE);
+        let answer = match reading {
+            Reading::Pending => return running.parked.push((edge, reply)),
+            Reading::Unreachable(failure) => Err(failure),
+            Reading::Unavailable(reason, message) => Err(wait(index, reason, message)),
+            Reading::Found { objects, ready, .. } => Ok(Found { edge: index, objects, ready }),
+        };
+        edges.extend((index == edges.len()).then_some(edge));
+        reply.send(answer).ok();
+    }
+
+    pub fn take_parked(&mut self) -> Vec<(Uid, Request)> {
+        let parked = self
+            .running
+            .iter_mut()
+            .flat_map(|(uid, running)| running.parked.drain(..).map(move |read| (uid, read)));
+        parked.map(|(uid, (edge, reply))| (uid.clone(), Request::Read(edge, reply))).collect()
+    }
+
+    /// What running attempts have read, or wait to.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        let edges = self.running.values().flat_map(|running| {
+            running.inputs.edges.iter().chain(running.parked.iter().map(|(edge, _)| edge))
+        });
+        edges.map(|edge| &edge.target)
+    }
+
+    /// What the author has changed in status since this was last asked.
+    pub fn take_status(&mut self, uid: &Uid) -> StatusChange {
+        let Some(running) = self.running.get_mut(uid) else { return StatusChange::default() };
+        let status = running.gathered.lock().take_status();
+        running.status_changed |= !status.is_empty();
+        status
+    }
+
+    pub fn end(
+        &mut self,
+        resource: &Resource,
+        result: Result<Progress, Failure>,
+        now: Timestamp,
+    ) -> Option<Ended> {
+        let status = self.take_status(&resource.uid);
+        let Running { number, gathered, span, inputs, status_changed, .. } = self.stop(&resource.uid)?;
+        let mut gathered = gathered.lock();
+        let conclusion = Conclusion {
+            config: &self.config,
+            resource,
+            secrets: &gathered.secrets,
+            edges: &inputs.edges,
+            now,
+        };
+        let mut in_doubt = !self.certain.remove(&resource.uid);
+        let result = span.in_scope(|| conclusion.of(result, &mut in_doubt));
+        self.certain.extend((!in_doubt).then(|| resource.uid.clone()));
+        let (passed, forgotten) =
+            (std::mem::take(&mut gathered.passed), std::mem::take(&mut gathered.forgotten));
+        let report = Box::new(Report { inputs, passed, forgotten, status_changed, finalizer: false });
+        Some(Ended { number, outcome: Outcome { result, report }, status, span })
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.timeouts.next()
+    }
+
+    /// Kept here and not in the attempt's task, so that it also ends one that blocks its thread.
+    pub fn next_timed_out(&mut self, now: Timestamp) -> Option<(Uid, Request)> {
+        let uid = self.timeouts.pop(now)?;
+        let message =
+            format!("the attempt did not end within {}", Period::every(self.running.get(&uid)?.timeout));
+        Some((uid, Request::Ended(Err(Failure::unanswered(message).with_code("AttemptTimedOut")))))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests;

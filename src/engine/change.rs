@@ -1,0 +1,110 @@
+//! The values that pass from `resources` to the other owners.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::api::DynamicObject;
+
+use super::{cluster::Source, config::KindId, controls::Controls};
+use crate::{
+    lifecycle::{Fact, Lifecycle, Policy, Record, Target},
+    store::{Commit, ResourceId},
+};
+
+pub(super) type Uid = Arc<str>;
+
+/// A resource at one moment. All but `life` can be lost in a restart.
+#[derive(Clone)]
+pub(super) struct Resource {
+    pub uid: Uid,
+    pub id: Arc<ResourceId>,
+    pub kind: KindId,
+    pub source: Arc<Source>,
+    pub object: Arc<DynamicObject>,
+    pub controls: Arc<Controls>,
+    pub policy: Arc<Policy>,
+    pub life: Arc<Lifecycle>,
+    /// Whoever acts on `life` waits for this first.
+    pub commit: Commit,
+    pub activity: Activity,
+    /// It has had the finalizer, so it is owed a cleanup.
+    pub needs_finalizer: bool,
+    /// Another store has written its checkpoint while this replica led.
+    pub contested: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Activity {
+    Idle,
+    Attempting,
+    /// A second operator has it.
+    StandingBack,
+}
+
+/// What one input did to one resource, perhaps nothing.
+#[must_use = "every owner must follow it"]
+pub(super) struct Change {
+    pub occasion: Occasion,
+    pub before: Arc<Lifecycle>,
+    /// As it is after the change.
+    pub resource: Resource,
+    pub records: Vec<Record>,
+    /// For people, as Kubernetes Events.
+    pub remarks: Vec<Remark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Occasion {
+    /// This engine saw the object for the first time. Its last outcome may never have been published.
+    TakenUp {
+        unpublished: bool,
+    },
+    Seen,
+    /// Another store wrote the status, and perhaps changed the author's part.
+    Overwritten {
+        authored: bool,
+    },
+    StoodBack,
+    /// The second operator has been silent for long enough.
+    TakenBack,
+    Started,
+    Ended {
+        recheck: Option<Duration>,
+    },
+    /// A wake, a remembered value or a refused write.
+    Told,
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Remark {
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Resource {
+    pub fn target(&self) -> Target {
+        self.source.target.at(self.id.namespace.as_deref(), Some(&self.id.name))
+    }
+
+    pub fn lacks_finalizer(&self) -> bool {
+        self.needs_finalizer && !self.controls.has_finalizer && !self.controls.deleting
+    }
+}
+
+impl Change {
+    pub fn has(&self, test: impl Fn(&Fact) -> bool) -> bool {
+        self.records.iter().any(|record| test(&record.event.0))
+    }
+
+    /// Whether nobody here is to act on it any more.
+    pub fn is_let_go(&self) -> bool {
+        self.occasion == Occasion::Gone || self.resource.activity == Activity::StandingBack
+    }
+}
+
+impl Remark {
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: true, reason, message: message.into() }
+    }
+}

@@ -1,0 +1,377 @@
+//! Status, finalizers and Events. A failed write is retried by itself.
+
+mod debt;
+mod notices;
+mod render;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use debt::{Debt, Retry, Sent, Waiter};
+use jiff::Timestamp;
+use kube::{ResourceExt, api::DynamicObject};
+use render::Renderer;
+pub(super) use render::Surroundings;
+
+use super::{
+    change::{Change, Occasion, Remark, Resource, Uid},
+    cluster::{Notice, Part, Source},
+    config::Config,
+    refusal,
+    timers::Timers,
+    write::{Write, Written},
+};
+use crate::{
+    author::Need,
+    failure::Failure,
+    lifecycle::{Fact, State, time::after},
+    status::patch::StatusChange,
+    store::{Commit, ResourceId},
+    text::digest,
+};
+
+/// An attempt that ends sooner publishes only its outcome.
+const SHOW_AFTER: Duration = Duration::from_secs(1);
+/// An error that may pass counts as a refusal once it has come this often in a row.
+const PERSISTENT: u32 = 6;
+
+/// How a write went, where that matters to more than the object.
+#[derive(Debug, PartialEq)]
+pub(super) enum Report {
+    /// It is tried again, with backoff.
+    Failed,
+    /// The same, and it is to be shown as a cause.
+    Refused(Failure),
+    /// What had failed has passed.
+    Accepted,
+}
+
+pub(super) struct Publish {
+    renderer: Renderer,
+    debts: BTreeMap<Uid, Debt>,
+    /// Who may have something to send, in order.
+    queue: VecDeque<Uid>,
+    queued: BTreeSet<Uid>,
+    in_flight: usize,
+    timers: Timers<Uid>,
+    notices: Vec<(Commit, Notice)>,
+}
+
+/// Whether status is written for it. An attempt that is owed will soon have more to say.
+fn is_worth_showing(change: &Change, is_held: bool, now: Timestamp) -> bool {
+    let life = &change.resource.life;
+    let has_news = change.has(|fact| {
+        use Fact::{DeletionRequested, Interrupted, Observed, Rearmed, Restored, Started};
+        !matches!(
+            fact,
+            Observed { .. }
+                | Rearmed { .. }
+                | DeletionRequested { .. }
+                | Started { .. }
+                | Interrupted { .. }
+                | Restored { .. }
+        )
+    });
+    // Pending is published only where it would otherwise be a long silence.
+    let is_silent = life.state == State::Pending && (life.paused || is_held);
+    has_news
+        || match change.occasion {
+            Occasion::TakenUp { unpublished } => is_silent || !(unpublished || life.is_owed(now)),
+            Occasion::Seen => is_silent,
+            Occasion::Overwritten { .. } | Occasion::TakenBack | Occasion::Ended { .. } => true,
+            _ => false,
+        }
+}
+
+/// Whether the finalizer is to be added, or to be removed, if either.
+fn finalizer_owed(resource: &Resource, is_asked: bool) -> Option<bool> {
+    let object = &resource.controls;
+    if object.deleting {
+        return (resource.life.closed.is_some() && object.has_finalizer).then_some(false);
+    }
+    (is_asked || resource.lacks_finalizer()).then_some(true)
+}
+
+impl Publish {
+    pub fn new(config: Arc<Config>, store: &str, address: Option<String>) -> Self {
+        Self {
+            renderer: Renderer { config, store: store.into(), address },
+            debts: BTreeMap::new(),
+            queue: VecDeque::new(),
+            queued: BTreeSet::new(),
+            in_flight: 0,
+            timers: Timers::default(),
+            notices: Vec::new(),
+        }
+    }
+
+    /// `is_held` says that a throttle holds its scope.
+    pub fn follow(&mut self, change: &Change, is_held: bool, now: Timestamp) {
+        let (resource, uid) = (&change.resource, &change.resource.uid);
+        let remarks =
+            change.remarks.iter().map(|remark| notices::notice(&resource.id, &resource.source, remark, now));
+        remarks.chain(notices::outcome(change, now)).for_each(|notice| self.post(&resource.commit, notice));
+        if change.is_let_go() {
+            self.debts.remove(uid);
+            return self.timers.clear(uid);
+        }
+        if is_worth_showing(change, is_held, now) {
+            let debt = self.owe(uid);
+            debt.is_stale = true;
+            // Ready is never published without the author's part.
+            debt.reduced.take_if(|_| resource.life.state == State::Ready);
+        } else if finalizer_owed(resource, false).is_some() {
+            self.owe(uid);
+        }
+    }
+
+    fn owe(&mut self, uid: &Uid) -> &mut Debt {
+        if self.queued.insert(uid.clone()) {
+            self.queue.push_back(uid.clone());
+        }
+        self.debts.entry(uid.clone()).or_default()
+    }
+
+    /// Something that its status speaks of may have changed.
+    pub fn compare(&mut self, uid: &Uid) {
+        self.owe(uid).is_stale = true;
+    }
+
+    /// An attempt has begun, and is shown if it lasts.
+    pub fn begun(&mut self, uid: &Uid, now: Timestamp) {
+        self.debts.entry(uid.clone()).or_default().compare_at = Some(after(now, SHOW_AFTER));
+        self.tidy(uid);
+    }
+
+    /// Takes what the author has set. It goes out with the next status.
+    pub fn add(&mut self, uid: &Uid, change: StatusChange) {
+        if !change.is_empty() {
+            let debt = self.debts.entry(uid.clone()).or_default();
+            debt.change.extend(change);
+            debt.reduced = None;
+        }
+    }
+
+    /// An attempt waits for a write.
+    pub fn wait(&mut self, uid: &Uid, waiter: Waiter) {
+        let debt = self.owe(uid);
+        debt.is_stale |= waiter.0 != Need::Finalizer;
+        // A failure of these ends the attempt, which has a backoff of its own.
+        match waiter.0 {
+            Need::Finalizer => debt.finalizer.at = None,
+            Need::Status => (debt.status.at, debt.reduced) = (None, None),
+            Need::Remembered { .. } => {}
+        }
+        debt.waiters.push(waiter);
+    }
+
+    /// With any status that is not published yet, so that an attempt sees what the last one set.
+    pub fn object_as_written(&self, resource: &Resource) -> Arc<DynamicObject> {
+        let mut object = resource.object.clone();
+        if let Some(debt) = self.debts.get(&resource.uid).filter(|debt| !debt.change.is_empty()) {
+            let status =
+                render::authored_status(&object, self.renderer.config.kind(resource.kind), &debt.change);
+            Arc::make_mut(&mut object)
+                .data
+                .as_object_mut()
+                .map(|data| data.insert("status".into(), status.into()));
+        }
+        object
+    }
+
+    /// The next resource to give to [`Self::write`], while there is room for another write.
+    pub fn next(&mut self, now: Timestamp) -> Option<Uid> {
+        while let Some(uid) = self.timers.pop(now) {
+            self.owe(&uid).pass_time(now);
+        }
+        let uid = (self.in_flight < self.renderer.config.concurrency).then(|| self.queue.pop_front())??;
+        self.queued.remove(&uid);
+        Some(uid)
+    }
+
+    pub fn write(
+        &mut self,
+        resource: &Resource,
+        around: impl FnOnce() -> Surroundings,
+        now: Timestamp,
+    ) -> Option<Write> {
+        let uid = &resource.uid;
+        let debt = self.debts.get_mut(uid).filter(|debt| debt.in_flight.is_none())?;
+        let finalizer = finalizer_owed(resource, debt.wants_finalizer());
+        if finalizer.is_none() {
+            debt.finalizer = Retry::default();
+        }
+        let (mut sent, patch) = if let Some(present) = finalizer.filter(|_| debt.finalizer.at.is_none()) {
+            let name = &self.renderer.config.kind(resource.kind).options.finalizer;
+            let patch = (present != resource.controls.has_finalizer)
+                .then(|| render::finalizer_patch(&resource.object, name, present));
+            (debt.send(Part::Metadata), patch)
+        } else if debt.is_stale && debt.status.at.is_none() {
+            let sent = debt.send(Part::Status);
+            // After cleanup there is nothing to say, unless the object cannot go.
+            let is_shown = resource.life.closed.is_none()
+                || (finalizer.is_some() && refusal::is_shown_by(&resource.life));
+            let patch =
+                is_shown.then(|| self.renderer.status_patch(resource, &sent.change, around(), now)).flatten();
+            (sent, patch)
+        } else {
+            self.tidy(uid);
+            return None;
+        };
+        sent.patch = patch
+            .as_ref()
+            .map(|patch| digest([patch.to_string()]))
+            .filter(|patch| Some(*patch) != debt.without_effect);
+        let patch = sent.patch.and(patch).map(|patch| (sent.part, patch));
+        if patch.is_none() && sent.waiters.is_empty() {
+            debt.accept(sent, now);
+            self.tidy(uid);
+            return None;
+        }
+        debt.in_flight = Some(sent);
+        self.in_flight += 1;
+        self.tidy(uid);
+        Some(Write {
+            uid: uid.clone(),
+            source: resource.source.clone(),
+            target: resource.target(),
+            basis: resource.object.clone(),
+            commit: resource.commit.clone(),
+            patch,
+        })
+    }
+
+    /// `resource` is as it was before the answer, and none if it has gone.
+    pub fn written(
+        &mut self,
+        resource: Option<&Resource>,
+        written: &Written,
+        now: Timestamp,
+    ) -> Option<Report> {
+        self.in_flight -= 1;
+        let resource = resource?;
+        let sent = self.debts.get_mut(&resource.uid)?.in_flight.take()?;
+        let failure = written
+            .failure
+            .clone()
+            .or_else(|| self.dropped(resource, &sent, written.object.as_deref()?, now));
+        let debt = self.owe(&resource.uid);
+        let Some(answer) = failure else {
+            let is_same = |object: &DynamicObject| {
+                object.metadata.resource_version == resource.object.metadata.resource_version
+            };
+            debt.without_effect = sent
+                .patch
+                .filter(|_| sent.part == Part::Status && written.object.as_deref().is_some_and(is_same));
+            return debt.accept(sent, now).then_some(Report::Accepted);
+        };
+        let (part, is_reduced) = (sent.part, sent.is_reduced);
+        if !debt.reject(sent, &answer, answer.http_status() == Some(409) && written.object.is_some(), now) {
+            return None;
+        }
+        let count = debt.retry(part).failures;
+        let refusal = refusal::failure(part, &answer);
+        let message = self.renderer.config.redactor.redact(refusal.message());
+        tracing::warn!(resource = %resource.id, "{}: trying again", crate::text::clean(&message, 1024));
+        let is_firm = refusal::is_firm(&answer);
+        if !is_firm && count < PERSISTENT {
+            return Some(Report::Failed);
+        }
+        let notice = notices::notice(
+            &resource.id,
+            &resource.source,
+            &Remark::warning(refusal::code(part), message),
+            now,
+        );
+        self.post(
+            &resource.commit,
+            Notice { key: digest([&resource.id.uid, refusal::code(part)]), count, ..notice },
+        );
+        // An API server that fails every status is no reason to try the cloud again.
+        Some(if !is_reduced && (is_firm || part == Part::Metadata) {
+            Report::Refused(refusal)
+        } else {
+            Report::Failed
+        })
+    }
+
+    /// Looks for what the cluster accepted and did not keep.
+    fn dropped(
+        &mut self,
+        resource: &Resource,
+        sent: &Sent,
+        object: &DynamicObject,
+        now: Timestamp,
+    ) -> Option<Failure> {
+        let options = &self.renderer.config.kind(resource.kind).options;
+        if sent.part == Part::Metadata {
+            let is_lost = object.metadata.deletion_timestamp.is_none()
+                && !object.finalizers().contains(&options.finalizer);
+            return is_lost.then(|| {
+                Failure::invalid("the cluster accepted it and did not keep it, as a mutating webhook can")
+            });
+        }
+        if options.checkpoint && object.data["status"]["lifecycle"]["store"].is_null() {
+            let message = "The CRD prunes status.lifecycle. Add it, as an object with x-kubernetes-preserve-unknown-fields: true.";
+            tracing::error!(resource = %resource.id, "{message}");
+            self.remark(
+                &resource.id,
+                &resource.source,
+                &resource.commit,
+                &Remark::warning("CheckpointPruned", message),
+                now,
+            );
+        }
+        None
+    }
+
+    /// Keeps its timer right, and nothing of it once nothing is owed.
+    fn tidy(&mut self, uid: &Uid) {
+        let Some(debt) = self.debts.get(uid) else { return };
+        match debt.next_deadline() {
+            Some(at) => self.timers.set(uid.clone(), at),
+            None => self.timers.clear(uid),
+        }
+        if debt.is_settled() {
+            self.debts.remove(uid);
+        }
+    }
+
+    pub fn remark(
+        &mut self,
+        about: &Arc<ResourceId>,
+        source: &Source,
+        commit: &Commit,
+        remark: &Remark,
+        now: Timestamp,
+    ) {
+        self.post(commit, notices::notice(about, source, remark, now));
+    }
+
+    fn post(&mut self, commit: &Commit, notice: Notice) {
+        self.notices.extend(self.renderer.config.events.then(|| (commit.clone(), notice)));
+    }
+
+    pub fn take_notices(&mut self) -> Vec<(Commit, Notice)> {
+        std::mem::take(&mut self.notices)
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.timers.next()
+    }
+
+    /// How many rounds of writes wait for room.
+    pub fn backlog(&self) -> usize {
+        self.queue.len() / self.renderer.config.concurrency
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_flight == 0 && self.queue.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests;

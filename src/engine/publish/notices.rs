@@ -1,0 +1,58 @@
+//! Kubernetes Events. They are a courtesy: one that cannot be posted changes nothing else.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::{
+    engine::{
+        change::{Change, Occasion, Remark},
+        cluster::{Notice, Source},
+    },
+    lifecycle::{Ending, Fact, State},
+    status::conditions::causes,
+    store::ResourceId,
+    text::{clean, cut, digest},
+};
+
+/// The API server's limit on a note.
+const MAX_NOTE: usize = 1024;
+/// Leaves room for two causes and their request ids.
+const MAX_CAUSE: usize = 390;
+
+pub(super) fn notice(about: &Arc<ResourceId>, source: &Source, remark: &Remark, now: Timestamp) -> Notice {
+    Notice {
+        about: about.clone(),
+        api_version: source.target.api_version.clone(),
+        key: digest([&about.uid, remark.reason, &remark.message]),
+        warning: remark.warning,
+        reason: remark.reason.into(),
+        message: clean(&remark.message, MAX_NOTE),
+        count: 1,
+        first: now,
+        last: now,
+    }
+}
+
+/// For an attempt that failed, or that recovered.
+pub(super) fn outcome(change: &Change, now: Timestamp) -> Option<Notice> {
+    let (id, source, life) = (&change.resource.id, &change.resource.source, &change.resource.life);
+    let has_failed = change.has(|fact| matches!(fact, Fact::Finished { ending: Ending::Failed { .. }, .. }));
+    match (life.latest_failure(), change.before.root_cause()) {
+        (Some(latest), _) if has_failed => Some(Notice {
+            key: digest([&id.uid, &latest.fingerprint, &latest.first_seen.to_string()]),
+            reason: latest.class.to_string(),
+            count: latest.count,
+            first: latest.first_seen,
+            ..notice(id, source, &Remark::warning("", causes(life, MAX_CAUSE)), now)
+        }),
+        (None, Some(root))
+            if life.state == State::Ready && matches!(change.occasion, Occasion::Ended { .. }) =>
+        {
+            tracing::info!("recovered from {root}");
+            let message = format!("Recovered from {}", cut(&root.to_string(), MAX_CAUSE));
+            Some(notice(id, source, &Remark { warning: false, reason: "Recovered", message }, now))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,266 @@
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::*;
+use crate::{
+    Class, KindOptions,
+    engine::{reading::Reading, tests::*},
+    lifecycle::{Input, Outcome, WaitReason},
+    status::{patch::fields, stored},
+};
+
+struct Bench {
+    publish: Publish,
+    sample: Sample,
+    now: Timestamp,
+    dependency: Option<Reading>,
+}
+
+fn answer(status: u16, message: &str) -> Written {
+    let failure = Failure::from_reply(status.try_into().unwrap(), &Default::default(), message);
+    Written { failure: Some(failure), ..Written::default() }
+}
+
+impl Bench {
+    fn new(name: &str) -> Self {
+        Self {
+            publish: Publish::new(config(), "own", None),
+            sample: Sample::new(name),
+            now: at(0),
+            dependency: None,
+        }
+    }
+
+    fn follow(&mut self, change: impl FnOnce(&mut Sample) -> Change) {
+        self.publish.follow(&change(&mut self.sample), false, self.now);
+    }
+
+    fn end(&mut self, outcome: Outcome, status: Value) {
+        self.follow(Sample::start);
+        self.publish
+            .add(&self.sample.uid(), StatusChange::between(&Default::default(), fields(&status), &[]));
+        self.follow(|sample| sample.end(outcome));
+    }
+
+    fn wait(&mut self, need: Need) -> oneshot::Receiver<Result<(), Failure>> {
+        let (reply, answer) = oneshot::channel();
+        self.publish.wait(&self.sample.uid(), (need, reply));
+        answer
+    }
+
+    /// The patch of the next write, which is null for one that only waits for the disk.
+    fn next(&mut self) -> Option<Value> {
+        let around = || Surroundings { dependency: self.dependency.clone(), scope_held_until: None };
+        self.publish.next(self.now)?;
+        let write = self.publish.write(&self.sample.resource(), around, self.now)?;
+        Some(write.patch.map(|(_, patch)| patch).unwrap_or_default())
+    }
+
+    fn answer(&mut self, written: Written) -> Option<Report> {
+        self.publish.written(Some(&self.sample.resource()), &written, self.now)
+    }
+
+    /// Lets the next write pass, and gives its patch.
+    fn pass(&mut self) -> (Value, Option<Report>) {
+        let (patch, before) = (self.next().unwrap(), self.sample.resource());
+        self.sample.edit(patch.clone());
+        self.sample.object.metadata.resource_version.as_mut().unwrap().push('0');
+        let written = Written { object: Some(Box::new(self.sample.object.clone())), ..Written::default() };
+        (patch, self.publish.written(Some(&before), &written, self.now))
+    }
+
+    fn notices(&mut self) -> Vec<String> {
+        self.publish.take_notices().into_iter().map(|(_, notice)| notice.reason).collect()
+    }
+
+    /// Gives how many milliseconds that was.
+    fn skip_to_retry(&mut self) -> i64 {
+        assert_eq!(self.next(), None);
+        let due = self.publish.next_deadline().unwrap();
+        due.as_millisecond() - std::mem::replace(&mut self.now, due).as_millisecond()
+    }
+}
+
+#[test]
+fn a_quick_attempt_is_one_guarded_write_and_then_nothing_is_kept() {
+    let mut bench = Bench::new("a");
+    bench.follow(Sample::take_up);
+    bench.publish.begun(&bench.sample.uid(), at(0));
+    assert_eq!((bench.next(), bench.publish.next_deadline()), (None, Some(at(1))));
+    bench.end(Outcome::ready(), json!({"id": "1"}));
+    assert_eq!(bench.publish.object_as_written(&bench.sample.resource()).data["status"]["id"], "1");
+    assert!(!bench.publish.is_idle());
+    let (patch, report) = bench.pass();
+    assert_eq!(
+        (&patch["metadata"], &patch["status"]["id"], report),
+        (&json!({"uid": "a", "resourceVersion": "10"}), &json!("1"), None)
+    );
+    assert_eq!((bench.next(), bench.publish.next_deadline(), bench.notices()), (None, None, vec![]));
+    assert!(bench.publish.debts.is_empty() && bench.publish.is_idle());
+}
+
+#[test]
+fn no_more_writes_are_in_flight_than_there_are_workers() {
+    let mut publish =
+        Publish::new(config_with(KindOptions::new(), |config| config.concurrency = 2), "own", None);
+    let all = ["a", "b", "c", "d", "e"].map(|name| Sample::new(name).resource());
+    all.iter().chain(&all).for_each(|one| publish.compare(&one.uid));
+    assert_eq!(publish.backlog(), 2);
+    let start = |publish: &mut Publish| {
+        let uid = publish.next(at(0))?;
+        publish.write(all.iter().find(|one| one.uid == uid)?, Surroundings::default, at(0))
+    };
+    assert_eq!([0, 1, 2].map(|_| start(&mut publish).is_some()), [true, true, false]);
+    publish.written(None, &Written::default(), at(0));
+    assert_eq!([0, 1].map(|_| start(&mut publish).is_some()), [true, false]);
+}
+
+#[test]
+fn a_write_that_fails_backs_off_and_is_a_warning_once_it_persists() {
+    let mut bench = Bench::new("a");
+    bench.end(Outcome::ready(), json!({}));
+    let tries = [0; 9].map(|_| {
+        bench.next().unwrap();
+        assert_eq!(bench.answer(answer(500, "")), Some(Report::Failed));
+        (bench.notices().len(), bench.skip_to_retry())
+    });
+    assert_eq!(
+        tries,
+        [
+            (0, 200),
+            (0, 400),
+            (0, 800),
+            (0, 1600),
+            (0, 3200),
+            (1, 6400),
+            (1, 12_800),
+            (1, 25_600),
+            (1, 30_000)
+        ]
+    );
+    assert_eq!(bench.pass().1, Some(Report::Accepted));
+}
+
+#[test]
+fn a_conflict_is_tried_again_at_once_three_times() {
+    let mut bench = Bench::new("a");
+    bench.end(Outcome::ready(), json!({}));
+    let reports = [0; 4].map(|_| {
+        bench.next().unwrap();
+        bench.answer(Written { object: Some(Box::new(bench.sample.object.clone())), ..answer(409, "") })
+    });
+    assert_eq!((reports, bench.skip_to_retry()), ([None, None, None, Some(Report::Failed)], 200));
+}
+
+#[test]
+fn after_a_refusal_less_and_less_is_sent_and_each_waiter_learns_what_it_needs() {
+    let mut bench = Bench::new("a");
+    bench.end(Outcome::in_progress(SHOW_AFTER), json!({"id": "1", "ids": "2"}));
+    let mut status = bench.wait(Need::Status);
+    let mut remembered = bench.wait(Need::Remembered { key: "k".into(), value: "v".into() });
+    let mut refuse = |message| {
+        let sent = bench.next().unwrap();
+        let is_refused = matches!(bench.answer(answer(422, message)), Some(Report::Refused(_)));
+        (["id", "ids"].map(|key| sent["status"][key].is_string()), is_refused)
+    };
+    assert_eq!(
+        [refuse("status.ids: too long"), refuse("something else")],
+        [([true, true], true), ([true, false], false)]
+    );
+    assert_eq!(status.try_recv().unwrap().unwrap_err().class(), Class::Invalid);
+    assert!(remembered.try_recv().is_err());
+    let (patch, report) = bench.pass();
+    assert_eq!(
+        (&patch["status"]["id"], report, remembered.try_recv().unwrap()),
+        (&Value::Null, None, Ok(()))
+    );
+    assert_eq!(bench.skip_to_retry(), 200);
+    let (patch, report) = bench.pass();
+    assert_eq!((&patch["status"]["ids"], report), (&json!("2"), Some(Report::Accepted)));
+}
+
+#[test]
+fn where_nothing_can_be_written_remember_fails_with_the_reason() {
+    let mut bench = Bench::new("a");
+    let mut remembered = bench.wait(Need::Remembered { key: "k".into(), value: "v".into() });
+    bench.next().unwrap();
+    bench.answer(answer(403, "no"));
+    let failure = remembered.try_recv().unwrap().unwrap_err();
+    assert_eq!(
+        (failure.class(), failure.to_string()),
+        (Class::Auth, "StatusRefused: the status cannot be written: no".into())
+    );
+}
+
+#[test]
+fn a_waiter_waits_for_the_disk_even_with_nothing_to_send() {
+    let mut bench = Bench::new("a");
+    bench.end(Outcome::ready(), json!({}));
+    bench.pass();
+    let mut waiter = bench.wait(Need::Status);
+    assert_eq!((bench.next(), waiter.try_recv().is_err()), (Some(Value::Null), true));
+    bench.answer(Written::default());
+    assert_eq!(waiter.try_recv().unwrap(), Ok(()));
+}
+
+#[test]
+fn the_finalizer_is_added_put_back_and_removed_and_no_other_is_touched() {
+    let mut bench = Bench::new("a");
+    bench.sample.edit(json!({"metadata": {"finalizers": ["other"]}}));
+    let mut added = bench.wait(Need::Finalizer);
+    assert_eq!(bench.pass().0["metadata"]["finalizers"], json!(["other", FINALIZER]));
+    assert_eq!((added.try_recv().unwrap(), bench.next()), (Ok(()), None));
+
+    bench.sample.needs_finalizer = true;
+    bench.sample.edit(json!({"metadata": {"finalizers": null}}));
+    bench.follow(|sample| sample.change(Occasion::Seen));
+    assert_eq!(bench.pass().0["metadata"]["finalizers"], json!([FINALIZER]));
+
+    bench.sample.edit(json!({"metadata": {"deletionTimestamp": at(0), "finalizers": [FINALIZER, "other"]}}));
+    bench.follow(|sample| sample.give(Input::Deleting(2)));
+    assert_eq!(bench.next(), None);
+    bench.end(Outcome::ready(), json!({}));
+    assert_eq!((bench.pass().0["metadata"]["finalizers"].take(), bench.next()), (json!(["other"]), None));
+}
+
+#[test]
+fn what_is_accepted_and_not_kept_is_reported_and_not_sent_in_a_loop() {
+    let mut bench = Bench::new("a");
+    let unchanged =
+        |bench: &Bench| Written { object: Some(Box::new(bench.sample.object.clone())), ..Written::default() };
+    bench.end(Outcome::ready(), json!({}));
+    bench.next().unwrap();
+    bench.answer(unchanged(&bench));
+    bench.publish.compare(&bench.sample.uid());
+    assert_eq!((bench.notices(), bench.next()), (vec!["CheckpointPruned".into()], None));
+
+    let mut added = bench.wait(Need::Finalizer);
+    bench.next().unwrap();
+    assert_eq!(bench.answer(unchanged(&bench)), Some(Report::Failed));
+    assert!(added.try_recv().unwrap().unwrap_err().message().contains("did not keep it"));
+}
+
+#[test]
+fn a_chain_carries_its_ends_reason_and_stands_while_its_dependency_is_out_of_sight() {
+    let waiting = |name: &str, on: &str, reason: WaitReason, dependency| {
+        let (mut bench, mut outcome) = (Bench::new(name), Outcome::waiting("", ""));
+        if let crate::lifecycle::AttemptResult::Waiting { on: waits_on, note } = &mut outcome.result {
+            (**waits_on, note.reason) = (target(on), reason.code().into());
+        }
+        bench.dependency =
+            Some(Reading::Found { objects: Vec::from_iter(dependency), ready: false, version: 0 });
+        bench.end(outcome, json!({}));
+        bench.pass();
+        bench
+    };
+    let middle = waiting("middle", "end", WaitReason::NotFound, None);
+    let mut first = waiting("first", "middle", WaitReason::NotReady, Some(Arc::new(middle.sample.object)));
+    let chain = stored::read(&first.sample.object.data["status"]["lifecycle"]).unwrap().chain;
+    assert_eq!(
+        (chain.names().join(", "), chain.reason),
+        ("Widget default/middle, Widget default/end".into(), Some(WaitReason::NotFound))
+    );
+    first.dependency = Some(Reading::Pending);
+    first.publish.compare(&first.sample.uid());
+    assert_eq!(first.next(), None);
+}

@@ -1,0 +1,210 @@
+//! What is due, in which scope, and whose turn it is.
+
+mod gate;
+mod scheduler;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+use scheduler::{Job, Lane, Scheduler};
+
+use super::{
+    change::{Activity, Change, Occasion, Resource, Uid},
+    config::Config,
+};
+use crate::{
+    failure::Class,
+    lifecycle::{AttemptResult, Fact, Lifecycle, Period, Reason, State, time::after},
+    text::digest,
+};
+
+/// What fell due during downtime starts at 50 a second, after a first burst of a second's worth.
+const CATCH_UP_GAP: Duration = Duration::from_millis(20);
+const CATCH_UP_BURST: SignedDuration = SignedDuration::from_secs(1);
+/// How long a second operator has to answer, before this one acts on what it has taken back.
+const RIVAL_ANSWER: Duration = Duration::from_secs(5);
+const MIN_RECHECK: Duration = Duration::from_secs(1);
+
+struct Entry {
+    lane: Lane,
+    resync: Period,
+    /// When a Ready resource is next checked.
+    check_at: Option<Timestamp>,
+    /// For each lane.
+    not_before: [Timestamp; 2],
+}
+
+pub(super) struct Queue {
+    scheduler: Scheduler<Uid>,
+    entries: BTreeMap<Uid, Entry>,
+    /// Who has a worker, and of which scope.
+    started: BTreeMap<Uid, Arc<str>>,
+    /// When the last of the attempts that fell due during downtime may start.
+    catch_up: Timestamp,
+    check_at_start: bool,
+}
+
+/// The next point in the resync period, or in the author's own, that the UID picks.
+fn next_check(resource: &Resource, recheck_ms: Option<u64>, now: Timestamp) -> Option<Timestamp> {
+    let periods =
+        [Some(resource.policy.resync()), recheck_ms.map(|ms| Period::every(Duration::from_millis(ms)))];
+    periods
+        .into_iter()
+        .flatten()
+        .filter_map(|period| period.next_after(now, digest([&resource.id.uid])))
+        .min()
+}
+
+fn is_edit(fact: &Fact) -> bool {
+    match fact {
+        Fact::Rearmed { reason, .. } => {
+            !matches!(reason, Reason::Resync | Reason::OperatorVersion | Reason::Unpublished)
+        }
+        Fact::Observed { .. } | Fact::DeletionRequested { .. } => true,
+        _ => false,
+    }
+}
+
+impl Entry {
+    fn job(&self, resource: &Resource) -> Option<Job> {
+        let life = &resource.life;
+        if resource.activity != Activity::Idle || life.paused || life.closed.is_some() {
+            return None;
+        }
+        // While a Ready resource rides out a blip, its retry is the only timer.
+        let check = self.check_at.filter(|_| life.state == State::Ready && life.root_cause().is_none());
+        let due =
+            life.next_attempt_at.into_iter().chain(check).min()?.max(self.not_before[self.lane as usize]);
+        Some(Job { due, scope: resource.controls.scope.clone(), lane: self.lane })
+    }
+}
+
+impl Queue {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            scheduler: Scheduler::new(config.concurrency, config.spacing.clone()),
+            entries: BTreeMap::new(),
+            started: BTreeMap::new(),
+            catch_up: Timestamp::UNIX_EPOCH,
+            check_at_start: config.check_at_start,
+        }
+    }
+
+    pub fn follow(&mut self, change: &Change, now: Timestamp) {
+        let (resource, uid, life) = (&change.resource, &change.resource.uid, &change.resource.life);
+        if (change.is_let_go() || resource.activity == Activity::Idle)
+            && let Some(scope) = self.started.remove(uid)
+        {
+            self.scheduler.release(&scope);
+        }
+        let known = self.entries.remove(uid);
+        if change.is_let_go() {
+            return self.scheduler.set(uid, None);
+        }
+        let resync = resource.policy.resync();
+        let periodic =
+            || next_check(resource, life.recheck_ms.filter(|_| life.next_attempt_at.is_none()), now);
+        let mut entry = known.unwrap_or_else(|| Entry {
+            lane: Lane::Timer,
+            resync,
+            check_at: periodic(),
+            not_before: [Timestamp::MIN; 2],
+        });
+        if entry.resync != resync {
+            (entry.resync, entry.check_at) = (resync, periodic());
+        }
+        if change.has(is_edit) {
+            entry.lane = Lane::Edit;
+        }
+        match change.occasion {
+            Occasion::TakenUp { .. } => {
+                self.restore_hold(life, now);
+                let is_checked = self.check_at_start && life.state == State::Ready;
+                entry.check_at = is_checked.then_some(now).or(entry.check_at);
+                if entry.lane == Lane::Timer && (is_checked || life.is_due(now)) {
+                    entry.not_before[Lane::Timer as usize] = self.pace(now);
+                }
+            }
+            Occasion::TakenBack => entry.not_before = [after(now, RIVAL_ANSWER); 2],
+            Occasion::Started => entry.lane = Lane::Timer,
+            Occasion::Ended { recheck } => {
+                let recheck = recheck.map(|wait| after(now, wait.max(MIN_RECHECK)));
+                entry.check_at = next_check(resource, None, now).into_iter().chain(recheck).min();
+            }
+            // A restore can make every resource due at once.
+            _ if change.has(|fact| matches!(fact, Fact::Contradicted { .. })) => {
+                entry.not_before[Lane::Timer as usize] = self.pace(now)
+            }
+            _ => {}
+        }
+        // One that could not start must not come round again at once.
+        self.scheduler.set(uid, entry.job(resource).filter(|_| change.occasion != Occasion::Started));
+        self.entries.insert(uid.clone(), entry);
+    }
+
+    fn pace(&mut self, now: Timestamp) -> Timestamp {
+        let earliest = now.checked_sub(CATCH_UP_BURST).unwrap_or(now);
+        self.catch_up = after(self.catch_up.max(earliest), CATCH_UP_GAP);
+        self.catch_up
+    }
+
+    /// Spreads out what fell due while the host slept.
+    pub fn catch_up(&mut self, now: Timestamp) {
+        for (uid, job) in self.scheduler.overdue(now) {
+            let due = self.pace(now).max(job.due);
+            self.entries.entry(uid.clone()).and_modify(|entry| entry.not_before[Lane::Timer as usize] = due);
+            self.scheduler.set(&uid, Some(Job { due, ..job }));
+        }
+    }
+
+    /// Checks a Ready resource as soon as an edit would be tried, with no event.
+    pub fn check_now(&mut self, resource: &Resource, now: Timestamp) {
+        let Some(entry) = self.entries.get_mut(&resource.uid) else { return };
+        (entry.check_at, entry.lane) = (Some(now), Lane::Edit);
+        self.scheduler.set(&resource.uid, entry.job(resource));
+    }
+
+    pub fn restore_hold(&mut self, life: &Lifecycle, now: Timestamp) {
+        if let Some(until) = life.held_until.filter(|until| life.throttled && *until > now) {
+            self.scheduler.gate(&life.inputs.scope.as_str().into()).hold(now, until);
+        }
+    }
+
+    /// Tells the scope how an attempt went. A throttle's hint becomes the length of the hold.
+    pub fn conclude(&mut self, uid: &Uid, result: &mut AttemptResult, now: Timestamp) {
+        let Some(gate) = self.started.get(uid).map(|scope| self.scheduler.gate(scope)) else { return };
+        match result {
+            AttemptResult::Ready { .. } | AttemptResult::InProgress { .. } => gate.succeed(),
+            AttemptResult::Failed { cause, hint, .. } if cause.class == Class::Throttled => {
+                *hint = Some(gate.throttle(now, *hint))
+            }
+            _ => {}
+        }
+    }
+
+    pub fn held_until(&self, resource: &Resource, now: Timestamp) -> Option<Timestamp> {
+        self.scheduler.held_until(&resource.controls.scope, now)
+    }
+
+    /// The next to start, and when it was due. It has a worker until a change shows no attempt.
+    pub fn next(&mut self, now: Timestamp) -> Option<(Uid, Timestamp)> {
+        let (uid, job) = self.scheduler.pop(now)?;
+        self.started.insert(uid.clone(), job.scope);
+        Some((uid, job.due))
+    }
+
+    pub fn has_due_edit(&mut self, now: Timestamp) -> bool {
+        self.scheduler.has_due_edit(now)
+    }
+
+    pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        self.scheduler.next_deadline(now)
+    }
+
+    pub fn forget_idle_scopes(&mut self, now: Timestamp) {
+        self.scheduler.forget_idle_scopes(now);
+    }
+}
+
+#[cfg(test)]
+mod tests;

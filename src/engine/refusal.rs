@@ -1,0 +1,44 @@
+//! A write of the library's own that the cluster refused, as a failure.
+
+use super::cluster::Part;
+use crate::{
+    failure::{Class, Failure},
+    lifecycle::Lifecycle,
+};
+
+/// The step that such a failure comes from, so that it is cured once a write passes.
+pub(super) const STEP: &str = "kube-rearm.io/write";
+
+/// Whether sending the same again would get the same answer. What has gone, or has changed
+/// meanwhile, is not refused.
+pub(super) fn is_firm(failure: &Failure) -> bool {
+    matches!(failure.http_status(), Some(400 | 403 | 405 | 413 | 415 | 422))
+}
+
+pub(super) fn code(part: Part) -> &'static str {
+    match part {
+        Part::Status => "StatusRefused",
+        Part::Metadata => "FinalizerRefused",
+    }
+}
+
+pub(super) fn failure(part: Part, answer: &Failure) -> Failure {
+    let class = match answer.http_status() {
+        Some(401 | 403) => Class::Auth,
+        _ if is_firm(answer) => Class::Invalid,
+        _ => Class::Transient,
+    };
+    let what = if part == Part::Status { "status" } else { "finalizer" };
+    let mut failure = Failure::new(class, format!("the {what} cannot be written: {}", answer.message()))
+        .with_code(code(part));
+    (failure.0.status, failure.0.step, failure.0.from_api_server) =
+        (answer.http_status(), Some(STEP.into()), true);
+    failure
+}
+
+pub(super) fn is_shown_by(life: &Lifecycle) -> bool {
+    [life.root_cause(), life.latest_failure()]
+        .into_iter()
+        .flatten()
+        .any(|cause| cause.step.as_deref() == Some(STEP))
+}

@@ -1,0 +1,265 @@
+//! Each resource's lifecycle. Nothing else appends to the log.
+
+mod draft;
+mod observe;
+mod rivals;
+mod trust;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use draft::Draft;
+use jiff::Timestamp;
+use kube::api::DynamicObject;
+use observe::Observer;
+
+use super::{
+    change::{Activity, Change, Occasion, Remark, Resource, Uid},
+    cluster::Source,
+    config::{Config, KindId},
+    controls::Controls,
+};
+use crate::{
+    author::{Name, name_of},
+    failure::Failure,
+    lifecycle::{AttemptResult, Cause, Closure, Input, Lifecycle, Outcome, Policy, Reason, State},
+    store::{ResourceId, Store},
+};
+
+/// An object that a watch no longer holds. Its log is open until it is [closed](Resources::close).
+#[derive(Clone, Debug)]
+pub(super) struct Departure {
+    pub id: Arc<ResourceId>,
+    pub source: Arc<Source>,
+    /// Nobody has run the cleanup that it was owed.
+    pub is_uncleaned: bool,
+}
+
+pub(super) struct Resources {
+    config: Arc<Config>,
+    store: Store,
+    random: fastrand::Rng,
+    /// Each kind's policy over the operator's.
+    policies: BTreeMap<KindId, Arc<Policy>>,
+    all: BTreeMap<Uid, Resource>,
+    by_name: BTreeMap<(KindId, Name), Uid>,
+    observer: Observer,
+}
+
+fn covers(source: &Source, id: &ResourceId) -> bool {
+    let target = &source.target;
+    target.kind == id.kind
+        && target.group() == id.group
+        && (target.namespace.is_none() || target.namespace == id.namespace)
+}
+
+impl Resources {
+    pub fn new(config: Arc<Config>, store: Store, seed: u64, others_led: bool) -> Self {
+        let policies =
+            config.each_kind().map(|(id, kind)| (id, Arc::new(kind.options.policy.or(&config.policy))));
+        Self {
+            policies: policies.collect(),
+            observer: Observer::new(store.id(), others_led),
+            random: fastrand::Rng::with_seed(seed),
+            all: BTreeMap::new(),
+            by_name: BTreeMap::new(),
+            config,
+            store,
+        }
+    }
+
+    pub fn get(&self, uid: &str) -> Option<&Resource> {
+        self.all.get(uid)
+    }
+
+    pub fn named(&self, kind: KindId, name: Name) -> Option<&Uid> {
+        self.by_name.get(&(kind, name))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Resource> {
+        self.all.values()
+    }
+
+    /// Closes the logs that are outside `sources`, and gives all that the store holds.
+    pub fn begin(&mut self, sources: &[Arc<Source>], now: Timestamp) -> Vec<Arc<Lifecycle>> {
+        let keep = |(id, life): (Arc<ResourceId>, _)| {
+            if !sources.iter().any(|source| covers(source, &id)) {
+                self.close_log(&id, Closure::Left, now);
+            }
+            life
+        };
+        self.store.resources().map(keep).collect()
+    }
+
+    /// `has_cleanup` is asked only of an object that may have lost its finalizer under format 1,
+    /// which did not record it.
+    pub fn observe(
+        &mut self,
+        (kind, source): (KindId, Arc<Source>),
+        object: Arc<DynamicObject>,
+        went_back: bool,
+        has_cleanup: impl FnOnce(&Resource) -> bool,
+        now: Timestamp,
+    ) -> Option<Change> {
+        let uid = Uid::from(object.metadata.uid.as_deref()?);
+        let controls = Arc::new(Controls::of(&object, self.config.kind(kind), &self.config));
+        let base = self.policies.get(&kind)?;
+        let policy = controls
+            .resync
+            .map_or(base.clone(), |period| Arc::new(Policy::clone(base).resync_period(period)));
+        let was = self.all.get(&uid).cloned();
+        let mut resource = match was.clone() {
+            Some(was) => Resource { object, controls: controls.clone(), policy, ..was },
+            None => {
+                let (target, name) = (&source.target, name_of(&object));
+                let id = ResourceId::new(target.group(), &target.kind, name.0.as_deref(), &name.1, &uid);
+                self.by_name.insert((kind, name), uid.clone());
+                let (life, commit) = (self.store.lifecycle(&uid).unwrap_or_default(), self.store.commit());
+                let (controls, activity) = (controls.clone(), Activity::Idle);
+                Resource {
+                    uid,
+                    id: Arc::new(id),
+                    kind,
+                    source,
+                    object,
+                    controls,
+                    policy,
+                    life,
+                    commit,
+                    activity,
+                    needs_finalizer: false,
+                    contested: false,
+                }
+            }
+        };
+        resource.needs_finalizer |= controls.has_finalizer;
+
+        let mut draft = Draft::new(resource, now, self.random.u32(..));
+        let is_new =
+            |complaint: &&String| was.as_ref().is_none_or(|was| !was.controls.complaints.contains(complaint));
+        draft.remarks.extend(
+            controls.complaints.iter().filter(is_new).map(|text| Remark::warning("BadAnnotation", text)),
+        );
+        let occasion = match &was {
+            Some(was) => self.observer.see(&self.config, &mut draft, was, went_back),
+            None => self.observer.take_up(&self.config, &mut draft),
+        };
+        if was.is_none()
+            && !draft.resource.needs_finalizer
+            && draft.life().attempts > 0
+            && draft.life().inputs.spec_version == 0
+        {
+            draft.resource.needs_finalizer = has_cleanup(&draft.resource);
+        }
+        Some(self.commit(draft, occasion))
+    }
+
+    fn commit(&mut self, draft: Draft, occasion: Occasion) -> Change {
+        let change = draft.commit(&self.store, occasion);
+        self.all.insert(change.resource.uid.clone(), change.resource.clone());
+        change
+    }
+
+    /// None for a resource that has gone, or that a second operator has.
+    fn draft(&mut self, uid: &str, now: Timestamp) -> Option<Draft> {
+        let resource = self.all.get(uid).filter(|resource| resource.activity != Activity::StandingBack)?;
+        Some(Draft::new(resource.clone(), now, self.random.u32(..)))
+    }
+
+    pub fn give(&mut self, uid: &str, input: Input, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        draft.give(input);
+        Some(self.commit(draft, Occasion::Told))
+    }
+
+    /// The attempt serves any wake that was put off, and the log still names that.
+    pub fn start(&mut self, uid: &str, put_off: Option<Reason>, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        put_off.map(|reason| draft.give(Input::Wake(reason)));
+        // A check of a Ready resource is recorded only if it finds something.
+        if draft.life().state == State::Ready || draft.give(Input::Start) {
+            draft.resource.activity = Activity::Attempting;
+        }
+        Some(self.commit(draft, Occasion::Started))
+    }
+
+    pub fn finish(&mut self, uid: &str, number: u64, mut outcome: Outcome, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        let recheck = match outcome.result {
+            AttemptResult::Ready { recheck } => recheck,
+            _ => None,
+        };
+        outcome.report.finalizer = draft.resource.needs_finalizer;
+        draft.resource.activity = Activity::Idle;
+        draft.give(Input::Finish(number, outcome));
+        Some(self.commit(draft, Occasion::Ended { recheck }))
+    }
+
+    /// Makes a cause of a write that the cluster refused.
+    pub fn refuse(&mut self, uid: &str, failure: &Failure, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now).filter(|draft| draft.resource.activity == Activity::Idle)?;
+        let (id, policy, random) = (&draft.resource.id, draft.resource.policy.clone(), self.random.u32(..));
+        let cause = Cause::new(failure, now, &[&id.uid, &id.name], |text| self.config.redactor.redact(text));
+        draft.record(|life, now| life.refuse(cause.clone(), &policy, now, random));
+        Some(self.commit(draft, Occasion::Told))
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.observer.next_deadline()
+    }
+
+    /// The next resource whose second operator has been silent for too long.
+    pub fn take_back(&mut self, now: Timestamp) -> Option<Change> {
+        let resource = self.all.get(&self.observer.next_silent(now)?)?;
+        let mut draft = Draft::new(resource.clone(), now, self.random.u32(..));
+        self.observer.take_back(&self.config, &mut draft);
+        Some(self.commit(draft, Occasion::TakenBack))
+    }
+
+    pub fn remove(&mut self, uid: &Uid) -> Option<(Change, Departure)> {
+        let resource = self.all.remove(uid)?;
+        self.by_name.remove(&(resource.kind, name_of(&resource.object)));
+        self.observer.forget(uid);
+        let is_uncleaned = resource.needs_finalizer && !resource.contested && !resource.controls.abandon;
+        let departure = Departure { id: resource.id.clone(), source: resource.source.clone(), is_uncleaned };
+        let before = resource.life.clone();
+        Some((
+            Change { occasion: Occasion::Gone, before, resource, records: vec![], remarks: vec![] },
+            departure,
+        ))
+    }
+
+    /// The open logs that a list of `source` did not hold. A watch can miss deletes, and the
+    /// operator may have been down.
+    pub fn unlisted(&self, source: &Arc<Source>) -> Vec<Departure> {
+        let open = self.store.resources().filter(|(id, life)| life.closed.is_none() && covers(source, id));
+        let missing = open.filter(|(id, _)| !self.all.contains_key(id.uid.as_str()));
+        let departure = |(id, life): (_, Arc<Lifecycle>)| Departure {
+            id,
+            source: source.clone(),
+            is_uncleaned: life.finalizer && !self.observer.others_led,
+        };
+        missing.map(departure).collect()
+    }
+
+    /// Closes its log, unless it has come back meanwhile, and tells how.
+    pub fn close(&mut self, departure: &Departure, exists: bool, now: Timestamp) -> Option<Closure> {
+        let closure = match (exists, departure.is_uncleaned) {
+            (true, _) => Closure::Left,
+            (false, true) => Closure::Orphaned,
+            (false, false) => Closure::Deleted,
+        };
+        (!self.all.contains_key(departure.id.uid.as_str()) && self.close_log(&departure.id, closure, now))
+            .then_some(closure)
+    }
+
+    fn close_log(&self, id: &ResourceId, closure: Closure, now: Timestamp) -> bool {
+        let life = self.store.lifecycle(&id.uid).unwrap_or_default();
+        let records = life.decide(Input::Close(closure), &self.config.policy, now, 0);
+        let appended = self.store.append(id, &records);
+        appended.inspect_err(|error| tracing::error!(resource = %id, %error, "an event was refused")).is_ok()
+            && !records.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests;

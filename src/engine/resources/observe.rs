@@ -1,0 +1,226 @@
+//! From an object to the machine's inputs.
+
+use jiff::Timestamp;
+
+use super::{
+    draft::Draft,
+    rivals::{Rivals, Verdict},
+    trust,
+};
+use crate::{
+    engine::{
+        change::{Activity, Occasion, Remark, Resource, Uid},
+        config::Config,
+    },
+    lifecycle::{Closure, Contradiction, Input, Origin, Reason},
+    status::{
+        patch::authored,
+        published::{Published, origin},
+        stored,
+    },
+};
+
+/// Judges each version of each object against what is known of it.
+pub(super) struct Observer {
+    store: String,
+    /// Another replica has led since this store was last used, so its logs may be behind.
+    pub others_led: bool,
+    rivals: Rivals,
+}
+
+fn checkpoint(config: &Config, resource: &Resource) -> Option<Published> {
+    config
+        .kind(resource.kind)
+        .options
+        .checkpoint
+        .then(|| stored::read(&resource.object.data["status"]["lifecycle"]))?
+}
+
+impl Observer {
+    pub fn new(store: &str, others_led: bool) -> Self {
+        Self { store: store.into(), others_led, rivals: Rivals::default() }
+    }
+
+    /// Picks up where this store, or the checkpoint, left off.
+    pub fn take_up(&mut self, config: &Config, draft: &mut Draft) -> Occasion {
+        let (own, object) = (draft.resource.life.clone(), draft.resource.object.clone());
+        let is_known = |found: &Published| trust::is_known(&found.origin(), &own, &self.store);
+        let (mut found, options) =
+            (checkpoint(config, &draft.resource), &config.kind(draft.resource.kind).options);
+        let backup = found
+            .take_if(|found| !found.is_about(&object.metadata) && (found.uid.is_some() || !is_known(found)));
+        let unpublished = match &found {
+            Some(found) if found.store == self.store && found.lifecycle.sequence <= own.sequence => {
+                own.status_sequence > found.lifecycle.sequence
+            }
+            None if options.checkpoint => own.status_sequence > 0 || own.restored_from.is_some(),
+            None if !options.status || object.data["status"]["observedGeneration"] == own.generation => false,
+            _ => own.status_sequence > 0,
+        };
+        let goes_on = found.as_ref().is_none_or(is_known);
+
+        let contradiction = trust::choose(draft, found, &self.store, &config.redactor);
+        draft.give(Input::Restart);
+        contradiction.into_iter().for_each(|how| draft.contradict(how));
+        let unpublished = unpublished && goes_on;
+        if unpublished {
+            draft.give(Input::Wake(Reason::Unpublished));
+        } else if config.version.is_some() && draft.life().operator_version != config.version {
+            draft.give(Input::Wake(Reason::OperatorVersion));
+        }
+        draft.resource.needs_finalizer |= draft.life().finalizer;
+        if draft.resource.lacks_finalizer() {
+            note_missing_finalizer(draft);
+        }
+        follow_object(draft, goes_on && !self.others_led);
+        backup.inspect(|backup| trust::inherit(draft, backup));
+        Occasion::TakenUp { unpublished }
+    }
+
+    /// A further version of an object, which was as `was`.
+    pub fn see(&mut self, config: &Config, draft: &mut Draft, was: &Resource, went_back: bool) -> Occasion {
+        let (uid, object, life) = (was.uid.clone(), draft.resource.controls.clone(), was.life.clone());
+        let [before, after] = [was, &draft.resource].map(|resource| origin(&resource.object.data["status"]));
+        let rewritten = after.filter(|after| Some(after) != before.as_ref());
+        let is_own = |origin: &Origin| origin.store == self.store && origin.sequence <= life.sequence;
+        let foreign = rewritten
+            .as_ref()
+            .filter(|origin| !is_own(origin))
+            .and_then(|_| checkpoint(config, &draft.resource));
+        if was.activity == Activity::StandingBack {
+            foreign.map(|found| self.rivals.wrote(&uid, &found, &self.store, draft.now));
+            self.rivals.wait(&uid, checkpoint(config, &draft.resource).as_ref(), &object, draft.now);
+            return Occasion::Seen;
+        }
+
+        let has_older_checkpoint = before.zip(rewritten).is_some_and(|(before, after)| {
+            is_own(&before)
+                && is_own(&after)
+                && after.sequence < before.sequence
+                && life.restored_from.as_deref() != Some(&before)
+        });
+        let has_other_spec =
+            object.generation == was.controls.generation && object.spec_version != was.controls.spec_version;
+        let contradiction = trust::contradiction(&life, &object).or(match life.closed {
+            None if has_other_spec => Some(Contradiction::OtherSpec),
+            None => (went_back || has_older_checkpoint).then_some(Contradiction::OlderVersion),
+            Some(_) => trust::unreleased(&life, &object).filter(|_| went_back),
+        });
+        let mut occasion = Occasion::Seen;
+        match (contradiction, foreign) {
+            (Some(how), _) => {
+                self.rivals.forget(&uid);
+                draft.contradict(how);
+            }
+            (None, Some(_)) if life.closed.is_some() => {}
+            (None, Some(found)) if !found.is_about(&draft.resource.object.metadata) => {
+                trust::inherit(draft, &found)
+            }
+            (None, Some(found)) => occasion = self.meet_rival(draft, was, &found),
+            (None, None) => {}
+        }
+        if occasion == Occasion::StoodBack {
+            return occasion;
+        }
+        if draft.resource.lacks_finalizer() && was.controls.has_finalizer {
+            note_missing_finalizer(draft);
+        }
+        // The re-arm period follows the resync period.
+        if object.resync != was.controls.resync && draft.resource.activity == Activity::Idle {
+            draft.give(Input::Restart);
+        }
+        follow_object(draft, !draft.resource.contested);
+        occasion
+    }
+
+    fn meet_rival(&mut self, draft: &mut Draft, was: &Resource, found: &Published) -> Occasion {
+        let theirs = &found.store;
+        draft.resource.contested = true;
+        match self.rivals.wrote(&was.uid, found, &self.store, draft.now) {
+            Verdict::StandBack => {
+                draft.interrupt();
+                let place =
+                    found.operator.as_ref().map(|address| format!(", at {address}")).unwrap_or_default();
+                let message = format!(
+                    "a second operator manages this too (store {theirs}{place}), so this one (store {}) stands back: remove one, or give both the same REARM_LEASE",
+                    self.store
+                );
+                draft.note("SecondOperator", message);
+                draft.resource.activity = Activity::StandingBack;
+                self.rivals.wait(&was.uid, Some(found), &draft.resource.controls, draft.now);
+                return Occasion::StoodBack;
+            }
+            Verdict::First => {
+                draft.note_quietly("Overwritten", &format!("another store, {theirs}, wrote its status"));
+                // The last write of the leader or the shard before this one.
+                if was.life.restored_from.as_ref().is_some_and(|from| from.store == *theirs) {
+                    trust::add_remembered(draft, found);
+                }
+            }
+            Verdict::Stay => {}
+        }
+        let [before, after] =
+            [was, &draft.resource].map(|resource| authored(&resource.object.data["status"]));
+        Occasion::Overwritten { authored: !before.eq(after) }
+    }
+
+    /// Goes on from wherever the second operator left off.
+    pub fn take_back(&mut self, config: &Config, draft: &mut Draft) {
+        draft.resource.activity = Activity::Idle;
+        let found = checkpoint(config, &draft.resource)
+            .filter(|found| found.is_about(&draft.resource.object.metadata));
+        if let Some(found) =
+            found.filter(|found| !trust::is_known(&found.origin(), draft.life(), &self.store))
+        {
+            trust::restore(draft, found, &config.redactor);
+        }
+        draft.give(Input::Restart);
+        trust::contradiction(draft.life(), &draft.resource.controls)
+            .into_iter()
+            .for_each(|how| draft.contradict(how));
+        follow_object(draft, false);
+    }
+
+    pub fn forget(&mut self, uid: &Uid) {
+        self.rivals.forget(uid);
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.rivals.next_deadline()
+    }
+
+    pub fn next_silent(&mut self, now: Timestamp) -> Option<Uid> {
+        self.rivals.next_silent(now)
+    }
+}
+
+fn note_missing_finalizer(draft: &mut Draft) {
+    draft.note(
+        "FinalizerRemoved",
+        "its finalizer was removed, as by `kubectl replace`, and is put back".into(),
+    );
+}
+
+/// Gives the machine all that the object asks for. `is_alone` says that nobody else can have run
+/// its cleanup.
+fn follow_object(draft: &mut Draft, is_alone: bool) {
+    let object = draft.resource.controls.clone();
+    draft.give(if object.deleting {
+        Input::Deleting(object.generation)
+    } else {
+        Input::Generation(object.generation)
+    });
+    draft.give(Input::Paused(object.paused));
+    object.retry.clone().map(|token| draft.give(Input::Retry(token)));
+    if !object.deleting || (object.has_finalizer && !object.abandon) {
+        return;
+    }
+    draft.resource.activity = Activity::Idle;
+    if !object.has_finalizer {
+        let is_orphaned = is_alone && draft.resource.needs_finalizer && !object.abandon;
+        draft.give(Input::Close(if is_orphaned { Closure::Orphaned } else { Closure::Deleted }));
+    } else if draft.give(Input::Close(Closure::Abandoned)) {
+        let message = "The deletion policy is abandon, so cleanup was skipped.".into();
+        draft.remarks.push(Remark { warning: false, reason: "Abandoned", message });
+    }
+}

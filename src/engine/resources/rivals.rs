@@ -1,0 +1,84 @@
+//! Second operators, known by the checkpoints that they write.
+//!
+//! Each answers the other's write with one of its own, so both soon know. The store with the higher
+//! id then stands back. When it comes back it writes first, which a live rival answers.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+
+use crate::{
+    engine::{change::Uid, controls::Controls, timers::Timers},
+    lifecycle::time::after,
+    status::published::Published,
+};
+
+/// How long a rival may be silent: with nothing to do, and with an attempt due.
+const AT_REST: Duration = Duration::from_secs(10 * 60);
+const WHEN_DUE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Verdict {
+    /// One write alone may be a restore, or a move between shards.
+    First,
+    Stay,
+    StandBack,
+}
+
+#[derive(Default)]
+pub(super) struct Rivals {
+    /// Which store last wrote, and when.
+    writers: BTreeMap<Uid, (String, Timestamp)>,
+    silences: Timers<Uid>,
+}
+
+impl Rivals {
+    pub fn wrote(&mut self, uid: &Uid, found: &Published, own_store: &str, now: Timestamp) -> Verdict {
+        self.silences.clear(uid);
+        match self.writers.insert(uid.clone(), (found.store.clone(), now)) {
+            Some((store, _)) if store == found.store => {
+                // A release that writes format 1 never stands back.
+                if found.uid.is_none() || found.store.as_str() <= own_store {
+                    Verdict::StandBack
+                } else {
+                    Verdict::Stay
+                }
+            }
+            _ => Verdict::First,
+        }
+    }
+
+    /// Sets when the rival will have been silent for too long, unless it writes first.
+    pub fn wait(&mut self, uid: &Uid, found: Option<&Published>, object: &Controls, now: Timestamp) {
+        let current = found.filter(|found| {
+            let life = &found.lifecycle;
+            (life.generation, life.deleting, life.paused)
+                == (object.generation, object.deleting, object.paused)
+                && (object.retry.is_none() || object.retry == life.retry_token)
+        });
+        let due = match current {
+            Some(found) if found.lifecycle.paused => None,
+            Some(found) => {
+                found.lifecycle.next_attempt_at.map(|due| due.max(found.scope_held_until.unwrap_or(due)))
+            }
+            None => Some(now),
+        };
+        let last_write = self.writers.get(uid).map_or(now, |(_, at)| *at);
+        let limits = [due.map(|due| after(due.max(now), WHEN_DUE)), self.silences.get(uid)];
+        self.silences
+            .set(uid.clone(), limits.into_iter().flatten().fold(after(last_write, AT_REST), Timestamp::min));
+    }
+
+    pub fn forget(&mut self, uid: &Uid) {
+        self.writers.remove(uid);
+        self.silences.clear(uid);
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.silences.next()
+    }
+
+    pub fn next_silent(&mut self, now: Timestamp) -> Option<Uid> {
+        self.silences.pop(now)
+    }
+}

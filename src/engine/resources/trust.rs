@@ -1,0 +1,118 @@
+//! What is trusted. The object says what is wanted. The log and the checkpoint are memories of it,
+//! and either can be wrong.
+
+use std::time::Duration;
+
+use super::draft::Draft;
+use crate::{
+    engine::controls::Controls,
+    failure::Redactor,
+    lifecycle::{Closure, Contradiction, Input, Lifecycle, Origin, time::elapsed},
+    status::published::{Published, name_digest},
+};
+
+/// How far two replicas' clocks may differ.
+const SKEW: Duration = Duration::from_secs(60);
+
+/// How the object disagrees with a memory of it.
+pub(super) fn contradiction(life: &Lifecycle, object: &Controls) -> Option<Contradiction> {
+    let is_closed = life.closed.is_some_and(|closure| closure != Closure::Left);
+    let known_spec = life.inputs.spec_version;
+    if (life.deleting || is_closed) && !object.deleting {
+        Some(Contradiction::Undeleted)
+    } else if is_closed {
+        let skipped_cleanup = matches!(life.closed, Some(Closure::Deleted | Closure::Orphaned));
+        (skipped_cleanup && object.has_finalizer).then_some(Contradiction::Unreleased)
+    } else if object.generation < life.generation {
+        Some(Contradiction::LowerGeneration)
+    } else {
+        let differs =
+            object.generation == life.generation && known_spec != 0 && known_spec != object.spec_version;
+        differs.then_some(Contradiction::OtherSpec)
+    }
+}
+
+/// What follows once the object is known to be older than it was, or was out of sight. Someone may
+/// have made again what cleanup had removed.
+pub(super) fn unreleased(life: &Lifecycle, object: &Controls) -> Option<Contradiction> {
+    (life.closed == Some(Closure::Cleaned) && object.has_finalizer).then_some(Contradiction::Unreleased)
+}
+
+/// Whether this store wrote it, or has taken it over.
+pub(super) fn is_known(origin: &Origin, life: &Lifecycle, store: &str) -> bool {
+    (origin.store == store && origin.sequence <= life.sequence)
+        || life.restored_from.as_deref() == Some(origin)
+}
+
+/// Chooses between the log and the checkpoint of this object, and tells how either is contradicted.
+pub(super) fn choose(
+    draft: &mut Draft,
+    checkpoint: Option<Published>,
+    store: &str,
+    redactor: &Redactor,
+) -> Option<Contradiction> {
+    let (life, object) = (draft.resource.life.clone(), draft.resource.controls.clone());
+    let known = contradiction(&life, &object).or(unreleased(&life, &object));
+    let is_older = match checkpoint {
+        Some(found) if is_known(&found.origin(), &life, store) => {
+            let is_taken_over = life.restored_from.as_deref() == Some(&found.origin());
+            !is_taken_over && found.lifecycle.restored_from != life.restored_from
+        }
+        Some(found) => {
+            let (theirs, ours) = (found.lifecycle.updated_at, life.updated_at);
+            let has_passed =
+                |from: &Origin| from.store == found.store && from.sequence > found.lifecycle.sequence;
+            let is_older = match known {
+                Some(_) => theirs <= ours,
+                None => {
+                    life.closed.is_none()
+                        && (elapsed(theirs, ours) > SKEW
+                            || life.restored_from.as_deref().is_some_and(has_passed))
+                }
+            };
+            if !is_older {
+                restore(draft, found, redactor);
+            }
+            is_older
+        }
+        None => false,
+    };
+    if draft.life().closed == Some(Closure::Left) {
+        draft.record(|life, now| life.restore(None, life.clone(), now));
+    }
+    let is_older = is_older && draft.life().closed.is_none();
+    known.or(contradiction(draft.life(), &object)).or(is_older.then_some(Contradiction::OlderVersion))
+}
+
+pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) {
+    tracing::debug!(resource = %draft.resource.id, store = found.store, "the checkpoint in status wins");
+    let (origin, mut theirs) = (found.origin(), found.lifecycle);
+    // Or one object's status could hold any tenant's scope.
+    theirs.throttled &= theirs.inputs.scope == *draft.resource.controls.scope;
+    let episode = &mut theirs.episode;
+    let causes = [&mut episode.root_cause, &mut episode.latest_failure, &mut episode.unresolved];
+    let messages = causes.into_iter().flatten().map(|cause| &mut cause.message);
+    for message in messages.chain(theirs.note.as_mut().map(|note| &mut note.message)) {
+        *message = redactor.redact(message);
+    }
+    draft.record(|life, now| life.restore(Some(origin.clone()), theirs.clone(), now));
+}
+
+/// Takes from another object's checkpoint what is still of use. A copy under another name gets
+/// nothing, or it would take its original's outside resource for its own.
+pub(super) fn inherit(draft: &mut Draft, found: &Published) {
+    draft.contradict(Contradiction::Backup);
+    if found.name_digest.as_ref().is_none_or(|digest| *digest == name_digest(&draft.resource.id)) {
+        draft.resource.needs_finalizer |= found.lifecycle.finalizer;
+        add_remembered(draft, found);
+    }
+}
+
+/// What the log remembers by itself is newer, and stays.
+pub(super) fn add_remembered(draft: &mut Draft, found: &Published) {
+    for (key, value) in &found.lifecycle.remembered {
+        if draft.life().remembered(key).is_none() {
+            draft.give(Input::Remember(key.clone(), Some(value.clone())));
+        }
+    }
+}

@@ -1,0 +1,446 @@
+//! The loop.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    attempts::{Attempts, Letter, Request},
+    calls::{Answer, Calls},
+    change::{Activity, Change, Remark, Uid},
+    clock::Clock,
+    cluster::{Cluster, Source, WatchEvent},
+    config::Config,
+    fence::Fence,
+    metrics::{Meter, Metrics},
+    publish::{Publish, Report, Surroundings},
+    queue::Queue,
+    refusal,
+    resources::{Departure, Resources},
+    wakes::Wakes,
+    watches::{Sighting, Watches},
+    write::Written,
+};
+use crate::{
+    author::{Name, Need},
+    lifecycle::{
+        Closure, Edge, Fact, Input, Reason, State,
+        time::{HOUR, after, elapsed},
+    },
+    store::{ResourceId, Store},
+};
+
+/// How many messages of each sort are handled between two looks at the queue.
+const BATCH: usize = 256;
+
+/// What an engine works with.
+#[derive(Clone)]
+pub(crate) struct Parts {
+    pub config: Arc<Config>,
+    pub cluster: Arc<dyn Cluster>,
+    pub store: Store,
+    pub metrics: Metrics,
+    pub clock: Clock,
+    pub fence: Fence,
+    pub seed: u64,
+    /// Where this operator's history is served.
+    pub address: Option<String>,
+    /// Another replica has led since this store was last used.
+    pub others_led: bool,
+}
+
+/// A group, a kind and a name.
+type Notification = (String, String, Name);
+
+/// The host's way to a running engine.
+#[derive(Clone)]
+pub(crate) struct Remote {
+    wakes: mpsc::UnboundedSender<Notification>,
+    unready: watch::Receiver<Option<String>>,
+}
+
+impl Remote {
+    pub fn wake(&self, group: String, kind: String, name: Name) -> bool {
+        self.wakes.send((group, kind, name)).is_ok()
+    }
+
+    pub fn unready_reason(&self) -> Option<String> {
+        self.unready.borrow().clone()
+    }
+}
+
+struct Inbox {
+    answers: mpsc::UnboundedReceiver<Answer>,
+    letters: mpsc::UnboundedReceiver<Letter>,
+    notifications: mpsc::UnboundedReceiver<Notification>,
+}
+
+/// Dropping it ends every attempt at once, which is what losing the lead needs.
+pub(crate) struct Engine {
+    watches: Watches,
+    resources: Resources,
+    wakes: Wakes,
+    queue: Queue,
+    attempts: Attempts,
+    publish: Publish,
+
+    parts: Parts,
+    inbox: Inbox,
+    calls: Calls,
+    meter: Meter,
+    unready: watch::Sender<Option<String>>,
+    now: Timestamp,
+}
+
+impl Engine {
+    pub fn new(parts: Parts) -> (Self, Remote) {
+        let Parts { config, cluster, store, clock, fence, .. } = &parts;
+        let (calls, answers) = Calls::new(cluster.clone(), fence.clone());
+        let (attempts, letters) =
+            Attempts::new(config.clone(), cluster.clone(), clock.clone(), fence.clone());
+        let (wakes, notifications) = mpsc::unbounded_channel();
+        let watches = Watches::new(config.clone());
+        let unready = watch::Sender::new(watches.unready_reason());
+        let remote = Remote { wakes, unready: unready.subscribe() };
+        let engine = Self {
+            watches,
+            resources: Resources::new(config.clone(), store.clone(), parts.seed, parts.others_led),
+            wakes: Wakes::new(config.clone()),
+            queue: Queue::new(config),
+            attempts,
+            publish: Publish::new(config.clone(), store.id(), parts.address.clone()),
+            inbox: Inbox { answers, letters, notifications },
+            calls,
+            meter: Meter::new(parts.metrics.clone(), config),
+            unready,
+            now: clock.now(),
+            parts,
+        };
+        (engine, remote)
+    }
+
+    /// Runs until `stop`, and then lets running attempts and writes end within the grace period.
+    /// It ends at once when the fence closes.
+    pub async fn run(mut self, stop: CancellationToken) {
+        let Parts { clock, fence, store, config, .. } = self.parts.clone();
+        for life in self.resources.begin(&self.watches.managed_sources(), self.now) {
+            self.queue.restore_hold(&life, self.now);
+        }
+        let (mut answers, mut letters, mut notifications) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut disk, mut slept, mut sweep_at, mut give_up) =
+            (store.progress(), Duration::ZERO, self.now, None);
+        while fence.is_open() {
+            self.now = clock.now();
+            if std::mem::replace(&mut slept, clock.slept()) != slept {
+                self.now = clock.now();
+                self.queue.catch_up(self.now);
+            }
+            receive(&mut self.inbox.answers, &mut answers).for_each(|answer| self.on_answer(answer));
+            receive(&mut self.inbox.letters, &mut letters).for_each(|letter| self.on_letter(letter));
+            receive(&mut self.inbox.notifications, &mut notifications)
+                .for_each(|one| self.on_notification(one));
+            self.pass_time();
+            if sweep_at <= self.now {
+                sweep_at = after(self.now, HOUR);
+                self.sweep();
+            }
+            self.check_inputs();
+            self.start_writes();
+            let writable = disk.borrow_and_update().outage.is_none();
+            let is_open = writable && give_up.is_none() && self.watches.has_begun();
+            while is_open && self.has_room() && self.start_attempt().is_some() {}
+            self.start_writes();
+            self.watches.take_orders().into_iter().for_each(|order| self.calls.obey(order));
+            self.publish.take_notices().into_iter().for_each(|notice| self.calls.post(notice));
+            if give_up
+                .is_some_and(|limit| limit <= self.now || (self.attempts.is_idle() && self.publish.is_idle()))
+            {
+                return;
+            }
+
+            let deadlines = [
+                (is_open && self.has_room()).then(|| self.queue.next_deadline(self.now)).flatten(),
+                self.watches.next_deadline(),
+                self.resources.next_deadline(),
+                self.wakes.next_deadline(),
+                self.attempts.next_deadline(),
+                self.publish.next_deadline(),
+                give_up,
+            ];
+            tokio::select! {
+                biased;
+                () = fence.closed() => {}
+                () = stop.cancelled(), if give_up.is_none() => give_up = Some(after(clock.now(), config.shutdown_grace)),
+                1.. = self.inbox.answers.recv_many(&mut answers, BATCH) => {}
+                1.. = self.inbox.letters.recv_many(&mut letters, BATCH) => {}
+                1.. = self.inbox.notifications.recv_many(&mut notifications, BATCH) => {}
+                _ = disk.changed(), if !writable => {}
+                () = clock.sleep_until(deadlines.into_iter().flatten().fold(sweep_at, Timestamp::min)) => {}
+            }
+        }
+    }
+
+    /// Shows a change to every other owner.
+    fn spread(&mut self, change: Change) {
+        let (resource, now) = (&change.resource, self.now);
+        self.meter.follow(&change, now);
+        self.attempts.follow(&change);
+        self.wakes.follow(&change, now);
+        self.queue.follow(&change, now);
+        self.publish.follow(&change, self.queue.held_until(resource, now).is_some(), now);
+        if change.has(|fact| *fact == Fact::Closed { closure: Closure::Orphaned }) {
+            self.report_orphan(&resource.id, &resource.source);
+        }
+    }
+
+    fn tell(&mut self, uid: &Uid, input: Input) {
+        self.resources.give(uid, input, self.now).into_iter().for_each(|change| self.spread(change));
+    }
+
+    fn on_answer(&mut self, answer: Answer) {
+        match answer {
+            Answer::Watch(source, event) => {
+                let moves_sight = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
+                self.watches
+                    .take(&source, event, self.now)
+                    .into_iter()
+                    .for_each(|sighting| self.on_sighting(sighting));
+                if moves_sight {
+                    self.report_sight();
+                }
+            }
+            Answer::Written(uid, source, written) => self.on_written(&uid, &source, written),
+            Answer::Probed(departure, exists) => self.close(&departure, exists),
+        }
+    }
+
+    fn on_sighting(&mut self, sighting: Sighting) {
+        match sighting {
+            Sighting::Present { kind, source, object, went_back } => {
+                let has_cleanup = |resource: &_| self.attempts.adds_finalizer(resource);
+                let change = self.resources.observe((kind, source), object, went_back, has_cleanup, self.now);
+                change.into_iter().for_each(|change| self.spread(change));
+            }
+            Sighting::Gone(uid) => {
+                if let Some((change, departure)) = self.resources.remove(&uid) {
+                    self.spread(change);
+                    self.depart(departure);
+                }
+            }
+            Sighting::Listed(source) => {
+                self.resources.unlisted(&source).into_iter().for_each(|one| self.depart(one))
+            }
+            Sighting::Changed(source, name) => self.wakes.check_readers(&source.target, &name),
+            Sighting::Related(kind, name) => {
+                self.resources.named(kind, name).into_iter().for_each(|uid| self.wakes.check(uid.clone()))
+            }
+            Sighting::Answered { source, has_relations } => {
+                if has_relations {
+                    self.wakes.check_all();
+                }
+                self.wakes.check_readers_of_kind(&source.target);
+                self.attempts.take_parked().into_iter().for_each(|(uid, read)| self.serve(&uid, read));
+            }
+        }
+    }
+
+    fn depart(&mut self, departure: Departure) {
+        match departure.source.labels {
+            Some(_) => self.calls.probe(departure),
+            None => self.close(&departure, false),
+        }
+    }
+
+    fn close(&mut self, departure: &Departure, exists: bool) {
+        if self.resources.close(departure, exists, self.now) == Some(Closure::Orphaned) {
+            self.report_orphan(&departure.id, &departure.source);
+        }
+    }
+
+    fn report_orphan(&mut self, id: &Arc<ResourceId>, source: &Source) {
+        let message = format!("{id} was {}. Its idempotency key was {}.", Closure::Orphaned, id.uid);
+        tracing::warn!("{message}");
+        self.meter.orphaned(&id.kind);
+        self.publish.remark(
+            id,
+            source,
+            &self.parts.store.commit(),
+            &Remark::warning("Orphaned", message),
+            self.now,
+        );
+    }
+
+    fn report_sight(&mut self) {
+        self.meter.blind(self.watches.blind().count());
+        self.unready.send_replace(self.watches.unready_reason());
+    }
+
+    fn on_written(&mut self, uid: &Uid, source: &Arc<Source>, written: Written) {
+        let resource = self.resources.get(uid);
+        let report = self.publish.written(resource, &written, self.now);
+        match (report, resource) {
+            (Some(Report::Accepted), Some(resource))
+                if resource.activity == Activity::Idle && refusal::is_shown_by(&resource.life) =>
+            {
+                self.wakes.ask(uid.clone(), Reason::Unpublished);
+            }
+            (Some(Report::Failed), _) => self.meter.write_failed(&source.target.kind),
+            (Some(Report::Refused(failure)), _) => {
+                self.meter.write_failed(&source.target.kind);
+                self.resources
+                    .refuse(uid, &failure, self.now)
+                    .into_iter()
+                    .for_each(|change| self.spread(change));
+            }
+            _ => {}
+        }
+        let Some(object) = written.object else { return };
+        if written.went_back {
+            self.watches.relist(source);
+        }
+        self.watches.take_answer(source, *object).into_iter().for_each(|sighting| self.on_sighting(sighting));
+    }
+
+    fn on_letter(&mut self, letter: Letter) {
+        if let Some((uid, request)) = self.attempts.open(letter, self.now) {
+            self.serve(&uid, request);
+        }
+    }
+
+    fn serve(&mut self, uid: &Uid, request: Request) {
+        match request {
+            Request::Begun => self.publish.begun(uid, self.now),
+            Request::Read(edge, reply) => {
+                self.watches.need(&edge.target);
+                let reading = self.watches.read(&edge);
+                self.attempts.answer(uid, edge, reading, reply);
+            }
+            Request::Write(need, reply) => {
+                self.publish.add(uid, self.attempts.take_status(uid));
+                if let Need::Remembered { key, value } = need.clone() {
+                    self.tell(uid, Input::Remember(key, Some(value)));
+                }
+                self.publish.wait(uid, (need, reply));
+            }
+            Request::Ended(result) => {
+                let ended = self
+                    .resources
+                    .get(uid)
+                    .and_then(|resource| self.attempts.end(resource, result, self.now));
+                let Some(mut ended) = ended else { return };
+                let _span = ended.span.entered();
+                self.queue.conclude(uid, &mut ended.outcome.result, self.now);
+                self.publish.add(uid, ended.status);
+                self.resources
+                    .finish(uid, ended.number, ended.outcome, self.now)
+                    .into_iter()
+                    .for_each(|change| self.spread(change));
+                // So that the next outcome finds these woken, and wakes others.
+                self.wake();
+            }
+        }
+    }
+
+    fn on_notification(&mut self, (group, kind, name): Notification) {
+        let uid =
+            self.parts.config.find_kind(&group, &kind).and_then(|kind| self.resources.named(kind, name));
+        uid.into_iter().for_each(|uid| self.wakes.ask(uid.clone(), Reason::Notified));
+    }
+
+    fn pass_time(&mut self) {
+        while let Some((uid, ending)) = self.attempts.next_timed_out(self.now) {
+            self.serve(&uid, ending);
+        }
+        while let Some(change) = self.resources.take_back(self.now) {
+            self.spread(change);
+        }
+        if self.watches.lose_patience(self.now) {
+            self.report_sight();
+        }
+    }
+
+    fn sweep(&mut self) {
+        self.parts.store.sweep(self.now).ok();
+        let edges = self.resources.iter().flat_map(|resource| &resource.life.inputs.edges);
+        self.watches.keep_only(edges.map(|edge| &edge.target).chain(self.attempts.targets()));
+        self.queue.forget_idle_scopes(self.now);
+    }
+
+    fn check_inputs(&mut self) {
+        self.wake();
+        while let Some(uid) = self.wakes.next_unchecked() {
+            let Some(resource) = self.resources.get(&uid) else { continue };
+            resource.life.inputs.edges.iter().for_each(|edge| self.watches.need(&edge.target));
+            match self.watches.changed_input(resource) {
+                Some(reason) => self.wakes.ask(uid, reason),
+                // The chain that it names may have changed.
+                None if resource.life.state == State::AwaitingDependency => self.publish.compare(&uid),
+                None => {}
+            }
+            self.wake();
+        }
+    }
+
+    fn wake(&mut self) {
+        while let Some((uid, reason)) = self.wakes.next(self.now) {
+            let at_rest = self
+                .resources
+                .get(&uid)
+                .filter(|one| one.life.state == State::Ready && one.life.root_cause().is_none());
+            match at_rest {
+                Some(resource) if reason == Reason::Notified => self.queue.check_now(resource, self.now),
+                _ => self.tell(&uid, Input::Wake(reason)),
+            }
+        }
+    }
+
+    fn start_writes(&mut self) {
+        while let Some(uid) = self.publish.next(self.now) {
+            let Some(resource) = self.resources.get(&uid) else { continue };
+            let around = || Surroundings {
+                dependency: resource
+                    .life
+                    .waiting_for
+                    .clone()
+                    .map(|on| self.watches.read(&Edge { target: *on, ..Edge::default() })),
+                scope_held_until: self.queue.held_until(resource, self.now),
+            };
+            self.publish
+                .write(resource, around, self.now)
+                .into_iter()
+                .for_each(|write| self.calls.write(write));
+        }
+    }
+
+    /// Attempts wait for a backlog of status writes, which an edit's own write would queue behind.
+    /// Timers alone can make it twice the workers long, so an edit is let in above that.
+    fn has_room(&mut self) -> bool {
+        let rounds = self.publish.backlog();
+        rounds == 0 || (rounds < 3 && self.queue.has_due_edit(self.now))
+    }
+
+    /// None if nothing is due, or no worker is free.
+    fn start_attempt(&mut self) -> Option<()> {
+        let (uid, due) = self.queue.next(self.now)?;
+        let change = self.resources.start(&uid, self.wakes.take_put_off(&uid), self.now)?;
+        let resource = &change.resource;
+        if resource.activity == Activity::Attempting {
+            self.meter.started(&resource.id.kind, elapsed(due, self.now));
+            self.attempts.start(
+                resource,
+                self.publish.object_as_written(resource),
+                self.watches.related_version(resource),
+            );
+        }
+        self.spread(change);
+        Some(())
+    }
+}
+
+/// What `batch` holds and what has come since, so that no sort of message starves another.
+fn receive<T>(inbox: &mut mpsc::UnboundedReceiver<T>, batch: &mut Vec<T>) -> std::vec::IntoIter<T> {
+    batch.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(BATCH));
+    std::mem::take(batch).into_iter()
+}

@@ -1,0 +1,93 @@
+//! Limits on how often one resource is woken, so that no loop can spin.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::lifecycle::time::{MINUTE, after, elapsed};
+
+const BURST: u8 = 5;
+const MIN_GAP: Duration = Duration::from_secs(1);
+const MAX_GAP: Duration = Duration::from_secs(30);
+
+/// A run of wakes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Limit {
+    count: u8,
+    first: Timestamp,
+    last: Timestamp,
+}
+
+impl Limit {
+    /// A burst of five, then spaced by a quarter of the time since the burst began.
+    pub fn next_allowed(&self) -> Timestamp {
+        self.after_burst((elapsed(self.first, self.last) / 4).clamp(MIN_GAP, MAX_GAP))
+    }
+
+    /// A burst of five, then doubling gaps with no cap. With a cap, each of n failing siblings
+    /// would be woken for each of n that turn Ready, if they do so slowly enough.
+    pub fn next_allowed_in_crowd(&self) -> Timestamp {
+        self.after_burst(elapsed(self.first, self.last).max(MIN_GAP))
+    }
+
+    fn after_burst(&self, gap: Duration) -> Timestamp {
+        if self.count < BURST { Timestamp::MIN } else { after(self.last, gap) }
+    }
+
+    /// A quiet minute refills the burst.
+    pub fn refill(&mut self, now: Timestamp) {
+        if elapsed(self.last, now) >= MINUTE {
+            self.count = 0;
+        }
+    }
+
+    pub fn take(&mut self, now: Timestamp) {
+        let first = if self.count == 0 { now } else { self.first };
+        *self = Self { count: self.count.saturating_add(1), first, last: now };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: i64) -> Timestamp {
+        Timestamp::from_second(1000 + seconds).unwrap()
+    }
+
+    /// The gaps in milliseconds between wakes that come as fast as `rule` allows.
+    fn gaps(rule: fn(&Limit) -> Timestamp, count: usize) -> Vec<u128> {
+        let (mut wakes, mut now) = (Limit::default(), at(0));
+        let mut gap = || {
+            let next = rule(&wakes).max(now);
+            wakes.take(next);
+            elapsed(std::mem::replace(&mut now, next), next).as_millis()
+        };
+        (0..count).map(|_| gap()).collect()
+    }
+
+    #[test]
+    fn five_are_free_and_then_gaps_grow_from_one_second_to_thirty() {
+        let gaps = gaps(Limit::next_allowed, 40);
+        assert_eq!(gaps[..12], [0, 0, 0, 0, 0, 1000, 1000, 1000, 1000, 1000, 1250, 1562]);
+        assert_eq!(gaps[39], 30_000);
+    }
+
+    #[test]
+    fn in_a_crowd_gaps_double_without_end() {
+        assert_eq!(
+            gaps(Limit::next_allowed_in_crowd, 13)[4..],
+            [0, 1000, 1000, 2000, 4000, 8000, 16_000, 32_000, 64_000]
+        );
+    }
+
+    #[test]
+    fn a_quiet_minute_refills_the_burst() {
+        let mut wakes = Limit::default();
+        (0..5).for_each(|_| wakes.take(at(0)));
+        wakes.refill(at(59));
+        assert_eq!(wakes.next_allowed(), at(1));
+        wakes.refill(at(60));
+        assert_eq!(wakes.next_allowed(), Timestamp::MIN);
+    }
+}

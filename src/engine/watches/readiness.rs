@@ -1,0 +1,98 @@
+//! When another object counts as Ready, and what counts as a new version of it.
+
+use kube::api::DynamicObject;
+use serde_json::Value;
+
+use crate::{
+    engine::{config::Config, version::version_of},
+    lifecycle::{Edge, Target},
+    status::patch::{authored, find_condition},
+};
+
+pub(super) fn is_ready(config: &Config, kind: &Target, object: &DynamicObject) -> bool {
+    if let Some(test) = config.ready_tests.get(&Config::key(kind)) {
+        return config.guarded("a readiness test", || test(object));
+    }
+    let status = &object.data["status"];
+    let is_current = |seen: &Value| seen.as_i64().is_none_or(|seen| Some(seen) >= object.metadata.generation);
+    let holds = |kind| {
+        find_condition(status, kind)
+            .is_some_and(|c| c["status"] == "True" && is_current(&c["observedGeneration"]))
+    };
+    let checkpoint = &status["lifecycle"];
+    if object.metadata.deletion_timestamp.is_some() || !is_current(&status["observedGeneration"]) {
+        return false;
+    }
+    if checkpoint["store"].is_string() {
+        // One that came with a backup has another UID, and perhaps a higher generation.
+        return checkpoint["state"] == "Ready"
+            && checkpoint["generation"] == object.metadata.generation.unwrap_or(0)
+            && checkpoint["uid"].as_str().is_none_or(|uid| object.metadata.uid.as_deref() == Some(uid));
+    }
+    let count = |field: &str| status[field].as_i64().unwrap_or(0);
+    let wanted = object.data["spec"]["replicas"].as_i64().unwrap_or(1);
+    let all = |fields: &[&str], wanted| {
+        status["observedGeneration"].is_number() && fields.iter().all(|f| count(f) == wanted)
+    };
+    match (kind.group(), kind.kind.as_str()) {
+        ("apps", "Deployment") => {
+            all(&["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"], wanted)
+        }
+        ("apps", "ReplicaSet") => all(&["replicas", "readyReplicas", "availableReplicas"], wanted),
+        ("apps", "StatefulSet") => {
+            let strategy = &object.data["spec"]["updateStrategy"];
+            let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
+            all(&["replicas", "readyReplicas"], wanted)
+                && (strategy["type"] == "OnDelete"
+                    || count("updatedReplicas") >= wanted.saturating_sub(partition))
+        }
+        ("apps", "DaemonSet") => all(
+            &["updatedNumberScheduled", "numberAvailable", "numberReady"],
+            count("desiredNumberScheduled"),
+        ),
+        ("batch", "Job") => holds("Complete"),
+        ("", "Pod" | "Node") => holds("Ready") || status["phase"] == "Succeeded",
+        ("", "PersistentVolumeClaim") => status["phase"] == "Bound",
+        ("apiextensions.k8s.io", _) => holds("Established"),
+        // Other built-in kinds have nothing to wait for.
+        (group, _) if !group.contains('.') || group.ends_with(".k8s.io") && !group.contains("x-k8s") => {
+            find_condition(status, "Ready").is_none() || holds("Ready")
+        }
+        _ => holds("Ready"),
+    }
+}
+
+/// Changes when a reader of `object` should run again.
+pub(super) fn version(config: &Config, edge: &Edge, object: &DynamicObject) -> u64 {
+    let Edge { target: kind, fields, required, .. } = edge;
+    let meta = &object.metadata;
+    let mut parts = vec![meta.uid.clone().unwrap_or_default()];
+    let Some(generation) = meta.generation else {
+        parts.extend(meta.resource_version.clone());
+        return version_of(parts);
+    };
+    let is_ready = is_ready(config, kind, object);
+    parts.extend([generation.to_string(), is_ready.to_string()]);
+    // `require` shows nothing of an object that is not Ready.
+    if let Some(managed) = config.find_kind(kind.group(), &kind.kind).filter(|_| is_ready || !required) {
+        let status = &object.data["status"];
+        parts.extend(authored(status).map(|(key, value)| format!("{key}={value}")));
+        let own = config.guarded("a condition mapper", || config.kind(managed).sample_conditions());
+        let conditions = status["conditions"].as_array().into_iter().flatten();
+        let theirs = conditions.filter(|condition| own.iter().all(|own| condition["type"] != own.type_));
+        parts.extend(
+            theirs.flat_map(|c| ["type", "status", "reason", "message"].map(|key| c[key].to_string())),
+        );
+    }
+    if !fields.is_empty() {
+        let whole = serde_json::to_value(object).unwrap_or_default();
+        parts.extend(fields.iter().map(|path| field(&whole, path).to_string()));
+    }
+    version_of(parts)
+}
+
+fn field<'a>(object: &'a Value, path: &str) -> &'a Value {
+    let dotted = || format!("/{}", path.trim().trim_start_matches('.').replace('.', "/"));
+    let pointer = if path.starts_with('/') { path.to_owned() } else { dotted() };
+    object.pointer(&pointer).unwrap_or(&Value::Null)
+}

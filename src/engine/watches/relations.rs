@@ -1,0 +1,77 @@
+//! Which resources own or watch an object, and one version for all that each is related to.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use kube::api::DynamicObject;
+
+use super::readiness;
+use crate::{
+    author::Name,
+    engine::{
+        config::{Config, KindId},
+        version::version_of,
+    },
+    lifecycle::Edge,
+};
+
+/// One `owns` or `watches` of a kind.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct RelationId {
+    pub kind: KindId,
+    pub number: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Relations {
+    /// For each related object, the version last seen and whom it woke.
+    shares: BTreeMap<(RelationId, Name), (u64, Vec<Name>)>,
+    /// For each resource, the versions of its related objects, combined by XOR.
+    versions: BTreeMap<(KindId, Name), u64>,
+}
+
+impl Relations {
+    pub fn version(&self, kind: KindId, name: Name) -> u64 {
+        self.versions.get(&(kind, name)).copied().unwrap_or(0)
+    }
+
+    /// Moves an object's share in the versions, and gives whose it had or has a share in.
+    pub fn update(
+        &mut self,
+        config: &Config,
+        id: RelationId,
+        name: &Name,
+        object: Option<&Arc<DynamicObject>>,
+    ) -> Vec<Name> {
+        let new = object.map(|object| share(config, id, name, object)).filter(|(_, woken)| !woken.is_empty());
+        let old = match new.clone() {
+            Some(new) => self.shares.insert((id, name.clone()), new),
+            None => self.shares.remove(&(id, name.clone())),
+        };
+        let mut touched = Vec::new();
+        for (version, woken) in old.into_iter().chain(new) {
+            for key in woken.iter().map(|name| (id.kind, name.clone())) {
+                let combined = self.versions.remove(&key).unwrap_or(0) ^ version;
+                self.versions.extend((combined != 0).then_some((key, combined)));
+            }
+            touched.extend(woken);
+        }
+        touched
+    }
+}
+
+fn share(config: &Config, id: RelationId, name: &Name, object: &DynamicObject) -> (u64, Vec<Name>) {
+    let relation = &config.kind(id.kind).options.relations[id.number];
+    let woken: BTreeSet<_> = config.guarded("a mapper", || (relation.wakes)(object)).into_iter().collect();
+    // Of a managed kind, every retry would change the resourceVersion.
+    let state = match config.find_kind(relation.target.group(), &relation.target.kind) {
+        Some(_) => {
+            readiness::version(config, &Edge { target: relation.target.clone(), ..Edge::default() }, object)
+                .to_string()
+        }
+        None => object.metadata.resource_version.clone().unwrap_or_default(),
+    };
+    (version_of([&id.number.to_string(), &name.1, &state]), Vec::from_iter(woken))
+}

@@ -1,0 +1,234 @@
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{Class, KindOptions, WatchFilter, author::target_of, engine::tests::*};
+
+fn version(name: &str, version: u32) -> DynamicObject {
+    object(name, json!({"metadata": {"resourceVersion": version.to_string()}}))
+}
+
+fn refusal(status: u16) -> WatchEvent {
+    WatchEvent::Failed(Failure::from_reply(status.try_into().unwrap(), &Default::default(), "no"))
+}
+
+/// What became of managed objects, in short.
+fn told(sightings: Vec<Sighting>) -> Vec<String> {
+    let tell = |sighting| match sighting {
+        Sighting::Present { object, went_back, .. } => {
+            let meta = &object.metadata;
+            Some(format!(
+                "{}@{}{}",
+                meta.uid.as_ref()?,
+                meta.resource_version.as_ref()?,
+                if went_back { " back" } else { "" }
+            ))
+        }
+        Sighting::Gone(uid) => Some(format!("{uid} gone")),
+        Sighting::Related(_, name) => Some(format!("{} related", name.1)),
+        _ => None,
+    };
+    sightings.into_iter().filter_map(tell).collect()
+}
+
+fn list(watches: &mut Watches, objects: Vec<DynamicObject>) -> Vec<String> {
+    told(watches.take(&source(), WatchEvent::Listed(objects), at(0)))
+}
+
+fn started(watches: &mut Watches) -> Vec<Arc<Source>> {
+    let start = |order| match order {
+        Order::Start(source) => source,
+        Order::Stop(source) => panic!("{source:?} was stopped"),
+    };
+    watches.take_orders().into_iter().map(start).collect()
+}
+
+fn map_edge(namespace: &str) -> Edge {
+    Edge { target: target_of::<ConfigMap>().0.at(Some(namespace), Some("map")), ..Edge::default() }
+}
+
+#[test]
+fn a_list_tells_what_appeared_changed_went_and_went_back() {
+    let mut watches = Watches::new(config());
+    assert!(!watches.has_begun());
+    assert_eq!(list(&mut watches, ["a", "b", "c", "d", "e"].map(|name| version(name, 5)).into()).len(), 5);
+    let again = object("e", json!({"metadata": {"uid": "e2", "resourceVersion": "1"}}));
+    assert_eq!(
+        list(&mut watches, vec![version("a", 5), version("b", 6), version("c", 4), again]),
+        ["d gone", "b@6", "c@4 back", "e gone", "e2@1"]
+    );
+    assert!(watches.has_begun());
+}
+
+#[test]
+fn a_list_that_an_answer_has_overtaken_is_not_taken_for_a_restore() {
+    let mut watches = Watches::new(config());
+    list(&mut watches, vec![version("early", 5), version("late", 5)]);
+    assert_eq!(told(watches.take_answer(&source(), version("early", 6))), ["early@6"]);
+    watches.take(&source(), WatchEvent::Listing, at(0));
+    watches.take_answer(&source(), version("late", 7));
+    assert_eq!(list(&mut watches, vec![version("early", 5), version("late", 5)]), ["early@5 back"]);
+}
+
+#[test]
+fn an_event_that_an_answer_has_overtaken_and_an_answer_about_what_has_gone_are_no_news() {
+    let mut watches = Watches::new(config());
+    list(&mut watches, vec![version("a", 5)]);
+    let mut apply = |object| told(watches.take(&source(), WatchEvent::Applied(Box::new(object)), at(0)));
+    let reused = object("a", json!({"metadata": {"resourceVersion": "5"}, "spec": {"scope": "x"}}));
+    assert_eq!(
+        [apply(version("a", 4)), apply(version("a", 5)), apply(reused)],
+        [vec![], vec![], vec!["a@5"]]
+    );
+    assert_eq!(told(watches.take_answer(&source(), version("b", 9))), [""; 0]);
+}
+
+#[test]
+fn a_look_up_starts_nothing_and_a_forbidden_watch_gives_way_to_a_narrower_one() {
+    let (mut watches, edge) = (Watches::new(config()), map_edge("shop"));
+    started(&mut watches);
+    assert!(matches!(watches.read(&edge), Reading::Pending) && watches.take_orders().is_empty());
+    for name in [None, Some("map")] {
+        watches.need(&edge.target);
+        watches.need(&edge.target);
+        let [source] = started(&mut watches).try_into().unwrap();
+        assert_eq!(source.target, edge.target.at(Some("shop"), name));
+        watches.take(&source, refusal(403), at(0));
+    }
+    assert!(matches!(watches.read(&edge), Reading::Unavailable(WaitReason::Forbidden, _)));
+    watches.keep_only([&edge.target].into_iter());
+    assert_eq!(watches.take_orders(), []);
+    watches.keep_only([].into_iter());
+    assert!(matches!(watches.take_orders()[..], [Order::Stop(_), Order::Stop(_)]));
+    assert_eq!(watches.next_deadline(), None);
+    watches.relist(&source());
+    assert_eq!(started(&mut watches), [source()]);
+}
+
+#[test]
+fn a_kind_that_is_missing_has_a_version_and_one_that_cannot_be_reached_has_none() {
+    for (status, version) in [(404, Some(1)), (503, None)] {
+        let mut watches = Watches::new(config());
+        watches.take(&source(), refusal(status), at(0));
+        assert_eq!((watches.read(&edge("a", true)).version(), watches.has_begun()), (version, true));
+        assert_eq!(watches.unready_reason().unwrap(), "not every managed kind has been listed: no");
+    }
+}
+
+#[test]
+fn a_filter_chooses_the_watches() {
+    let only = |filter: WatchFilter| {
+        let key = Config::key(&map_edge("").target);
+        let mut watches =
+            Watches::new(config_with(KindOptions::new(), |config| drop(config.filters.insert(key, filter))));
+        started(&mut watches);
+        ["one", "two"].iter().for_each(|namespace| watches.need(&map_edge(namespace).target));
+        Vec::from_iter(started(&mut watches).iter().map(|source| source.target.to_string()))
+    };
+    assert_eq!(only(WatchFilter::default()), ["ConfigMap one/*", "ConfigMap two/*"]);
+    assert_eq!(only(WatchFilter::default().namespace("two")), ["ConfigMap two/*"]);
+    assert_eq!(only(WatchFilter::default().all_namespaces()), ["ConfigMap *"]);
+}
+
+#[test]
+fn a_watch_is_blind_after_twenty_seconds_and_only_a_standing_one_fails_readiness() {
+    let mut watches = Watches::new(config());
+    watches.need(&map_edge("seen").target);
+    watches.need(&map_edge("unseen").target);
+    let [own, seen, unseen] = started(&mut watches).try_into().unwrap();
+    _ = [&own, &seen].map(|source| watches.take(source, WatchEvent::Listed(vec![]), at(0)));
+    _ = [&seen, &unseen].map(|source| watches.take(source, refusal(403), at(0)));
+    _ = [5, 15].map(|second| {
+        watches.take(&own, WatchEvent::Failed(Failure::new(Class::Transient, "away")), at(second))
+    });
+    assert_eq!([19, 20].map(|second| watches.lose_patience(at(second))), [false, true]);
+    assert_eq!(
+        (watches.blind().count(), watches.unready_reason(), watches.next_deadline()),
+        (1, None, Some(at(25)))
+    );
+    watches.lose_patience(at(25));
+    assert_eq!(watches.unready_reason().unwrap(), "cannot watch Widget *: away");
+    list(&mut watches, vec![]);
+    assert_eq!((watches.blind().count(), watches.unready_reason()), (1, None));
+}
+
+#[test]
+fn an_input_has_changed_only_once_its_watch_can_tell() {
+    let mut watches = Watches::new(config_with(KindOptions::new().owns::<ConfigMap>(), |_| {}));
+    let maps = started(&mut watches).pop().unwrap();
+    let mut sample = Sample::new("a");
+    sample.rig.life.inputs.related_version = 7;
+    sample.rig.life.inputs.edges = vec![edge("other", false)];
+    assert_eq!(watches.changed_input(&sample.resource()), None);
+    let owner = json!({"apiVersion": "example.io/v1", "kind": "Widget", "name": "a", "uid": "a"});
+    let child = object("child", json!({"metadata": {"ownerReferences": [owner]}}));
+    assert_eq!(told(watches.take(&maps, WatchEvent::Listed(vec![child.clone()]), at(0))), ["a related"]);
+    assert_eq!(watches.changed_input(&sample.resource()), Some(Reason::Related));
+    sample.rig.life.inputs.related_version = watches.related_version(&sample.resource());
+    sample.edit(json!({"metadata": {"labels": {"new": "label"}}}));
+    assert_eq!(watches.changed_input(&sample.resource()), Some(Reason::Metadata));
+    list(&mut watches, vec![]);
+    assert_eq!(watches.changed_input(&sample.resource()), Some(Reason::Dependency));
+    watches.take(&maps, WatchEvent::Deleted(Box::new(child)), at(0));
+    assert_eq!(watches.related_version(&sample.resource()), 0);
+}
+
+#[test]
+fn readiness_follows_each_kinds_own_rule() {
+    let ready = |kind: &str, fields: Value| {
+        let (api_version, kind) = kind.rsplit_once(' ').unwrap();
+        let target = Target { api_version: api_version.into(), kind: kind.into(), ..Target::default() };
+        readiness::is_ready(&config(), &target, &object("a", fields))
+    };
+    let with =
+        |kind: &str, status: &str| json!({"status": {"conditions": [{"type": kind, "status": status}]}});
+    let counts = |names: &[&str]| {
+        let mut status = json!({"observedGeneration": 1});
+        names.iter().for_each(|name| status[name] = 2.into());
+        json!({"spec": {"replicas": 2}, "status": status})
+    };
+    let and = |mut base: Value, more: Value| {
+        merge(&mut base, more);
+        base
+    };
+    let set = counts(&["replicas", "readyReplicas"]);
+    let daemons = ["desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady"];
+    let checkpoint = |more| {
+        and(
+            json!({"status": {"lifecycle": {"store": "s", "state": "Ready", "generation": 1}}}),
+            json!({"status": {"lifecycle": more}}),
+        )
+    };
+    for (kind, yes, no) in [
+        ("apps/v1 ReplicaSet", counts(&["replicas", "readyReplicas", "availableReplicas"]), set.clone()),
+        (
+            "apps/v1 StatefulSet",
+            counts(&["replicas", "readyReplicas", "updatedReplicas"]),
+            counts(&["replicas", "updatedReplicas"]),
+        ),
+        (
+            "apps/v1 StatefulSet",
+            and(set.clone(), json!({"spec": {"updateStrategy": {"type": "OnDelete"}}})),
+            set.clone(),
+        ),
+        ("apps/v1 DaemonSet", counts(&daemons), counts(&daemons[..3])),
+        ("apps/v1 DaemonSet", counts(&[]), json!({})),
+        ("batch/v1 Job", with("Complete", "True"), with("Failed", "True")),
+        ("v1 Pod", json!({"status": {"phase": "Succeeded"}}), json!({})),
+        ("v1 Node", with("Ready", "True"), with("Ready", "False")),
+        ("v1 PersistentVolumeClaim", json!({"status": {"phase": "Bound"}}), json!({})),
+        ("apiextensions.k8s.io/v1 CustomResourceDefinition", with("Established", "True"), json!({})),
+        ("networking.k8s.io/v1 Ingress", json!({}), with("Ready", "False")),
+        ("v1 Service", with("Ready", "True"), json!({"metadata": {"deletionTimestamp": at(0)}})),
+        ("cluster.x-k8s.io/v1 Cluster", with("Ready", "True"), json!({})),
+        (
+            "other.io/v1 Other",
+            with("Ready", "True"),
+            and(with("Ready", "True"), json!({"status": {"observedGeneration": 0}})),
+        ),
+        ("other.io/v1 Other", checkpoint(json!({"uid": "a"})), checkpoint(json!({"uid": "backup"}))),
+        ("other.io/v1 Other", checkpoint(json!({})), checkpoint(json!({"generation": 2}))),
+    ] {
+        assert_eq!([ready(kind, yes.clone()), ready(kind, no)], [true, false], "{kind}: {yes}");
+    }
+}

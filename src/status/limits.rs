@@ -1,0 +1,32 @@
+//! What a checkpoint may hold. An attempt is held to these, and so is what is read back.
+
+use std::sync::LazyLock;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use regex::Regex;
+
+use crate::{failure::pattern, lifecycle::Target};
+
+/// Keys and values together. An Azure operation's URL alone can take 4 KB.
+pub(crate) const MAX_REMEMBERED: usize = 32 * 1024;
+pub(crate) const MAX_EDGES: usize = 256;
+pub(crate) const MAX_SCOPE: usize = 256;
+pub(crate) const MAX_NOTE: usize = 1024;
+
+/// Names come from users, and go into URLs.
+pub(crate) fn is_name(text: &str) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[[:alnum:]][[:alnum:]:._-]{0,252}$"));
+    NAME.is_match(text)
+}
+
+pub(crate) fn selector(json: &str) -> Option<Selector> {
+    serde_json::from_str::<LabelSelector>(json).ok()?.try_into().ok()
+}
+
+/// Whether an attempt could have read it.
+pub(super) fn is_readable(target: &Target) -> bool {
+    let places = target.namespace.iter().chain(&target.name).chain([&target.kind, &target.plural]);
+    target.api_version.splitn(2, '/').chain(places.map(String::as_str)).all(is_name)
+        && target.selector.as_deref().is_none_or(|json| selector(json).is_some())
+}

@@ -1,0 +1,139 @@
+use serde_json::json;
+
+use super::*;
+use crate::{Class, State, lifecycle::tests::backwards::all_of_it};
+
+fn released() -> Vec<Value> {
+    let objects = include_str!("../../migrations/format-1/operator/objects.jsonl").lines();
+    objects.map(|line| line.parse::<Value>().unwrap()["status"]["lifecycle"].take()).collect()
+}
+
+/// The checkpoint of a Network that a quota blocks, with `more` over it.
+fn blocked(more: Value) -> Checkpoint {
+    let mut json = released().remove(0);
+    crate::engine::tests::merge(&mut json, more);
+    Checkpoint(json)
+}
+
+#[test]
+fn what_the_first_release_wrote_is_read_whole_and_written_the_same() {
+    for json in released() {
+        assert_eq!(Value::from(stored::write(&stored::read(&json).unwrap())), json);
+    }
+}
+
+#[test]
+fn every_state_of_a_log_comes_back_from_its_checkpoint() {
+    let log = all_of_it().log;
+    let frozen = include_str!("../../migrations/format-1/checkpoints.jsonl").lines();
+    let frozen = frozen.map(|line| {
+        serde_json::from_str::<Lifecycle>(&line.replace(
+            r#""apiVersion":"","kind":"Network","plural":"""#,
+            r#""apiVersion":"v1","kind":"Network","plural":"networks""#,
+        ))
+        .unwrap()
+    });
+    for life in (1..=log.len()).map(|end| Lifecycle::replay(&log[..end]).unwrap()).chain(frozen) {
+        let published = Published {
+            lifecycle: Lifecycle { closed: None, ..life },
+            store: "s".into(),
+            uid: Some("u".into()),
+            ..Published::default()
+        };
+        assert_eq!(stored::read(&stored::write(&published).into()).unwrap(), published);
+    }
+}
+
+#[test]
+fn of_a_later_releases_checkpoint_only_what_is_unknown_is_left_out() {
+    let whole = blocked(json!({})).lifecycle().unwrap();
+    assert_eq!(
+        blocked(json!({"mood": "new", "closed": "Exiled", "chainReason": "Shy"})).lifecycle().unwrap(),
+        whole
+    );
+
+    let life = blocked(json!({"rootCause": {"class": "Cosmic", "handling": "Later"}})).lifecycle().unwrap();
+    let root = life.root_cause().unwrap();
+    assert_eq!(
+        (root.class, root.code.as_deref(), life.next_attempt_at),
+        (Class::Unknown, Some("OverQuota"), whole.next_attempt_at)
+    );
+
+    let life = blocked(json!({"state": "Hibernating", "remembered": {"id": "1"}})).lifecycle().unwrap();
+    assert_eq!(
+        (life.state, life.root_cause(), life.remembered("id")),
+        (State::Pending, whole.root_cause(), Some("1"))
+    );
+    assert_eq!(life.next_attempt_at, Some(life.updated_at));
+
+    let life = blocked(json!({"rootCause": {"message": 7}, "earlier": [7]})).lifecycle().unwrap();
+    assert_eq!(life.root_cause(), whole.latest_failure());
+    for garbled in [json!({"store": 7}), json!({"sequence": null}), json!({"earlier": vec![7; 33]})] {
+        assert_eq!(blocked(garbled).lifecycle(), None);
+    }
+}
+
+#[test]
+fn an_edge_or_a_value_past_its_bounds_is_left_out_and_an_attempt_is_owed() {
+    let edge = |more: Value| {
+        let mut edge = json!({"apiVersion": "apps/v1", "kind": "Deployment", "plural": "deployments", "name": "a", "version": 1});
+        crate::engine::tests::merge(&mut edge, more);
+        edge
+    };
+    let kept = |more: Value| {
+        let life = blocked(more).lifecycle().unwrap();
+        (life.inputs.edges.len() + life.remembered.len(), life.next_attempt_at == Some(life.updated_at))
+    };
+    assert_eq!(
+        kept(
+            json!({"edges": [edge(json!({"fields": ["x".repeat(8191)]})), edge(json!({"selector": "{}"}))]})
+        ),
+        (2, false)
+    );
+    for bad in [
+        json!({"name": "../a"}),
+        json!({"namespace": "a?b"}),
+        json!({"apiVersion": "apps/v1/x"}),
+        json!({"plural": ""}),
+        json!({"selector": "7"}),
+        json!({"fields": ["x".repeat(8192)]}),
+    ] {
+        assert_eq!(kept(json!({"edges": [edge(bad), edge(json!({}))]})), (1, true));
+    }
+    assert_eq!(kept(json!({"edges": vec![edge(json!({})); 257]})), (256, true));
+    assert_eq!(kept(json!({"remembered": {"a": "x".repeat(32 * 1024 - 1)}})), (1, false));
+    assert_eq!(kept(json!({"remembered": {"a": "x".repeat(32 * 1024), "b": "1"}})), (1, true));
+}
+
+#[test]
+fn a_chain_ends_in_a_link_and_a_reason() {
+    let end = |checkpoint: Checkpoint| {
+        checkpoint.chain_end().map(|(link, reason)| (link.namespace, link.name, reason))
+    };
+    let in_default = |name: &str, reason| Some((Some("default".to_owned()), name.to_owned(), reason));
+    let waiting: Vec<_> = released().into_iter().filter_map(|json| end(Checkpoint(json))).map(Some).collect();
+    assert_eq!(
+        waiting,
+        [in_default("blocked", WaitReason::NotReady), in_default("missing", WaitReason::NotFound)]
+    );
+    assert_eq!(
+        end(blocked(json!({"chain": ["A default/a", "Node b"], "cycle": true}))),
+        Some((None, "b".into(), WaitReason::Cycle))
+    );
+
+    let long = blocked(
+        json!({"chain": vec!["A \u{1b}"; 99], "chainCause": "why\n", "scopeHeldUntil": "2030-01-01T00:00:00Z"}),
+    );
+    assert_eq!((long.chain(), long.chain_cause()), (vec!["A \\u{1b}".to_owned(); 16], Some("why".into())));
+    assert_eq!(long.scope_held_until(), "2030-01-01T00:00:00Z".parse().ok());
+    assert_eq!(long.history_address().unwrap(), "pod/default/operator-0:39717");
+}
+
+#[test]
+fn a_checkpoint_is_about_the_object_that_it_names() {
+    let object = ObjectMeta { uid: Some("u".into()), ..ObjectMeta::default() };
+    assert_eq!(
+        [json!("u"), json!("other"), Value::Null].map(|uid| blocked(json!({"uid": uid})).is_about(&object)),
+        [true, false, true]
+    );
+}
