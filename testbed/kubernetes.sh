@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Runs a real Kubernetes API server and etcd on loopback. There are no nodes, so no pod runs.
-#   kubernetes.sh up DIR     start on free ports, or on DIR's earlier ones, and write DIR/kubeconfig
-#   kubernetes.sh down DIR   stop
+#   kubernetes.sh up DIR         start on free ports, or on DIR's earlier ones, and write DIR/kubeconfig
+#   kubernetes.sh down DIR       stop
+#   kubernetes.sh snapshot DIR   save etcd
+#   kubernetes.sh restore DIR    stop, put etcd back to that snapshot, and start
 # It needs the tools that install.sh gives, on PATH.
 set -euo pipefail
-verb=${1:?up or down}
+verb=${1:?up, down, snapshot or restore}
 dir=$(mkdir -p "${2:?a folder for its state}" && cd "$2" && pwd)
 
 down() {
@@ -67,4 +69,23 @@ YAML
   return 1
 }
 
-case $verb in up) up ;; down) down ;; *) echo "usage: $0 up|down DIR" >&2; exit 2 ;; esac
+snapshot() {
+  local client
+  read -r _ client _ <"$dir/ports"
+  etcdctl --endpoints "http://127.0.0.1:$client" snapshot save "$dir/snapshot.db" >>"$dir/etcd.log" 2>&1
+}
+
+restore() {
+  local peer
+  read -r _ _ peer <"$dir/ports"
+  down
+  rm -r "$dir/etcd"
+  etcdctl snapshot restore "$dir/snapshot.db" --data-dir "$dir/etcd" --initial-cluster "default=http://127.0.0.1:$peer" \
+    --initial-advertise-peer-urls "http://127.0.0.1:$peer" >>"$dir/etcd.log" 2>&1
+  up
+}
+
+case $verb in
+  up | down | snapshot | restore) "$verb" ;;
+  *) echo "usage: $0 up|down|snapshot|restore DIR" >&2; exit 2 ;;
+esac

@@ -3,11 +3,11 @@ kind: Kustomization
 namespace: neutron-operator
 resources: [namespace.yaml, rbac.yaml, statefulset.yaml, service.yaml]
 configMapGenerator:
-  # Not the Lease's name: kustomize would add this one's hash to that name in the Role.
   - name: neutron-operator-settings
     literals:
       - NEUTRON_URL=http://neutron-server.openstack.svc:9696
       - REARM_STORE=/var/lib/rearm/store
+      - REARM_LEASE=neutron-operator
       - REARM_METRICS_LISTEN=:8471
 # Build it from deploy/Dockerfile, and name your own registry here.
 images:

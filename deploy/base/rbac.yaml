@@ -54,3 +54,21 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: neutron-operator-election
+rules:
+  # Of any name, since each shard has a Lease of its own.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: neutron-operator-election
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: neutron-operator-election}
+subjects:
+  - {kind: ServiceAccount, name: neutron-operator}

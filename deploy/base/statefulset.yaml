@@ -3,7 +3,7 @@ kind: StatefulSet
 metadata:
   name: neutron-operator
 spec:
-  # There is no election here. For two replicas, use deploy/ha.
+  # For two replicas, use deploy/ha.
   replicas: 1
   serviceName: neutron-operator
   selector:

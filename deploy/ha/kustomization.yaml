@@ -2,11 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: neutron-operator
-resources: [../base, rbac.yaml]
-configMapGenerator:
-  - name: neutron-operator-settings
-    behavior: merge
-    literals: [REARM_LEASE=neutron-operator]
+resources: [../base]
 patches:
   - target: {kind: StatefulSet}
     options: {allowKindChange: true}

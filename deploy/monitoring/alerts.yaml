@@ -32,6 +32,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The status of a {{ $labels.kind }} cannot be written, so it is out of date."
+      - alert: RearmCannotSee
+        expr: rearm_api_server_reachable == 0 or rearm_blind_watches > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server is away or a watch keeps failing, so changes go unseen. The log says which.
+      - alert: RearmSecondOperator
+        expr: sum by (job, kind) (max_over_time(rearm_standing_back[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A second operator manages {{ $labels.kind }} too. Remove one, or give both the same Lease."
+      - alert: RearmOrphans
+        expr: sum by (job, kind) (increase(rearm_orphans_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} went without its cleanup. The log and an Event name it."
       - alert: RearmQueueSlow
         expr: histogram_quantile(0.9, sum by (job, kind, le) (rate(rearm_queue_delay_seconds_bucket[10m]))) > 60
         for: 30m

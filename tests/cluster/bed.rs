@@ -54,7 +54,18 @@ impl Bed {
         Self::on(setting("KUBECONFIG").as_ref(), File::lock)
     }
 
-    pub fn on(kubeconfig: &Path, lock: fn(&File) -> std::io::Result<()>) -> Self {
+    /// With what runs a verb of `testbed/kubernetes.sh` on that server.
+    pub fn on_own_server(name: &str) -> (Self, impl Fn(&str) + use<>) {
+        let folder = PathBuf::from(format!("{}/kubernetes-{name}", setting("TESTBED")));
+        let kubeconfig = folder.join("kubeconfig");
+        let server = move |verb: &str| {
+            assert!(Command::new("testbed/kubernetes.sh").arg(verb).arg(&folder).status().unwrap().success())
+        };
+        server("up");
+        (Self::on(&kubeconfig, File::lock_shared), server)
+    }
+
+    fn on(kubeconfig: &Path, lock: fn(&File) -> std::io::Result<()>) -> Self {
         // Without it, KUBECONFIG could be someone's real cluster.
         assert!(kubeconfig.starts_with(setting("TESTBED")));
         let held = File::create(Path::new(&setting("TESTBED")).join("tests.lock")).unwrap();

@@ -5,9 +5,11 @@
 mod common;
 
 mod azure;
+mod backwards;
 mod bed;
 mod crds;
 mod deploy;
+mod election;
 mod failover;
 mod guest;
 mod migration;

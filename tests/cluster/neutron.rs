@@ -34,14 +34,14 @@ impl Bed {
         self.neutron("PUT", &format!("quotas/{}", self.namespace), json!({"quota": {"network": quota}}));
     }
 
-    fn networks(&self) -> Vec<Value> {
+    pub fn networks(&self) -> Vec<Value> {
         self.neutron("GET", &format!("networks?project_id={}", self.namespace), Value::Null)["networks"]
             .as_array()
             .unwrap()
             .clone()
     }
 
-    fn id(&self, object: &str) -> String {
+    pub fn id(&self, object: &str) -> String {
         self.reaches(object, "Ready");
         self.get(object)["status"]["id"].as_str().unwrap().into()
     }

@@ -1,17 +1,12 @@
 //! The API server or the disk goes wrong under a running operator.
 
-use std::{fs::File, path::Path, process::Command};
+use std::{fs::File, process::Command};
 
 use crate::{bed::*, common::plugin::run};
 
 #[test]
 fn an_api_server_that_goes_away_and_a_delete_missed_meanwhile_are_survived() {
-    let folder = format!("{}/kubernetes-outage", setting("TESTBED"));
-    let server = |verb: &str| {
-        assert!(Command::new("testbed/kubernetes.sh").args([verb, &folder]).status().unwrap().success())
-    };
-    server("up");
-    let bed = Bed::on(&Path::new(&folder).join("kubeconfig"), File::lock_shared);
+    let (bed, server) = Bed::on_own_server("outage");
     let proxy = bed.proxy();
     let operator = bed
         .start("minimal", &[("KUBECONFIG", bed.kubeconfig_with(None, Some(proxy.port)).to_str().unwrap())]);
@@ -46,7 +41,7 @@ fn with_a_full_disk_no_attempt_starts_and_work_resumes_once_there_is_room() {
         )
     };
     let operator = bed.start("neutron", &[("NEUTRON_URL", &bed.serve(axum::Router::new().fallback(refuse)))]);
-    let probe = |path| bed.fetch(&format!("{}/{path}", operator.url("REARM_METRICS_LISTEN")));
+    let probe = |path| bed.probe(&operator, path);
     let limit = |size: &str| {
         run(
             Command::new("prlimit").args([
@@ -97,4 +92,72 @@ fn a_damaged_store_is_set_aside_and_the_operator_goes_on_from_checkpoints() {
         "rearm_store_damaged 1"
     );
     assert_has!(bed.history("network/n"), "This history is partial", "restored from the checkpoint");
+}
+
+#[test]
+fn an_api_server_that_is_silent_fails_readiness_with_or_without_a_lease() {
+    let (bed, other) = (Bed::new(), tempfile::tempdir().unwrap());
+    let proxy = bed.proxy();
+    let kubeconfig = bed.kubeconfig_with(None, Some(proxy.port));
+    let through = ("KUBECONFIG", kubeconfig.to_str().unwrap());
+    let unelected = [
+        through,
+        ("REARM_LEASE", "off"),
+        ("REARM_SELECTOR", "other"),
+        ("REARM_STORE", other.path().to_str().unwrap()),
+    ];
+    let both = [bed.start("minimal", &[through]), bed.start("minimal", &unelected)];
+    both.iter().for_each(|operator| drop(operator.logs("managing")));
+    proxy.cut.send(true).unwrap();
+    for operator in &both {
+        until(
+            || operator.log(),
+            || bed.probe(operator, "readyz").1.contains("the API server cannot be reached"),
+        );
+        assert_eq!([bed.probe(operator, "readyz").0, bed.probe(operator, "healthz").0], [503, 200]);
+        assert_has!(bed.probe(operator, "metrics").1, "rearm_api_server_reachable 0");
+    }
+    bed.apply("Widget/w", json!({}));
+    proxy.cut.send(false).unwrap();
+    bed.reaches("Widget/w", "Ready");
+    both.iter().for_each(|operator| until(|| operator.log(), || bed.probe(operator, "readyz").0 == 200));
+}
+
+#[test]
+fn a_watch_that_is_refused_fails_readiness_until_it_is_allowed_again() {
+    let bed = Bed::new();
+    let (proxy, grant) = (bed.proxy(), || bed.grant("get,list,watch,patch", "widgets,widgets/status"));
+    bed.account();
+    grant();
+    let kubeconfig = bed.kubeconfig_with(Some((&bed.namespace, "guest")), Some(proxy.port));
+    let operator = bed.start("minimal", &[("KUBECONFIG", kubeconfig.to_str().unwrap())]);
+    bed.apply("Widget/w", json!({}));
+    bed.reaches("Widget/w", "Ready");
+    bed.kubectl("delete rolebindings --all", "").ok();
+    // RBAC is checked only when a watch begins.
+    proxy.cut.send(true).unwrap();
+    operator.logs("the API server cannot be reached");
+    proxy.cut.send(false).unwrap();
+    until(|| operator.log(), || bed.probe(&operator, "readyz").1.contains("cannot watch Widget"));
+    assert_has!(bed.probe(&operator, "readyz").1, "forbidden");
+    assert_has!(bed.probe(&operator, "metrics").1, "rearm_blind_watches 1");
+    grant();
+    until(|| operator.log(), || bed.probe(&operator, "readyz").0 == 200);
+}
+
+#[test]
+fn a_namespace_that_is_being_deleted_is_not_taken_for_missing_rights() {
+    let bed = Bed::new();
+    let operator = bed.start("neutron", &[("RUST_LOG", "kube_rearm=debug")]);
+    bed.apply("Network/n", json!({}));
+    bed.reaches("Network/n", "Ready");
+    bed.kubectl(&format!("delete namespace {} --wait=false", bed.namespace), "").ok();
+    until(
+        || operator.log(),
+        || {
+            bed.annotate("Network/n", "paused", &format!("perhaps {}", fastrand::u32(..)));
+            operator.log().matches("an Event was not posted").count() > 1
+        },
+    );
+    assert!(!operator.log().contains("grant create"));
 }

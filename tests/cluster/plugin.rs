@@ -151,6 +151,17 @@ fn history_finds_the_leaders_pod_through_the_lease_and_deleted_resources_by_name
         bed.rearm("history widget/w").err,
         "cannot reach the operator at pod operator-0: no port-forward: pods \"operator-0\" not found."
     );
+    let with_token = |flags: &[&str]| {
+        let mut plugin = std::process::Command::new(crate::common::plugin::PROGRAM);
+        plugin.env("REARM_TOKEN", "opensesame").args(["history", "widget/w", "-n", &bed.namespace]);
+        crate::common::plugin::run(plugin.args(flags), "").err
+    };
+    assert_has!(with_token(&[]), "without REARM_TOKEN");
+    assert_has!(
+        with_token(&["--operator-namespace", "operators"]),
+        "status names a pod in namespace default"
+    );
+    assert!(!with_token(&["--operator-namespace", "default"]).contains("REARM_TOKEN"));
 
     let first = bed.get("Widget/w")["metadata"]["uid"].as_str().unwrap().to_owned();
     bed.delete("Widget/w");

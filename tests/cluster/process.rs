@@ -23,6 +23,11 @@ pub struct Process {
 }
 
 impl Bed {
+    /// One of its routes for metrics and probes.
+    pub fn probe(&self, operator: &Process, path: &str) -> (u16, String) {
+        self.fetch(&format!("{}/{path}", operator.url("REARM_METRICS_LISTEN")))
+    }
+
     pub fn start(&self, program: &str, settings: &[(&str, &str)]) -> Process {
         let kubeconfig =
             if program == "neutron" { self.kubeconfig_with(DEPLOYED, None) } else { self.kubeconfig.clone() };
@@ -63,8 +68,12 @@ impl Process {
         self.logs(&format!("{setting}: listening on "))
     }
 
+    pub fn signal(&self, name: &str) {
+        run(Command::new("bash").args(["-c", "kill -s $0 $1", name, &self.child.id().to_string()]), "").ok();
+    }
+
     pub fn terminate(&self) {
-        run(Command::new("bash").args(["-c", "kill $0", &self.child.id().to_string()]), "").ok();
+        self.signal("TERM");
     }
 
     pub fn exit_code(&mut self) -> Option<i32> {

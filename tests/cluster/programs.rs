@@ -17,8 +17,9 @@ fn unset_and_empty_mean_an_hour_and_only_never_turns_resync_off() {
             operator.logs("effective settings"),
             format!("resync_period={resync} terminal_period={terminal} ")
         );
-        operator.logs("no leader election");
+        operator.logs("leading=true");
     }
+    bed.start("minimal", &[("REARM_LEASE", " Off ")]).logs("no leader election");
 }
 
 #[test]
@@ -31,7 +32,7 @@ fn a_bad_setting_stops_the_start_and_is_named() {
         ("REARM_METRICS_LISTEN", "metrics", "not an address"),
         ("REARM_NAMESPACES", "a/b", "namespace"),
         ("REARM_NAMESPACES", "All", "leave it empty"),
-        ("REARM_LEASE", "off", "leave it empty"),
+        ("REARM_LEASE", "none", "leave it empty"),
         ("REARM_SELECTOR", "a in (", "parse"),
         ("REARM_LEASE", "a/b/c", "NAMESPACE/NAME"),
         ("REARM_STORE", "/proc/version", "cannot open"),

@@ -68,3 +68,48 @@ fn the_late_result_of_an_attempt_that_blocked_its_thread_changes_nothing() {
     let history = bed.history("thing/a");
     assert!(history.contains("AttemptTimedOut") && !history.contains("succeeded"), "{history}");
 }
+
+#[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[kube(group = "test.kube-rearm.io", version = "v1", kind = "Strict", namespaced, status = "StrictStatus")]
+struct StrictSpec {}
+
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+struct StrictStatus {
+    id: Option<String>,
+    #[schemars(length(max = 3))]
+    zone: Option<String>,
+    #[serde(flatten)]
+    rearm: kube_rearm::Status,
+}
+
+struct Stricts;
+
+#[kube_rearm::async_trait]
+impl kube_rearm::Reconciler for Stricts {
+    type Resource = Strict;
+
+    async fn reconcile(&self, _: &Strict, attempt: &kube_rearm::Attempt) -> Outcome {
+        attempt.set_status(json!({"id": "kept", "zone": "much too long"}));
+        Ok(Progress::Ready)
+    }
+}
+
+#[test]
+fn a_field_that_the_crd_refuses_is_named_and_the_rest_is_published_until_the_crd_is_mended() {
+    let (bed, crd) = (Bed::new(), json!(kube_rearm::crd::<Strict>()));
+    bed.install(&crd);
+    bed.operate(bed.operator().manage(Stricts));
+    bed.apply("Strict/a", json!({}));
+    assert_has!(
+        bed.reaches("Strict/a", "TerminalFailed")["rootCause"],
+        "StatusRefused",
+        "status.zone",
+        "Too long"
+    );
+    assert_eq!(bed.get("Strict/a")["status"]["id"], "kept");
+    assert_has!(bed.rearm("why strict/a").ok(), "status.zone", "Mend the CRD");
+
+    bed.install(crd.to_string().replace("\"maxLength\":3,", "").parse::<Value>().unwrap());
+    bed.reaches("Strict/a", "Ready");
+    assert_eq!(bed.get("Strict/a")["status"]["zone"], "much too long");
+}

@@ -8,7 +8,7 @@ pub use kube_rearm::{
     Class, Failure, KindOptions, Operator, Period, Policy, Progress, State, annotations,
     jiff::Timestamp,
     lifecycle::Reason,
-    testing::{Fault, Simulator, Step, World},
+    testing::{Fault, Refused, Simulator, Step, World},
 };
 pub use serde_json::{Value, json};
 
@@ -136,6 +136,22 @@ pub trait Look {
 
     fn rearms(&self, thing: &Thing) -> Vec<Reason> {
         self.sim().records(thing).iter().filter_map(|record| record.event.rearm_reason()).collect()
+    }
+
+    fn history(&self, thing: &Thing) -> String {
+        self.sim().records(thing).iter().map(|record| format!("{}\n", record.event)).collect()
+    }
+
+    fn warnings(&self, thing: &Thing) -> Vec<String> {
+        self.sim().events(thing).into_iter().filter(|event| event.warning).map(|event| event.reason).collect()
+    }
+
+    fn metrics(&self) -> String {
+        self.sim().handle().unwrap().metrics_text()
+    }
+
+    fn has_finalizer(&self, thing: &Thing) -> bool {
+        self.sim().get(thing).unwrap().metadata.finalizers.is_some_and(|all| !all.is_empty())
     }
 
     fn status(&self, thing: &Thing) -> Value {

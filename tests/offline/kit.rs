@@ -111,7 +111,7 @@ fn a_reconciler_that_reads_behind_the_librarys_back_is_caught() {
     reading(true).check().unwrap();
 }
 
-fn family(policy: Policy) -> Scenario {
+fn family(policy: Policy, cluster_faults: bool) -> Scenario {
     let build = move |world: &World| {
         Operator::new()
             .policy(policy.clone())
@@ -131,6 +131,9 @@ fn family(policy: Policy) -> Scenario {
     ];
     let scenario = things.iter().fold(Scenario::new(build), Scenario::object);
     let scenario = scenario.object(&secret("login", "one-token")).object(&secret("login", "two-token"));
+    if cluster_faults {
+        return scenario.cluster_faults();
+    }
     scenario.eventually("the cloud holds what is Ready, and nothing that has gone", |sim| {
         let (made, all) = (sim.world().cloud(|cloud: &mut Cloud| cloud.made.clone()), sim.list::<Thing>());
         let is_made = |one: &Thing| made.get(one.metadata.uid.as_ref().unwrap()) == Some(&one.spec.size);
@@ -139,7 +142,8 @@ fn family(policy: Policy) -> Scenario {
     })
 }
 
-/// `SCHEDULES=10500` makes it the long run, of over a million steps.
+/// `SCHEDULES=10500` makes it the long run, of over a million steps. In three of four schedules the
+/// cluster has faults too.
 #[test]
 fn the_library_keeps_its_promises_under_any_schedule_and_policy() {
     let saved = include_str!("../../proptest-regressions/schedules.txt").lines();
@@ -151,7 +155,8 @@ fn the_library_keeps_its_promises_under_any_schedule_and_policy() {
         let policy = strategies::policy().new_tree(&mut runner).unwrap().current();
         let counted = steps.clone();
         let count = move |_: &Simulator| counted.replace(counted.get() + 1) < u64::MAX;
-        let scenario = family(policy.clone()).always("counting", count).seed(seed).cases(1).steps(200);
+        let scenario =
+            family(policy.clone(), seed % 4 != 0).always("counting", count).seed(seed).cases(1).steps(200);
         if let Err(found) = scenario.converges_within(26 * HOUR).check() {
             panic!("add {seed} to proptest-regressions/schedules.txt\n{policy:?}\n{found}");
         }

@@ -5,11 +5,13 @@
 mod common;
 
 mod attempts;
+mod backwards;
 mod cloud;
 mod deletion;
 mod fingerprints;
 mod five_stories;
 mod fleet;
+mod forged;
 mod http;
 mod kit;
 mod model;
@@ -20,9 +22,11 @@ mod plugin;
 mod query;
 mod recovery;
 mod redaction;
+mod refusals;
 mod replies;
 mod resync;
 mod scopes;
+mod second_operator;
 mod store_faults;
 mod store_retention;
 mod store_transfer;

@@ -91,3 +91,23 @@ fn a_selector_on_owned_children_does_not_hide_what_attempts_read() {
         assert_eq!((sim.state(&a), sim.tries(&a)), (State::Ready, tries));
     }
 }
+
+#[test]
+fn remember_waits_for_the_disk_where_no_status_holds_the_value() {
+    for options in [KindOptions::without_status, KindOptions::without_checkpoint, |options| options] {
+        let mut sim = Simulator::new(0, move |world| {
+            let create = script!(world, |world, _, attempt| {
+                tokio::time::sleep(2 * SECOND).await;
+                attempt.remember("intent", "create").await?;
+                world.call(|(): &mut ()| Ok(Progress::Ready)).await
+            });
+            Operator::new().manage_with(create, options(KindOptions::new()))
+        });
+        sim.add(thing("a"));
+        sim.step(Step::DelayCommits(MINUTE));
+        sim.advance(59 * SECOND);
+        assert_eq!(sim.world().calls().len(), 0);
+        sim.advance(2 * SECOND);
+        assert_eq!(sim.world().calls().len(), 1);
+    }
+}

@@ -77,3 +77,35 @@ fn an_echoed_secret_is_nowhere_and_a_megabyte_keeps_its_start() {
         assert!(sim.events(&one).iter().all(|event| event.message.len() <= 1024));
     }
 }
+
+/// Run by the next test, in a process of its own.
+#[test]
+#[ignore = "it only prints"]
+fn panics_with_secrets() {
+    let mut sim = Simulator::new(0, |world| {
+        let panic = script!(world, |_, _, attempt| {
+            attempt.require::<Secret>("login").await?;
+            panic!("cannot sign in with opensesame")
+        });
+        let options = KindOptions::new().paused_when(|_| panic!("no postgres://app:hunter2@db"));
+        Operator::new().manage_with(panic, options)
+    });
+    sim.apply(&secret("login", "opensesame"));
+    sim.add(thing("a"));
+    panic!("elsewhere a panic is printed as it always was");
+}
+
+#[test]
+fn the_text_of_a_panic_is_redacted_where_it_is_printed() {
+    let mut own = std::process::Command::new(std::env::current_exe().unwrap());
+    let err =
+        crate::common::plugin::run(own.args(["--ignored", "--nocapture", "panics_with_secrets"]), "").err;
+    assert_has!(
+        err,
+        "redaction.rs",
+        "cannot sign in with [redacted]",
+        "app:[redacted]@db",
+        "as it always was"
+    );
+    assert!(!err.contains("opensesame") && !err.contains("hunter2"), "{err}");
+}

@@ -100,3 +100,20 @@ fn an_edit_goes_before_overdue_retries() {
     let edited = sim.add(thing("edited"));
     assert_eq!(sim.tries(&edited), 1);
 }
+
+#[test]
+fn a_429_from_the_api_server_holds_no_scope() {
+    let mut sim = scripted!(|_, thing, _| match thing.name() {
+        "a" => {
+            let status = json!({"code": 429, "reason": "TooManyRequests", "message": "too many requests"});
+            Err(Failure::from(kube::Error::Api(serde_json::from_value(status)?)).with_retry_after(MINUTE))
+        }
+        _ => Ok(Progress::Ready),
+    });
+    let (a, b) = (sim.add(thing("a")), sim.add(thing("b")));
+    sim.step(Step::Crash);
+    let c = sim.add(thing("c"));
+    assert_eq!([&b, &c].map(|one| sim.state(one)), [State::Ready; 2]);
+    sim.advance(50 * SECOND);
+    assert_eq!((sim.state(&a), sim.tries(&a)), (State::RetryBackoff, 1));
+}

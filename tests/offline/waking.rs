@@ -296,3 +296,50 @@ fn sibling_and_shared_cause_wakes_can_each_be_turned_off() {
         assert_eq!(([&sibling, &alike].map(|one| sim.tries(one) == 2), sim.tries(&elsewhere)), (woken, 1));
     }
 }
+
+#[test]
+fn a_watch_filters_namespaces_confine_reads_and_lists() {
+    let mut sim = Simulator::new(0, |world| {
+        let read = script!(world, |_, thing, attempt| {
+            let other = || kube_rearm::Reference::new("map").namespace("other");
+            if thing.spec.size > 0 {
+                attempt.require::<ConfigMap>(other()).await?;
+            }
+            let all: Vec<ConfigMap> = attempt.list(kube_rearm::Selection::all().all_namespaces()).await?;
+            let places: Vec<_> = all.into_iter().filter_map(|map| map.metadata.namespace).collect();
+            attempt.set_status(seen(format!(
+                "{places:?} {}",
+                attempt.read::<ConfigMap>(other()).await?.is_some()
+            )));
+            Ok(Progress::Ready)
+        });
+        let filter = kube_rearm::WatchFilter::default().namespace("two").namespace("one");
+        Operator::new().watch_filter::<ConfigMap>(filter).manage(read)
+    });
+    let a = sim.add(thing("a"));
+    for namespace in ["one", "two", "other"] {
+        let mut map = config_map("map", "");
+        map.metadata.namespace = Some(namespace.into());
+        sim.then(Step::Apply((&map).into()));
+    }
+    assert_eq!((&sim.status(&a)["seen"], sim.tries(&a)), (&json!(r#"["one", "two"] false"#), 3));
+    let a = sim.add(a.size(1));
+    assert_has!(message(&sim, &a), "ConfigMap other/map does not exist", "watch filter");
+}
+
+#[test]
+fn a_change_in_a_condition_that_its_author_set_wakes_a_reader() {
+    let mut sim = scripted!(|world, thing, attempt| {
+        thing.require_all(attempt).await?;
+        let status = if world.cloud(|degraded: &mut bool| *degraded) { "True" } else { "False" };
+        let own = json!({"type": "Degraded", "status": status, "reason": "Seen", "message": "", "lastTransitionTime": attempt.now()});
+        attempt.set_status(json!({"conditions": [own]}));
+        Ok(Progress::Ready)
+    });
+    let (base, reader) = (sim.add(thing("base")), sim.add(thing("reader").needs("base")));
+    for (degraded, tries) in [(false, 1), (true, 2), (true, 2), (false, 3)] {
+        sim.world().cloud(|now: &mut bool| *now = degraded);
+        sim.then(Step::Retry((&base).into()));
+        assert_eq!(sim.tries(&reader), tries);
+    }
+}
