@@ -1,31 +1,39 @@
 #!/usr/bin/env bash
-# Runs cargo-mutants on `lifecycle` and on the engine's scheduling. Arguments are passed on, such
-# as --shard 0/4 or --iterate. It works on a crate of only those modules, which builds in seconds.
+# Runs cargo-mutants on `engine` and `status`. Arguments are passed on, such as
+# `--shard 0/8 --sharding round-robin` for a sample, --iterate, or another --file.
+# It works on a copy in which the simulator's tests are unit tests, so a mutant is one build.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 mkdir -p "$root/target/mutants"
 cd "$root/target/mutants"
-rm -rf src docs proptest-regressions
-cp -r "$root"/{src,docs,proptest-regressions,Cargo.lock} .
-rm -r src/bin src/engine/mod.rs
-echo 'mod scheduler; mod scope; mod timers; mod wake_limit;' >src/engine/mod.rs
-cat >src/lib.rs <<RUST
-#![allow(warnings)]
-mod engine;
-mod failure;
-mod lifecycle;
-mod text;
-pub use {failure::*, lifecycle::*};
-RUST
-cat >Cargo.toml <<TOML
-package = { name = "kube-rearm", edition = "2024" }
-workspace = {}
-profile.dev = { debug = false, package."*".opt-level = 1 }
-$(sed -n '/^\[dependencies\]/,/^$/p' "$root/Cargo.toml")
-[dev-dependencies]
-$(sed -n '/^\[dev-dependencies\]/,/^$/p' "$root/Cargo.toml" | grep -E '^(insta|proptest) ')
-TOML
+rm -rf src docs examples migrations proptest-regressions tests
+cp -r "$root"/{src,docs,examples,migrations,proptest-regressions,tests,Cargo.lock} .
+rm -r src/bin
+sed -e '/^\[\[bin\]\]/,/^\[lints\]/{/^\[lints\]/!d}' -e '/^members/d' -e 's/^autobenches/autotests = false\nautoexamples = false\n&/' \
+  "$root/Cargo.toml" >Cargo.toml
+
+simulated=(attempts backwards cloud deletion five_stories forged kit operations options recovery redaction refusals
+  resync scopes second_operator waking)
+{
+  echo 'extern crate self as kube_rearm;'
+  echo '#[path = "../tests/common/mod.rs"] mod common;'
+  for name in "${simulated[@]}"; do echo "#[path = \"../tests/offline/$name.rs\"] mod $name;"; done
+} >>src/lib.rs
+sed -i 's/env!(.*)/""/' tests/common/plugin.rs
+sed -i '1i #![allow(warnings)]' src/lib.rs
+
+# The quick tests go first, and the first failure ends the run.
+cat >first-failure <<'SH'
+#!/usr/bin/env bash
+"$@" engine:: status:: && RUSTC_BOOTSTRAP=1 "$@" -Zunstable-options --fail-fast --skip engine:: --skip store:: --skip kit::
+SH
+chmod +x first-failure
+mkdir -p .cargo
+printf "target.'cfg(unix)'.runner = '%s'\n" "$PWD/first-failure" >.cargo/config.toml
+
 export INSTA_UPDATE=no PROPTEST_MAX_SHRINK_ITERS=0 PROPTEST_DISABLE_FAILURE_PERSISTENCE=1 RUST_BACKTRACE=0
 unset CARGO_TARGET_DIR
-cargo mutants --in-place --output "$root" --timeout 15 --cargo-arg=--lib \
-  --file 'src/lifecycle/*.rs' --file 'src/engine/*.rs' "$@"
+# A mutant can loop while it allocates.
+ulimit -d 6000000
+cargo mutants --in-place --output "$root" --timeout 60 --features cli,testing --cargo-arg=--lib \
+  --file 'src/engine/**' --file 'src/status/**' "$@"

@@ -7,6 +7,7 @@ use kube::api::DynamicObject;
 use super::{cluster::Source, config::KindId, controls::Controls};
 use crate::{
     lifecycle::{Fact, Lifecycle, Policy, Record, Target},
+    status::published::Stamp,
     store::{Commit, ResourceId},
 };
 
@@ -85,6 +86,10 @@ pub(super) struct Remark {
 impl Resource {
     pub fn target(&self) -> Target {
         self.source.target.at(self.id.namespace.as_deref(), Some(&self.id.name))
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        Stamp::of(&self.object.data["status"])
     }
 
     pub fn lacks_finalizer(&self) -> bool {

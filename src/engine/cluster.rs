@@ -41,6 +41,8 @@ pub(crate) enum WatchEvent {
     Applied(Box<DynamicObject>),
     Deleted(Box<DynamicObject>),
     Failed(Failure),
+    /// It may list and not watch, so it lists again and again.
+    Polling(Failure),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

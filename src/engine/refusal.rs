@@ -10,9 +10,10 @@ use crate::{
 pub(super) const STEP: &str = "kube-rearm.io/write";
 
 /// Whether sending the same again would get the same answer. What has gone, or has changed
-/// meanwhile, is not refused.
+/// meanwhile, is not refused. An admission webhook refuses with any status that it likes.
 pub(super) fn is_firm(failure: &Failure) -> bool {
     matches!(failure.http_status(), Some(400 | 403 | 405 | 413 | 415 | 422))
+        || (failure.http_status().is_some() && failure.message().contains("webhook"))
 }
 
 pub(super) fn code(part: Part) -> &'static str {
@@ -25,7 +26,7 @@ pub(super) fn code(part: Part) -> &'static str {
 pub(super) fn failure(part: Part, answer: &Failure) -> Failure {
     let class = match answer.http_status() {
         Some(401 | 403) => Class::Auth,
-        _ if is_firm(answer) => Class::Invalid,
+        Some(..500) if is_firm(answer) => Class::Invalid,
         _ => Class::Transient,
     };
     let what = if part == Part::Status { "status" } else { "finalizer" };

@@ -49,6 +49,8 @@ pub(crate) struct Parts {
     pub address: Option<String>,
     /// Another replica has led since this store was last used.
     pub others_led: bool,
+    /// When the last term was last awake, if nobody has led since.
+    pub asleep_since: Option<Timestamp>,
 }
 
 /// A group, a kind and a name.
@@ -108,7 +110,7 @@ impl Engine {
             watches,
             resources: Resources::new(config.clone(), store.clone(), parts.seed, parts.others_led),
             wakes: Wakes::new(config.clone()),
-            queue: Queue::new(config),
+            queue: Queue::new(config, parts.asleep_since),
             attempts,
             publish: Publish::new(config.clone(), store.id(), parts.address.clone()),
             inbox: Inbox { answers, letters, notifications },
@@ -356,7 +358,7 @@ impl Engine {
         while let Some(change) = self.resources.take_back(self.now) {
             self.spread(change);
         }
-        if self.watches.lose_patience(self.now) {
+        if self.watches.pass_time(self.now) {
             self.report_sight();
         }
     }

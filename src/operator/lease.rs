@@ -31,7 +31,9 @@ const HISTORY: &str = "kube-rearm.io/history";
 const STORE: &str = "kube-rearm.io/store";
 /// How often a replica that stands by looks, which bounds a hand-over.
 const POLL: Duration = Duration::from_millis(500);
-/// How often one that may not use the default Lease asks again.
+/// The default Lease is given up after this long, since new rights take a moment to spread.
+const FORBIDDEN_FOR: Duration = Duration::from_secs(2);
+/// The longest wait before it is asked for again.
 const POLL_FORBIDDEN: Duration = Duration::from_secs(30);
 
 /// One unbroken time as the leader.
@@ -108,7 +110,7 @@ impl Elector {
             api: Api::namespaced(client.clone(), namespace),
             namespace: namespace.into(),
             name: name.into(),
-            identity: format!("{host}_{:016x}", fastrand::u64(..)),
+            identity: format!("{host}_{}_{:08x}", candidate.store, fastrand::u32(..)),
             candidate,
             seen: None,
             has_voted: false,
@@ -157,19 +159,19 @@ impl Elector {
                         clean(failure.message(), 512)
                     );
                     let is_refused = matches!(failure.http_status(), Some(403 | 404));
-                    if is_refused && self.candidate.is_default && !self.has_voted {
-                        if tenure.is_none() {
+                    let is_optional = is_refused && self.candidate.is_default && !self.has_voted;
+                    if failing_since.is_none() && !is_optional {
+                        tracing::warn!("{why}");
+                    }
+                    let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
+                    if !is_optional {
+                        trouble = ((is_refused && tenure.is_none()) || failing >= PATIENCE).then_some(why);
+                    } else if failing >= FORBIDDEN_FOR {
+                        tenure.get_or_insert_with(|| {
                             tracing::warn!("no leader election, so run one replica only: {why}");
-                        }
-                        tenure.get_or_insert_with(|| Tenure::new(None, false));
-                        pause = POLL_FORBIDDEN;
-                    } else {
-                        let since = failing_since.get_or_insert_with(|| {
-                            tracing::warn!("{why}");
-                            Instant::now()
+                            Tenure::new(None, false)
                         });
-                        trouble =
-                            ((is_refused && tenure.is_none()) || since.elapsed() >= PATIENCE).then_some(why);
+                        pause = (failing / 4).min(POLL_FORBIDDEN);
                     }
                 }
             }
@@ -192,7 +194,10 @@ impl Elector {
         let mut lease = found.clone().unwrap_or_default();
         let before = lease.spec.clone().unwrap_or_default();
         let is_ours = before.holder_identity.as_ref() == Some(&self.identity);
-        let has_our_store = lease.annotations().get(STORE) == Some(&self.candidate.store);
+        let has_our_store = match before.holder_identity.as_deref().filter(|holder| !holder.is_empty()) {
+            Some(holder) => holder.contains(&format!("_{}_", self.candidate.store)),
+            None => lease.annotations().get(STORE) == Some(&self.candidate.store),
+        };
         let others_led = found.is_some() && !has_our_store;
         if found.is_some() && self.seen.as_ref().is_none_or(|(spec, _)| *spec != before) {
             // A store is locked, so whoever held the Lease with this one has died. Later on it

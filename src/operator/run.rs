@@ -94,11 +94,12 @@ impl Host {
     async fn follow_lease(&self, mut elector: Elector) {
         let (elected, mut terms) = watch::channel(None::<Term>);
         let lead = async {
+            let mut last_awake = None;
             loop {
                 let is_open = |term: &Option<Term>| term.as_ref().is_some_and(|term| term.fence.is_open());
                 let next = async { terms.wait_for(is_open).await.ok()?.clone() };
                 let Some(term) = self.stop.run_until_cancelled(next).await.flatten() else { break };
-                self.lead(term).await;
+                last_awake = Some(self.lead(term, last_awake).await);
             }
         };
         tokio::select! {
@@ -111,7 +112,7 @@ impl Host {
 
     /// Follows the host program's own election, or with none leads at once.
     async fn follow(&self, leading: Option<watch::Receiver<bool>>) -> Result<(), Error> {
-        let always = watch::Sender::new(true);
+        let (always, others_led) = (watch::Sender::new(true), leading.is_some());
         let mut leading = leading.unwrap_or_else(|| always.subscribe());
         let mut becomes =
             async |wanted: bool| match leading.wait_for(|leading| *leading == wanted).await.map(drop) {
@@ -119,10 +120,10 @@ impl Host {
                 Err(_) => Err(Error::LeadershipDropped),
             };
         while let Some(signal) = self.stop.run_until_cancelled(becomes(true)).await.transpose()? {
-            let term = Term { fence: Fence::new(move || *signal.borrow()), lease: None, others_led: false };
+            let term = Term { fence: Fence::new(move || *signal.borrow()), lease: None, others_led };
             tokio::select! {
                 biased;
-                () = self.lead(term.clone()) => {}
+                _ = self.lead(term.clone(), None) => {}
                 lost = becomes(false) => {
                     term.fence.close();
                     lost?;
@@ -132,7 +133,12 @@ impl Host {
         Ok(())
     }
 
-    async fn lead(&self, Term { fence, lease, others_led }: Term) {
+    /// Gives its end by the monotonic clock, which a sleep of the host has not moved.
+    async fn lead(
+        &self,
+        Term { fence, lease, others_led }: Term,
+        last_awake: Option<Timestamp>,
+    ) -> Timestamp {
         let clock = Clock::starting_at(Timestamp::now());
         let (engine, remote) = Engine::new(Parts {
             config: self.config.clone(),
@@ -144,6 +150,7 @@ impl Host {
             seed: fastrand::u64(..),
             address: lease.or(self.pod.clone()),
             others_led,
+            asleep_since: last_awake.filter(|_| !others_led),
         });
         let _lent = self.handle.lend_engine(remote);
         tokio::select! {
@@ -153,6 +160,7 @@ impl Host {
         if !self.stop.is_cancelled() {
             tracing::warn!("no longer the leader: all attempts were dropped");
         }
+        clock.now().checked_sub(clock.slept()).unwrap_or_default()
     }
 }
 

@@ -111,6 +111,7 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watching<K
                         403 | 405 => {
                             self.pause = Some(POLL);
                             self.restart();
+                            return WatchEvent::Polling(kube::Error::Api(status).into());
                         }
                         // A list would cost a busy server more than another try.
                         429 if self.next_pause < POLL => self.back_off(),

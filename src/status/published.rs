@@ -33,13 +33,26 @@ pub(crate) fn name_digest(id: &ResourceId) -> String {
     format!("{:016x}", digest([&id.group, &id.kind, namespace, &id.name]))
 }
 
-/// Who wrote the checkpoint in `status`, without the cost of reading it all.
-pub(crate) fn origin(status: &Value) -> Option<Origin> {
-    let checkpoint = &status["lifecycle"];
-    Some(Origin {
-        store: clean(checkpoint["store"].as_str()?, 64),
-        sequence: checkpoint["sequence"].as_u64()?,
-    })
+/// Who wrote a checkpoint, and for what, without the cost of reading it all.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Stamp {
+    pub origin: Option<Origin>,
+    pub uid: Option<String>,
+    pub generation: Option<i64>,
+    pub spec_version: u64,
+}
+
+impl Stamp {
+    pub fn of(status: &Value) -> Self {
+        let checkpoint = &status["lifecycle"];
+        let origin = checkpoint["store"].as_str().zip(checkpoint["sequence"].as_u64());
+        Self {
+            origin: origin.map(|(store, sequence)| Origin { store: clean(store, 64), sequence }),
+            uid: checkpoint["uid"].as_str().map(Into::into),
+            generation: checkpoint["generation"].as_i64(),
+            spec_version: checkpoint["specVersion"].as_u64().unwrap_or(0),
+        }
+    }
 }
 
 impl Published {

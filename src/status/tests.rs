@@ -137,3 +137,66 @@ fn a_checkpoint_is_about_the_object_that_it_names() {
         [true, false, true]
     );
 }
+
+#[test]
+fn conditions_say_what_is_going_on() {
+    use crate::lifecycle::{Input, Outcome, tests::Rig};
+    let say = |rig: &Rig, links: &[&str]| {
+        let links = links.iter().filter_map(|link| Link::read(link)).collect();
+        let published = Published {
+            lifecycle: rig.life.clone(),
+            chain: chain::Chain { links, ..Default::default() },
+            ..Published::default()
+        };
+        let ready = conditions::conditions(&published, rig.now).remove(0);
+        format!("{}: {}", ready.reason, ready.message)
+    };
+    let mut rig = Rig::new();
+    assert_eq!(say(&rig, &[]), "Pending: an attempt is owed");
+    rig.start();
+    assert_eq!(say(&rig, &[]), "Provisioning: an attempt is under way");
+    rig.end(Outcome::waiting("A", "a"));
+    assert_eq!(say(&rig, &["A a"]), "DependencyNotReady: A a is not Ready");
+    assert_eq!(say(&rig, &["A a", "B b"]), "DependencyNotReady: A a is not Ready: it waits for B b");
+    (0..2).for_each(|_| rig.fail(crate::Failure::new(Class::Quota, "no").with_code("over-quota")));
+    assert_eq!(say(&rig, &[]), "Overquota: Quota over-quota: no");
+    rig.give(Input::Deleting(2));
+    assert_eq!(say(&rig, &[]), "Deleting: cleanup has not finished");
+}
+
+#[test]
+fn a_change_removes_only_what_was_dropped_and_a_refusal_names_whole_fields() {
+    use patch::{StatusChange, fields};
+    let condition = |kind: &str| json!({"type": kind, "status": "True"});
+    let before = fields(&json!({"dropped": 1, "conditions": [condition("Theirs"), condition("Removed")]}));
+    let after = fields(
+        &json!({"id": {"set": 1, "unset": null}, "ids": 2, "lifecycle": {}, "conditions": [condition("New")]}),
+    );
+    let change = StatusChange::between(&before, after, &["Removed".into()]);
+    let applied = |change: &StatusChange| {
+        let mut status = before.clone();
+        change.apply(&mut status);
+        Value::from(status)
+    };
+    assert_eq!(
+        applied(&change),
+        json!({"id": {"set": 1}, "ids": 2, "conditions": [condition("Theirs"), condition("New")]})
+    );
+    let rest =
+        change.without_named("status.ids[0]: too long, status.conditions[1].reason: required").unwrap();
+    assert_eq!(applied(&rest), json!({"id": {"set": 1}, "conditions": before["conditions"]}));
+    assert_eq!(change.without_named("status.idle: unknown"), None);
+}
+
+#[test]
+fn a_crd_gets_three_columns_a_default_status_and_room_for_any_checkpoint() {
+    let version = json!(crd::<crate::engine::tests::Widget>())["spec"]["versions"][0].take();
+    let columns = version["additionalPrinterColumns"].as_array().unwrap();
+    assert_eq!(
+        (columns.len(), &columns[0]),
+        (3, &json!({"name": "State", "type": "string", "jsonPath": ".status.lifecycle.state"}))
+    );
+    let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+    assert_eq!(status["default"], json!({"observedGeneration": -1}));
+    assert_eq!(status["properties"]["lifecycle"]["x-kubernetes-preserve-unknown-fields"], true);
+}

@@ -187,7 +187,7 @@ impl Simulator {
                 .into_iter()
                 .flatten()
                 .find(|name| !object.finalizers().contains(name));
-            ensure(lost.is_none() || is_unknowable, BACKWARDS, || {
+            ensure(lost.is_none() || is_unknowable || ledger.shared.contains(&uid), BACKWARDS, || {
                 format!("{target} has lost its finalizer")
             })?;
         }

@@ -215,7 +215,7 @@ impl Objects {
         self.feeds.cut();
     }
 
-    /// As a backup tool does it: a new UID, no finalizers, and the old status a moment later.
+    /// As a backup tool does it: a new UID, no finalizers, and the old status.
     pub fn recreate(&mut self, target: &Target) -> Result<DynamicObject, Refusal> {
         let mut backup = json!(self.get(target).ok_or_else(|| Refusal::not_found(target))?);
         self.patch(target, Part::Metadata, &json!({"metadata": {"finalizers": null}}))?;

@@ -77,6 +77,7 @@ impl Replica {
             seed,
             address: None,
             others_led: role == Role::Leader { after_another: true },
+            asleep_since: None,
         });
         let _lent = [handle.lend_store(store), handle.lend_engine(remote)];
         Self { config, handle, engine: tokio::spawn(engine.run(CancellationToken::new())), _lent }

@@ -78,10 +78,15 @@ fn an_object_restored_under_a_new_uid_with_its_old_status_is_attempted_and_gets_
     bed.patch("Network/n/status", json!({"status": backup["status"]}));
     let why = bed.rearm("why network/n --exit-code");
     assert!(why.code == 3 && why.out.contains("written for another object"), "{why:?}");
-    let _operator = start();
+    let operator = start();
     let found = bed.wait("Network/n", |found| found["status"]["id"] != old_id);
     assert_eq!(
         (vec![bed.id("Network/n")], &found["metadata"]["finalizers"]),
         (bed.network_ids(), &json!(["kube-rearm.io/cleanup"]))
     );
+
+    // A backup tool can also write the status after the operator has made the object Ready.
+    bed.patch("Network/n/status", json!({"status": backup["status"]}));
+    bed.wait("Network/n", |again| again["status"]["id"] == found["status"]["id"]);
+    assert_has!(bed.probe(&operator, "metrics").1, "rearm_contradictions_total{kind=\"Network\"} 2");
 }

@@ -141,6 +141,10 @@ fn a_watch_that_is_refused_fails_readiness_until_it_is_allowed_again() {
     until(|| operator.log(), || bed.probe(&operator, "readyz").1.contains("cannot watch Widget"));
     assert_has!(bed.probe(&operator, "readyz").1, "forbidden");
     assert_has!(bed.probe(&operator, "metrics").1, "rearm_blind_watches 1");
+    bed.grant("get,list,patch", "widgets,widgets/status");
+    bed.apply("Widget/polled", json!({}));
+    bed.reaches("Widget/polled", "Ready");
+    until(|| operator.log(), || bed.probe(&operator, "readyz").1.contains("cannot watch resource"));
     grant();
     until(|| operator.log(), || bed.probe(&operator, "readyz").0 == 200);
 }

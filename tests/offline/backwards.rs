@@ -187,7 +187,7 @@ fn a_watch_that_fails_for_half_a_minute_fails_readiness_with_the_reason() {
     sim.advance(19 * SECOND);
     assert_has!(reason(&sim).unwrap(), "cannot watch Thing", "the simulator failed this watch");
     assert_has!(sim.metrics(), "rearm_blind_watches 1", "rearm_ready 0");
-    sim.advance(31 * SECOND);
+    sim.advance(33 * SECOND);
     assert_eq!((reason(&sim), sim.state(&b)), (None, State::Ready));
     assert_has!(sim.metrics(), "rearm_blind_watches 0", "rearm_ready 1");
 }

@@ -1,31 +1,11 @@
-use futures::stream::BoxStream;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 use crate::{
     Class, KindOptions,
-    engine::{Notice, Part, Source, WatchEvent, change::Occasion, tests::*},
+    engine::{Part, change::Occasion, tests::*},
     lifecycle::{AttemptResult, Contradiction, WaitReason},
 };
-
-/// Attempts call the cluster only for a Secret.
-struct NoCluster;
-
-#[async_trait::async_trait]
-impl Cluster for NoCluster {
-    fn watch(&self, _: &Source) -> BoxStream<'static, WatchEvent> {
-        unreachable!()
-    }
-    async fn get(&self, _: &Target) -> Result<Option<DynamicObject>, Failure> {
-        unreachable!()
-    }
-    async fn patch(&self, _: &Target, _: Part, _: &Value) -> Result<DynamicObject, Failure> {
-        unreachable!()
-    }
-    async fn post(&self, _: &Notice) -> Result<(), Failure> {
-        unreachable!()
-    }
-}
 
 struct Bench {
     attempts: Attempts,
@@ -41,7 +21,7 @@ impl Bench {
     fn new(name: &str) -> Self {
         let config = config_with(KindOptions::new().attempt_timeout(Duration::from_secs(9)), |_| {});
         let (attempts, letters) =
-            Attempts::new(config, Arc::new(NoCluster), Clock::starting_at(at(0)), Fence::new(|| true));
+            Attempts::new(config, Puppet::answering([]), Clock::starting_at(at(0)), Fence::new(|| true));
         Self { attempts, letters, sample: Sample::new(name) }
     }
 
@@ -152,17 +132,16 @@ async fn one_that_hangs_times_out_and_one_that_was_cut_short_is_not_heard() {
 
 #[tokio::test(start_paused = true)]
 async fn doubt_lasts_until_a_success_or_a_clear_refusal_and_a_contradiction_brings_it_back() {
-    let reply = |status: u16| Failure::from_reply(status.try_into().unwrap(), &Default::default(), "");
-    let refused = crate::engine::refusal::failure(Part::Status, &reply(422));
+    let refused = crate::engine::refusal::failure(Part::Status, &reply(422, ""));
     let mut bench = Bench::new("a");
     let mut expected = true;
     for (result, in_doubt_after) in [
-        (Some(reply(503)), true),
+        (Some(reply(503, "")), true),
         (Some(refused), true),
-        (Some(reply(418).with_class(Class::Unknown)), true),
+        (Some(reply(418, "").with_class(Class::Unknown)), true),
         (Some(Failure::invalid("bad")), false),
-        (Some(reply(503)), false),
-        (Some(reply(418).with_class(Class::Unknown)), false),
+        (Some(reply(503, "")), false),
+        (Some(reply(418, "").with_class(Class::Unknown)), false),
         (Some(Failure::new(Class::Unknown, "odd")), true),
         (None, false),
         (Some(Failure::unanswered("reset")), true),
@@ -180,4 +159,54 @@ async fn doubt_lasts_until_a_success_or_a_clear_refusal_and_a_contradiction_brin
     assert!(bench.run(None).await);
     bench.sample.edit(json!({"spec": {"scope": 1}}));
     assert!(!bench.attempts.adds_finalizer(&bench.sample.resource()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_attempt_that_is_cut_short_or_an_object_that_went_brings_doubt_back() {
+    for occasion in [Occasion::Told, Occasion::Gone] {
+        let mut bench = Bench::new("a");
+        bench.run(None).await;
+        if occasion == Occasion::Told {
+            bench.start().await;
+            bench.next().await;
+            bench.sample.activity = Activity::Idle;
+        }
+        bench.attempts.follow(&bench.sample.change(occasion));
+        assert!(bench.run(None).await, "{occasion:?}");
+    }
+}
+
+#[test]
+fn an_outcome_is_redacted_and_its_own_ids_do_not_make_it_another_cause() {
+    let conclude = |id: &str, result: Result<Progress, Failure>| {
+        let (mut sample, secrets) = (Sample::new("a"), crate::Redactor::default());
+        secrets.add("opensesame");
+        sample.rig.life.remembered.insert("id".into(), id.into());
+        Conclusion {
+            config: &config(),
+            resource: &sample.resource(),
+            secrets: &secrets,
+            edges: &[],
+            now: at(0),
+        }
+        .of(result, &mut false)
+    };
+    let cause = |id: &str| match conclude(id, Err(Failure::invalid(format!("{id} refuses opensesame")))) {
+        AttemptResult::Failed { cause, .. } => cause,
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(cause("short").message, "short refuses [redacted]");
+    assert_eq!(
+        [cause("eightone").repeats(&cause("eighttwo")), cause("sevenon").repeats(&cause("seventw"))],
+        [true, false]
+    );
+
+    // A secret that lies across the cut is hidden before it.
+    let long = format!("{} opensesame", " ".repeat(2000));
+    let AttemptResult::InProgress { note, .. } =
+        conclude("", Ok(Progress::in_progress("7", long, Duration::ZERO)))
+    else {
+        panic!()
+    };
+    assert_eq!((note.reason.as_str(), note.message.as_str()), ("InProgress", "[redacted]"));
 }

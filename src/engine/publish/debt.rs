@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use crate::{
     author::Need,
     engine::{cluster::Part, refusal},
-    failure::Failure,
+    failure::{Class, Failure},
     lifecycle::time::after,
     status::patch::StatusChange,
 };
@@ -50,6 +50,8 @@ pub(super) struct Debt {
 pub(super) struct Sent {
     pub part: Part,
     pub patch: Option<u64>,
+    /// Whether a write of metadata is to leave the finalizer on the object.
+    pub finalizer: bool,
     pub change: StatusChange,
     pub is_reduced: bool,
     pub waiters: Vec<Waiter>,
@@ -88,14 +90,34 @@ impl Debt {
         self.waiters.iter().any(|(need, _)| *need == Need::Finalizer)
     }
 
+    /// Nothing is to be done about it, as once deletion has begun.
+    pub fn drop_finalizer(&mut self, is_present: bool) {
+        self.finalizer = Retry::default();
+        for (_, reply) in self.waiters.extract_if(.., |(need, _)| *need == Need::Finalizer) {
+            reply
+                .send(if is_present {
+                    Ok(())
+                } else {
+                    Err(Failure::new(Class::Conflict, "the object is being deleted"))
+                })
+                .ok();
+        }
+    }
+
     /// Takes what a write of `part` carries.
     pub fn send(&mut self, part: Part) -> Sent {
         let waiters = self
             .waiters
             .extract_if(.., |(need, _)| (*need == Need::Finalizer) == (part == Part::Metadata))
             .collect();
-        let mut sent =
-            Sent { part, patch: None, change: StatusChange::default(), is_reduced: false, waiters };
+        let mut sent = Sent {
+            part,
+            patch: None,
+            finalizer: false,
+            change: StatusChange::default(),
+            is_reduced: false,
+            waiters,
+        };
         if part == Part::Status {
             (self.is_stale, self.compare_at, sent.is_reduced) = (false, None, self.reduced.is_some());
             sent.change = self.reduced.take().unwrap_or_else(|| self.change.clone());

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use debt::{Debt, Retry, Sent, Waiter};
+use debt::{Debt, Sent, Waiter};
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use render::Renderer;
@@ -202,13 +202,13 @@ impl Publish {
         let debt = self.debts.get_mut(uid).filter(|debt| debt.in_flight.is_none())?;
         let finalizer = finalizer_owed(resource, debt.wants_finalizer());
         if finalizer.is_none() {
-            debt.finalizer = Retry::default();
+            debt.drop_finalizer(resource.controls.has_finalizer);
         }
         let (mut sent, patch) = if let Some(present) = finalizer.filter(|_| debt.finalizer.at.is_none()) {
             let name = &self.renderer.config.kind(resource.kind).options.finalizer;
             let patch = (present != resource.controls.has_finalizer)
                 .then(|| render::finalizer_patch(&resource.object, name, present));
-            (debt.send(Part::Metadata), patch)
+            (Sent { finalizer: present, ..debt.send(Part::Metadata) }, patch)
         } else if debt.is_stale && debt.status.at.is_none() {
             let sent = debt.send(Part::Status);
             // After cleanup there is nothing to say, unless the object cannot go.
@@ -308,8 +308,7 @@ impl Publish {
     ) -> Option<Failure> {
         let options = &self.renderer.config.kind(resource.kind).options;
         if sent.part == Part::Metadata {
-            let is_lost = object.metadata.deletion_timestamp.is_none()
-                && !object.finalizers().contains(&options.finalizer);
+            let is_lost = object.finalizers().contains(&options.finalizer) != sent.finalizer;
             return is_lost.then(|| {
                 Failure::invalid("the cluster accepted it and did not keep it, as a mutating webhook can")
             });

@@ -17,7 +17,7 @@ struct Bench {
 }
 
 fn answer(status: u16, message: &str) -> Written {
-    let failure = Failure::from_reply(status.try_into().unwrap(), &Default::default(), message);
+    let failure = reply(status, message);
     Written { failure: Some(failure), ..Written::default() }
 }
 
@@ -263,4 +263,88 @@ fn a_chain_carries_its_ends_reason_and_stands_while_its_dependency_is_out_of_sig
     first.dependency = Some(Reading::Pending);
     first.publish.compare(&first.sample.uid());
     assert_eq!(first.next(), None);
+}
+
+#[test]
+fn a_finalizer_that_will_not_go_backs_off_and_one_asked_for_during_deletion_is_answered() {
+    let mut bench = Bench::new("a");
+    bench.sample.edit(json!({"metadata": {"deletionTimestamp": at(0), "finalizers": [FINALIZER]}}));
+    bench.follow(|sample| sample.give(Input::Deleting(2)));
+    let mut asked = bench.wait(Need::Finalizer);
+    assert_eq!((bench.next(), asked.try_recv().unwrap()), (None, Ok(())));
+
+    bench.end(Outcome::ready(), json!({}));
+    let reports = [0; 6].map(|_| {
+        bench.next().unwrap();
+        let report = bench
+            .answer(Written { object: Some(Box::new(bench.sample.object.clone())), ..Written::default() });
+        bench.skip_to_retry();
+        matches!(report, Some(Report::Refused(_)))
+    });
+    assert_eq!(reports, [false, false, false, false, false, true]);
+}
+
+#[test]
+fn a_webhook_refuses_with_any_status() {
+    let mut bench = Bench::new("a");
+    bench.end(Outcome::in_progress(SHOW_AFTER), json!({"id": "1"}));
+    bench.next().unwrap();
+    let report = bench.answer(answer(500, "failed calling webhook"));
+    assert!(matches!(report, Some(Report::Refused(failure)) if failure.class() == Class::Transient));
+    assert_eq!(bench.next().unwrap()["status"]["id"], Value::Null);
+}
+
+#[test]
+fn a_cause_is_one_event_with_a_count_and_a_recovery_is_another() {
+    let mut bench = Bench::new("a");
+    for (second, class) in [(0, Class::Quota), (1, Class::Quota), (2, Class::Conflict)] {
+        bench.now = at(second);
+        bench.end(
+            Outcome::failed(&Failure::new(class, "no").with_request_id(second.to_string()), at(second)),
+            json!({}),
+        );
+    }
+    bench.end(Outcome::in_progress(SHOW_AFTER), json!({}));
+    bench.end(Outcome::ready(), json!({}));
+    bench.end(Outcome::failed(&Failure::new(Class::Transient, "blip"), at(2)), json!({}));
+    bench.follow(|sample| sample.give(Input::Generation(2)));
+    let all: Vec<_> = bench.publish.take_notices().into_iter().map(|(_, notice)| notice).collect();
+    let short: Vec<_> = all
+        .iter()
+        .map(|one| (one.reason.as_str(), one.warning, one.count, one.first == at(0), one.key == all[0].key))
+        .collect();
+    assert_eq!(short[..2], [("Quota", true, 1, true, true), ("Quota", true, 2, true, true)]);
+    assert_eq!(
+        short[2..],
+        [
+            ("Conflict", true, 1, false, false),
+            ("Recovered", false, 1, false, false),
+            ("Transient", true, 1, false, false)
+        ]
+    );
+}
+
+#[test]
+fn pending_is_shown_only_where_it_would_be_a_long_silence() {
+    let taken_up = |unpublished| Occasion::TakenUp { unpublished };
+    for (is_ready, occasion, is_held, is_shown) in [
+        (false, taken_up(false), false, false),
+        (false, taken_up(false), true, true),
+        (false, Occasion::Seen, false, false),
+        (false, Occasion::Seen, true, true),
+        (true, taken_up(false), false, true),
+        (true, taken_up(true), false, false),
+        (true, Occasion::Seen, true, false),
+    ] {
+        let mut sample = Sample::new("a");
+        if is_ready {
+            sample.rig.run(Outcome::ready());
+        }
+        drop(sample.take_up());
+        assert_eq!(
+            is_worth_showing(&sample.change(occasion), is_held, at(0)),
+            is_shown,
+            "{is_ready} {occasion:?} {is_held}"
+        );
+    }
 }

@@ -42,6 +42,8 @@ pub(super) struct Queue {
     /// When the last of the attempts that fell due during downtime may start.
     catch_up: Timestamp,
     check_at_start: bool,
+    /// A check that has fallen due since then is not passed over.
+    asleep_since: Option<Timestamp>,
 }
 
 /// The next point in the resync period, or in the author's own, that the UID picks.
@@ -80,13 +82,14 @@ impl Entry {
 }
 
 impl Queue {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, asleep_since: Option<Timestamp>) -> Self {
         Self {
             scheduler: Scheduler::new(config.concurrency, config.spacing.clone()),
             entries: BTreeMap::new(),
             started: BTreeMap::new(),
             catch_up: Timestamp::UNIX_EPOCH,
             check_at_start: config.check_at_start,
+            asleep_since,
         }
     }
 
@@ -119,7 +122,9 @@ impl Queue {
         match change.occasion {
             Occasion::TakenUp { .. } => {
                 self.restore_hold(life, now);
-                let is_checked = self.check_at_start && life.state == State::Ready;
+                let missed = self.asleep_since.and_then(|since| next_check(resource, life.recheck_ms, since));
+                let is_checked = (self.check_at_start || missed.is_some_and(|due| due <= now))
+                    && life.state == State::Ready;
                 entry.check_at = is_checked.then_some(now).or(entry.check_at);
                 if entry.lane == Lane::Timer && (is_checked || life.is_due(now)) {
                     entry.not_before[Lane::Timer as usize] = self.pace(now);

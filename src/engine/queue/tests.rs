@@ -12,7 +12,7 @@ fn due(queue: &mut Queue, now: Timestamp) -> Vec<String> {
 }
 
 fn workers(count: usize) -> Queue {
-    Queue::new(&config_with(KindOptions::new(), |config| config.concurrency = count))
+    Queue::new(&config_with(KindOptions::new(), |config| config.concurrency = count), None)
 }
 
 fn ready(name: &str) -> Sample {
@@ -105,4 +105,13 @@ fn what_is_taken_back_waits_for_the_second_operators_answer() {
     let (mut queue, mut a) = (workers(8), Sample::new("a"));
     queue.follow(&a.change(Occasion::TakenBack), at(0));
     assert_eq!(queue.next_deadline(at(0)), Some(at(5)));
+}
+
+#[test]
+fn a_check_that_fell_due_between_two_terms_runs_and_one_missed_in_downtime_waits() {
+    for (asleep_since, checks) in [(Some(at(-86_400)), 1), (Some(at(-1)), 0), (None, 0)] {
+        let mut queue = Queue::new(&config(), asleep_since);
+        queue.follow(&ready("a").resume(), at(0));
+        assert_eq!(due(&mut queue, at(0)).len(), checks);
+    }
 }

@@ -58,7 +58,7 @@ impl Resources {
             config.each_kind().map(|(id, kind)| (id, Arc::new(kind.options.policy.or(&config.policy))));
         Self {
             policies: policies.collect(),
-            observer: Observer::new(store.id(), others_led),
+            observer: Observer::new(store.clone(), others_led),
             random: fastrand::Rng::with_seed(seed),
             all: BTreeMap::new(),
             by_name: BTreeMap::new(),

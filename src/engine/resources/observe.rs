@@ -12,17 +12,18 @@ use crate::{
         change::{Activity, Occasion, Remark, Resource, Uid},
         config::Config,
     },
-    lifecycle::{Closure, Contradiction, Input, Origin, Reason},
+    lifecycle::{Closure, Contradiction, Input, Reason},
     status::{
         patch::authored,
-        published::{Published, origin},
+        published::{Published, Stamp},
         stored,
     },
+    store::Store,
 };
 
 /// Judges each version of each object against what is known of it.
 pub(super) struct Observer {
-    store: String,
+    store: Store,
     /// Another replica has led since this store was last used, so its logs may be behind.
     pub others_led: bool,
     rivals: Rivals,
@@ -37,20 +38,20 @@ fn checkpoint(config: &Config, resource: &Resource) -> Option<Published> {
 }
 
 impl Observer {
-    pub fn new(store: &str, others_led: bool) -> Self {
-        Self { store: store.into(), others_led, rivals: Rivals::default() }
+    pub fn new(store: Store, others_led: bool) -> Self {
+        Self { store, others_led, rivals: Rivals::default() }
     }
 
     /// Picks up where this store, or the checkpoint, left off.
     pub fn take_up(&mut self, config: &Config, draft: &mut Draft) -> Occasion {
         let (own, object) = (draft.resource.life.clone(), draft.resource.object.clone());
-        let is_known = |found: &Published| trust::is_known(&found.origin(), &own, &self.store);
+        let is_known = |found: &Published| trust::is_known(&found.origin(), &own, self.store.id());
         let (mut found, options) =
             (checkpoint(config, &draft.resource), &config.kind(draft.resource.kind).options);
         let backup = found
             .take_if(|found| !found.is_about(&object.metadata) && (found.uid.is_some() || !is_known(found)));
         let unpublished = match &found {
-            Some(found) if found.store == self.store && found.lifecycle.sequence <= own.sequence => {
+            Some(found) if found.store == self.store.id() && found.lifecycle.sequence <= own.sequence => {
                 own.status_sequence > found.lifecycle.sequence
             }
             None if options.checkpoint => own.status_sequence > 0 || own.restored_from.is_some(),
@@ -59,7 +60,7 @@ impl Observer {
         };
         let goes_on = found.as_ref().is_none_or(is_known);
 
-        let contradiction = trust::choose(draft, found, &self.store, &config.redactor);
+        let contradiction = trust::choose(draft, found, self.store.id(), &config.redactor);
         draft.give(Input::Restart);
         contradiction.into_iter().for_each(|how| draft.contradict(how));
         let unpublished = unpublished && goes_on;
@@ -72,36 +73,35 @@ impl Observer {
         if draft.resource.lacks_finalizer() {
             note_missing_finalizer(draft);
         }
+        backup.inspect(|backup| trust::inherit(draft, backup, &self.store));
         follow_object(draft, goes_on && !self.others_led);
-        backup.inspect(|backup| trust::inherit(draft, backup));
         Occasion::TakenUp { unpublished }
     }
 
     /// A further version of an object, which was as `was`.
     pub fn see(&mut self, config: &Config, draft: &mut Draft, was: &Resource, went_back: bool) -> Occasion {
         let (uid, object, life) = (was.uid.clone(), draft.resource.controls.clone(), was.life.clone());
-        let [before, after] = [was, &draft.resource].map(|resource| origin(&resource.object.data["status"]));
-        let rewritten = after.filter(|after| Some(after) != before.as_ref());
-        let is_own = |origin: &Origin| origin.store == self.store && origin.sequence <= life.sequence;
-        let foreign = rewritten
-            .as_ref()
-            .filter(|origin| !is_own(origin))
-            .and_then(|_| checkpoint(config, &draft.resource));
+        let [before, after] = [was, &draft.resource].map(Resource::stamp);
+        let own_sequence = |stamp: &Stamp| {
+            let origin = stamp.origin.as_ref().filter(|_| stamp.uid.as_deref() == Some(&uid))?;
+            (origin.store == self.store.id() && origin.sequence <= life.sequence).then_some(origin.sequence)
+        };
+        let is_foreign = after != before && own_sequence(&after).is_none();
+        let foreign = is_foreign.then(|| checkpoint(config, &draft.resource)).flatten();
         if was.activity == Activity::StandingBack {
-            foreign.map(|found| self.rivals.wrote(&uid, &found, &self.store, draft.now));
-            self.rivals.wait(&uid, checkpoint(config, &draft.resource).as_ref(), &object, draft.now);
+            foreign.map(|found| self.rivals.wrote(&uid, &found, self.store.id(), draft.now));
+            self.rivals.wait(checkpoint(config, &draft.resource).as_ref(), &draft.resource, draft.now);
             return Occasion::Seen;
         }
 
-        let has_older_checkpoint = before.zip(rewritten).is_some_and(|(before, after)| {
-            is_own(&before)
-                && is_own(&after)
-                && after.sequence < before.sequence
-                && life.restored_from.as_deref() != Some(&before)
-        });
-        let has_other_spec =
-            object.generation == was.controls.generation && object.spec_version != was.controls.spec_version;
-        let contradiction = trust::contradiction(&life, &object).or(match life.closed {
+        let has_older_checkpoint = own_sequence(&after)
+            .is_some_and(|sequence| Some(sequence) < own_sequence(&before))
+            && life.restored_from.as_deref() != before.origin.as_ref();
+        // The log knows a spec only once an attempt on it has ended.
+        let has_other_spec = object.generation == was.controls.generation
+            && object.spec_version != was.controls.spec_version
+            && after.generation != Some(object.generation);
+        let contradiction = trust::contradiction(&life, &draft.resource).or(match life.closed {
             None if has_other_spec => Some(Contradiction::OtherSpec),
             None => (went_back || has_older_checkpoint).then_some(Contradiction::OlderVersion),
             Some(_) => trust::unreleased(&life, &object).filter(|_| went_back),
@@ -114,7 +114,7 @@ impl Observer {
             }
             (None, Some(_)) if life.closed.is_some() => {}
             (None, Some(found)) if !found.is_about(&draft.resource.object.metadata) => {
-                trust::inherit(draft, &found)
+                trust::inherit(draft, &found, &self.store)
             }
             (None, Some(found)) => occasion = self.meet_rival(draft, was, &found),
             (None, None) => {}
@@ -136,18 +136,18 @@ impl Observer {
     fn meet_rival(&mut self, draft: &mut Draft, was: &Resource, found: &Published) -> Occasion {
         let theirs = &found.store;
         draft.resource.contested = true;
-        match self.rivals.wrote(&was.uid, found, &self.store, draft.now) {
+        match self.rivals.wrote(&was.uid, found, self.store.id(), draft.now) {
             Verdict::StandBack => {
                 draft.interrupt();
                 let place =
                     found.operator.as_ref().map(|address| format!(", at {address}")).unwrap_or_default();
                 let message = format!(
                     "a second operator manages this too (store {theirs}{place}), so this one (store {}) stands back: remove one, or give both the same REARM_LEASE",
-                    self.store
+                    self.store.id()
                 );
                 draft.note("SecondOperator", message);
                 draft.resource.activity = Activity::StandingBack;
-                self.rivals.wait(&was.uid, Some(found), &draft.resource.controls, draft.now);
+                self.rivals.wait(Some(found), &draft.resource, draft.now);
                 return Occasion::StoodBack;
             }
             Verdict::First => {
@@ -170,14 +170,12 @@ impl Observer {
         let found = checkpoint(config, &draft.resource)
             .filter(|found| found.is_about(&draft.resource.object.metadata));
         if let Some(found) =
-            found.filter(|found| !trust::is_known(&found.origin(), draft.life(), &self.store))
+            found.filter(|found| !trust::is_known(&found.origin(), draft.life(), self.store.id()))
         {
             trust::restore(draft, found, &config.redactor);
         }
         draft.give(Input::Restart);
-        trust::contradiction(draft.life(), &draft.resource.controls)
-            .into_iter()
-            .for_each(|how| draft.contradict(how));
+        trust::contradiction(draft.life(), &draft.resource).into_iter().for_each(|how| draft.contradict(how));
         follow_object(draft, false);
     }
 

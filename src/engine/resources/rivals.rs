@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 
 use crate::{
-    engine::{change::Uid, controls::Controls, timers::Timers},
+    engine::{
+        change::{Resource, Uid},
+        timers::Timers,
+    },
     lifecycle::time::after,
     status::published::Published,
 };
@@ -49,12 +52,14 @@ impl Rivals {
     }
 
     /// Sets when the rival will have been silent for too long, unless it writes first.
-    pub fn wait(&mut self, uid: &Uid, found: Option<&Published>, object: &Controls, now: Timestamp) {
+    pub fn wait(&mut self, found: Option<&Published>, resource: &Resource, now: Timestamp) {
+        let (uid, object) = (&resource.uid, &resource.controls);
         let current = found.filter(|found| {
             let life = &found.lifecycle;
             (life.generation, life.deleting, life.paused)
                 == (object.generation, object.deleting, object.paused)
                 && (object.retry.is_none() || object.retry == life.retry_token)
+                && !resource.lacks_finalizer()
         });
         let due = match current {
             Some(found) if found.lifecycle.paused => None,

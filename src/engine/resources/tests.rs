@@ -270,6 +270,7 @@ fn a_rival_has_ten_minutes_at_rest_and_one_once_something_is_due() {
         (due(100), 160),
         (due(9999), 610),
         (paused, 610),
+        (json!({"metadata": {"finalizers": []}}), 70),
         (json!({"metadata": {"generation": 2}}), 70),
         (json!({"metadata": {"annotations": {crate::annotations::RETRY: "new"}}}), 70),
         (
@@ -378,4 +379,60 @@ fn what_the_first_release_wrote_is_taken_up_whole_with_or_without_its_store() {
         let quota = |one: &&Resource| one.life.root_cause().is_some_and(|root| root.class == Class::Quota);
         assert_eq!(resources.iter().filter(quota).count(), 1);
     }
+}
+
+#[test]
+fn a_backups_status_is_noticed_whenever_it_comes_and_even_on_an_object_that_is_being_deleted() {
+    let mut backup = checkpoint("m", &Bench::ready().life());
+    let own = backup.clone();
+    merge(&mut backup, json!({"status": {"lifecycle": {"uid": "old", "remembered": {"id": "1"}}}}));
+    let mut bench = Bench::ready();
+    let seen = [&own, &backup, &backup].map(|status| contradiction(&bench.see(status.clone())));
+    assert_eq!((seen, bench.life().remembered("id")), ([None, Some(Contradiction::Backup), None], Some("1")));
+
+    merge(&mut backup, deleted(&[FINALIZER]));
+    assert!(Bench::on(scratch()).see(backup).resource.life.deleting);
+}
+
+#[test]
+fn a_copy_with_a_checkpoint_of_format_1_is_known_by_the_store_that_wrote_it() {
+    for (name, store, inherits) in [("a", "m", true), ("copy", "m", false), ("copy", "other", true)] {
+        let mut bench = Bench::ready();
+        drop(bench.resources.give("a", Input::Remember("id".into(), Some("1".into())), at(0)));
+        let mut fields = checkpoint(store, &bench.life());
+        merge(
+            &mut fields,
+            json!({"metadata": {"uid": "new", "creationTimestamp": at(99)}, "status": {"lifecycle": {"uid": null}}}),
+        );
+        let change = bench.resources.observe(
+            (kind(), source()),
+            Arc::new(object(name, fields)),
+            false,
+            |_| true,
+            at(99),
+        );
+        assert_eq!(change.unwrap().resource.life.remembered("id").is_some(), inherits, "{name} {store}");
+    }
+}
+
+#[test]
+fn a_default_that_a_new_crd_adds_is_not_taken_for_a_restore() {
+    for restarts in [false, true] {
+        let mut bench = Bench::ready();
+        let mut object = checkpoint("m", &bench.life());
+        drop(bench.see(object.clone()));
+        merge(&mut object, json!({"spec": {"added": "default"}}));
+        if restarts {
+            bench.restart();
+        }
+        assert_eq!(names(&bench.see(object)), [""; 0]);
+    }
+    let (mut bench, mut other) = (Bench::ready(), Bench::on(scratch()));
+    other.now = 1;
+    drop(other.see(json!({"spec": {"added": "default"}})));
+    other.succeed();
+    let mut object = checkpoint("other", &other.life());
+    merge(&mut object, json!({"spec": {"added": "default"}}));
+    bench.restart();
+    assert_eq!(names(&bench.see(object)), ["Restored"]);
 }

@@ -5,17 +5,19 @@ use std::time::Duration;
 
 use super::draft::Draft;
 use crate::{
-    engine::controls::Controls,
+    engine::{change::Resource, controls::Controls},
     failure::Redactor,
     lifecycle::{Closure, Contradiction, Input, Lifecycle, Origin, time::elapsed},
     status::published::{Published, name_digest},
+    store::{ResourceId, Store},
 };
 
 /// How far two replicas' clocks may differ.
 const SKEW: Duration = Duration::from_secs(60);
 
 /// How the object disagrees with a memory of it.
-pub(super) fn contradiction(life: &Lifecycle, object: &Controls) -> Option<Contradiction> {
+pub(super) fn contradiction(life: &Lifecycle, resource: &Resource) -> Option<Contradiction> {
+    let object = &resource.controls;
     let is_closed = life.closed.is_some_and(|closure| closure != Closure::Left);
     let known_spec = life.inputs.spec_version;
     if (life.deleting || is_closed) && !object.deleting {
@@ -28,7 +30,12 @@ pub(super) fn contradiction(life: &Lifecycle, object: &Controls) -> Option<Contr
     } else {
         let differs =
             object.generation == life.generation && known_spec != 0 && known_spec != object.spec_version;
-        differs.then_some(Contradiction::OtherSpec)
+        // With the checkpoint of that very spec on it, nobody has edited it. Its CRD has changed.
+        let reads_differently = || {
+            let stamp = resource.stamp();
+            (stamp.generation, stamp.spec_version) == (Some(object.generation), known_spec)
+        };
+        (differs && !reads_differently()).then_some(Contradiction::OtherSpec)
     }
 }
 
@@ -52,7 +59,7 @@ pub(super) fn choose(
     redactor: &Redactor,
 ) -> Option<Contradiction> {
     let (life, object) = (draft.resource.life.clone(), draft.resource.controls.clone());
-    let known = contradiction(&life, &object).or(unreleased(&life, &object));
+    let mut known = contradiction(&life, &draft.resource).or(unreleased(&life, &object));
     let is_older = match checkpoint {
         Some(found) if is_known(&found.origin(), &life, store) => {
             let is_taken_over = life.restored_from.as_deref() == Some(&found.origin());
@@ -72,6 +79,10 @@ pub(super) fn choose(
             };
             if !is_older {
                 restore(draft, found, redactor);
+                // The other store has seen the spec since, and is judged in the log's place.
+                known.take_if(|how| {
+                    *how == Contradiction::OtherSpec && draft.life().generation == object.generation
+                });
             }
             is_older
         }
@@ -81,7 +92,7 @@ pub(super) fn choose(
         draft.record(|life, now| life.restore(None, life.clone(), now));
     }
     let is_older = is_older && draft.life().closed.is_none();
-    known.or(contradiction(draft.life(), &object)).or(is_older.then_some(Contradiction::OlderVersion))
+    known.or(contradiction(draft.life(), &draft.resource)).or(is_older.then_some(Contradiction::OlderVersion))
 }
 
 pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) {
@@ -100,12 +111,27 @@ pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) 
 
 /// Takes from another object's checkpoint what is still of use. A copy under another name gets
 /// nothing, or it would take its original's outside resource for its own.
-pub(super) fn inherit(draft: &mut Draft, found: &Published) {
+pub(super) fn inherit(draft: &mut Draft, found: &Published, store: &Store) {
+    if draft.life().sequence == 0 {
+        draft.give(Input::Generation(draft.resource.controls.generation));
+    }
     draft.contradict(Contradiction::Backup);
-    if found.name_digest.as_ref().is_none_or(|digest| *digest == name_digest(&draft.resource.id)) {
+    if !is_copy(found, &draft.resource.id, store) {
         draft.resource.needs_finalizer |= found.lifecycle.finalizer;
         add_remembered(draft, found);
     }
+}
+
+/// Format 1 names no object, so only the store that wrote it can tell.
+fn is_copy(found: &Published, id: &ResourceId, store: &Store) -> bool {
+    if let Some(digest) = &found.name_digest {
+        return *digest != name_digest(id);
+    }
+    let values = &found.lifecycle.remembered;
+    let logs =
+        (found.store == store.id() && !values.is_empty()).then(|| store.resources()).into_iter().flatten();
+    let mut originals = logs.filter(|(_, life)| life.remembered == *values).peekable();
+    originals.peek().is_some() && originals.all(|(original, _)| name_digest(&original) != name_digest(id))
 }
 
 /// What the log remembers by itself is newer, and stays.

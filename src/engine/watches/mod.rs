@@ -32,6 +32,8 @@ use crate::{
 
 /// A watch that has failed for this long is blind.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+/// A list can pass where the watch after it fails. So it sees again once nothing has for this long.
+const PROOF: Duration = Duration::from_secs(2);
 
 /// What appeared, changed or went.
 #[derive(Debug)]
@@ -82,7 +84,7 @@ struct Watch {
     /// The kind whose resources these are.
     manages: Option<KindId>,
     relations: Vec<RelationId>,
-    /// The last error, until there is a list again.
+    /// The last error, until it sees again.
     trouble: Option<String>,
 }
 
@@ -93,6 +95,7 @@ pub(super) struct Watches {
     standing: BTreeSet<Arc<Source>>,
     relations: Relations,
     failing: Timers<Arc<Source>>,
+    recovering: Timers<Arc<Source>>,
     blind: BTreeSet<Arc<Source>>,
     orders: Vec<Order>,
 }
@@ -105,6 +108,7 @@ impl Watches {
             standing: BTreeSet::new(),
             relations: Relations::default(),
             failing: Timers::default(),
+            recovering: Timers::default(),
             blind: BTreeSet::new(),
             orders: Vec::new(),
         };
@@ -295,13 +299,17 @@ impl Watches {
                 if !matches!(watch.listing, Listing::Done) && watch.manages.is_some() {
                     tracing::info!(objects = objects.len(), "managing {}", source.target);
                 }
-                (watch.listing, watch.trouble) = (Listing::Done, None);
-                self.failing.clear(source);
-                self.blind.remove(source);
+                watch.listing = Listing::Done;
+                if watch.trouble.is_some() {
+                    self.recovering.set(source.clone(), after(now, PROOF));
+                }
                 let listed = watch.manages.map(|_| Sighting::Listed(source.clone()));
                 (watch.cache.list(&source.target, objects), listed.into_iter().chain([answered]).collect())
             }
-            WatchEvent::Failed(failure) => {
+            // For what attempts read, polling is a way to run with fewer rights.
+            WatchEvent::Polling(_) if watch.manages.is_none() => return Vec::new(),
+            WatchEvent::Failed(failure) | WatchEvent::Polling(failure) => {
+                self.recovering.clear(source);
                 let error = clean(&self.config.redactor.redact(&failure.to_string()), 512);
                 tracing::warn!(watch = %source.target, error, "cannot watch: {}", advice(&failure));
                 if watch.trouble.replace(error).is_none() {
@@ -352,14 +360,19 @@ impl Watches {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.failing.next()
+        self.failing.next().into_iter().chain(self.recovering.next()).min()
     }
 
-    /// Tells whether a watch has gone blind.
-    pub fn lose_patience(&mut self, now: Timestamp) -> bool {
-        let before = self.blind.len();
+    /// Tells whether a watch has gone blind, or sees again.
+    pub fn pass_time(&mut self, now: Timestamp) -> bool {
+        let is_due = self.next_deadline().is_some_and(|due| due <= now);
+        while let Some(source) = self.recovering.pop(now) {
+            self.all.entry(source.clone()).and_modify(|watch| watch.trouble = None);
+            self.failing.clear(&source);
+            self.blind.remove(&source);
+        }
         self.blind.extend(std::iter::from_fn(|| self.failing.pop(now)));
-        self.blind.len() != before
+        is_due
     }
 
     /// The watches that once had a list and have gone blind, and those of a managed kind that never had one.

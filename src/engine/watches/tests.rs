@@ -9,7 +9,7 @@ fn version(name: &str, version: u32) -> DynamicObject {
 }
 
 fn refusal(status: u16) -> WatchEvent {
-    WatchEvent::Failed(Failure::from_reply(status.try_into().unwrap(), &Default::default(), "no"))
+    WatchEvent::Failed(reply(status, "no"))
 }
 
 /// What became of managed objects, in short.
@@ -141,15 +141,25 @@ fn a_watch_is_blind_after_twenty_seconds_and_only_a_standing_one_fails_readiness
     _ = [5, 15].map(|second| {
         watches.take(&own, WatchEvent::Failed(Failure::new(Class::Transient, "away")), at(second))
     });
-    assert_eq!([19, 20].map(|second| watches.lose_patience(at(second))), [false, true]);
+    assert_eq!([19, 20].map(|second| watches.pass_time(at(second))), [false, true]);
     assert_eq!(
         (watches.blind().count(), watches.unready_reason(), watches.next_deadline()),
         (1, None, Some(at(25)))
     );
-    watches.lose_patience(at(25));
+    watches.pass_time(at(25));
     assert_eq!(watches.unready_reason().unwrap(), "cannot watch Widget *: away");
-    list(&mut watches, vec![]);
-    assert_eq!((watches.blind().count(), watches.unready_reason()), (1, None));
+    for (second, is_refused_again) in [(30, true), (40, false)] {
+        watches.take(&own, WatchEvent::Listed(vec![]), at(second));
+        if is_refused_again {
+            watches.take(&own, WatchEvent::Polling(Failure::invalid("no watch")), at(second + 1));
+        }
+        watches.pass_time(at(second + 2));
+        assert_eq!(watches.unready_reason().is_some(), is_refused_again);
+    }
+    watches.take(&seen, WatchEvent::Listed(vec![]), at(50));
+    watches.take(&seen, WatchEvent::Polling(Failure::invalid("no watch")), at(50));
+    watches.pass_time(at(52));
+    assert_eq!(watches.blind().count(), 0);
 }
 
 #[test]

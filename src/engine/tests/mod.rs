@@ -1,5 +1,11 @@
 //! What the owners' tests share. None of them needs the simulator.
 
+mod calls;
+mod controls;
+mod metrics;
+mod puppet;
+mod run;
+
 use std::{
     sync::{Arc, LazyLock},
     time::Duration,
@@ -7,6 +13,7 @@ use std::{
 
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+pub use puppet::Puppet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -84,6 +91,10 @@ pub fn target(name: &str) -> Target {
 
 pub fn edge(name: &str, required: bool) -> Edge {
     Edge { target: target(name), required, ..Edge::default() }
+}
+
+pub fn reply(status: u16, body: &str) -> Failure {
+    Failure::from_reply(status.try_into().unwrap(), &Default::default(), body)
 }
 
 pub fn merge(into: &mut Value, more: Value) {
