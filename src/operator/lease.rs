@@ -62,14 +62,17 @@ impl Deadline {
 }
 
 /// A term, and when it ends: never, while there is no election.
-struct Tenure(Term, Arc<Mutex<Option<Deadline>>>);
+struct Tenure {
+    term: Term,
+    until: Arc<Mutex<Option<Deadline>>>,
+}
 
 impl Tenure {
     fn new(lease: Option<String>, others_led: bool) -> Self {
         let until = Arc::new(Mutex::new(None::<Deadline>));
         let own = until.clone();
         let fence = Fence::new(move || own.lock().is_none_or(|until| !until.left().is_zero()));
-        Self(Term { fence, lease, others_led }, until)
+        Self { term: Term { fence, lease, others_led }, until }
     }
 }
 
@@ -125,29 +128,30 @@ impl Elector {
     pub async fn campaign(&mut self, terms: &watch::Sender<Option<Term>>, handle: &Handle) -> Infallible {
         let duration = self.candidate.duration;
         let (mut tenure, mut failing_since) = (None::<Tenure>, None);
-        let left = |tenure: &Option<Tenure>| {
-            tenure.as_ref().and_then(|tenure| *tenure.1.lock()).map_or(Duration::MAX, Deadline::left)
+        // No wait may outlast the term.
+        let within = |tenure: &Option<Tenure>, wait: Duration| {
+            tenure
+                .as_ref()
+                .and_then(|tenure| *tenure.until.lock())
+                .map_or(wait, |until| until.left().min(wait))
         };
         loop {
             let until = Deadline::after(duration * 2 / 3);
-            let claim = timeout(left(&tenure).min(duration / 3), self.claim()).await;
+            let claim = timeout(within(&tenure, duration / 3), self.claim()).await;
             let claim = claim.map_or_else(|_| Err(Failure::unanswered("no answer")), |claim| Ok(claim?));
             let was_leading = tenure.is_some();
             // One that ran out is never extended, since its engine has missed what happened since.
             let has_ended =
-                tenure.take_if(|tenure| !tenure.0.fence.is_open() || matches!(claim, Ok(Claim::Lost)));
-            has_ended.inspect(|ended| ended.0.fence.close());
+                tenure.take_if(|tenure| !tenure.term.fence.is_open() || matches!(claim, Ok(Claim::Lost)));
+            has_ended.inspect(|ended| ended.term.fence.close());
             let (mut pause, mut trouble) = (POLL, None);
             match claim {
                 Ok(claim) => {
                     (self.has_voted, failing_since) = (true, None);
                     if let Claim::Won { others_led } = claim {
-                        *tenure
-                            .get_or_insert_with(|| {
-                                Tenure::new((!self.candidate.is_default).then(|| self.address()), others_led)
-                            })
-                            .1
-                            .lock() = Some(until);
+                        let lease = (!self.candidate.is_default).then(|| self.address());
+                        let tenure = tenure.get_or_insert_with(|| Tenure::new(lease, others_led));
+                        *tenure.until.lock() = Some(until);
                         pause = duration * 2 / 15;
                     }
                 }
@@ -176,7 +180,7 @@ impl Elector {
                 }
             }
             handle.live.lock().lease_trouble = trouble;
-            terms.send_replace(tenure.as_ref().map(|tenure| tenure.0.clone()));
+            terms.send_replace(tenure.as_ref().map(|tenure| tenure.term.clone()));
             if was_leading != tenure.is_some() {
                 tracing::info!(
                     lease = self.address(),
@@ -185,7 +189,7 @@ impl Elector {
                     "leadership changed"
                 );
             }
-            sleep(pause.min(left(&tenure))).await;
+            sleep(within(&tenure, pause)).await;
         }
     }
 

@@ -31,7 +31,7 @@ struct Entry {
     /// When a Ready resource is next checked.
     check_at: Option<Timestamp>,
     /// For each lane.
-    not_before: [Timestamp; 2],
+    not_before: [Option<Timestamp>; 2],
 }
 
 pub(super) struct Queue {
@@ -75,8 +75,8 @@ impl Entry {
         }
         // While a Ready resource rides out a blip, its retry is the only timer.
         let check = self.check_at.filter(|_| life.state == State::Ready && life.root_cause().is_none());
-        let due =
-            life.next_attempt_at.into_iter().chain(check).min()?.max(self.not_before[self.lane as usize]);
+        let due = life.next_attempt_at.into_iter().chain(check).min()?;
+        let due = self.not_before[self.lane as usize].map_or(due, |earliest| earliest.max(due));
         Some(Job { due, scope: resource.controls.scope.clone(), lane: self.lane })
     }
 }
@@ -111,7 +111,7 @@ impl Queue {
             lane: Lane::Timer,
             resync,
             check_at: periodic(),
-            not_before: [Timestamp::MIN; 2],
+            not_before: [None; 2],
         });
         if entry.resync != resync {
             (entry.resync, entry.check_at) = (resync, periodic());
@@ -127,10 +127,10 @@ impl Queue {
                     && life.state == State::Ready;
                 entry.check_at = is_checked.then_some(now).or(entry.check_at);
                 if entry.lane == Lane::Timer && (is_checked || life.is_due(now)) {
-                    entry.not_before[Lane::Timer as usize] = self.pace(now);
+                    entry.not_before[Lane::Timer as usize] = Some(self.pace(now));
                 }
             }
-            Occasion::TakenBack => entry.not_before = [after(now, RIVAL_ANSWER); 2],
+            Occasion::TakenBack => entry.not_before = [Some(after(now, RIVAL_ANSWER)); 2],
             Occasion::Started => entry.lane = Lane::Timer,
             Occasion::Ended { recheck } => {
                 let recheck = recheck.map(|wait| after(now, wait.max(MIN_RECHECK)));
@@ -138,7 +138,7 @@ impl Queue {
             }
             // A restore can make every resource due at once.
             _ if change.has(|fact| matches!(fact, Fact::Contradicted { .. })) => {
-                entry.not_before[Lane::Timer as usize] = self.pace(now)
+                entry.not_before[Lane::Timer as usize] = Some(self.pace(now))
             }
             _ => {}
         }
@@ -157,7 +157,9 @@ impl Queue {
     pub fn catch_up(&mut self, now: Timestamp) {
         for (uid, job) in self.scheduler.overdue(now) {
             let due = self.pace(now).max(job.due);
-            self.entries.entry(uid.clone()).and_modify(|entry| entry.not_before[Lane::Timer as usize] = due);
+            self.entries
+                .entry(uid.clone())
+                .and_modify(|entry| entry.not_before[Lane::Timer as usize] = Some(due));
             self.scheduler.set(&uid, Some(Job { due, ..job }));
         }
     }

@@ -20,18 +20,18 @@ pub(super) struct Limit {
 
 impl Limit {
     /// A burst of five, then spaced by a quarter of the time since the burst began.
-    pub fn next_allowed(&self) -> Timestamp {
+    pub fn next_allowed(&self) -> Option<Timestamp> {
         self.after_burst((elapsed(self.first, self.last) / 4).clamp(MIN_GAP, MAX_GAP))
     }
 
     /// A burst of five, then doubling gaps with no cap. With a cap, each of n failing siblings
     /// would be woken for each of n that turn Ready, if they do so slowly enough.
-    pub fn next_allowed_in_crowd(&self) -> Timestamp {
+    pub fn next_allowed_in_crowd(&self) -> Option<Timestamp> {
         self.after_burst(elapsed(self.first, self.last).max(MIN_GAP))
     }
 
-    fn after_burst(&self, gap: Duration) -> Timestamp {
-        if self.count < BURST { Timestamp::MIN } else { after(self.last, gap) }
+    fn after_burst(&self, gap: Duration) -> Option<Timestamp> {
+        (self.count >= BURST).then(|| after(self.last, gap))
     }
 
     /// A quiet minute refills the burst.
@@ -56,10 +56,10 @@ mod tests {
     }
 
     /// The gaps in milliseconds between wakes that come as fast as `rule` allows.
-    fn gaps(rule: fn(&Limit) -> Timestamp, count: usize) -> Vec<u128> {
+    fn gaps(rule: fn(&Limit) -> Option<Timestamp>, count: usize) -> Vec<u128> {
         let (mut wakes, mut now) = (Limit::default(), at(0));
         let mut gap = || {
-            let next = rule(&wakes).max(now);
+            let next = rule(&wakes).unwrap_or(now).max(now);
             wakes.take(next);
             elapsed(std::mem::replace(&mut now, next), next).as_millis()
         };
@@ -86,8 +86,8 @@ mod tests {
         let mut wakes = Limit::default();
         (0..5).for_each(|_| wakes.take(at(0)));
         wakes.refill(at(59));
-        assert_eq!(wakes.next_allowed(), at(1));
+        assert_eq!(wakes.next_allowed(), Some(at(1)));
         wakes.refill(at(60));
-        assert_eq!(wakes.next_allowed(), Timestamp::MIN);
+        assert_eq!(wakes.next_allowed(), None);
     }
 }

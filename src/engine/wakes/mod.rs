@@ -164,7 +164,7 @@ impl Wakes {
         // Those whose wakes are put off leave the index, so the crowd is remembered.
         sleeper.in_crowd |= crowded;
         match sleeper.sibling_limit.next_allowed_in_crowd() {
-            allowed if sleeper.in_crowd && allowed > now => self.put_off(uid, Reason::Sibling, Some(allowed)),
+            allowed if sleeper.in_crowd && allowed > Some(now) => self.put_off(uid, Reason::Sibling, allowed),
             _ => self.ask(uid.clone(), Reason::Sibling),
         }
     }
@@ -229,8 +229,8 @@ impl Wakes {
         if !sleeper.life.is_owed(now) {
             sleeper.limit.refill(now);
             let allowed = sleeper.limit.next_allowed();
-            if allowed > now {
-                self.put_off(uid, reason, Some(allowed));
+            if allowed > Some(now) {
+                self.put_off(uid, reason, allowed);
                 return false;
             }
             sleeper.limit.take(now);

@@ -3,37 +3,33 @@
 mod cache;
 mod readiness;
 mod relations;
+mod sight;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Duration,
 };
 
 use cache::{Cache, Update};
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use relations::{RelationId, Relations};
+pub(crate) use sight::PATIENCE;
+use sight::Sight;
 
 use super::{
     change::{Resource, Uid},
     cluster::{Source, WatchEvent},
     config::{Config, KindId},
     reading::Reading,
-    timers::Timers,
     version::version_of,
 };
 use crate::{
     author::{Name, name_of},
     failure::Failure,
-    lifecycle::{Edge, Reason, Target, WaitReason, time::after},
+    lifecycle::{Edge, Reason, Target, WaitReason},
     text::clean,
 };
-
-/// A watch that has failed for this long is blind.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
-/// A list can pass where the watch after it fails. So it sees again once nothing has for this long.
-const PROOF: Duration = Duration::from_secs(2);
 
 /// What appeared, changed or went.
 #[derive(Debug)]
@@ -84,8 +80,6 @@ struct Watch {
     /// The kind whose resources these are.
     manages: Option<KindId>,
     relations: Vec<RelationId>,
-    /// The last error, until it sees again.
-    trouble: Option<String>,
 }
 
 pub(super) struct Watches {
@@ -94,9 +88,7 @@ pub(super) struct Watches {
     /// The watches that run for as long as the engine does.
     standing: BTreeSet<Arc<Source>>,
     relations: Relations,
-    failing: Timers<Arc<Source>>,
-    recovering: Timers<Arc<Source>>,
-    blind: BTreeSet<Arc<Source>>,
+    sight: Sight,
     orders: Vec<Order>,
 }
 
@@ -107,9 +99,7 @@ impl Watches {
             all: BTreeMap::new(),
             standing: BTreeSet::new(),
             relations: Relations::default(),
-            failing: Timers::default(),
-            recovering: Timers::default(),
-            blind: BTreeSet::new(),
+            sight: Sight::default(),
             orders: Vec::new(),
         };
         for (id, kind) in config.each_kind() {
@@ -182,8 +172,7 @@ impl Watches {
         let unused =
             |source: &Arc<Source>, _: &mut Watch| !used.contains(source) && !self.standing.contains(source);
         for (source, _) in self.all.extract_if(.., unused) {
-            self.failing.clear(&source);
-            self.blind.remove(&source);
+            self.sight.forget(&source);
             self.orders.push(Order::Stop(source));
         }
     }
@@ -300,21 +289,16 @@ impl Watches {
                     tracing::info!(objects = objects.len(), "managing {}", source.target);
                 }
                 watch.listing = Listing::Done;
-                if watch.trouble.is_some() {
-                    self.recovering.set(source.clone(), after(now, PROOF));
-                }
+                self.sight.listed(source, now);
                 let listed = watch.manages.map(|_| Sighting::Listed(source.clone()));
                 (watch.cache.list(&source.target, objects), listed.into_iter().chain([answered]).collect())
             }
             // For what attempts read, polling is a way to run with fewer rights.
             WatchEvent::Polling(_) if watch.manages.is_none() => return Vec::new(),
             WatchEvent::Failed(failure) | WatchEvent::Polling(failure) => {
-                self.recovering.clear(source);
                 let error = clean(&self.config.redactor.redact(&failure.to_string()), 512);
                 tracing::warn!(watch = %source.target, error, "cannot watch: {}", advice(&failure));
-                if watch.trouble.replace(error).is_none() {
-                    self.failing.set(source.clone(), after(now, PATIENCE));
-                }
+                self.sight.failed(source, error, now);
                 watch.listing = match (&watch.listing, failure.http_status()) {
                     (Listing::Done, _) => return Vec::new(),
                     (_, Some(403)) => Listing::Forbidden(failure),
@@ -360,27 +344,17 @@ impl Watches {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.failing.next().into_iter().chain(self.recovering.next()).min()
+        self.sight.next_deadline()
     }
 
-    /// Tells whether a watch has gone blind, or sees again.
     pub fn pass_time(&mut self, now: Timestamp) -> bool {
-        let is_due = self.next_deadline().is_some_and(|due| due <= now);
-        while let Some(source) = self.recovering.pop(now) {
-            self.all.entry(source.clone()).and_modify(|watch| watch.trouble = None);
-            self.failing.clear(&source);
-            self.blind.remove(&source);
-        }
-        self.blind.extend(std::iter::from_fn(|| self.failing.pop(now)));
-        is_due
+        self.sight.pass_time(now)
     }
 
-    /// The watches that once had a list and have gone blind, and those of a managed kind that never had one.
-    pub fn blind(&self) -> impl Iterator<Item = (&Arc<Source>, &str)> {
-        let blind = self.blind.iter().filter_map(|source| self.all.get_key_value(source));
-        let counted =
-            blind.filter(|(_, watch)| watch.manages.is_some() || matches!(watch.listing, Listing::Done));
-        counted.filter_map(|(source, watch)| Some((source, watch.trouble.as_deref()?)))
+    /// A kind that attempts ask for and never could read does not count. Their status says so.
+    pub fn blind(&self) -> impl Iterator<Item = &Arc<Source>> {
+        let is_needed = |watch: &Watch| watch.manages.is_some() || matches!(watch.listing, Listing::Done);
+        self.sight.blind().filter(move |source| self.all.get(*source).is_some_and(is_needed))
     }
 
     /// Why the operator cannot do its work. What an attempt reads does not count, since one tenant
@@ -389,12 +363,12 @@ impl Watches {
         let unlisted = self
             .standing()
             .find(|(_, watch)| watch.manages.is_some() && !matches!(watch.listing, Listing::Done));
-        if let Some((_, watch)) = unlisted {
-            let why = watch.trouble.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
-            return Some(format!("not every managed kind has been listed{why}"));
+        let why = |source| self.sight.trouble(source).map(|why| format!(": {why}")).unwrap_or_default();
+        if let Some((source, _)) = unlisted {
+            return Some(format!("not every managed kind has been listed{}", why(source)));
         }
-        let (source, why) = self.blind().find(|(source, _)| self.standing.contains(*source))?;
-        Some(format!("cannot watch {}: {why}", source.target))
+        let source = self.blind().find(|source| self.standing.contains(*source))?;
+        Some(format!("cannot watch {}{}", source.target, why(source)))
     }
 }
 
