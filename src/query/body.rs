@@ -3,13 +3,15 @@
 
 use std::sync::Arc;
 
-use serde::Serializer;
+use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::json;
 
-use crate::lifecycle::{Lifecycle, is_unset};
+use crate::lifecycle::{Closure, Lifecycle, is_unset};
 
-pub(super) fn lifecycle<S: Serializer>(life: &Arc<Lifecycle>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn serialize<S: Serializer>(life: &Arc<Lifecycle>, serializer: S) -> Result<S::Ok, S::Error> {
     let (episode, inputs) = (&life.episode, &life.inputs);
+    // A flag beside the closure, since a client of the first release refuses one that it does not know.
+    let orphaned = life.closed == Some(Closure::Orphaned);
     let always = [
         ("state", json!(life.state)),
         ("since", json!(life.since)),
@@ -23,7 +25,8 @@ pub(super) fn lifecycle<S: Serializer>(life: &Arc<Lifecycle>, serializer: S) -> 
         ("nextAttemptAt", json!(life.next_attempt_at)),
         ("deleting", json!(life.deleting)),
         ("paused", json!(life.paused)),
-        ("closed", json!(life.closed)),
+        ("closed", json!(if orphaned { Some(Closure::Deleted) } else { life.closed })),
+        ("orphaned", json!(orphaned)),
         ("rootCause", json!(episode.root_cause)),
         ("latestFailure", json!(episode.latest_failure)),
         ("unresolved", json!(episode.unresolved)),
@@ -50,6 +53,18 @@ pub(super) fn lifecycle<S: Serializer>(life: &Arc<Lifecycle>, serializer: S) -> 
     serializer.collect_map(always.into_iter().chain(if_set.into_iter().filter(|(_, value)| !is_unset(value))))
 }
 
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<Lifecycle>, D::Error> {
+    #[derive(Deserialize)]
+    struct Body {
+        #[serde(flatten)]
+        life: Lifecycle,
+        #[serde(default)]
+        orphaned: bool,
+    }
+    let Body { life, orphaned } = Body::deserialize(deserializer)?;
+    Ok(Arc::new(Lifecycle { closed: orphaned.then_some(Closure::Orphaned).or(life.closed), ..life }))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::Value;
@@ -60,8 +75,15 @@ mod tests {
     fn it_is_what_the_first_release_gave() {
         for line in include_str!("../../migrations/format-1/checkpoints.jsonl").lines() {
             let body =
-                lifecycle(&serde_json::from_str(line).unwrap(), serde_json::value::Serializer).unwrap();
+                serialize(&serde_json::from_str(line).unwrap(), serde_json::value::Serializer).unwrap();
             assert_eq!(body, line.parse::<Value>().unwrap());
         }
+    }
+
+    #[test]
+    fn an_orphan_reads_as_deleted_to_a_client_that_knows_no_better() {
+        let life = Arc::new(Lifecycle { closed: Some(Closure::Orphaned), ..Lifecycle::default() });
+        let body = serialize(&life, serde_json::value::Serializer).unwrap();
+        assert_eq!((body["closed"].as_str(), deserialize(&body).unwrap()), (Some("Deleted"), life));
     }
 }

@@ -33,7 +33,7 @@ pub struct Resource {
     #[serde(flatten)]
     pub id: Arc<ResourceId>,
     /// Its state and causes.
-    #[serde(serialize_with = "body::lifecycle")]
+    #[serde(with = "body")]
     pub lifecycle: Arc<Lifecycle>,
 }
 

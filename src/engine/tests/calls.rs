@@ -48,7 +48,8 @@ async fn only_a_conflict_is_followed_by_a_look_at_the_version_that_won() {
             commit,
             patch: Some((Part::Status, json!({}))),
         });
-        let Some(Answer::Written(_, _, written)) = answers.recv().await else { panic!("no answer") };
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        let Ok(Answer::Written(_, _, written)) = answers.try_recv() else { panic!("no answer") };
         let metadata = written.object.map(|object| object.metadata).unwrap_or_default();
         assert_eq!(
             (metadata.resource_version.as_deref(), metadata.managed_fields, written.went_back),

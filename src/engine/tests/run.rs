@@ -64,7 +64,7 @@ async fn a_stop_starts_nothing_and_waits_for_attempts_and_writes_only_within_the
             running.list(&[name, "late"]).await;
         }
         assert_eq!(running.attempts(), 1);
-        running.engine.await.unwrap();
+        tokio::time::timeout(secs(60), running.engine).await.unwrap().unwrap();
         assert_eq!(start.elapsed().as_secs(), seconds, "{name}");
     }
 }
