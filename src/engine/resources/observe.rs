@@ -89,6 +89,7 @@ impl Observer {
         let is_foreign = after != before && own_sequence(&after).is_none();
         let foreign = is_foreign.then(|| checkpoint(config, &draft.resource)).flatten();
         if was.activity == Activity::StandingBack {
+            let foreign = foreign.filter(|found| found.is_about(&draft.resource.object.metadata));
             foreign.map(|found| self.rivals.wrote(&uid, &found, self.store.id(), draft.now));
             self.rivals.wait(checkpoint(config, &draft.resource).as_ref(), &draft.resource, draft.now);
             return Occasion::Seen;
@@ -168,14 +169,18 @@ impl Observer {
     pub fn take_back(&mut self, config: &Config, draft: &mut Draft) {
         draft.resource.activity = Activity::Idle;
         let found = checkpoint(config, &draft.resource)
-            .filter(|found| found.is_about(&draft.resource.object.metadata));
+            .filter(|found| self.rivals.is_latest(&draft.resource.uid, found));
+        let went_back = found.is_none().then_some(Contradiction::OlderVersion);
         if let Some(found) =
             found.filter(|found| !trust::is_known(&found.origin(), draft.life(), self.store.id()))
         {
             trust::restore(draft, found, &config.redactor);
         }
         draft.give(Input::Restart);
-        trust::contradiction(draft.life(), &draft.resource).into_iter().for_each(|how| draft.contradict(how));
+        trust::contradiction(draft.life(), &draft.resource)
+            .or(went_back)
+            .into_iter()
+            .for_each(|how| draft.contradict(how));
         follow_object(draft, false);
     }
 

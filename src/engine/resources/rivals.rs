@@ -12,7 +12,7 @@ use crate::{
         change::{Resource, Uid},
         timers::Timers,
     },
-    lifecycle::time::after,
+    lifecycle::{Origin, time::after},
     status::published::Published,
 };
 
@@ -30,25 +30,30 @@ pub(super) enum Verdict {
 
 #[derive(Default)]
 pub(super) struct Rivals {
-    /// Which store last wrote, and when.
-    writers: BTreeMap<Uid, (String, Timestamp)>,
+    /// Which store last wrote, how far it has got, and when it wrote.
+    writers: BTreeMap<Uid, (Origin, Timestamp)>,
     silences: Timers<Uid>,
 }
 
 impl Rivals {
     pub fn wrote(&mut self, uid: &Uid, found: &Published, own_store: &str, now: Timestamp) -> Verdict {
         self.silences.clear(uid);
-        match self.writers.insert(uid.clone(), (found.store.clone(), now)) {
-            Some((store, _)) if store == found.store => {
-                // A release that writes format 1 never stands back.
-                if found.uid.is_none() || found.store.as_str() <= own_store {
-                    Verdict::StandBack
-                } else {
-                    Verdict::Stay
-                }
-            }
-            _ => Verdict::First,
+        let known =
+            self.writers.remove(uid).map(|(known, _)| known).filter(|known| known.store == found.store);
+        let furthest =
+            known.clone().filter(|known| known.sequence > found.lifecycle.sequence).unwrap_or(found.origin());
+        self.writers.insert(uid.clone(), (furthest, now));
+        match known {
+            None => Verdict::First,
+            // A release that writes format 1 never stands back.
+            Some(_) if found.uid.is_none() || found.store.as_str() <= own_store => Verdict::StandBack,
+            Some(_) => Verdict::Stay,
         }
+    }
+
+    /// Whether `found` is the furthest that the rival has got. If not, the cluster has gone back.
+    pub fn is_latest(&self, uid: &Uid, found: &Published) -> bool {
+        self.writers.get(uid).is_some_and(|(furthest, _)| *furthest == found.origin())
     }
 
     /// Sets when the rival will have been silent for too long, unless it writes first.
@@ -60,6 +65,7 @@ impl Rivals {
                 == (object.generation, object.deleting, object.paused)
                 && (object.retry.is_none() || object.retry == life.retry_token)
                 && !resource.lacks_finalizer()
+                && self.is_latest(uid, found)
         });
         let due = match current {
             Some(found) if found.lifecycle.paused => None,

@@ -436,3 +436,16 @@ fn a_default_that_a_new_crd_adds_is_not_taken_for_a_restore() {
     bench.restart();
     assert_eq!(names(&bench.see(object)), ["Restored"]);
 }
+
+#[test]
+fn a_restore_that_comes_while_it_stands_back_is_owed_an_attempt_if_the_rival_stays_silent() {
+    let theirs = |sequence| checkpoint("a", &Lifecycle { sequence, ..Bench::ready().life() });
+    for restored in [json!({}), theirs(7)] {
+        let mut bench = Bench::ready();
+        drop((bench.see(theirs(7)), bench.see(theirs(8)), bench.observe(restored, true)));
+        assert_eq!(
+            contradiction(&bench.resources.take_back(at(60)).unwrap()),
+            Some(Contradiction::OlderVersion)
+        );
+    }
+}
