@@ -230,3 +230,23 @@ impl Operator {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::tests::Widgets;
+
+    #[test]
+    fn the_default_lease_is_named_for_the_shard_in_any_order_and_never_changes() {
+        let name = |namespaces: &[&str], selector| {
+            Operator::new().manage(Widgets).namespaces(namespaces).selector(selector).lease_name().unwrap()
+        };
+        let own = name(&["a", "b"], "x=1,y");
+        assert_eq!(
+            (own.as_str(), &name(&["b", "a"], "y, x = 1")),
+            ("kube-rearm-widget-4e27de9f89ab0b82", &own)
+        );
+        assert!(own != name(&["a"], "x=1,y") && own != name(&["a", "b"], "x=2,y"));
+        assert_eq!(Operator::new().leadership(tokio::sync::watch::channel(true).1).lease_name(), None);
+    }
+}
