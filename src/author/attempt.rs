@@ -166,7 +166,7 @@ impl Attempt {
         name: &str,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Failure> {
-        let name = text::cut(&text::one_line(name), 64);
+        let name = text::clean(name, 64);
         let unfinished = self.gathered.lock().unfinished;
         let result = work.await.map_err(Into::into);
         let mut gathered = self.gathered.lock();

@@ -387,10 +387,7 @@ impl Engine {
 
     fn wake(&mut self) {
         while let Some((uid, reason)) = self.wakes.next(self.now) {
-            let at_rest = self
-                .resources
-                .get(&uid)
-                .filter(|one| one.life.state == State::Ready && one.life.root_cause().is_none());
+            let at_rest = self.resources.get(&uid).filter(|one| one.life.is_at_rest());
             match at_rest {
                 Some(resource) if reason == Reason::Notified => self.queue.check_now(resource, self.now),
                 _ => self.tell(&uid, Input::Wake(reason)),

@@ -80,6 +80,11 @@ pub(crate) struct Running {
 }
 
 impl Lifecycle {
+    /// Ready, and not riding out a blip.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.state == State::Ready && self.root_cause().is_none()
+    }
+
     /// Where it stands.
     pub fn state(&self) -> State {
         self.state

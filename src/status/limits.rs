@@ -11,6 +11,8 @@ use crate::{failure::pattern, lifecycle::Target};
 /// Keys and values together. An Azure operation's URL alone can take 4 KB.
 pub(crate) const MAX_REMEMBERED: usize = 32 * 1024;
 pub(crate) const MAX_EDGES: usize = 256;
+/// A store's id, or a fingerprint.
+pub(super) const MAX_ID: usize = 64;
 pub(crate) const MAX_SCOPE: usize = 256;
 pub(crate) const MAX_NOTE: usize = 1024;
 

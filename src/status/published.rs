@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use serde_json::Value;
 
-use super::chain::Chain;
+use super::{chain::Chain, limits::MAX_ID};
 use crate::{
     lifecycle::{Lifecycle, Origin, time::elapsed},
     store::ResourceId,
@@ -47,7 +47,7 @@ impl Stamp {
         let checkpoint = &status["lifecycle"];
         let origin = checkpoint["store"].as_str().zip(checkpoint["sequence"].as_u64());
         Self {
-            origin: origin.map(|(store, sequence)| Origin { store: clean(store, 64), sequence }),
+            origin: origin.map(|(store, sequence)| Origin { store: clean(store, MAX_ID), sequence }),
             uid: checkpoint["uid"].as_str().map(Into::into),
             generation: checkpoint["generation"].as_i64(),
             spec_version: checkpoint["specVersion"].as_u64().unwrap_or(0),

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -13,7 +14,7 @@ use serde_path_to_error::Segment;
 use super::{
     chain::{Chain, Link, MAX_CHAIN},
     conditions::reason_from,
-    limits::{MAX_EDGES, MAX_NOTE, MAX_REMEMBERED, MAX_SCOPE, is_readable},
+    limits::{MAX_EDGES, MAX_ID, MAX_NOTE, MAX_REMEMBERED, MAX_SCOPE, is_readable},
     patch::{Fields, fields},
     published::Published,
 };
@@ -31,7 +32,6 @@ use crate::{
 const MAX_UNKNOWN: usize = 32;
 /// Leaves room to count on.
 const MAX_COUNT: u64 = 1 << 52;
-const MAX_ID: usize = 64;
 /// The bytes of one edge's selector and field paths.
 const MAX_EDGE: usize = 8 * 1024;
 
@@ -143,6 +143,10 @@ fn understood(json: &Value) -> Option<Checkpoint> {
         };
     }
     None
+}
+
+pub(crate) fn of(object: &DynamicObject) -> Option<Published> {
+    read(&object.data["status"]["lifecycle"])
 }
 
 pub(crate) fn read(json: &Value) -> Option<Published> {

@@ -35,10 +35,6 @@ pub(super) fn ensure(holds: bool, rule: &str, detail: impl FnOnce() -> String) -
     if holds { Ok(()) } else { Err(Violation { rule: rule.into(), detail: detail() }) }
 }
 
-fn checkpoint(object: &DynamicObject) -> Option<Published> {
-    stored::read(&object.data["status"]["lifecycle"])
-}
-
 /// Only what asked for no timed re-arm may lack one: by `until_edited`, or by the policy.
 fn is_stuck(life: &Lifecycle, has_untimed_policy: bool) -> bool {
     let has_asked = life.latest_failure().is_some_and(|cause| {
@@ -128,7 +124,7 @@ impl Simulator {
                 found.store == store.id() && found.uid.as_ref().is_none_or(|uid| *uid == id.uid)
             };
             let published =
-                objects.get(&id.uid).and_then(checkpoint).filter(is_own).map(|found| found.lifecycle);
+                objects.get(&id.uid).and_then(stored::of).filter(is_own).map(|found| found.lifecycle);
             let (mut life, mut has_new_input) = (Lifecycle::default(), false);
             for record in store.records(&id.uid).map_err(|error| untrue(&error))? {
                 let before = life.clone();
@@ -212,7 +208,7 @@ impl Simulator {
             let life = life(object).unwrap_or_default();
             let is_current = Some(life.generation) == object.metadata.generation
                 && object.data["status"]["observedGeneration"] == life.generation;
-            let is_published = checkpoint(object).is_none_or(|found| {
+            let is_published = stored::of(object).is_none_or(|found| {
                 (found.lifecycle.state, found.lifecycle.updated_at) == (life.state, life.updated_at)
             });
             let is_fine = match life.state {

@@ -114,18 +114,17 @@ impl Renderer {
     /// Its dependency's own chain, with the dependency in front. Changes travel down a chain one
     /// status write at a time, across operators too.
     fn chain(&self, resource: &Resource, on: &Target, reading: Option<Reading>) -> Chain {
-        let checkpoint = |object: &DynamicObject| stored::read(&object.data["status"]["lifecycle"]);
         let (own, first) = (Link::to(&resource.target()), Link::to(on));
         let dependency = match reading {
             Some(Reading::Found { mut objects, .. }) => objects.pop(),
             Some(Reading::Unavailable(..)) => None,
             // Until the dependency can be seen, what was said of it stands.
-            _ => match checkpoint(&resource.object).filter(|said| said.chain.links.first() == Some(&first)) {
+            _ => match stored::of(&resource.object).filter(|said| said.chain.links.first() == Some(&first)) {
                 Some(said) => return said.chain,
                 None => None,
             },
         };
-        let theirs = dependency.as_deref().and_then(checkpoint);
+        let theirs = dependency.as_deref().and_then(stored::of);
         let mut chain = Chain::default();
         for link in [first]
             .into_iter()

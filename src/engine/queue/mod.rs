@@ -74,7 +74,7 @@ impl Entry {
             return None;
         }
         // While a Ready resource rides out a blip, its retry is the only timer.
-        let check = self.check_at.filter(|_| life.state == State::Ready && life.root_cause().is_none());
+        let check = self.check_at.filter(|_| life.is_at_rest());
         let due = life.next_attempt_at.into_iter().chain(check).min()?;
         let due = self.not_before[self.lane as usize].map_or(due, |earliest| earliest.max(due));
         Some(Job { due, scope: resource.controls.scope.clone(), lane: self.lane })

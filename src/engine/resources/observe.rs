@@ -30,11 +30,7 @@ pub(super) struct Observer {
 }
 
 fn checkpoint(config: &Config, resource: &Resource) -> Option<Published> {
-    config
-        .kind(resource.kind)
-        .options
-        .checkpoint
-        .then(|| stored::read(&resource.object.data["status"]["lifecycle"]))?
+    config.kind(resource.kind).options.checkpoint.then(|| stored::of(&resource.object))?
 }
 
 impl Observer {
@@ -51,7 +47,7 @@ impl Observer {
         let backup = found
             .take_if(|found| !found.is_about(&object.metadata) && (found.uid.is_some() || !is_known(found)));
         let unpublished = match &found {
-            Some(found) if found.store == self.store.id() && found.lifecycle.sequence <= own.sequence => {
+            Some(found) if trust::is_own(&found.origin(), &own, self.store.id()) => {
                 own.status_sequence > found.lifecycle.sequence
             }
             None if options.checkpoint => own.status_sequence > 0 || own.restored_from.is_some(),
@@ -84,7 +80,7 @@ impl Observer {
         let [before, after] = [was, &draft.resource].map(Resource::stamp);
         let own_sequence = |stamp: &Stamp| {
             let origin = stamp.origin.as_ref().filter(|_| stamp.uid.as_deref() == Some(&uid))?;
-            (origin.store == self.store.id() && origin.sequence <= life.sequence).then_some(origin.sequence)
+            trust::is_own(origin, &life, self.store.id()).then_some(origin.sequence)
         };
         let is_foreign = after != before && own_sequence(&after).is_none();
         let foreign = is_foreign.then(|| checkpoint(config, &draft.resource)).flatten();

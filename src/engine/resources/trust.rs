@@ -45,10 +45,14 @@ pub(super) fn unreleased(life: &Lifecycle, object: &Controls) -> Option<Contradi
     (life.closed == Some(Closure::Cleaned) && object.has_finalizer).then_some(Contradiction::Unreleased)
 }
 
+/// Whether this store wrote it, from the log that it has now.
+pub(super) fn is_own(origin: &Origin, life: &Lifecycle, store: &str) -> bool {
+    origin.store == store && origin.sequence <= life.sequence
+}
+
 /// Whether this store wrote it, or has taken it over.
 pub(super) fn is_known(origin: &Origin, life: &Lifecycle, store: &str) -> bool {
-    (origin.store == store && origin.sequence <= life.sequence)
-        || life.restored_from.as_deref() == Some(origin)
+    is_own(origin, life, store) || life.restored_from.as_deref() == Some(origin)
 }
 
 /// Chooses between the log and the checkpoint of this object, and tells how either is contradicted.

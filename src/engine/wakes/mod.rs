@@ -125,8 +125,7 @@ impl Wakes {
         let (uid, life, before) = (&change.resource.uid, &change.resource.life, &change.before);
         let Some(sleeper) = self.sleepers.get_mut(uid) else { return };
         let groups: BTreeSet<_> = sleeper.groups(life).chain(sleeper.groups(before)).collect();
-        let is_done = life.closed == Some(Closure::Cleaned)
-            || (life.state == State::Ready && life.root_cause().is_none());
+        let is_done = life.closed == Some(Closure::Cleaned) || life.is_at_rest();
         if !is_done {
             if let Some(group) = groups.intersection(succeeded).next() {
                 let crowded = self.index.members(*group).nth(CROWD).is_some();
