@@ -10,9 +10,9 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 # Each uses only those before it.
-ORDER = "text annotations failure lifecycle store status author engine query operator testing".split()
+ORDER = "text annotations failure lifecycle store status author managed engine query operator testing".split()
 # None of them sees another.
-OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish"}
+OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "users", "secrets", "loops"}
 
 COMMENT_OR_STRING = re.compile(r'''//[^\n]*|r(#+)".*?"\1|\br"[^"]*"|'\\?"'|"(?:\\.|[^"\\])*"''', re.S)
 USE = re.compile(r"\b(pub(?:\([^)]*\))?\s+)?use\s+([^;<]+);")

@@ -8,3 +8,16 @@ pub const PAUSED: &str = "kube-rearm.io/paused";
 pub const RESYNC_PERIOD: &str = "kube-rearm.io/resync-period";
 /// `abandon` lets a deleted object go without cleanup.
 pub const DELETION_POLICY: &str = "kube-rearm.io/deletion-policy";
+
+/// The seed of the object's identity: its first UID, unless someone has pinned another.
+pub const IDENTITY: &str = "kube-rearm.io/identity";
+
+/// `observe` reads and reports, and never writes to the cloud. The default is `full`.
+pub const MANAGEMENT: &str = "kube-rearm.io/management";
+
+/// The id of an outside resource that this object is to hold.
+pub const ADOPT: &str = "kube-rearm.io/adopt";
+
+/// The operator's echo of [`ADOPT`], once it has acted on it. A backup carries both, and so
+/// confirms nothing by itself.
+pub const ADOPTED: &str = "kube-rearm.io/adopted";

@@ -17,6 +17,8 @@
 //! 6. **Losing the disk loses only history.** The object's status holds enough to carry on.
 //! 7. **The cluster may go backwards.** A restore, a replace, a copy or a second installation never
 //!    leaves a resource falsely Ready, ignored, or without its cleanup.
+//! 8. **One object, one outside resource.** With the `managed` layer, nothing is made twice, nothing
+//!    is left behind in silence, and nothing of anyone else's is touched.
 //!
 //! # Features
 //!
@@ -44,6 +46,8 @@ mod engine;
 pub mod failure;
 pub mod lifecycle;
 #[cfg(feature = "operator")]
+pub mod managed;
+#[cfg(feature = "operator")]
 mod operator;
 pub mod query;
 #[cfg(feature = "operator")]
@@ -58,7 +62,9 @@ pub use lifecycle::{Backoff, Cause, Period, Policy, State};
 #[cfg(feature = "operator")]
 pub use {
     async_trait::async_trait,
-    author::{Attempt, KindOptions, Operation, Progress, Reconciler, Reference, Selection, WatchFilter},
+    author::{
+        Applied, Attempt, KindOptions, Operation, Progress, Reconciler, Reference, Selection, WatchFilter,
+    },
     operator::{Error, Handle, Operator},
     status::{Checkpoint, Link, Status, crd},
 };

@@ -1,8 +1,13 @@
 //! The custom resources.
 
-use kube::CustomResource;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use k8s_openapi::NamespaceResourceScope;
+use kube::{CustomResource, Resource, core::object::HasStatus};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
 /// The project that a resource belongs to, and how to sign in to it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -74,4 +79,72 @@ pub struct NeutronStatus {
     pub ip_address: Option<String>,
     #[serde(flatten)]
     pub rearm: kube_rearm::Status,
+}
+
+/// What differs between the three kinds.
+pub trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + HasStatus<Status = NeutronStatus>
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+    fn account(&self) -> &Account;
+    fn network(&self) -> Option<&OnNetwork>;
+    /// Its own fields, as Neutron takes and shows them. Null leaves one to Neutron.
+    fn fields(&self) -> Value;
+}
+
+impl Kind for Network {
+    fn account(&self) -> &Account {
+        &self.spec.account
+    }
+    fn network(&self) -> Option<&OnNetwork> {
+        None
+    }
+    fn fields(&self) -> Value {
+        json!({"mtu": self.spec.mtu})
+    }
+}
+
+impl Kind for Subnet {
+    fn account(&self) -> &Account {
+        &self.spec.account
+    }
+    fn network(&self) -> Option<&OnNetwork> {
+        Some(&self.spec.network)
+    }
+    fn fields(&self) -> Value {
+        // Written as Neutron will show it. What does not parse is for Neutron to refuse.
+        let cidr = self.spec.cidr.trim();
+        let cidr = cidr.parse().map_or(cidr.into(), |net: IpNet| net.trunc().to_string());
+        json!({"ip_version": if cidr.contains(':') { 6 } else { 4 }, "cidr": cidr})
+    }
+}
+
+impl Kind for Port {
+    fn account(&self) -> &Account {
+        &self.spec.account
+    }
+    fn network(&self) -> Option<&OnNetwork> {
+        Some(&self.spec.network)
+    }
+    fn fields(&self) -> Value {
+        let address = given(&self.spec.ip_address)
+            .map(|text| text.parse().map_or(text.into(), |ip: IpAddr| ip.to_string()));
+        json!({"fixed_ips": address.map(|address| [json!({"ip_address": address})])})
+    }
+}
+
+impl OnNetwork {
+    pub fn is(&self, other: &Self) -> bool {
+        let both =
+            |on: &Self| [&on.network_ref, &on.network_id].map(|text| given(text).map(str::to_lowercase));
+        both(self) == both(other)
+    }
+}
+
+pub fn given(field: &Option<String>) -> Option<&str> {
+    field.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

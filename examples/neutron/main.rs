@@ -1,6 +1,7 @@
 //! An operator for OpenStack Neutron: Network, Subnet and Port.
 //!
-//! It talks to `NEUTRON_URL`, given without `/v2.0`. `--crd` prints its CRDs.
+//! It talks to `NEUTRON_URL`, given without `/v2.0`. `NEUTRON_ADOPT=true` lets an annotation take
+//! over what no object has made. `--crd` prints its CRDs.
 
 mod client;
 mod kinds;
@@ -36,5 +37,9 @@ async fn main() -> anyhow::Result<()> {
     let url =
         std::env::var("NEUTRON_URL").context("NEUTRON_URL must be set, such as http://127.0.0.1:9696")?;
     let neutron = Arc::new(client::Http::new(&url).context("NEUTRON_URL")?);
-    Ok(reconcilers::manage(operator, neutron).run().await?)
+    let adopts = match std::env::var("NEUTRON_ADOPT").unwrap_or_default().trim().to_lowercase().as_str() {
+        "" => false,
+        other => other.parse().context("NEUTRON_ADOPT must be true or false")?,
+    };
+    Ok(reconcilers::manage(operator, neutron, adopts).run().await?)
 }

@@ -1,224 +1,169 @@
-//! Create, mend drift, delete.
+//! Neutron's verbs. The managed layer decides when each is safe.
 
 use std::{marker::PhantomData, net::IpAddr, sync::Arc, time::Duration};
 
 use ipnet::IpNet;
-use k8s_openapi::{NamespaceResourceScope, api::core::v1::Secret};
-use kube::{Resource, ResourceExt, core::object::HasStatus};
-use kube_rearm::{Attempt, Class, Failure, Operator, Progress, Reconciler, async_trait};
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube_rearm::{
+    Attempt, Class, Failure, Operator, Selection, async_trait,
+    managed::{Comparison, Created, External, Managed, Managing, Seen},
+};
+use serde_json::{Value, json};
 
-use super::kinds::{Account, Network, NeutronStatus, OnNetwork, Port, Subnet};
+use super::{
+    client::{Call, Neutron},
+    kinds::{Kind, Network, NeutronStatus, OnNetwork, Port, Subnet, given},
+};
 
-/// When a create was answered, until a read has confirmed it.
-const CREATED_AT: &str = "createdAt";
-/// How long a read replica may lag behind a create, in seconds.
-const READ_LAG: i64 = 120;
+/// With the identity, the description. The create itself sets it, so a search finds whatever was made.
+const TAG: &str = "kube-rearm:";
+const HOLDER: &str = "kube-rearm-holder:";
 
-pub enum Call<'a> {
-    Find { description: &'a str },
-    Create(Value),
-    Update(&'a str, Value),
-    Delete(&'a str),
-}
-
-/// A trait, so that tests can put a fake in its place.
-#[async_trait]
-pub trait Neutron: Send + Sync {
-    async fn send(&self, kind: &str, token: Option<&str>, call: Call<'_>) -> Result<Value, Failure>;
-}
-
-pub fn manage(operator: Operator, neutron: Arc<dyn Neutron>) -> Operator {
+pub fn manage(operator: Operator, neutron: Arc<dyn Neutron>, adopts: bool) -> Operator {
     operator
-        .manage(Managed::<Network>(neutron.clone(), PhantomData))
-        .manage(Managed::<Subnet>(neutron.clone(), PhantomData))
-        .manage(Managed::<Port>(neutron, PhantomData))
+        .manage(managed::<Network>(&neutron, adopts))
+        .manage(managed::<Subnet>(&neutron, adopts))
+        .manage(managed::<Port>(&neutron, adopts))
 }
 
-/// What differs between the three kinds.
-trait Kind:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + HasStatus<Status = NeutronStatus>
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-    fn account(&self) -> &Account;
-    fn network(&self) -> Option<&OnNetwork>;
-    /// Its own fields, as Neutron takes and shows them. Null leaves one to Neutron.
-    fn fields(&self) -> Value;
+fn managed<K: Kind>(neutron: &Arc<dyn Neutron>, adopts: bool) -> Managed<Verbs<K>> {
+    Managed::new(Verbs(neutron.clone(), PhantomData)).read_lag(Duration::from_secs(15)).allow_adoption(adopts)
 }
 
-impl Kind for Network {
-    fn account(&self) -> &Account {
-        &self.spec.account
-    }
-    fn network(&self) -> Option<&OnNetwork> {
-        None
-    }
-    fn fields(&self) -> Value {
-        json!({"mtu": self.spec.mtu})
-    }
-}
+struct Verbs<K>(Arc<dyn Neutron>, PhantomData<fn(K)>);
 
-impl Kind for Subnet {
-    fn account(&self) -> &Account {
-        &self.spec.account
-    }
-    fn network(&self) -> Option<&OnNetwork> {
-        Some(&self.spec.network)
-    }
-    fn fields(&self) -> Value {
-        // Written as Neutron will show it. What does not parse is for Neutron to refuse.
-        let cidr = self.spec.cidr.trim();
-        let cidr = cidr.parse().map_or(cidr.into(), |net: IpNet| net.trunc().to_string());
-        json!({"ip_version": if cidr.contains(':') { 6 } else { 4 }, "cidr": cidr})
-    }
-}
-
-impl Kind for Port {
-    fn account(&self) -> &Account {
-        &self.spec.account
-    }
-    fn network(&self) -> Option<&OnNetwork> {
-        Some(&self.spec.network)
-    }
-    fn fields(&self) -> Value {
-        let address = given(&self.spec.ip_address)
-            .map(|text| text.parse().map_or(text.into(), |ip: IpAddr| ip.to_string()));
-        json!({"fixed_ips": address.map(|address| [json!({"ip_address": address})])})
-    }
-}
-
-struct Managed<K>(Arc<dyn Neutron>, PhantomData<fn(K)>);
-
-/// The calls of one attempt. The description holds the idempotency key, and is set by the create
-/// itself, so whatever was made can be found after any crash.
-struct Session<'a> {
-    neutron: &'a dyn Neutron,
-    kind: String,
-    token: Option<String>,
-    description: String,
-}
-
-impl Session<'_> {
-    async fn send(&self, call: Call<'_>) -> Result<Value, Failure> {
-        self.neutron.send(&self.kind, self.token.as_deref(), call).await
+impl<K: Kind> Verbs<K> {
+    async fn send(&self, resource: &K, attempt: &Attempt, call: Call<'_>) -> Result<Value, Failure> {
+        let secret: Option<Secret> = match given(&resource.account().credentials_ref) {
+            Some(name) if attempt.lifecycle().is_deleting() => attempt.read(name).await?,
+            Some(name) => Some(attempt.require(name).await?),
+            None => None,
+        };
+        let missing = || Failure::new(Class::Auth, "the credentials have no key `token`");
+        let token = secret.map(|secret| secret.data.unwrap_or_default().remove("token").ok_or_else(missing));
+        let token = token.transpose()?.map(|bytes| String::from_utf8_lossy(&bytes.0).trim().to_owned());
+        self.0.send(&K::kind(&()).to_lowercase(), token.as_deref(), call).await
     }
 
-    async fn find(&self) -> Result<Vec<Value>, Failure> {
-        let mut found: Vec<Value> =
-            serde_json::from_value(self.send(Call::Find { description: &self.description }).await?)?;
-        // A Neutron that ignored the filter must not make everything look like ours.
-        found.retain(|one| one["description"] == self.description);
-        Ok(found)
+    /// The first with any of `values` in `field`, which is checked in case Neutron ignored the filter.
+    async fn first(
+        &self,
+        resource: &K,
+        attempt: &Attempt,
+        field: &str,
+        values: &[String],
+    ) -> Result<Option<Value>, Failure> {
+        let all: Vec<Value> =
+            serde_json::from_value(self.send(resource, attempt, Call::Find(field, values)).await?)?;
+        Ok(values.iter().find_map(|value| all.iter().find(|one| one[field] == *value)).cloned())
     }
-}
 
-impl<K: Kind> Managed<K> {
-    fn session(&self, attempt: &Attempt, credentials: Option<Secret>) -> Result<Session<'_>, Failure> {
-        let token = credentials.map(|secret| {
-            let missing =
-                || Failure::new(Class::Auth, format!("Secret {} has no key `token`", secret.name_any()));
-            let bytes = secret.data.as_ref().and_then(|data| data.get("token")).ok_or_else(missing)?;
-            Ok::<_, Failure>(String::from_utf8_lossy(&bytes.0).trim().to_owned())
-        });
-        let description = format!("kube-rearm:{}", attempt.idempotency_key());
-        Ok(Session {
-            neutron: &*self.0,
-            kind: K::kind(&()).to_lowercase(),
-            token: token.transpose()?,
-            description,
-        })
+    async fn wanted(&self, resource: &K, found: &Value, attempt: &Attempt) -> Result<Value, Failure> {
+        let mut wanted = resource.fields();
+        (wanted["name"], wanted["project_id"]) = (resource.name_any().into(), self.scope(resource).into());
+        if let Some(network) = resource.network() {
+            wanted["network_id"] = network_id(network, attempt).await?.into();
+        }
+        if let Some(network) = resource.network().filter(|_| K::kind(&()) == "Port") {
+            let address =
+                [&wanted, found].into_iter().find_map(|port| port["fixed_ips"][0]["ip_address"].as_str());
+            let subnet = subnet_id(network, address, attempt).await?;
+            // It was made before its Subnet was applied.
+            if let Some(id) = subnet.filter(|_| address.is_none() && !found.is_null()) {
+                wanted["fixed_ips"] = json!([{"subnet_id": id}]);
+            }
+        }
+        Ok(wanted)
     }
 }
 
 #[async_trait]
-impl<K: Kind> Reconciler for Managed<K> {
+impl<K: Kind> External for Verbs<K> {
     type Resource = K;
+    type Found = Value;
 
     fn scope(&self, resource: &K) -> String {
         resource.account().project_id.trim().into()
     }
 
-    async fn reconcile(&self, resource: &K, attempt: &Attempt) -> Result<Progress, Failure> {
-        let mut wanted: Map<String, Value> = serde_json::from_value(resource.fields())?;
-        wanted.retain(|_, value| !value.is_null());
-        wanted.insert("name".into(), resource.name_any().into());
-        wanted.insert("project_id".into(), self.scope(resource).into());
-        if let Some(network) = resource.network() {
-            wanted.insert("network_id".into(), network_id(network, attempt).await?.into());
-        }
-        let credentials = match given(&resource.account().credentials_ref) {
-            Some(name) => Some(attempt.require(name).await?),
-            None => None,
-        };
-        let session = self.session(attempt, credentials)?;
-
-        let mut found = session.find().await?.pop();
-        let created_at = attempt.remembered(CREATED_AT).and_then(|seconds| seconds.parse::<i64>().ok());
-        if found.is_none()
-            && created_at.is_none_or(|at| attempt.now().as_second().saturating_sub(at) > READ_LAG)
-        {
-            let mut fields = wanted.clone();
-            fields.insert("description".into(), session.description.clone().into());
-            attempt.set_status(status(
-                &attempt.step("create", session.send(Call::Create(fields.into()))).await?,
-            ));
-            attempt.remember(CREATED_AT, attempt.now().as_second().to_string()).await?;
-            found = session.find().await?.pop();
-        }
-        let Some(found) = found else {
-            return Ok(Progress::in_progress(
-                "Creating",
-                "it is created, and not yet listed",
-                Duration::from_secs(2),
-            ));
-        };
-        attempt.forget(CREATED_AT);
-        attempt.set_status(status(&found));
-
-        wanted.retain(|field, value| !holds(&found[field], value));
-        if let Some(fixed) =
-            wanted.keys().find(|field| !["name", "mtu", "fixed_ips"].contains(&field.as_str()))
-        {
-            let message =
-                format!("{fixed} is {} and cannot be changed: delete this and make it anew", found[fixed]);
-            return Err(Failure::invalid(message).with_code("Immutable"));
-        }
-        if !wanted.is_empty() {
-            let mended =
-                attempt.step("update", session.send(Call::Update(id(&found)?, wanted.into()))).await?;
-            attempt.set_status(status(&mended));
-        }
-        Ok(Progress::Ready)
+    /// What was made before there were identities carries the UID.
+    async fn find(&self, resource: &K, attempt: &Managing<'_>) -> Result<Option<Value>, Failure> {
+        let tags = [attempt.identity(), attempt.idempotency_key()].map(|key| format!("{TAG}{key}"));
+        self.first(resource, attempt, "description", &tags).await
     }
 
-    async fn cleanup(&self, resource: &K, attempt: &Attempt) -> Result<Progress, Failure> {
-        let credentials = match given(&resource.account().credentials_ref) {
-            Some(name) => attempt.read(name).await?,
-            None => None,
-        };
-        let session = self.session(attempt, credentials)?;
-        let found = session.find().await?;
-        let mut ids = found.iter().map(id).collect::<Result<Vec<_>, _>>()?;
-        // One that is too new to be listed is known by its id.
-        let unlisted = resource.status().and_then(|status| status.id.as_deref());
-        ids.extend(unlisted.filter(|_| found.is_empty() && attempt.remembered(CREATED_AT).is_some()));
-        for id in ids {
-            match session.send(Call::Delete(id)).await {
-                Err(failure) if failure.http_status() != Some(404) => return Err(failure),
-                _ => {}
+    fn describe(&self, found: &Value) -> Seen {
+        let identity = found["description"].as_str().and_then(|text| text.strip_prefix(TAG));
+        Seen::new(id(found)).identity(identity).holder(tags(found).find_map(|tag| tag.strip_prefix(HOLDER)))
+    }
+
+    async fn compare(
+        &self,
+        resource: &K,
+        found: &Value,
+        attempt: &Managing<'_>,
+    ) -> Result<Comparison, Failure> {
+        let ip_address = found["fixed_ips"][0]["ip_address"].as_str().map(Into::into);
+        let (id, mtu) = (Some(id(found).into()), found["mtu"].as_i64());
+        attempt.set_status(NeutronStatus { id, mtu, ip_address, ..NeutronStatus::default() });
+        let comparison = Comparison::of(&self.wanted(resource, found, attempt).await?, found);
+        Ok(comparison.fixed(["project_id", "network_id", "cidr", "ip_version"]).at_least(["fixed_ips"]))
+    }
+
+    async fn create(&self, resource: &K, attempt: &Managing<'_>) -> Result<Created, Failure> {
+        let mut fields = self.wanted(resource, &Value::Null, attempt).await?;
+        fields["description"] = format!("{TAG}{}", attempt.identity()).into();
+        Ok(Created::id(id(&self.send(resource, attempt, Call::Create(fields)).await?)))
+    }
+
+    async fn update(&self, resource: &K, found: &Value, attempt: &Managing<'_>) -> Result<(), Failure> {
+        self.send(resource, attempt, Call::Update(id(found), json!(attempt.changes()))).await.map(drop)
+    }
+
+    async fn delete(&self, resource: &K, found: &Value, attempt: &Managing<'_>) -> Result<(), Failure> {
+        self.send(resource, attempt, Call::Delete(id(found))).await.map(drop)
+    }
+
+    // The rest is optional.
+
+    async fn prepare(&self, resource: &K, attempt: &Managing<'_>) -> Result<(), Failure> {
+        match resource.network() {
+            Some(network) if resource.status().is_some_and(|status| status.id.is_some()) => {
+                network_id(network, attempt).await.map(drop)
             }
+            _ => self.wanted(resource, &Value::Null, attempt).await.map(drop),
         }
-        Ok(Progress::Ready)
     }
-}
 
-fn given(field: &Option<String>) -> Option<&str> {
-    field.as_deref().map(str::trim).filter(|text| !text.is_empty())
+    /// A token of another project would see nothing of this one's.
+    async fn place(&self, resource: &K, attempt: &Managing<'_>) -> Result<String, Failure> {
+        let mut place = format!("project {}", self.scope(resource));
+        if given(&resource.account().credentials_ref).is_some() {
+            let signed_in = self.send(resource, attempt, Call::Project).await?;
+            let other = signed_in["project_id"].as_str().filter(|own| *own != self.scope(resource));
+            place.extend(other.map(|project| format!(", signed in to {project}")));
+        }
+        Ok(place)
+    }
+
+    async fn find_by_id(
+        &self,
+        resource: &K,
+        id: &str,
+        attempt: &Managing<'_>,
+    ) -> Result<Option<Value>, Failure> {
+        let found = self.first(resource, attempt, "id", &[id.to_lowercase()]).await?;
+        Ok(found.filter(|found| found["project_id"] == self.scope(resource)))
+    }
+
+    async fn stamp(&self, resource: &K, found: &Value, attempt: &Managing<'_>) -> Result<(), Failure> {
+        let description = json!({"description": format!("{TAG}{}", attempt.identity())});
+        self.send(resource, attempt, Call::Update(id(found), description)).await?;
+        let Some(holder) = attempt.holder().map(|holder| format!("{HOLDER}{holder}")) else { return Ok(()) };
+        let all = tags(found).filter(|tag| !tag.starts_with(HOLDER)).chain([holder.as_str()]).collect();
+        self.send(resource, attempt, Call::Tag(id(found), all)).await.map(drop)
+    }
 }
 
 async fn network_id(network: &OnNetwork, attempt: &Attempt) -> Result<String, Failure> {
@@ -232,26 +177,24 @@ async fn network_id(network: &OnNetwork, attempt: &Attempt) -> Result<String, Fa
     }
 }
 
-/// Neutron shows more of a fixed address than it was given.
-fn holds(shown: &Value, wanted: &Value) -> bool {
-    match (shown, wanted) {
-        (Value::Array(shown), Value::Array(wanted)) => {
-            wanted.iter().all(|w| shown.iter().any(|s| holds(s, w)))
-        }
-        (_, Value::Object(wanted)) => wanted.iter().all(|(field, value)| holds(&shown[field], value)),
-        _ => shown == wanted,
-    }
+/// Requires the Subnet that holds `address`, or with none the first, if the cluster has one.
+async fn subnet_id(
+    network: &OnNetwork,
+    address: Option<&str>,
+    attempt: &Attempt,
+) -> Result<Option<String>, Failure> {
+    let address = address.and_then(|text| text.parse::<IpAddr>().ok());
+    let holds = |net: IpNet| address.is_none_or(|address| net.contains(&address));
+    let mut all = attempt.list::<Subnet>(Selection::all()).await?.into_iter();
+    let own = all.find(|one| one.spec.network.is(network) && one.spec.cidr.trim().parse().is_ok_and(holds));
+    let Some(subnet) = own else { return Ok(None) };
+    Ok(attempt.require::<Subnet>(subnet.name_any()).await?.status.and_then(|status| status.id))
 }
 
-fn id(shown: &Value) -> Result<&str, Failure> {
-    Ok(shown["id"].as_str().ok_or("Neutron's reply holds no id")?)
+fn id(found: &Value) -> &str {
+    found["id"].as_str().unwrap_or_default()
 }
 
-fn status(shown: &Value) -> NeutronStatus {
-    NeutronStatus {
-        id: shown["id"].as_str().map(Into::into),
-        mtu: shown["mtu"].as_i64(),
-        ip_address: shown["fixed_ips"][0]["ip_address"].as_str().map(Into::into),
-        ..NeutronStatus::default()
-    }
+fn tags(found: &Value) -> impl Iterator<Item = &str> {
+    found["tags"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }

@@ -1,17 +1,24 @@
 //! What a reconciler can ask and tell during one attempt.
 
-use std::{collections::BTreeMap, fmt, future::Future, sync::Arc};
+use std::{fmt, future::Future, sync::Arc};
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde_json::json;
 
-use super::host::{Host, Need};
+use super::{
+    Gathered,
+    host::{Host, Need, News},
+    identity,
+};
 use crate::{
-    failure::{Failure, Redactor},
-    lifecycle::Lifecycle,
+    annotations::IDENTITY,
+    failure::Failure,
+    lifecycle::{Lifecycle, Target},
     status::{
-        limits::MAX_REMEMBERED,
-        patch::{Fields, StatusChange, fields},
+        conditions::{condition, reason_from},
+        limits::MAX_NOTE,
+        patch::fields,
     },
     store::ResourceId,
     text,
@@ -28,35 +35,11 @@ const MAX_STEPS: usize = 256;
 /// [`Reference::watch_field`](super::Reference::watch_field). For a kind with no generation, such
 /// as a Secret, any change counts.
 pub struct Attempt {
-    pub(super) id: Arc<ResourceId>,
+    pub(crate) id: Arc<ResourceId>,
     pub(super) lifecycle: Arc<Lifecycle>,
     in_doubt: bool,
     pub(super) gathered: Arc<Mutex<Gathered>>,
     pub(super) host: Arc<dyn Host>,
-}
-
-/// What an attempt has gathered. The engine reads it too, so that a time-out loses none of it.
-#[derive(Default)]
-pub(crate) struct Gathered {
-    pub lacks_cleanup: bool,
-    pub status_before: Fields,
-    status: Option<Fields>,
-    removed_conditions: Vec<String>,
-    pub remembered: BTreeMap<String, String>,
-    pub forgotten: Vec<String>,
-    pub passed: Vec<String>,
-    /// How many times an operation was found still running.
-    pub unfinished: u32,
-    pub secrets: Redactor,
-}
-
-impl Gathered {
-    pub fn take_status(&mut self) -> StatusChange {
-        let removed = std::mem::take(&mut self.removed_conditions);
-        let status = self.status.take().or_else(|| (!removed.is_empty()).then(|| self.status_before.clone()));
-        let Some(status) = status else { return StatusChange::default() };
-        StatusChange::between(&std::mem::replace(&mut self.status_before, status.clone()), status, &removed)
-    }
 }
 
 impl Attempt {
@@ -66,7 +49,7 @@ impl Attempt {
         in_doubt: bool,
         host: Arc<dyn Host>,
     ) -> Self {
-        let gathered = Gathered { remembered: lifecycle.remembered.clone(), ..Gathered::default() };
+        let gathered = Gathered::new(lifecycle.remembered.clone());
         Self { id, lifecycle, in_doubt, gathered: Arc::new(Mutex::new(gathered)), host }
     }
 
@@ -76,10 +59,23 @@ impl Attempt {
 
     /// The same for every attempt on this resource, on every replica: its UID.
     ///
-    /// Send it as the cloud's idempotency token, or put it in a tag and look for that before you
-    /// create.
+    /// A restore from a backup changes it, so tag and name by [`identity`](Self::identity).
     pub fn idempotency_key(&self) -> &str {
         &self.id.uid
+    }
+
+    /// What the cloud is to know this object by: 32 hexadecimal digits. A restore or a move to
+    /// another cluster keeps it, and a copy under another name gets its own.
+    ///
+    /// None unless the kind has [`with_identity`](crate::KindOptions::with_identity). Its seed is
+    /// [remembered](Self::remembered) under the name of [its annotation](IDENTITY).
+    pub fn identity(&self) -> Option<String> {
+        let seed = self.lifecycle.remembered(IDENTITY).filter(|_| self.host.options().identity)?;
+        Some(identity(seed, &self.id))
+    }
+
+    pub(super) fn own(&self) -> Target {
+        self.host.kind().at(self.id.namespace.as_deref(), Some(&self.id.name))
     }
 
     /// Whether an earlier attempt may have taken effect without saying so.
@@ -109,10 +105,18 @@ impl Attempt {
         self.gathered.lock().status = Some(fields(&status));
     }
 
+    /// Sets one condition of the author's to true, beside whatever else the status holds.
+    pub fn set_condition(&self, condition_type: &str, reason: &str, message: &str) {
+        let mut condition = condition(condition_type, true, &self.reason(reason), &self.message(message));
+        condition.last_transition_time.0 =
+            jiff::Timestamp::from_second(self.now().as_second()).unwrap_or_default();
+        self.gathered.lock().conditions.insert(condition_type.into(), Some(fields(&condition).into()));
+    }
+
     /// Removes the author's condition of this type. One that is only left out of
     /// [`set_status`](Self::set_status) stays, since it may be another writer's.
     pub fn remove_condition(&self, condition_type: impl Into<String>) {
-        self.gathered.lock().removed_conditions.push(condition_type.into());
+        self.gathered.lock().conditions.insert(condition_type.into(), None);
     }
 
     /// Returns once the cluster holds what [`set_status`](Self::set_status) was given, and fails if
@@ -130,20 +134,30 @@ impl Attempt {
     /// status hold it, so never give it a secret. A resource can keep 32 KiB in all.
     pub async fn remember(&self, key: &str, value: impl Into<String>) -> Result<(), Failure> {
         let value = value.into();
-        {
-            let mut gathered = self.gathered.lock();
-            let others = gathered.remembered.iter().filter(|(other, _)| *other != key);
-            if others.map(|(k, v)| k.len() + v.len()).sum::<usize>() + key.len() + value.len()
-                > MAX_REMEMBERED
-            {
-                let message =
-                    format!("cannot remember {}: a resource keeps at most 32 KiB", text::cut(key, 64));
-                return Err(Failure::invalid(message).with_code("TooMuchRemembered"));
-            }
-            gathered.forgotten.retain(|other| other != key);
-            gathered.remembered.insert(key.into(), value.clone());
-        }
+        self.gathered.lock().remember(key, &value)?;
         self.host.write(Need::Remembered { key: key.into(), value }).await
+    }
+
+    /// [`remember`](Self::remember) with no wait and no write of its own. It goes out with the next
+    /// status, so a crash can lose it.
+    pub fn remember_soon(&self, key: &str, value: impl Into<String>) -> Result<(), Failure> {
+        let value = value.into();
+        if self.remembered(key).as_ref() != Some(&value) {
+            self.gathered.lock().remember(key, &value)?;
+            self.host.tell(News::Remembered { key: key.into(), value });
+        }
+        Ok(())
+    }
+
+    /// [`remember`](Self::remember), unless another of this operator's objects of this kind has that
+    /// value under that key. Of two that ask at once, one gets true.
+    pub async fn claim(&self, key: &str, value: &str) -> Result<bool, Failure> {
+        Gathered::new(self.gathered.lock().remembered.clone()).remember(key, value)?;
+        let is_own = self.host.claim(key.into(), value.into()).await?;
+        if is_own {
+            self.remember(key, value).await?;
+        }
+        Ok(is_own)
     }
 
     /// Drops a remembered value, in the same commit as this attempt's outcome.
@@ -157,6 +171,36 @@ impl Attempt {
     /// Hides `secret` in whatever this attempt reports. Secrets that it reads are hidden already.
     pub fn redact(&self, secret: impl AsRef<str>) {
         self.gathered.lock().secrets.add(secret);
+    }
+
+    /// `text` without the secrets that are known so far, for what is to be cut or remembered.
+    pub fn redacted(&self, text: &str) -> String {
+        self.host.redactor().redact_with(&self.gathered.lock().secrets, text)
+    }
+
+    fn reason(&self, reason: &str) -> String {
+        reason_from(&self.redacted(reason)).unwrap_or_else(|| "Noted".into())
+    }
+
+    fn message(&self, message: &str) -> String {
+        text::clean(&self.redacted(&text::cut(message, 32 * MAX_NOTE)), MAX_NOTE)
+    }
+
+    /// Adds a line to history, and posts it as an Event. `reason` is one CamelCase word.
+    pub fn note(&self, reason: &str, message: &str) {
+        self.host.tell(News::Note { reason: self.reason(reason), message: self.message(message) });
+    }
+
+    /// [Notes](Self::note) that `field` was changed outside and has been put right. One that keeps
+    /// needing it is reported as a loop.
+    pub fn note_mended(&self, field: &str, message: &str) {
+        self.host.tell(News::Mended { field: self.message(field), message: self.message(message) });
+    }
+
+    /// Sets or removes an annotation of the object's own. Like anyone's, that wakes it once.
+    pub async fn annotate(&self, key: &str, value: Option<&str>) -> Result<(), Failure> {
+        let patch = json!({"metadata": {"uid": self.id.uid, "annotations": {key: value}}});
+        self.host.patch(&self.own(), &patch).await
     }
 
     /// Names a part of the work. Once it passes, a root cause that came from it is known to be

@@ -1,13 +1,15 @@
 //! All that an attempt asks of whoever runs it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+use serde_json::Value;
 
+use super::options::Options;
 use crate::{
-    failure::{Class, Failure},
+    failure::{Class, Failure, Redactor},
     lifecycle::{Edge, Target, WaitReason},
 };
 
@@ -15,7 +17,12 @@ use crate::{
 pub(crate) trait Host: Send + Sync {
     fn now(&self) -> Timestamp;
 
-    fn operation_limits(&self) -> &OperationLimits;
+    fn options(&self) -> &Options;
+
+    /// The kind of the attempt's own object.
+    fn kind(&self) -> &Target;
+
+    fn redactor(&self) -> &Redactor;
 
     /// Reads from the watches, and records the edge.
     async fn read(&self, edge: Edge) -> Result<Found, Failure>;
@@ -25,6 +32,18 @@ pub(crate) trait Host: Send + Sync {
 
     /// Returns once the log and the cluster hold it.
     async fn write(&self, need: Need) -> Result<(), Failure>;
+
+    /// Returns at once. The log gets it before anything that follows.
+    fn tell(&self, news: News);
+
+    /// Remembers it, and gives true, unless another resource of the kind does.
+    async fn claim(&self, key: String, value: String) -> Result<bool, Failure>;
+
+    /// A merge patch on an object's metadata.
+    async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure>;
+
+    /// Applies a child, moves its edge to the answer, and tells whether that is Ready.
+    async fn apply(&self, edge: Edge, child: &Value) -> Result<(DynamicObject, bool), Failure>;
 }
 
 /// The answer to a read.
@@ -34,6 +53,27 @@ pub(crate) struct Found {
     pub edge: usize,
     pub objects: Vec<Arc<DynamicObject>>,
     pub ready: bool,
+    pub version: u64,
+    /// The key under which the reader is to remember that it uses the object.
+    pub used: Option<String>,
+}
+
+/// What an attempt does not wait for.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum News {
+    Remembered {
+        key: String,
+        value: String,
+    },
+    Note {
+        reason: String,
+        message: String,
+    },
+    /// A field that was changed outside has been put right.
+    Mended {
+        field: String,
+        message: String,
+    },
 }
 
 /// A write that an attempt waits for.
@@ -42,12 +82,6 @@ pub(crate) enum Need {
     Remembered { key: String, value: String },
     Status,
     Finalizer,
-}
-
-pub(crate) struct OperationLimits {
-    pub timeout: Duration,
-    /// Where a handle may point. Empty for anywhere.
-    pub hosts: Vec<String>,
 }
 
 /// No failure at all, but a wait on the attempt's edge with this index.

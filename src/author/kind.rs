@@ -1,63 +1,17 @@
-//! What the author has chosen for one kind.
+//! One managed kind, with its types erased.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::{Resource, api::DynamicObject, runtime::reflector::ObjectRef};
-use serde::de::DeserializeOwned;
 
-use super::{Name, Reconciler, decode, host::OperationLimits, reconciler::Driver, target_of};
+use super::{KindOptions, Reconciler, options::Options, reconciler::Driver, target_of};
 use crate::{
-    failure::Rule,
-    lifecycle::{Policy, Target, time::DAY},
+    lifecycle::Target,
     status::{
         conditions::{TYPES, condition},
         patch::{Fields, fields},
     },
 };
-
-type Test<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
-type Mapper = Box<dyn Fn(&DynamicObject) -> Vec<Name> + Send + Sync>;
-
-/// How one kind is managed. Give it to [`Operator::manage_with`](crate::Operator::manage_with).
-///
-/// ```
-/// # use serde::{Deserialize, Serialize};
-/// # #[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
-/// # #[kube(group = "example.io", version = "v1", kind = "Site", namespaced, status = "kube_rearm::Status")]
-/// # struct SiteSpec {}
-/// use k8s_openapi::api::apps::v1::Deployment;
-///
-/// let options = kube_rearm::KindOptions::<Site>::new().finalizer("example.io/site").owns::<Deployment>();
-/// ```
-#[must_use]
-pub struct KindOptions<K> {
-    options: Options,
-    kind: PhantomData<fn(K)>,
-}
-
-pub(crate) struct Options {
-    pub policy: Policy,
-    pub rules: Vec<Rule>,
-    pub finalizer: String,
-    pub attempt_timeout: Option<Duration>,
-    pub operations: OperationLimits,
-    pub checkpoint: bool,
-    pub status: bool,
-    pub manual_finalizer: bool,
-    pub relations: Vec<Relation>,
-    pub map_condition: Box<dyn Fn(Condition) -> Option<Condition> + Send + Sync>,
-    pub is_paused: Option<Test<DynamicObject>>,
-    pub ignores_key: Test<str>,
-}
-
-/// Another kind whose changes wake this one.
-pub(crate) struct Relation {
-    pub target: Target,
-    pub namespaced: bool,
-    pub labels: Option<String>,
-    pub wakes: Mapper,
-}
 
 pub(crate) struct Kind {
     pub target: Target,
@@ -71,179 +25,13 @@ impl Kind {
     pub fn new<R: Reconciler>(reconciler: R, options: KindOptions<R::Resource>) -> Self {
         let (target, namespaced) = target_of::<R::Resource>();
         let default_status = fields(&<R::Resource as kube::core::object::HasStatus>::Status::default());
-        Self { target, namespaced, default_status, options: options.options, driver: Arc::new(reconciler) }
+        let options = reconciler.configure(options).options;
+        Self { target, namespaced, default_status, options, driver: Arc::new(reconciler) }
     }
 
     /// One of each condition that is written, as the author has mapped it.
     pub fn sample_conditions(&self) -> Vec<Condition> {
         let sample = |kind| (self.options.map_condition)(condition(kind, true, "Sample", ""));
         TYPES.into_iter().filter_map(sample).collect()
-    }
-}
-
-impl<K> Default for KindOptions<K> {
-    fn default() -> Self {
-        let options = Options {
-            policy: Policy::default(),
-            rules: Vec::new(),
-            finalizer: "kube-rearm.io/cleanup".into(),
-            attempt_timeout: None,
-            operations: OperationLimits { timeout: DAY, hosts: Vec::new() },
-            checkpoint: true,
-            status: true,
-            manual_finalizer: false,
-            relations: Vec::new(),
-            map_condition: Box::new(Some),
-            is_paused: None,
-            ignores_key: Box::new(|_| false),
-        };
-        Self { options, kind: PhantomData }
-    }
-}
-
-impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static> KindOptions<K> {
-    /// The defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Overrides the operator's policy, wherever `policy` sets something.
-    pub fn policy(mut self, policy: Policy) -> Self {
-        self.options.policy = policy;
-        self
-    }
-
-    /// Adds a rule, tried before the operator's rules and the built-in table.
-    pub fn rule(mut self, rule: Rule) -> Self {
-        self.options.rules.push(rule);
-        self
-    }
-
-    /// Names the finalizer. The default is `kube-rearm.io/cleanup`.
-    pub fn finalizer(mut self, name: impl Into<String>) -> Self {
-        self.options.finalizer = name.into();
-        self
-    }
-
-    /// Leaves it to the reconciler to call [`Attempt::add_finalizer`](crate::Attempt::add_finalizer),
-    /// so that a resource that never got as far as making anything is deleted with no cleanup.
-    pub fn manual_finalizer(mut self) -> Self {
-        self.options.manual_finalizer = true;
-        self
-    }
-
-    /// Overrides the operator's time-out for one attempt.
-    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
-        self.options.attempt_timeout = Some(timeout);
-        self
-    }
-
-    /// Sets after how long an [operation](crate::Attempt::operation) that has not ended is a
-    /// failure. The default is a day.
-    pub fn operation_timeout(mut self, timeout: Duration) -> Self {
-        self.options.operations.timeout = timeout;
-        self
-    }
-
-    /// Lets an [operation](crate::Attempt::operation) be polled only at a URL on this host, such as
-    /// `management.azure.com`. Call it again for another.
-    ///
-    /// A handle can come from status. Without this, whoever may write status can have your
-    /// credentials sent to a host of their own.
-    pub fn operation_host(mut self, host: impl AsRef<str>) -> Self {
-        self.options.operations.hosts.push(host.as_ref().trim().to_lowercase());
-        self
-    }
-
-    /// Wakes a resource when a `Child` with an owner reference to it changes.
-    pub fn owns<Child: Resource<DynamicType = (), Scope: 'static>>(self) -> Self {
-        self.owns_matching::<Child>("")
-    }
-
-    /// [`owns`](Self::owns), watching only children that match a label selector. What attempts
-    /// read is not narrowed by it.
-    pub fn owns_matching<Child: Resource<DynamicType = (), Scope: 'static>>(self, selector: &str) -> Self {
-        let (owner, namespaced) = target_of::<K>();
-        self.relate::<Child>(
-            Some(selector.trim().to_owned()).filter(|labels| !labels.is_empty()),
-            Box::new(move |child| {
-                let references = child.metadata.owner_references.iter().flatten();
-                let group =
-                    |api_version: &str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
-                let ours = references
-                    .filter(|r| r.kind == owner.kind && group(&r.api_version) == group(&owner.api_version));
-                ours.map(|r| (child.metadata.namespace.clone().filter(|_| namespaced), r.name.clone()))
-                    .collect()
-            }),
-        )
-    }
-
-    /// Wakes the resources that `mapper` names when an `Other` changes. A Secret comes with its
-    /// metadata only.
-    pub fn watches<Other, I>(self, mapper: impl Fn(Other) -> I + Send + Sync + 'static) -> Self
-    where
-        Other: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
-        I: IntoIterator<Item = ObjectRef<K>>,
-    {
-        self.relate::<Other>(
-            None,
-            Box::new(move |other| {
-                decode(other)
-                    .into_iter()
-                    .flat_map(&mapper)
-                    .map(|found| (found.namespace, found.name))
-                    .collect()
-            }),
-        )
-    }
-
-    fn relate<Other: Resource<DynamicType = (), Scope: 'static>>(
-        mut self,
-        labels: Option<String>,
-        wakes: Mapper,
-    ) -> Self {
-        let (target, namespaced) = target_of::<Other>();
-        self.options.relations.push(Relation { target, namespaced, labels, wakes });
-        self
-    }
-
-    /// Also pauses a resource for which `test` holds, beside the annotation.
-    pub fn paused_when(mut self, test: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
-        self.options.is_paused = Some(Box::new(move |object| decode(object).is_ok_and(|k| test(&k))));
-        self
-    }
-
-    /// A change to a label or annotation whose key passes `test` wakes nothing.
-    pub fn ignore_metadata_keys(mut self, test: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        self.options.ignores_key = Box::new(test);
-        self
-    }
-
-    /// Rewrites or drops each condition, for a CRD with a vocabulary of its own. `|_| None` writes
-    /// none. The type that comes out may depend only on the type that goes in. A type that is
-    /// written here overrides the author's own condition of that type.
-    pub fn map_conditions(
-        mut self,
-        map: impl Fn(Condition) -> Option<Condition> + Send + Sync + 'static,
-    ) -> Self {
-        self.options.map_condition = Box::new(map);
-        self
-    }
-
-    /// Writes no `status.lifecycle`, for a CRD with no room for it.
-    ///
-    /// Losing the store then loses root causes, due times and remembered values, and every
-    /// resource is tried again.
-    pub fn without_checkpoint(mut self) -> Self {
-        self.options.checkpoint = false;
-        self
-    }
-
-    /// Writes no status at all, for a kind that has none. Implement kube's `HasStatus` for it by
-    /// hand, with `()`. It has no [checkpoint](Self::without_checkpoint) either, so only Events and
-    /// history say why it is not Ready.
-    pub fn without_status(mut self) -> Self {
-        self.options.status = false;
-        self.without_checkpoint()
     }
 }

@@ -3,24 +3,31 @@
 //! An attempt reaches whoever runs it through one trait, `Host`.
 
 mod attempt;
+mod child;
 mod filter;
+mod gathered;
 mod host;
+mod identity;
 mod kind;
 mod object;
 mod operation;
+mod options;
 mod progress;
 mod reading;
 mod reconciler;
 mod reference;
 
 pub use attempt::Attempt;
-pub(crate) use attempt::Gathered;
+pub use child::Applied;
 pub use filter::WatchFilter;
-pub(crate) use host::{Found, Host, Need, OperationLimits, wait};
+pub(crate) use gathered::Gathered;
+pub(crate) use host::{Found, Host, Need, News, wait};
+pub(crate) use identity::identity;
 pub(crate) use kind::Kind;
-pub use kind::KindOptions;
 pub(crate) use object::{Name, decode, name_of, target_of};
 pub use operation::Operation;
+pub use options::KindOptions;
+pub(crate) use options::{Options, Users};
 pub use progress::Progress;
 pub use reconciler::Reconciler;
 pub use reference::{Reference, Selection};

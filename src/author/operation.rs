@@ -106,7 +106,7 @@ fn objection(handle: &str, hosts: &[String]) -> Option<String> {
 
 impl Attempt {
     fn check_handle(&self, handle: &str) -> Result<(), Failure> {
-        let Some(objection) = objection(handle, &self.host.operation_limits().hosts) else { return Ok(()) };
+        let Some(objection) = objection(handle, &self.host.options().operations.hosts) else { return Ok(()) };
         self.forget(KEY);
         let message = format!("the operation's handle is not polled: {objection}");
         Err(Failure::new(Class::Unknown, message).with_code("BadOperationHandle"))
@@ -132,7 +132,7 @@ impl Attempt {
         if let Some(known) = self.remembered(KEY).and_then(|json| serde_json::from_str::<Handle>(&json).ok())
         {
             self.check_handle(&known.handle)?;
-            let limit = self.host.operation_limits().timeout;
+            let limit = self.host.options().operations.timeout;
             // A start that is further ahead than that would never time out.
             let age = elapsed(known.since, self.now()).max(elapsed(self.now(), known.since));
             match poll(known.handle.clone()).await {

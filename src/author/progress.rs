@@ -18,11 +18,27 @@ pub enum Progress {
         /// When to try again: from 1 s to a day.
         poll: Duration,
     },
+    /// Cleanup puts the deletion off. Made by [`Progress::held`].
+    #[non_exhaustive]
+    Held {
+        /// One CamelCase word, for the conditions.
+        reason: String,
+        /// What it waits for, for people.
+        message: String,
+        /// When to try again: from 1 s to a day.
+        poll: Duration,
+    },
 }
 
 impl Progress {
     /// Work goes on outside, and the next attempt is due after `poll`. This is no failure.
     pub fn in_progress(reason: impl Into<String>, message: impl Into<String>, poll: Duration) -> Self {
         Self::InProgress { reason: reason.into(), message: message.into(), poll }
+    }
+
+    /// [`in_progress`](Self::in_progress), for a cleanup that has taken nothing away yet. Under
+    /// [`KindOptions::usable_while_held`](crate::KindOptions::usable_while_held) its users stay Ready.
+    pub fn held(reason: impl Into<String>, message: impl Into<String>, poll: Duration) -> Self {
+        Self::Held { reason: reason.into(), message: message.into(), poll }
     }
 }

@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Attempt, Reference, Selection, decode, reference::Place, target_of, wait};
+use super::{Attempt, Found, Reference, Selection, decode, reference::Place, target_of, wait};
 use crate::{
     failure::{Class, Failure},
     lifecycle::{Edge, Target, WaitReason},
@@ -84,7 +84,7 @@ impl Attempt {
     ) -> Result<K, Failure> {
         let edge = Edge { required: !self.lifecycle.deleting, ..self.edge(kind, reference.0)? };
         let target = edge.target.clone();
-        let found = self.host.read(edge).await?;
+        let found = self.look(edge).await?;
         if !found.objects.is_empty() && !found.ready && !self.lifecycle.deleting {
             return Err(wait(found.edge, WaitReason::NotReady, format!("{target} is not Ready")));
         }
@@ -95,11 +95,20 @@ impl Attempt {
     async fn find<K: DeserializeOwned>(&self, kind: (Target, bool), place: Place) -> Result<Vec<K>, Failure> {
         let edge = self.edge(kind, place)?;
         let target = edge.target.clone();
-        let found = self.host.read(edge).await?;
+        let found = self.look(edge).await?;
         self.typed(&target, &found.objects).await
     }
 
-    fn edge(&self, (kind, namespaced): (Target, bool), place: Place) -> Result<Edge, Failure> {
+    /// A new use is in status before the reader can act on it.
+    async fn look(&self, edge: Edge) -> Result<Found, Failure> {
+        let found = self.host.read(edge).await?;
+        if let Some(key) = found.used.as_ref().filter(|key| self.remembered(key).is_none()) {
+            self.remember(key, "").await?;
+        }
+        Ok(found)
+    }
+
+    pub(super) fn edge(&self, (kind, namespaced): (Target, bool), place: Place) -> Result<Edge, Failure> {
         let invalid = |message: String| Failure::invalid(message).with_code("BadReference");
         if namespaced && place.name.is_some() && place.namespace.is_none() && self.id.namespace.is_none() {
             return Err(invalid(format!(
@@ -142,12 +151,23 @@ impl Attempt {
             .collect()
     }
 
-    async fn secret(&self, target: &Target) -> Result<Option<Arc<DynamicObject>>, Failure> {
+    pub(super) async fn secret(&self, target: &Target) -> Result<Option<Arc<DynamicObject>>, Failure> {
+        if let Some(known) = self.gathered.lock().fetched.get(target) {
+            return Ok(Some(known.clone()));
+        }
         let Some(object) = self.host.fetch(target).await? else { return Ok(None) };
-        let encoded = object.data["data"].as_object().into_iter().flatten();
+        self.redact_values(&object);
+        let object = Arc::new(object);
+        if self.host.options().holds_secrets {
+            self.gathered.lock().fetched.insert(target.clone(), object.clone());
+        }
+        Ok(Some(object))
+    }
+
+    pub(super) fn redact_values(&self, secret: &DynamicObject) {
+        let encoded = secret.data["data"].as_object().into_iter().flatten();
         encoded.filter_map(|(_, value)| value.as_str()).for_each(|base64| self.redact(base64));
-        let data = decode::<Secret>(&object).ok().and_then(|secret| secret.data).unwrap_or_default();
+        let data = decode::<Secret>(secret).ok().and_then(|secret| secret.data).unwrap_or_default();
         data.values().for_each(|value| self.redact(String::from_utf8_lossy(&value.0)));
-        Ok(Some(Arc::new(object)))
     }
 }

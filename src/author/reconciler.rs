@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use kube::{Resource, api::DynamicObject, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Attempt, Progress, decode};
+use super::{Attempt, KindOptions, Progress, decode};
 use crate::{failure::Failure, status::patch::fields};
 
 /// Makes one kind of resource real. The library decides when it runs.
@@ -30,7 +30,7 @@ use crate::{failure::Failure, status::patch::fields};
 ///
 ///     async fn reconcile(&self, bucket: &Bucket, attempt: &Attempt) -> Result<Progress, Failure> {
 ///         let credentials = attempt.require::<Secret>(&bucket.spec.credentials).await?;
-///         // Find the bucket by `attempt.idempotency_key()`, and create it if it is missing.
+///         // Make it so. For a resource in a cloud, `kube_rearm::managed` has the rules.
 ///         Ok(Progress::Ready)
 ///     }
 /// }
@@ -76,6 +76,11 @@ pub trait Reconciler: Send + Sync + 'static {
     fn scope(&self, _resource: &Self::Resource) -> String {
         String::new()
     }
+
+    /// Adds the options that this reconciler depends on, to those that it was given.
+    fn configure(&self, options: KindOptions<Self::Resource>) -> KindOptions<Self::Resource> {
+        options
+    }
 }
 
 /// A reconciler with its resource type erased.
@@ -84,12 +89,7 @@ pub(crate) trait Driver: Send + Sync {
     fn scope(&self, object: &DynamicObject) -> String;
     /// Whether it has a `cleanup` of its own. None of that runs.
     fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> bool;
-    async fn drive(
-        &self,
-        object: &DynamicObject,
-        attempt: &Attempt,
-        manual_finalizer: bool,
-    ) -> Result<Progress, Failure>;
+    async fn drive(&self, object: &DynamicObject, attempt: &Attempt) -> Result<Progress, Failure>;
 }
 
 fn has_cleanup<R: Reconciler>(reconciler: &R, resource: &R::Resource, attempt: &Attempt) -> bool {
@@ -107,12 +107,7 @@ impl<R: Reconciler> Driver for R {
         decode(object).is_ok_and(|resource| has_cleanup(self, &resource, attempt))
     }
 
-    async fn drive(
-        &self,
-        object: &DynamicObject,
-        attempt: &Attempt,
-        manual_finalizer: bool,
-    ) -> Result<Progress, Failure> {
+    async fn drive(&self, object: &DynamicObject, attempt: &Attempt) -> Result<Progress, Failure> {
         let resource: R::Resource = decode(object).map_err(|error| {
             Failure::invalid(format!("the object does not decode: {error}")).with_code("Undecodable")
         })?;
@@ -120,7 +115,8 @@ impl<R: Reconciler> Driver for R {
         if attempt.lifecycle.deleting {
             return self.cleanup(&resource, attempt).await;
         }
-        if !manual_finalizer && has_cleanup(self, &resource, attempt) {
+        let options = attempt.host.options();
+        if !options.manual_finalizer && (options.needs_finalizer() || has_cleanup(self, &resource, attempt)) {
             attempt.add_finalizer().await?;
         }
         self.reconcile(&resource, attempt).await

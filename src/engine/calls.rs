@@ -13,12 +13,13 @@ use super::{
     change::Uid,
     cluster::{Cluster, Notice, Source, WatchEvent},
     fence::Fence,
+    holding::{self, Finalizers, Verb},
     resources::Departure,
     version::is_older,
     watches::Order,
     write::{Write, Written},
 };
-use crate::{failure::Failure, store::Commit};
+use crate::{author::name_of, failure::Failure, lifecycle::Target, store::Commit};
 
 /// Past this many Events, new ones are dropped.
 const BACKLOG: usize = 4096;
@@ -30,6 +31,10 @@ pub(super) enum Answer {
     Written(Uid, Arc<Source>, Written),
     /// Whether the object still exists.
     Probed(Departure, bool),
+    /// A Secret's metadata, after its finalizer was seen to.
+    Held(Target, Result<Option<Box<DynamicObject>>, Failure>),
+    /// A Secret that was found with this operator's finalizer.
+    Leftover(Target),
 }
 
 /// Dropping it ends them all.
@@ -138,6 +143,33 @@ impl Calls {
             };
             let exists = found.is_some_and(|found| found.metadata.uid.as_ref() == Some(&departure.id.uid));
             outbox.send(Answer::Probed(departure, exists)).ok();
+        });
+    }
+
+    pub fn hold(&mut self, own: Finalizers, secret: Target, verb: Verb) {
+        let (cluster, outbox) = (self.cluster.clone(), self.outbox.clone());
+        self.spawn(async move {
+            let answer = holding::carry_out(&*cluster, &own, &secret, verb).await;
+            outbox.send(Answer::Held(secret, answer.map(|found| found.map(Box::new)))).ok();
+        });
+    }
+
+    /// One list, and none where that is forbidden.
+    pub fn find_leftovers(&mut self, own: Finalizers, namespace: Option<&str>) {
+        let source = holding::labelled(namespace);
+        let (mut events, outbox) = (self.cluster.watch(&source), self.outbox.clone());
+        self.spawn(async move {
+            let secrets = loop {
+                match events.next().await {
+                    Some(WatchEvent::Listed(secrets)) => break secrets,
+                    Some(WatchEvent::Failed(failure)) if failure.http_status() == Some(403) => return,
+                    None => return,
+                    Some(_) => {}
+                }
+            };
+            for (namespace, name) in secrets.iter().filter(|secret| own.are_on(secret)).map(name_of) {
+                outbox.send(Answer::Leftover(source.target.at(namespace.as_deref(), Some(&name)))).ok();
+            }
         });
     }
 

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use kube::api::DynamicObject;
 
-use super::{cluster::Source, config::KindId, controls::Controls};
+use super::{cluster::Source, config::KindId, controls::Controls, version::version_of};
 use crate::{
+    annotations::IDENTITY,
     lifecycle::{Fact, Lifecycle, Policy, Record, Target},
     status::published::Stamp,
     store::{Commit, ResourceId},
@@ -79,8 +80,10 @@ pub(super) enum Occasion {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Remark {
     pub warning: bool,
-    pub reason: &'static str,
+    pub reason: String,
     pub message: String,
+    /// The field whose drift it is about.
+    pub mended: Option<String>,
 }
 
 impl Resource {
@@ -94,6 +97,32 @@ impl Resource {
 
     pub fn lacks_finalizer(&self) -> bool {
         self.needs_finalizer && !self.controls.has_finalizer && !self.controls.deleting
+    }
+
+    /// The seed of its identity, if its kind has one. Once remembered it never changes.
+    pub fn seed(&self) -> Option<&str> {
+        let given = self.controls.seed.as_ref()?.as_deref();
+        Some(self.life.remembered(IDENTITY).or(given).unwrap_or(&self.uid))
+    }
+
+    /// Its seed, where the annotation is missing.
+    pub fn unwritten_seed(&self) -> Option<&str> {
+        self.seed().filter(|_| self.controls.seed == Some(None) && !self.controls.deleting)
+    }
+
+    /// The annotation, where it is not its seed.
+    pub fn wrong_seed(&self) -> Option<&str> {
+        self.controls.seed.as_ref()?.as_deref().filter(|given| Some(*given) != self.seed())
+    }
+
+    /// Writing the seed wakes nothing. Spoiling or mending it does.
+    pub fn metadata_version(&self) -> u64 {
+        self.controls.metadata_version ^ self.wrong_seed().map_or(0, |wrong| version_of([wrong]))
+    }
+
+    /// Nothing that it read is needed for it any more.
+    pub fn is_released(&self) -> bool {
+        self.life.closed.is_some() && !self.controls.has_finalizer
     }
 }
 
@@ -109,7 +138,11 @@ impl Change {
 }
 
 impl Remark {
-    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: true, reason, message: message.into() }
+    pub fn normal(reason: &str, message: impl Into<String>) -> Self {
+        Self { warning: false, reason: reason.into(), message: message.into(), mended: None }
+    }
+
+    pub fn warning(reason: &str, message: impl Into<String>) -> Self {
+        Self { warning: true, ..Self::normal(reason, message) }
     }
 }

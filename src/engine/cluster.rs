@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
-use kube::api::{ApiResource, DynamicObject};
-use serde_json::Value;
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use serde_json::{Value, json};
 
 use crate::{failure::Failure, lifecycle::Target, store::ResourceId};
 
@@ -19,6 +19,9 @@ pub(crate) trait Cluster: Send + Sync {
 
     /// A JSON merge patch. A stale `resourceVersion` in it fails with status 409.
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure>;
+
+    /// Server-side apply, by force.
+    async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure>;
 
     /// Creates an Event, or raises the count of the one with the same key.
     async fn post(&self, notice: &Notice) -> Result<(), Failure>;
@@ -69,4 +72,14 @@ pub(crate) fn api_resource(target: &Target) -> ApiResource {
     let version = target.api_version.rsplit('/').next().unwrap_or_default();
     let gvk = kube::api::GroupVersionKind::gvk(target.group(), version, &target.kind);
     ApiResource::from_gvk_with_plural(&gvk, &target.plural)
+}
+
+/// All that is kept of a Secret. kubectl's annotation repeats its values.
+pub(crate) fn metadata_only(mut metadata: ObjectMeta) -> DynamicObject {
+    metadata.managed_fields = None;
+    metadata
+        .annotations
+        .iter_mut()
+        .for_each(|all| drop(all.remove("kubectl.kubernetes.io/last-applied-configuration")));
+    DynamicObject { types: None, metadata, data: json!({}) }
 }

@@ -9,7 +9,7 @@ use super::{
     version::{spec_version, version_of},
 };
 use crate::{
-    annotations::{DELETION_POLICY, PAUSED, RESYNC_PERIOD, RETRY},
+    annotations::{DELETION_POLICY, IDENTITY, PAUSED, RESYNC_PERIOD, RETRY},
     author::Kind,
     lifecycle::Period,
     status::limits::MAX_SCOPE,
@@ -25,6 +25,8 @@ pub(super) struct Controls {
     pub spec_version: u64,
     pub deleting: bool,
     pub has_finalizer: bool,
+    /// For a kind with an identity, its annotation.
+    pub seed: Option<Option<String>>,
     pub scope: Arc<str>,
     pub retry: Option<String>,
     pub paused: bool,
@@ -46,6 +48,7 @@ impl Controls {
             has_finalizer: object.finalizers().contains(&kind.options.finalizer),
             scope: cut(&config.guarded("a scope function", || kind.driver.scope(object)), MAX_SCOPE).into(),
             retry: value(RETRY),
+            seed: kind.options.identity.then(|| value(IDENTITY).map(|seed| seed.to_lowercase())),
             ..Self::default()
         };
 
@@ -89,8 +92,8 @@ impl Controls {
         }
 
         let wakes = |key: &str| {
-            !NO_WAKE.contains(&key)
-                && !config.guarded("a metadata filter", || (kind.options.ignores_key)(key))
+            let is_own = NO_WAKE.contains(&key) || (key == IDENTITY && kind.options.identity);
+            !is_own && !config.guarded("a metadata filter", || (kind.options.ignores_key)(key))
         };
         let labels = object.labels().iter().map(|pair| ("label", pair));
         let pairs = labels.chain(object.annotations().iter().map(|pair| ("annotation", pair)));

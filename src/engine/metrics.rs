@@ -16,6 +16,7 @@ use prometheus_client::{
 use super::{
     change::{Activity, Change, Occasion, Uid},
     config::Config,
+    loops::Loop,
 };
 use crate::{
     failure::Class,
@@ -36,6 +37,7 @@ pub(crate) struct Metrics {
     queue_delay: ByKind<Histogram>,
     contradictions: ByKind<Counter>,
     orphans: ByKind<Counter>,
+    loops: ByKindAnd<Counter>,
     standing_back: ByKind<Gauge>,
     blind_watches: Gauge,
 }
@@ -70,6 +72,7 @@ impl Default for Metrics {
             queue_delay: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 11))),
             contradictions: Family::default(),
             orphans: Family::default(),
+            loops: Family::default(),
             standing_back: Family::default(),
             blind_watches: Gauge::default(),
         }
@@ -96,6 +99,7 @@ impl Metrics {
             this.contradictions,
         );
         registry.register("rearm_orphans", "Objects that went without their cleanup", this.orphans);
+        registry.register("rearm_loops", "Wakes and mends of resources that go round in a loop", this.loops);
         registry.register(
             "rearm_standing_back",
             "Resources that are left to a second operator",
@@ -114,6 +118,9 @@ impl Meter {
                 [&metrics.attempts, &metrics.write_failures, &metrics.contradictions, &metrics.orphans]
             {
                 counter.get_or_create(&by(kind)).inc_by(0);
+            }
+            for of in [Loop::Wake, Loop::Drift] {
+                metrics.loops.get_or_create(&by_and(kind, "loop", of)).inc_by(0);
             }
             for class in Class::ALL {
                 metrics.failures.get_or_create(&by_and(kind, "class", class)).inc_by(0);
@@ -182,6 +189,10 @@ impl Meter {
 
     pub fn orphaned(&self, kind: &str) {
         self.metrics.orphans.get_or_create(&by(kind)).inc();
+    }
+
+    pub fn looped(&self, kind: &str, of: Loop) {
+        self.metrics.loops.get_or_create(&by_and(kind, "loop", of)).inc();
     }
 
     pub fn blind(&self, watches: usize) {

@@ -1,4 +1,4 @@
-//! Many resources: a short loop that passes values between six owners.
+//! Many resources: a short loop that passes values between owners.
 //!
 //! An owner has private state, and sees neither the engine nor another owner. One task runs them
 //! all, with ordered maps, one clock and one seeded generator, so a run in virtual time is
@@ -12,6 +12,8 @@ mod cluster;
 mod config;
 mod controls;
 mod fence;
+mod holding;
+mod loops;
 mod metrics;
 mod panics;
 mod publish;
@@ -20,14 +22,17 @@ mod reading;
 mod refusal;
 mod resources;
 mod run;
+mod secrets;
 mod timers;
+mod users;
+mod uses;
 mod version;
 mod wakes;
 mod watches;
 mod write;
 
 pub(crate) use clock::Clock;
-pub(crate) use cluster::{Cluster, Notice, Part, Source, WatchEvent, api_resource};
+pub(crate) use cluster::{Cluster, Notice, Part, Source, WatchEvent, api_resource, metadata_only};
 pub(crate) use config::Config;
 pub(crate) use fence::Fence;
 pub(crate) use metrics::Metrics;

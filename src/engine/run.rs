@@ -3,30 +3,37 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use kube::api::DynamicObject;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     attempts::{Attempts, Letter, Request},
     calls::{Answer, Calls},
-    change::{Activity, Change, Remark, Uid},
+    change::{Activity, Change, Remark, Resource, Uid},
     clock::Clock,
     cluster::{Cluster, Source, WatchEvent},
     config::Config,
     fence::Fence,
+    loops::Loops,
     metrics::{Meter, Metrics},
     publish::{Publish, Report, Surroundings},
     queue::Queue,
+    reading::Reading,
     refusal,
     resources::{Departure, Resources},
+    secrets::Secrets,
+    users::Users,
+    uses,
     wakes::Wakes,
     watches::{Sighting, Watches},
     write::Written,
 };
 use crate::{
-    author::{Name, Need},
+    annotations::IDENTITY,
+    author::{Name, Need, News, Progress, identity},
     lifecycle::{
-        Closure, Edge, Fact, Input, Reason, State,
+        Closure, Edge, Fact, Input, Reason, State, Target,
         time::{HOUR, after, elapsed},
     },
     store::{ResourceId, Store},
@@ -34,6 +41,8 @@ use crate::{
 
 /// How many messages of each sort are handled between two looks at the queue.
 const BATCH: usize = 256;
+/// How often a deletion looks again, while it cannot know its users.
+const UNKNOWN_POLL: Duration = Duration::from_secs(10);
 
 /// What an engine works with.
 #[derive(Clone)]
@@ -87,6 +96,9 @@ pub(crate) struct Engine {
     queue: Queue,
     attempts: Attempts,
     publish: Publish,
+    users: Users,
+    secrets: Secrets,
+    loops: Loops,
 
     parts: Parts,
     inbox: Inbox,
@@ -113,6 +125,9 @@ impl Engine {
             queue: Queue::new(config, parts.asleep_since),
             attempts,
             publish: Publish::new(config.clone(), store.id(), parts.address.clone()),
+            users: Users::new(config.clone()),
+            secrets: Secrets::new(config.clone()),
+            loops: Loops::default(),
             inbox: Inbox { answers, letters, notifications },
             calls,
             meter: Meter::new(parts.metrics.clone(), config),
@@ -129,7 +144,9 @@ impl Engine {
         let Parts { clock, fence, store, config, .. } = self.parts.clone();
         for life in self.resources.begin(&self.watches.managed_sources(), self.now) {
             self.queue.restore_hold(&life, self.now);
+            self.secrets.recall(&life);
         }
+        self.find_leftovers();
         let (mut answers, mut letters, mut notifications) = (Vec::new(), Vec::new(), Vec::new());
         let (mut disk, mut slept, mut sweep_at, mut give_up) =
             (store.progress(), Duration::ZERO, self.now, None);
@@ -149,6 +166,8 @@ impl Engine {
                 self.sweep();
             }
             self.check_inputs();
+            self.check_users();
+            self.check_secrets();
             self.start_writes();
             let writable = disk.borrow_and_update().outage.is_none();
             let is_open = writable && give_up.is_none() && self.watches.has_begun();
@@ -169,6 +188,7 @@ impl Engine {
                 self.wakes.next_deadline(),
                 self.attempts.next_deadline(),
                 self.publish.next_deadline(),
+                self.secrets.next_deadline(),
                 give_up,
             ];
             tokio::select! {
@@ -192,6 +212,15 @@ impl Engine {
         self.wakes.follow(&change, now);
         self.queue.follow(&change, now);
         self.publish.follow(&change, self.queue.held_until(resource, now).is_some(), now);
+        self.users.follow(&change);
+        self.secrets.follow(&change);
+        for lap in self.loops.follow(&change, now) {
+            self.meter.looped(&resource.id.kind, lap.of);
+            if let Some(remark) = lap.remark {
+                tracing::warn!(resource = %resource.id, "{}", remark.message);
+                self.publish.remark(&resource.id, &resource.source, &resource.commit, &remark, now);
+            }
+        }
         if change.has(|fact| *fact == Fact::Closed { closure: Closure::Orphaned }) {
             self.report_orphan(&resource.id, &resource.source);
         }
@@ -199,6 +228,10 @@ impl Engine {
 
     fn tell(&mut self, uid: &Uid, input: Input) {
         self.resources.give(uid, input, self.now).into_iter().for_each(|change| self.spread(change));
+    }
+
+    fn remark(&mut self, uid: &Uid, remark: Remark) {
+        self.resources.remark(uid, remark, self.now).into_iter().for_each(|change| self.spread(change));
     }
 
     fn on_answer(&mut self, answer: Answer) {
@@ -215,7 +248,26 @@ impl Engine {
             }
             Answer::Written(uid, source, written) => self.on_written(&uid, &source, written),
             Answer::Probed(departure, exists) => self.close(&departure, exists),
+            Answer::Leftover(secret) => self.secrets.suspect(secret),
+            Answer::Held(secret, answer) => {
+                if let Some((user, remark)) = self.secrets.answered(&secret, answer.as_ref().err(), self.now)
+                {
+                    self.remark(&user, remark);
+                }
+                if let Ok(Some(object)) = answer {
+                    self.take_written(&secret, &object, None);
+                }
+                self.serve_parked();
+            }
         }
+    }
+
+    fn take_written(&mut self, target: &Target, object: &DynamicObject, removals: Option<u64>) {
+        self.watches.take_written(target, object, removals).into_iter().for_each(|one| self.on_sighting(one));
+    }
+
+    fn serve_parked(&mut self) {
+        self.attempts.take_parked().into_iter().for_each(|(uid, read)| self.serve(&uid, read));
     }
 
     fn on_sighting(&mut self, sighting: Sighting) {
@@ -234,7 +286,12 @@ impl Engine {
             Sighting::Listed(source) => {
                 self.resources.unlisted(&source).into_iter().for_each(|one| self.depart(one))
             }
-            Sighting::Changed(source, name) => self.wakes.check_readers(&source.target, &name),
+            Sighting::Changed(source, name) => {
+                self.wakes.check_readers(&source.target, &name);
+                if source.target.is_secret() {
+                    self.secrets.check(source.target.at(name.0.as_deref(), Some(&name.1)));
+                }
+            }
             Sighting::Related(kind, name) => {
                 self.resources.named(kind, name).into_iter().for_each(|uid| self.wakes.check(uid.clone()))
             }
@@ -243,7 +300,8 @@ impl Engine {
                     self.wakes.check_all();
                 }
                 self.wakes.check_readers_of_kind(&source.target);
-                self.attempts.take_parked().into_iter().for_each(|(uid, read)| self.serve(&uid, read));
+                self.secrets.check_all();
+                self.serve_parked();
             }
         }
     }
@@ -262,7 +320,12 @@ impl Engine {
     }
 
     fn report_orphan(&mut self, id: &Arc<ResourceId>, source: &Source) {
-        let message = format!("{id} was {}. Its idempotency key was {}.", Closure::Orphaned, id.uid);
+        let life = self.parts.store.lifecycle(&id.uid).unwrap_or_default();
+        let known_by = match life.remembered(IDENTITY) {
+            Some(seed) => format!("Its identity was {}, from the seed {seed:?}", identity(seed, id)),
+            None => format!("Its idempotency key was {}", id.uid),
+        };
+        let message = format!("{id} was {}. {known_by}.", Closure::Orphaned);
         tracing::warn!("{message}");
         self.meter.orphaned(&id.kind);
         self.publish.remark(
@@ -316,8 +379,41 @@ impl Engine {
             Request::Begun => self.publish.begun(uid, self.now),
             Request::Read(edge, reply) => {
                 self.watches.need(&edge.target);
-                let reading = self.watches.read(&edge);
-                self.attempts.answer(uid, edge, reading, reply);
+                let Some(reader) = self.resources.get(uid) else { return };
+                let mut reading = self.watches.read_for(reader, &edge);
+                let used = uses::of(&self.parts.config, reader, &edge, &reading);
+                // In the same step as the read, so that no deletion can come between.
+                if let Some(key) = used.clone().filter(|key| reader.life.remembered(key).is_none()) {
+                    self.tell(uid, Input::Remember(key, Some(String::new())));
+                    self.check_secrets();
+                }
+                if self.secrets.is_being_held(&edge.target) {
+                    reading = Reading::Pending;
+                }
+                self.attempts.answer(uid, edge, reading, used, reply);
+            }
+            Request::Tell(News::Remembered { key, value }) => {
+                self.tell(uid, Input::Remember(key, Some(value)))
+            }
+            Request::Tell(News::Note { reason, message }) => {
+                self.remark(uid, Remark::normal(&reason, message))
+            }
+            Request::Tell(News::Mended { field, message }) => {
+                self.remark(uid, Remark { mended: Some(field), ..Remark::warning("DriftMended", message) })
+            }
+            Request::Claim(key, value, reply) => {
+                let is_free = !self.resources.is_claimed(uid, &key, &value);
+                if is_free {
+                    self.tell(uid, Input::Remember(key, Some(value)));
+                }
+                reply.send(Ok(is_free)).ok();
+            }
+            Request::Removals(target, reply) => drop(reply.send(Ok(self.watches.removals(&target)))),
+            Request::Applied(edge, object, removals, reply) => {
+                self.take_written(&edge.target, &object, Some(removals));
+                let reading = self.watches.read_written(&edge, *object);
+                self.attempts.wrote(uid, &edge, &reading);
+                reply.send(Ok(matches!(reading, Reading::Found { ready: true, .. }))).ok();
             }
             Request::Write(need, reply) => {
                 self.publish.add(uid, self.attempts.take_status(uid));
@@ -366,7 +462,9 @@ impl Engine {
     fn sweep(&mut self) {
         self.parts.store.sweep(self.now).ok();
         let edges = self.resources.iter().flat_map(|resource| &resource.life.inputs.edges);
-        self.watches.keep_only(edges.map(|edge| &edge.target).chain(self.attempts.targets()));
+        let running = self.attempts.targets().chain(self.secrets.targets());
+        self.watches.keep_only(edges.map(|edge| &edge.target).chain(running));
+        self.loops.forget_quiet(self.now);
         self.queue.forget_idle_scopes(self.now);
     }
 
@@ -382,6 +480,54 @@ impl Engine {
                 None => {}
             }
             self.wake();
+        }
+    }
+
+    /// The last user frees it at once. The others only change its message, within the wake limit.
+    fn check_users(&mut self) {
+        while let Some(uid) = self.users.next_relieved() {
+            match self.resources.get(&uid).map(|resource| self.users.is_held(resource)) {
+                Some(true) => self.wakes.ask(uid, Reason::Related),
+                _ => self.tell(&uid, Input::Wake(Reason::Related)),
+            }
+            self.wake();
+        }
+    }
+
+    /// What its cleanup is to end in without running, if anything.
+    fn hold(&self, resource: &Resource) -> Option<Progress> {
+        if !self.users.waits(resource) {
+            return None;
+        }
+        if !self.watches.knows_all() {
+            return Some(Progress::held(
+                "InUse",
+                "its users are not known until every kind is listed",
+                UNKNOWN_POLL,
+            ));
+        }
+        Some(Progress::held("InUse", self.users.describe(resource)?, resource.policy.fallback()))
+    }
+
+    fn find_leftovers(&mut self) {
+        let (own, namespaces) = (self.secrets.finalizers(), &self.parts.config.namespaces);
+        let everywhere = namespaces.is_empty().then_some(None);
+        for place in
+            namespaces.iter().map(|one| Some(one.as_str())).chain(everywhere).filter(|_| !own.is_empty())
+        {
+            self.calls.find_leftovers(own.clone(), place);
+        }
+    }
+
+    fn check_secrets(&mut self) {
+        while let Some(secret) = self.secrets.next(self.now) {
+            if self.secrets.is_used(&secret) {
+                self.watches.need(&secret);
+            }
+            let reading = self.watches.read(&Edge { target: secret.clone(), ..Edge::default() });
+            if let Some(verb) = self.secrets.decide(&secret, &reading, self.watches.knows_all(), self.now) {
+                self.calls.hold(self.secrets.finalizers().clone(), secret, verb);
+            }
         }
     }
 
@@ -431,6 +577,7 @@ impl Engine {
                 resource,
                 self.publish.object_as_written(resource),
                 self.watches.related_version(resource),
+                self.hold(resource),
             );
         }
         self.spread(change);

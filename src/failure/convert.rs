@@ -29,7 +29,7 @@ impl<E: Into<Box<dyn Error + Send + Sync>> + 'static> From<E> for Failure {
 
 fn from_chain(error: &(dyn Error + 'static)) -> Failure {
     let mut message = String::new();
-    let mut unanswered = false;
+    let (mut unanswered, mut unsent) = (false, false);
     for link in std::iter::successors(Some(error), |&link| link.source()).take(MAX_SOURCES) {
         #[cfg(feature = "operator")]
         if let Some(kube::Error::Api(status)) = link.downcast_ref() {
@@ -43,6 +43,7 @@ fn from_chain(error: &(dyn Error + 'static)) -> Failure {
             return failure;
         }
         unanswered |= link.downcast_ref().is_some_and(is_network_error);
+        unsent |= link.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused);
         let text = link.to_string();
         // Many errors already print their source.
         if !message.contains(&text) {
@@ -50,7 +51,9 @@ fn from_chain(error: &(dyn Error + 'static)) -> Failure {
             message.push_str(&text);
         }
     }
-    if unanswered || NO_ANSWER.is_match(&message) {
+    if unsent {
+        Failure::unanswered(message).without_effect()
+    } else if unanswered || NO_ANSWER.is_match(&message) {
         Failure::unanswered(message)
     } else {
         Failure::new(Class::Unknown, message)

@@ -54,6 +54,8 @@ pub(crate) struct Details {
     pub request_id: Option<String>,
     pub hint: Option<Hint>,
     pub answered: bool,
+    /// Someone knows that the call changed nothing.
+    pub without_effect: bool,
     /// Kubernetes said so, and not the cloud.
     pub from_api_server: bool,
     pub step: Option<String>,
@@ -88,6 +90,7 @@ impl Failure {
             request_id: None,
             hint: None,
             answered: true,
+            without_effect: false,
             from_api_server: false,
             step: None,
             handling: Handling::ByClass,
@@ -151,6 +154,25 @@ impl Failure {
     pub fn until_edited(mut self) -> Self {
         self.0.handling = Handling::UntilEdited;
         self
+    }
+
+    /// Says that the call changed nothing, as when it was never sent.
+    #[must_use]
+    pub fn without_effect(mut self) -> Self {
+        self.0.without_effect = true;
+        self
+    }
+
+    /// Whether the call may have done its work all the same.
+    ///
+    /// That is so with no answer, with a 408 or any 5xx but 501 and 503, and for an error that
+    /// nothing explains. A refused connection did no work.
+    pub fn may_have_taken_effect(&self) -> bool {
+        !self.0.without_effect
+            && match self.0.status {
+                Some(status) => matches!(status, 408 | 500 | 502 | 504..),
+                None => !self.0.answered || self.0.class == Class::Unknown,
+            }
     }
 
     /// What kind of trouble this is.

@@ -63,7 +63,7 @@ impl fmt::Display for Event {
             Fact::Remembered { key, value: None } => write!(f, "forgot {key}"),
             Fact::Finished { ending: Ending::Succeeded { .. }, .. } => f.write_str("succeeded"),
             Fact::Finished { ending: Ending::InProgress { note, .. }, .. } => {
-                write!(f, "in progress: {}", note.message)
+                write!(f, "{}: {}", if note.held { "held" } else { "in progress" }, note.message)
             }
             Fact::Finished { ending: Ending::Waiting { note, .. }, .. } => {
                 write!(f, "waiting: {}", note.message)

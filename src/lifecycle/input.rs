@@ -60,14 +60,14 @@ impl Outcome {
 
     /// An outside operation is under way, and is to be polled after `poll`.
     pub fn in_progress(poll: Duration) -> Self {
-        let note = Note { reason: "InProgress".into(), message: "an operation is running".into() };
+        let note = Note::new("InProgress", "an operation is running");
         Self::new(Result::InProgress { note, poll })
     }
 
     /// It requires an object that is not Ready.
     pub fn waiting(kind: &str, name: &str) -> Self {
         let on = Target { kind: kind.into(), name: Some(name.into()), ..Target::default() };
-        let note = Note { reason: WaitReason::NotReady.code().into(), message: format!("{on} is not Ready") };
+        let note = Note::new(WaitReason::NotReady.code(), format!("{on} is not Ready"));
         Self::new(Result::Waiting { on: Box::new(on), note })
     }
 

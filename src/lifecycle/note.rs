@@ -1,10 +1,21 @@
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
+
 /// Why it waits, or what is in progress.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Note {
     pub reason: String,
     pub message: String,
+    /// Cleanup has put the deletion off, and has taken nothing away.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+}
+
+impl Note {
+    pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into(), held: false }
+    }
 }
 
 /// Why something that a resource requires cannot be had.

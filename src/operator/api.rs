@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use super::watching::{POLL, Watching};
 use crate::{
-    engine::{Cluster, Notice, Part, Source, WatchEvent, api_resource},
+    engine::{Cluster, Notice, Part, Source, WatchEvent, api_resource, metadata_only},
     failure::Failure,
     lifecycle::Target,
 };
@@ -46,15 +46,6 @@ where
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &api_resource(target)),
         None => Api::all_with(client.clone(), &api_resource(target)),
     }
-}
-
-/// All that is kept of a Secret. kubectl's annotation repeats its values.
-fn metadata_only(mut metadata: kube::api::ObjectMeta) -> DynamicObject {
-    metadata
-        .annotations
-        .iter_mut()
-        .for_each(|all| drop(all.remove("kubectl.kubernetes.io/last-applied-configuration")));
-    DynamicObject { types: None, metadata, data: json!({}) }
 }
 
 impl ApiServer {
@@ -107,6 +98,11 @@ impl Cluster for ApiServer {
             Part::Metadata => timed(api.patch(name, &params, &Patch::Merge(patch))).await,
             Part::Status => timed(api.patch_status(name, &params, &Patch::Merge(patch))).await,
         }
+    }
+
+    async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
+        let (name, params) = (target.name.as_deref().unwrap_or_default(), PatchParams::apply(&self.manager));
+        timed(api(&self.client, target).patch(name, &params.force(), &Patch::Apply(object))).await
     }
 
     /// The core API, since `events.k8s.io` lets no repeat change its note.

@@ -273,6 +273,7 @@ impl Checkpoint {
         let note = |note: Note| Note {
             reason: reason_from(&note.reason).unwrap_or_else(|| "InProgress".into()),
             message: clean(&note.message, MAX_NOTE),
+            held: note.held,
         };
         Lifecycle {
             state: self.state.unwrap_or_default(),

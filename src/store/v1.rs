@@ -186,6 +186,7 @@ impl Ending {
         use live::Ending as Live;
         Some(match ending {
             Live::Succeeded { recheck_ms, next } => Self::Succeeded(recheck_ms, millis(next)),
+            Live::InProgress { note, .. } if note.held => return None,
             Live::InProgress { note, next } => {
                 Self::InProgress(note.reason, note.message, next.as_millisecond())
             }
@@ -207,10 +208,10 @@ impl Ending {
         Some(match self {
             Self::Succeeded(recheck_ms, next) => Live::Succeeded { recheck_ms, next: optional_time(next)? },
             Self::InProgress(reason, message, next) => {
-                Live::InProgress { note: Note { reason, message }, next: time(next)? }
+                Live::InProgress { note: Note::new(reason, message), next: time(next)? }
             }
             Self::Waiting(on, reason, message, next) => {
-                Live::Waiting { on: on.load(), note: Note { reason, message }, next: time(next)? }
+                Live::Waiting { on: on.load(), note: Note::new(reason, message), next: time(next)? }
             }
             Self::Failed(cause, verdict, next, held_until, operator_version) => Live::Failed {
                 cause: Box::new(cause.load()?),

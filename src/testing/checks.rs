@@ -8,7 +8,11 @@ use std::{collections::BTreeMap, time::Duration};
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::{Simulator, Step, replica::spec_of};
+use super::{
+    Simulator, Step,
+    cloud::{Left, Model},
+    replica::spec_of,
+};
 use crate::{
     failure::{Class, Handling},
     lifecycle::{Ending, Fact, Lifecycle, Period, Reason, Record, State, Target, time::MINUTE},
@@ -18,6 +22,8 @@ use crate::{
 /// Longer than the wake limit puts anything off.
 const QUIET: Duration = MINUTE;
 
+/// The managed layer's failures that only a person can end.
+const ASKS: [&str; 3] = ["Inherited", "HeldElsewhere", "OutcomeUnknown"];
 const BACKWARDS: &str = "the cluster may go backwards";
 
 /// A promise or a check that does not hold.
@@ -92,6 +98,13 @@ fn check_event(
     Ok(())
 }
 
+/// Promise 8 prefers a wait to a guess, and a user that stays is no fault of the operator's.
+fn waits_for_people(life: &Lifecycle) -> bool {
+    let code = life.latest_failure().and_then(|cause| cause.code.as_deref());
+    life.note.as_ref().is_some_and(|note| note.held && note.reason == "InUse")
+        || (life.state == State::TerminalFailed && code.is_some_and(|code| ASKS.contains(&code)))
+}
+
 fn authored(object: &DynamicObject) -> Value {
     let mut data = object.data.clone();
     if let Some(status) = data.get_mut("status").and_then(Value::as_object_mut) {
@@ -102,8 +115,10 @@ fn authored(object: &DynamicObject) -> Value {
 
 impl Simulator {
     /// Checks what must hold at every moment: that nothing is stuck, root causes stay, no attempt
-    /// began before it was due, and both state and status are the fold of the log.
+    /// began before it was due, and both state and status are the fold of the log. On a
+    /// [`Cloud`](super::Cloud) it checks promise 8 too.
     pub fn check_promises(&self) -> Result<(), Violation> {
+        self.check_cloud()?;
         let (store, ledger) = (&self.stores.0, self.cluster.ledger.lock());
         let name = |name: &Option<String>| name.clone().unwrap_or_default();
         ensure(ledger.hasty.is_none(), "the log is the truth", || {
@@ -157,6 +172,31 @@ impl Simulator {
         Ok(())
     }
 
+    /// Promise 8. What is left behind must have been named, in an Event or in history.
+    fn check_cloud(&self) -> Result<(), Violation> {
+        let (broken, left) =
+            self.world().cloud(|model: &mut Model| (model.broken.clone(), std::mem::take(&mut model.left)));
+        if let Some((rule, detail)) = broken {
+            return Err(Violation { rule: rule.into(), detail });
+        }
+        let ledger = self.cluster.ledger.lock();
+        for Left { id, uid, by } in left {
+            let posted = ledger.notices.values().filter(|notice| notice.about.uid == uid);
+            let records = self.stores.0.records(&uid).unwrap_or_default();
+            let noted = records.iter().filter_map(|record| match &record.event.0 {
+                Fact::Noted { note } => Some((&note.reason, &note.message)),
+                _ => None,
+            });
+            let mut said = posted.map(|notice| (&notice.reason, &notice.message)).chain(noted);
+            ensure(
+                said.any(|(reason, text)| reason == "LeftAlone" && text.split(' ').any(|word| word == id)),
+                "nothing is left behind in silence",
+                || format!("{by} was let go, and {id} is still there"),
+            )?;
+        }
+        Ok(())
+    }
+
     /// Promise 7, once all has converged: what is Ready was last tried with its present spec, and
     /// what had a finalizer has it.
     fn check_backwards(&self) -> Result<(), Violation> {
@@ -200,6 +240,9 @@ impl Simulator {
             for _ in 0..all.len() {
                 let Some(target) = on else { return false };
                 let Some(next) = self.objects.lock().get(&target).cloned() else { return true };
+                if life(&next).is_some_and(|life| waits_for_people(&life)) {
+                    return true;
+                }
                 on = life(&next).and_then(|life| life.waiting_for.as_deref().cloned());
             }
             false
@@ -229,7 +272,9 @@ impl Simulator {
                         .iter()
                         .all(|kind| !object.finalizers().contains(&kind.options.finalizer))
                 });
-            (!(is_let_go || (is_fine && is_current && is_published && !life.deleting))).then(|| {
+            let is_excused =
+                is_let_go || (waits_for_people(&life) && is_current && is_published && !life.is_running());
+            (!(is_excused || (is_fine && is_current && is_published && !life.deleting))).then(|| {
                 let cause = life.root_cause().map(ToString::to_string).or(life.note().map(Into::into));
                 let next = life
                     .next_attempt_at
@@ -244,7 +289,8 @@ impl Simulator {
     }
 
     /// Ends all faults, and checks that within `limit` every resource is Ready or gone, or waits
-    /// for an object that does not exist. It gives how long that took.
+    /// for an object that does not exist, for its users, or for a person to say whose a resource is.
+    /// It gives how long that took.
     pub fn converge(&mut self, limit: Duration) -> Result<Duration, Violation> {
         self.heal();
         let start = self.now();

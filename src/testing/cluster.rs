@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
-    Refused,
+    Refused, World,
+    cloud::Model,
     feeds::Item,
     ledger::Ledger,
     objects::{Objects, Refusal},
@@ -31,24 +32,25 @@ pub(super) struct WriteFaults {
 pub(super) struct FakeCluster {
     pub objects: Arc<Mutex<Objects>>,
     pub faults: Mutex<WriteFaults>,
-    pub ledger: Mutex<Ledger>,
+    pub ledger: Arc<Mutex<Ledger>>,
+    pub world: World,
     pub clock: Clock,
 }
 
 impl WriteFaults {
-    fn strike(&mut self, part: Part, patch: &Value, now: Timestamp) -> Option<Refusal> {
+    fn strike(&mut self, target: &Target, part: Part, patch: &Value, now: Timestamp) -> Option<Refusal> {
         if let Some(left) = self.failing_status_writes.checked_sub(1).filter(|_| part == Part::Status) {
             self.failing_status_writes = left;
             return Some(Refusal(500, "InternalError", "the simulator failed this write".into()));
         }
         let mut fields = authored(&patch["status"]).filter(|(_, value)| !value.is_null()).map(|(key, _)| key);
+        let forbidden = Refusal(403, "Forbidden", "the simulator forbids this write".into());
         let invalid = |key| Refusal(422, "Invalid", format!("it is invalid: status.{key}: Invalid value"));
         match (&self.refused.as_ref().filter(|(_, until)| now < *until)?.0, part) {
             (Refused::Field(name), Part::Status) => fields.find(|key| *key == name).map(invalid),
             (Refused::AnyField, Part::Status) => fields.next().map(invalid),
-            (Refused::Status, Part::Status) | (Refused::Metadata, Part::Metadata) => {
-                Some(Refusal(403, "Forbidden", "the simulator forbids this write".into()))
-            }
+            (Refused::Status, Part::Status) | (Refused::Metadata, Part::Metadata) => Some(forbidden),
+            (Refused::Secrets, _) => target.is_secret().then_some(forbidden),
             (Refused::Throttled, _) => {
                 Some(Refusal(429, "TooManyRequests", "too many requests, please try again later".into()))
             }
@@ -83,13 +85,20 @@ impl Cluster for FakeCluster {
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure> {
         let (mut objects, mut ledger) = (self.objects.lock(), self.ledger.lock());
         ledger.status_writes += u64::from(part == Part::Status);
-        if let Some(refusal) = self.faults.lock().strike(part, patch, self.clock.now()) {
+        if let Some(refusal) = self.faults.lock().strike(target, part, patch, self.clock.now()) {
             return Err(refusal.failure());
         }
         let before = objects.get(target).filter(|_| part == Part::Metadata).cloned();
         let after = objects.patch(target, part, patch).map_err(Refusal::failure)?;
-        before.inspect(|before| ledger.finalizers_written(before, &after));
+        if let Some(released) = before.and_then(|before| ledger.finalizers_written(&before, &after)) {
+            self.world.cloud(|model: &mut Model| model.let_go(&released));
+        }
         Ok(after)
+    }
+
+    async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
+        self.ledger.lock().applies += 1;
+        self.objects.lock().apply(target, object).map_err(Refusal::failure)
     }
 
     async fn post(&self, notice: &Notice) -> Result<(), Failure> {

@@ -9,6 +9,7 @@
 
 mod api_server;
 mod checks;
+mod cloud;
 mod cluster;
 mod feeds;
 mod ledger;
@@ -21,6 +22,7 @@ pub mod strategies;
 mod world;
 
 pub use checks::Violation;
+pub use cloud::Cloud;
 pub use proptest;
 pub use scenario::{Counterexample, Scenario};
 pub use simulator::{PostedEvent, Simulator};

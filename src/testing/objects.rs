@@ -13,6 +13,7 @@ use crate::{
     engine::{Clock, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
+    status::patch::{Fields, fields, merge_patch},
     text::digest,
 };
 
@@ -27,6 +28,7 @@ pub(super) struct Refusal(pub u16, pub &'static str, pub String);
 
 pub(super) struct Objects {
     pub stored: BTreeMap<Key, DynamicObject>,
+    applied: BTreeMap<Key, Fields>,
     pub version: u64,
     pub feeds: Feeds,
     snapshot: (BTreeMap<Key, DynamicObject>, u64),
@@ -92,6 +94,7 @@ impl Objects {
     pub fn new(seed: u64, clock: Clock) -> Self {
         Self {
             stored: BTreeMap::new(),
+            applied: BTreeMap::new(),
             version: 0,
             feeds: Feeds::default(),
             snapshot: Default::default(),
@@ -170,6 +173,16 @@ impl Objects {
         self.put(target, part, object)
     }
 
+    /// A merge, which also removes what the last apply had and this one lacks.
+    pub fn apply(&mut self, target: &Target, object: &Value) -> Result<DynamicObject, Refusal> {
+        let (wanted, last) = (fields(object), self.applied.insert(key(target), fields(object)));
+        if self.get(target).is_none() {
+            return self.put(target, Part::Metadata, object.clone());
+        }
+        self.patch(target, Part::Metadata, &merge_patch(&last.unwrap_or_default(), wanted).into())?;
+        self.patch(target, Part::Metadata, object)
+    }
+
     pub fn delete(&mut self, target: &Target) -> Result<DynamicObject, Refusal> {
         let old = self.get(target).ok_or_else(|| Refusal::not_found(target))?.clone();
         let mut new = old.clone();
@@ -215,16 +228,31 @@ impl Objects {
         self.feeds.cut();
     }
 
-    /// As a backup tool does it: a new UID, no finalizers, and the old status.
-    pub fn recreate(&mut self, target: &Target) -> Result<DynamicObject, Refusal> {
-        let mut backup = json!(self.get(target).ok_or_else(|| Refusal::not_found(target))?);
+    /// As a backup tool does it: a new UID, no finalizers, and perhaps the old status.
+    pub fn recreate(&mut self, target: &Target, with_status: bool) -> Result<DynamicObject, Refusal> {
+        let backup = self.backup(target)?;
         self.patch(target, Part::Metadata, &json!({"metadata": {"finalizers": null}}))?;
         self.delete(target).ok();
+        let made = self.put(target, Part::Metadata, backup.clone())?;
+        if with_status { self.put(target, Part::Status, backup) } else { Ok(made) }
+    }
+
+    /// With its annotations and its status, unless the name is taken.
+    pub fn copy(&mut self, target: &Target, name: &str) -> Option<DynamicObject> {
+        let copy = Some(target.at(target.namespace.as_deref(), Some(name)))
+            .filter(|copy| self.get(copy).is_none())?;
+        let backup = self.backup(target).ok()?;
+        self.put(&copy, Part::Metadata, backup.clone())
+            .and_then(|_| self.put(&copy, Part::Status, backup))
+            .ok()
+    }
+
+    fn backup(&self, target: &Target) -> Result<Value, Refusal> {
+        let mut backup = json!(self.get(target).ok_or_else(|| Refusal::not_found(target))?);
         json_patch::merge(
             &mut backup,
             &json!({"metadata": {"uid": null, "resourceVersion": null, "finalizers": null}}),
         );
-        self.put(target, Part::Metadata, backup.clone())?;
-        self.put(target, Part::Status, backup)
+        Ok(backup)
     }
 }

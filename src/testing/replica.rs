@@ -59,6 +59,7 @@ impl Replica {
                 restores,
             };
             ledger.calls.entry(uid.into()).or_default().push(call);
+            ledger.note_adoption(object);
             ledger.shared.extend((role == Role::Second).then(|| uid.into()));
             let on_disk = || disk.records(uid).ok().and_then(|records| Some(records.last()?.sequence));
             if disk.is_behind() && on_disk() < Some(life.sequence) {

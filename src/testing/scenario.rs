@@ -33,6 +33,7 @@ pub struct Scenario {
     steps: usize,
     seed: u64,
     cluster_faults: bool,
+    backups: bool,
 }
 
 /// The shortest schedule found that breaks a rule. It prints as a timeline.
@@ -59,6 +60,7 @@ impl Scenario {
             steps: 24,
             seed: 0,
             cluster_faults: false,
+            backups: false,
         }
     }
 
@@ -113,6 +115,12 @@ impl Scenario {
         self
     }
 
+    /// Makes one step in six a [restore from a backup](strategies::backup), a copy or a confirmation.
+    pub fn backups(mut self) -> Self {
+        self.backups = true;
+        self
+    }
+
     /// Picks other schedules, UIDs and jitter. The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
@@ -128,6 +136,8 @@ impl Scenario {
         });
         let (step, fault) = (strategies::step(&self.objects), strategies::cluster_fault(&self.objects));
         let step = if self.cluster_faults { prop_oneof![4 => step, 1 => fault].boxed() } else { step };
+        let backup = strategies::backup(&self.objects);
+        let step = if self.backups { prop_oneof![5 => step, 1 => backup].boxed() } else { step };
         let schedules = proptest::collection::vec(step, 0..=self.steps);
         for mut tree in (0..self.cases).filter_map(|_| schedules.new_tree(&mut runner).ok()) {
             let Err(mut found) = self.replay(&tree.current()) else { continue };

@@ -8,7 +8,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use kube::{Resource, api::DynamicObject};
+use kube::{Resource, ResourceExt, api::DynamicObject};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -24,7 +24,8 @@ use crate::{
     Handle, Operator, annotations,
     author::{decode, target_of},
     engine::{Clock, Notice, Part, Source},
-    lifecycle::{Lifecycle, Period, Record, time::after},
+    lifecycle::{Lifecycle, Period, Record, Target, time::after},
+    managed::inherited_id,
     query::Query,
     store::Store,
 };
@@ -96,7 +97,8 @@ impl Simulator {
             cluster: Arc::new(FakeCluster {
                 objects: objects.clone(),
                 faults: Mutex::default(),
-                ledger: Mutex::default(),
+                ledger: world.ledger.clone(),
+                world: world.clone(),
                 clock,
             }),
             objects,
@@ -158,8 +160,10 @@ impl Simulator {
     /// Does one thing. The operator reacts when time next passes.
     pub fn step(&mut self, step: Step) {
         let now = self.now();
-        self.has_gone_backwards |=
-            matches!(step, Step::Restore | Step::Replace(_) | Step::Recreate(_) | Step::SecondOperator(_));
+        self.has_gone_backwards |= matches!(
+            step,
+            Step::Restore | Step::Replace(_) | Step::Recreate(_) | Step::Move(_) | Step::SecondOperator(_)
+        );
         match step {
             Step::Apply(object) => self.put(&object),
             Step::Delete(object) => self.change(|objects| _ = objects.delete(&object.target)),
@@ -207,7 +211,16 @@ impl Simulator {
                     objects.put(&target, Part::Metadata, json).ok();
                 }
             }),
-            Step::Recreate(object) => self.change(|objects| _ = objects.recreate(&object.target)),
+            Step::Recreate(object) => self.recreate(&object.target, true),
+            Step::Move(object) => self.recreate(&object.target, false),
+            Step::Copy(object, name) => self.change(|objects| _ = objects.copy(&object.target, &name)),
+            Step::Confirm(object) => {
+                let (uid, life) = (self.uid(&object).unwrap_or_default(), self.lifecycle(&object));
+                if let Some(id) = inherited_id(&life, &uid) {
+                    self.annotate(&object, annotations::ADOPTED, None);
+                    self.annotate(&object, annotations::ADOPT, Some(id));
+                }
+            }
             Step::SecondOperator(false) => {
                 self.second.take().into_iter().for_each(|second| second.kill(&self.runtime))
             }
@@ -240,6 +253,19 @@ impl Simulator {
     pub fn annotate(&mut self, object: impl Into<Object>, key: &str, value: Option<&str>) {
         let patch = json!({"metadata": {"annotations": {key: value}}});
         self.change(|objects| _ = objects.patch(&object.into().target, Part::Metadata, &patch));
+    }
+
+    /// It is the same object to the cloud only if the backup says which one that was.
+    fn recreate(&self, target: &Target, with_status: bool) {
+        self.change(|objects| {
+            let Some(old) = objects.get(target).cloned() else { return };
+            let Ok(new) = objects.recreate(target, with_status) else { return };
+            let has_seed = new.annotations().contains_key(annotations::IDENTITY)
+                || new.data["status"]["lifecycle"]["remembered"][annotations::IDENTITY].is_string();
+            let mut ledger = self.cluster.ledger.lock();
+            let lineage = ledger.lineage(&old.uid().unwrap_or_default());
+            ledger.lineages.extend(new.uid().filter(|_| has_seed).map(|uid| (uid, lineage)));
+        });
     }
 
     fn change(&self, change: impl FnOnce(&mut Objects)) {
@@ -320,7 +346,7 @@ impl Simulator {
                 .objects
                 .lock()
                 .get(&target)
-                .is_some_and(|o| kube::ResourceExt::annotations(o).contains_key(annotations::PAUSED))
+                .is_some_and(|o| o.annotations().contains_key(annotations::PAUSED))
             {
                 self.change(|objects| _ = objects.patch(&target, Part::Metadata, &patch));
             }
@@ -328,7 +354,7 @@ impl Simulator {
     }
 
     /// Every object of a kind that the operator manages.
-    pub(super) fn managed(&self) -> Vec<(crate::lifecycle::Target, DynamicObject)> {
+    pub(super) fn managed(&self) -> Vec<(Target, DynamicObject)> {
         let Some(Replica { config, .. }) = &self.running else { return Vec::new() };
         let mut found = Vec::new();
         for kind in &config.kinds {
@@ -410,6 +436,11 @@ impl Simulator {
     /// How many status writes the operator has sent, failed ones too.
     pub fn status_writes(&self) -> u64 {
         self.cluster.ledger.lock().status_writes
+    }
+
+    /// How many writes [`Attempt::apply`](crate::Attempt::apply) has sent.
+    pub fn child_writes(&self) -> u64 {
+        self.cluster.ledger.lock().applies
     }
 
     /// The leader's history.

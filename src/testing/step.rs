@@ -91,6 +91,12 @@ pub enum Step {
     SecondOperator(bool),
     /// The host sleeps: the wall clock jumps by this much, and the monotonic one does not.
     Sleep(Duration),
+    /// As [`Recreate`](Self::Recreate), with no status.
+    Move(Object),
+    /// Copies it under this name, with its annotations and its status.
+    Copy(Object, String),
+    /// As `kubectl rearm adopt`, if it has inherited a resource.
+    Confirm(Object),
 }
 
 /// Which writes the cluster refuses.
@@ -105,6 +111,8 @@ pub enum Refused {
     Status,
     /// Every change to finalizers or annotations, with 403.
     Metadata,
+    /// Every change to a Secret, with 403.
+    Secrets,
     /// Every write, with 429.
     Throttled,
 }
@@ -135,6 +143,9 @@ impl fmt::Display for Step {
             Self::Restore => f.write_str("restore the cluster"),
             Self::Replace(object) => write!(f, "replace {object:?}"),
             Self::Recreate(object) => write!(f, "restore {} from a backup", object.target),
+            Self::Move(object) => write!(f, "restore {} from a backup with no status", object.target),
+            Self::Copy(object, name) => write!(f, "copy {} to {name}", object.target),
+            Self::Confirm(object) => write!(f, "confirm what {} has inherited", object.target),
             Self::SecondOperator(on) => write!(f, "{} a second operator", if *on { "start" } else { "stop" }),
             Self::Sleep(time) => write!(f, "the host sleeps for {}", Period::every(*time)),
         }

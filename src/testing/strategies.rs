@@ -147,3 +147,23 @@ pub fn cluster_fault(objects: &[Object]) -> BoxedStrategy<Step> {
     }
     Union::new_weighted(choices).boxed()
 }
+
+/// One step in which an object comes back from a backup or is copied, or someone confirms what it
+/// has inherited. With no objects it only lets time pass.
+pub fn backup(objects: &[Object]) -> BoxedStrategy<Step> {
+    if objects.is_empty() {
+        return duration().prop_map(Step::Advance).boxed();
+    }
+    let object = || select(objects.to_vec());
+    let copy = |object: Object| {
+        let name = format!("{}-copy", object.target.name.as_deref().unwrap_or_default());
+        Step::Copy(object, name)
+    };
+    prop_oneof![
+        2 => object().prop_map(Step::Recreate),
+        2 => object().prop_map(Step::Move),
+        1 => object().prop_map(copy),
+        2 => object().prop_map(Step::Confirm),
+    ]
+    .boxed()
+}

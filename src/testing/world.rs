@@ -11,6 +11,7 @@ use std::{
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use super::ledger::Ledger;
 use crate::{
     engine::Clock,
     failure::Failure,
@@ -41,6 +42,7 @@ pub enum Fault {
 pub struct World {
     pub(super) clock: Clock,
     pub(super) calls: Arc<Mutex<Calls>>,
+    pub(super) ledger: Arc<Mutex<Ledger>>,
     client: kube::Client,
     runtime: tokio::runtime::Handle,
     clouds: Arc<Mutex<BTreeMap<TypeId, Box<dyn Any + Send>>>>,
@@ -86,6 +88,7 @@ impl World {
             client,
             runtime: tokio::runtime::Handle::current(),
             calls: Arc::default(),
+            ledger: Arc::default(),
             clouds: Arc::default(),
         }
     }

@@ -6,6 +6,8 @@ pub mod thing;
 
 use std::{path::PathBuf, time::Duration};
 
+#[path = "../../examples/neutron/client.rs"]
+pub mod client;
 #[path = "../../examples/neutron/kinds.rs"]
 pub mod kinds;
 #[path = "../../examples/neutron/reconcilers.rs"]

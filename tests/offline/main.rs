@@ -4,16 +4,29 @@
 #[allow(dead_code, reason = "each test program uses a part")]
 mod common;
 
+// The managed layer builds from outside the crate, so it uses the public API alone.
+#[path = "../../src/managed/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "it is only compiled")]
+mod layer;
+use kube_rearm::{
+    Attempt, Class, Failure, KindOptions, Operation, Progress, Reconciler, State, annotations, lifecycle,
+};
+
 mod attempts;
 mod backwards;
+mod children;
 mod cloud;
+mod credentials;
 mod deletion;
 mod fingerprints;
 mod five_stories;
 mod fleet;
 mod forged;
 mod http;
+mod in_use;
 mod kit;
+mod loops;
+mod managed;
 mod model;
 mod neutron;
 mod operations;

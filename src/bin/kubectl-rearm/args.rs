@@ -83,6 +83,8 @@ pub enum Command {
     Pause(Targets),
     /// Let attempts run again
     Resume(Targets),
+    /// Confirm that an inherited outside resource is this object's, or name one to take over
+    Adopt(Adopt),
     /// Classify replies, given as JSON Lines of {status, headers, body}
     Classify {
         /// By default, standard input
@@ -163,6 +165,21 @@ pub struct Retry {
     pub timeout: Duration,
 }
 
+#[derive(Args)]
+pub struct Adopt {
+    #[command(flatten)]
+    pub targets: Targets,
+    /// Everything that was inherited, of one KIND or of all
+    #[arg(long, conflicts_with = "id")]
+    pub all: bool,
+    /// The outside id, for one object
+    #[arg(long, value_parser = id)]
+    pub id: Option<String>,
+    /// Say what would be confirmed, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
 #[derive(Subcommand)]
 pub enum StoreCommand {
     /// Check every event, on a copy
@@ -186,6 +203,10 @@ fn selector(text: &str) -> Result<String, &'static str> {
     Some(text.trim().to_owned())
         .filter(|text| !text.is_empty())
         .ok_or("an empty selector would match everything")
+}
+
+fn id(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("an id cannot be empty")
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

@@ -5,7 +5,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::{
     Api, Client, Config, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
 };
 use kube_rearm::{Checkpoint, Failure, lifecycle::Lifecycle, store::ResourceId};
@@ -198,6 +198,18 @@ impl<'a> Cluster<'a> {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind.resource),
             None => Api::all_with(self.client.clone(), &kind.resource),
         }
+    }
+
+    /// It fails if the name has passed to another object since.
+    pub async fn annotate(
+        &self,
+        Found { kind, id, .. }: &Found,
+        annotations: serde_json::Value,
+    ) -> anyhow::Result<()> {
+        let patch =
+            Patch::Merge(serde_json::json!({"metadata": {"uid": id.uid, "annotations": annotations}}));
+        let (api, params) = (self.api(kind, id.namespace.as_deref()), PatchParams::default());
+        self.flags.timed(api.patch(&id.name, &params, &patch)).await.map(drop).with_context(|| id.to_string())
     }
 
     fn namespace(&self) -> Option<&str> {

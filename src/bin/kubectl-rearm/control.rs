@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use kube::api::{Patch, PatchParams};
+use anyhow::{bail, ensure};
 use kube_rearm::{State, annotations};
 use serde_json::{Value, json};
 
@@ -18,7 +17,7 @@ use crate::{
 /// Polling needs only the right to read, where a watch would need more.
 const POLL: Duration = Duration::from_millis(250);
 
-async fn connect(flags: &Flags) -> anyhow::Result<Cluster<'_>> {
+pub async fn connect(flags: &Flags) -> anyhow::Result<Cluster<'_>> {
     ensure!(
         flags.store.is_none() && flags.server.is_none(),
         "this changes objects in the cluster, so it takes no --store or --server"
@@ -33,10 +32,8 @@ async fn annotate(cluster: &Cluster<'_>, targets: &[Found], key: &str, value: Va
             safe(&found.id)
         );
     }
-    for Found { kind, id, .. } in targets {
-        let patch = Patch::Merge(json!({"metadata": {"uid": id.uid, "annotations": {key: value}}}));
-        let (api, params) = (cluster.api(kind, id.namespace.as_deref()), PatchParams::default());
-        cluster.flags.timed(api.patch(&id.name, &params, &patch)).await.with_context(|| id.to_string())?;
+    for found in targets {
+        cluster.annotate(found, json!({key: value})).await?;
     }
     Ok(())
 }

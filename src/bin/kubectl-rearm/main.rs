@@ -2,6 +2,7 @@
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod adopt;
 mod args;
 mod classify;
 mod cluster;
@@ -56,6 +57,7 @@ async fn run(Cli { flags, command }: Cli) -> anyhow::Result<Exit> {
         Command::Retry(args) => control::retry(&flags, &args).await,
         Command::Pause(targets) => control::pause(&flags, &targets, true).await,
         Command::Resume(targets) => control::pause(&flags, &targets, false).await,
+        Command::Adopt(args) => adopt::run(&flags, &args).await,
         Command::Classify { file } => classify::run(&flags, file.as_deref()),
         Command::Store(command) => store::run(&flags, &command),
         Command::Completion { shell } => {

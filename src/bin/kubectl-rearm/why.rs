@@ -83,6 +83,12 @@ pub fn text(flags: &Flags, found: &Found) -> String {
         return out;
     };
     let mut out = explain(flags, &found.id, life, found.checkpoint.as_ref());
+    let conditions = found.object.data["status"]["conditions"].as_array().into_iter().flatten();
+    for condition in conditions.filter(|_| found.is_own() && !life.is_deleting()) {
+        if let Some(kind @ ("Inherited" | "Observing")) = condition["type"].as_str() {
+            flags.field(&mut out, kind, condition["message"].as_str().unwrap_or_default());
+        }
+    }
     let is_paused = found.object.annotations().contains_key(annotations::PAUSED);
     let change = match () {
         () if !found.is_own() => "This status was written for another object, as in a restored backup.",
@@ -213,8 +219,28 @@ fn next_step(
     }
     let root = life.root_cause()?;
     let advice = match root.class {
-        _ if root.code.as_deref() == Some("BadDeletionPolicy") => {
+        _ if matches!(
+            root.code.as_deref(),
+            Some(
+                "BadDeletionPolicy"
+                    | "BadManagement"
+                    | "BadAdoption"
+                    | "AdoptionNotAllowed"
+                    | "IdentityChanged"
+            )
+        ) =>
+        {
             return Some(("Mend or remove that annotation.", None));
+        }
+        _ if root.code.as_deref() == Some("Inherited") => {
+            return Some(("If no other cluster needs it:", Some(format!("adopt {}", argument(id)))));
+        }
+        _ if matches!(
+            root.code.as_deref(),
+            Some("OutcomeUnknown" | "NeverListed" | "HeldElsewhere" | "PlaceChanged")
+        ) =>
+        {
+            return Some(("Do as the message says. That is acted on at once.", None));
         }
         _ if matches!(root.code.as_deref(), Some("StatusRefused" | "FinalizerRefused")) => {
             return Some((

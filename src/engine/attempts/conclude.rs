@@ -27,13 +27,17 @@ impl Conclusion<'_> {
     pub fn of(&self, result: Result<Progress, Failure>, in_doubt: &mut bool) -> AttemptResult {
         let failure = match result {
             Ok(progress) => {
-                *in_doubt = false;
+                *in_doubt &= matches!(progress, Progress::Held { .. });
                 return match progress {
                     Progress::Ready => AttemptResult::Ready { recheck: None },
                     Progress::ReadyFor(wait) => AttemptResult::Ready { recheck: Some(wait) },
                     Progress::InProgress { reason, message, poll } => {
                         AttemptResult::InProgress { note: self.note(&reason, &message), poll }
                     }
+                    Progress::Held { reason, message, poll } => AttemptResult::InProgress {
+                        note: Note { held: true, ..self.note(&reason, &message) },
+                        poll,
+                    },
                 };
             }
             Err(failure) => failure,
@@ -70,6 +74,7 @@ impl Conclusion<'_> {
         Note {
             reason: reason_from(&self.redact(reason)).unwrap_or_else(|| "InProgress".into()),
             message: text::clean(&self.redact(&text::cut(message, 32 * MAX_NOTE)), MAX_NOTE),
+            held: false,
         }
     }
 }

@@ -28,11 +28,12 @@ use super::{
     fence::Fence,
     reading::{Reading, UNAVAILABLE},
     timers::Timers,
+    uses,
 };
 use crate::{
     author::{Attempt, Found, Gathered, Progress, wait},
     failure::Failure,
-    lifecycle::{Edge, Fact, Inputs, Outcome, Period, Report, Target, time::after},
+    lifecycle::{AttemptResult, Edge, Fact, Inputs, Outcome, Period, Report, Target, time::after},
     status::{limits::MAX_EDGES, patch::StatusChange},
 };
 
@@ -44,6 +45,8 @@ struct Running {
     gathered: Arc<Mutex<Gathered>>,
     span: tracing::Span,
     inputs: Inputs,
+    /// The keys of the uses that it has had.
+    used: BTreeSet<String>,
     status_changed: bool,
     /// Reads that wait for a watch's first list.
     parked: Vec<(Edge, Reply<Found>)>,
@@ -69,6 +72,13 @@ pub(super) struct Attempts {
     timeouts: Timers<Uid>,
     /// Resources on which no attempt can have taken effect without saying so.
     certain: BTreeSet<Uid>,
+}
+
+fn position(edges: &[Edge], edge: &Edge) -> Option<usize> {
+    let is_same = |known: &Edge| {
+        (&known.target, &known.fields, known.required) == (&edge.target, &edge.fields, edge.required)
+    };
+    edges.iter().position(is_same)
 }
 
 impl Attempts {
@@ -104,7 +114,7 @@ impl Attempts {
             uid: resource.uid.clone(),
             token,
             kind: resource.kind,
-            has_finalizer: resource.controls.has_finalizer,
+            has_finalizer: resource.controls.has_finalizer && resource.unwritten_seed().is_none(),
             config: self.config.clone(),
             cluster: self.cluster.clone(),
             clock: self.clock.clone(),
@@ -121,7 +131,13 @@ impl Attempts {
         !kind.options.manual_finalizer && self.config.guarded("a reconciler", has_cleanup)
     }
 
-    pub fn start(&mut self, resource: &Resource, object: Arc<DynamicObject>, related_version: u64) {
+    pub fn start(
+        &mut self,
+        resource: &Resource,
+        object: Arc<DynamicObject>,
+        related_version: u64,
+        hold: Option<Progress>,
+    ) {
         let Resource { id, life, controls, .. } = resource;
         // A check has not been counted yet.
         let number = life.attempts.saturating_add(u64::from(!life.is_running()));
@@ -136,7 +152,7 @@ impl Attempts {
         self.started += 1;
         let (line, attempt) = self.prepare(resource, self.started);
         let gathered = attempt.gathered();
-        let run = self.fence.clone().guard(task::run(line, attempt, resource.clone(), object));
+        let run = self.fence.clone().guard(task::run(line, attempt, resource.clone(), object, hold));
         let running = Running {
             token: self.started,
             number,
@@ -152,10 +168,11 @@ impl Attempts {
             inputs: Inputs {
                 edges: Vec::new(),
                 spec_version: controls.spec_version,
-                metadata_version: controls.metadata_version,
+                metadata_version: resource.metadata_version(),
                 related_version,
                 scope: controls.scope.to_string(),
             },
+            used: BTreeSet::new(),
             status_changed: false,
             parked: Vec::new(),
         };
@@ -172,14 +189,18 @@ impl Attempts {
     }
 
     /// Answers a read and records its edge, or parks it until there is an answer.
-    pub fn answer(&mut self, uid: &Uid, mut edge: Edge, reading: Reading, reply: Reply<Found>) {
+    pub fn answer(
+        &mut self,
+        uid: &Uid,
+        mut edge: Edge,
+        reading: Reading,
+        used: Option<String>,
+        reply: Reply<Found>,
+    ) {
         let Some(running) = self.running.get_mut(uid) else { return };
         let edges = &mut running.inputs.edges;
         // Read twice, it keeps the first version, so that a change in between is not lost.
-        let is_same = |known: &Edge| {
-            (&known.target, &known.fields, known.required) == (&edge.target, &edge.fields, edge.required)
-        };
-        let index = edges.iter().position(is_same).unwrap_or(edges.len());
+        let index = position(edges, &edge).unwrap_or(edges.len());
         if index >= MAX_EDGES {
             let message = format!("an attempt may read {MAX_EDGES} objects by name: use `list` for more");
             return drop(reply.send(Err(Failure::invalid(message).with_code("TooManyReads"))));
@@ -189,10 +210,21 @@ impl Attempts {
             Reading::Pending => return running.parked.push((edge, reply)),
             Reading::Unreachable(failure) => Err(failure),
             Reading::Unavailable(reason, message) => Err(wait(index, reason, message)),
-            Reading::Found { objects, ready, .. } => Ok(Found { edge: index, objects, ready }),
+            Reading::Found { objects, ready, version } => {
+                running.used.extend(used.clone());
+                Ok(Found { edge: index, objects, ready, version, used })
+            }
         };
         edges.extend((index == edges.len()).then_some(edge));
         reply.send(answer).ok();
+    }
+
+    /// Moves an edge on to what the attempt itself has written.
+    pub fn wrote(&mut self, uid: &Uid, edge: &Edge, reading: &Reading) {
+        let Some(edges) = self.running.get_mut(uid).map(|running| &mut running.inputs.edges) else { return };
+        if let Some((index, version)) = position(edges, edge).zip(reading.version()) {
+            edges[index].version = version;
+        }
     }
 
     pub fn take_parked(&mut self) -> Vec<(Uid, Request)> {
@@ -226,7 +258,8 @@ impl Attempts {
         now: Timestamp,
     ) -> Option<Ended> {
         let status = self.take_status(&resource.uid);
-        let Running { number, gathered, span, inputs, status_changed, .. } = self.stop(&resource.uid)?;
+        let Running { number, gathered, span, inputs, used, status_changed, .. } =
+            self.stop(&resource.uid)?;
         let mut gathered = gathered.lock();
         let conclusion = Conclusion {
             config: &self.config,
@@ -238,6 +271,9 @@ impl Attempts {
         let mut in_doubt = !self.certain.remove(&resource.uid);
         let result = span.in_scope(|| conclusion.of(result, &mut in_doubt));
         self.certain.extend((!in_doubt).then(|| resource.uid.clone()));
+        if matches!(result, AttemptResult::Ready { .. }) && !resource.life.deleting {
+            gathered.forgotten.extend(uses::keys(&resource.life).filter(|key| !used.contains(*key)).cloned());
+        }
         let (passed, forgotten) =
             (std::mem::take(&mut gathered.passed), std::mem::take(&mut gathered.forgotten));
         let report = Box::new(Report { inputs, passed, forgotten, status_changed, finalizer: false });

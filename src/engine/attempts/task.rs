@@ -5,19 +5,21 @@ use std::{pin::pin, sync::Arc, task::Poll};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    author::{Attempt, Found, Host, Need, OperationLimits, Progress},
+    annotations::IDENTITY,
+    author::{Attempt, Found, Host, Need, News, Options, Progress},
     engine::{
         change::{Resource, Uid},
         clock::Clock,
-        cluster::Cluster,
+        cluster::{Cluster, Part, metadata_only},
         config::{Config, KindId},
         panics::contain,
         refusal,
     },
-    failure::{Class, Failure},
+    failure::{Class, Failure, Redactor},
     lifecycle::{Edge, Target},
 };
 
@@ -28,6 +30,12 @@ pub(in crate::engine) enum Request {
     Begun,
     Read(Edge, Reply<Found>),
     Write(Need, Reply<()>),
+    Tell(News),
+    Claim(String, String, Reply<bool>),
+    /// Asked before a child is written: see `Watches::take_written`.
+    Removals(Target, Reply<u64>),
+    /// A child as it was written, with the answer to that. The reply says whether it is Ready.
+    Applied(Edge, Box<DynamicObject>, u64, Reply<bool>),
     Ended(Result<Progress, Failure>),
 }
 
@@ -50,13 +58,13 @@ pub(super) struct Line {
 }
 
 impl Line {
-    fn tell(&self, request: Request) {
+    fn send(&self, request: Request) {
         self.outbox.send(Letter { uid: self.uid.clone(), token: self.token, request }).ok();
     }
 
     async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Failure> {
         let (reply, answer) = oneshot::channel();
-        self.tell(request(reply));
+        self.send(request(reply));
         answer.await.map_err(|_| Failure::unanswered("the attempt has been ended"))?
     }
 }
@@ -67,8 +75,16 @@ impl Host for Line {
         self.clock.now()
     }
 
-    fn operation_limits(&self) -> &OperationLimits {
-        &self.config.kind(self.kind).options.operations
+    fn options(&self) -> &Options {
+        &self.config.kind(self.kind).options
+    }
+
+    fn kind(&self) -> &Target {
+        &self.config.kind(self.kind).target
+    }
+
+    fn redactor(&self) -> &Redactor {
+        &self.config.redactor
     }
 
     async fn read(&self, edge: Edge) -> Result<Found, Failure> {
@@ -85,16 +101,55 @@ impl Host for Line {
         }
         self.ask(|reply| Request::Write(need, reply)).await
     }
+
+    fn tell(&self, news: News) {
+        self.send(Request::Tell(news));
+    }
+
+    async fn claim(&self, key: String, value: String) -> Result<bool, Failure> {
+        self.ask(|reply| Request::Claim(key, value, reply)).await
+    }
+
+    async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure> {
+        self.cluster.patch(target, Part::Metadata, patch).await.map(drop)
+    }
+
+    async fn apply(&self, edge: Edge, child: &Value) -> Result<(DynamicObject, bool), Failure> {
+        let removals = self.ask(|reply| Request::Removals(edge.target.clone(), reply)).await?;
+        let object = self.cluster.apply(&edge.target, child).await?;
+        let mut kept =
+            if edge.target.is_secret() { metadata_only(object.metadata.clone()) } else { object.clone() };
+        kept.metadata.managed_fields = None;
+        Ok((object, self.ask(|reply| Request::Applied(edge, Box::new(kept), removals, reply)).await?))
+    }
 }
 
-/// `object` is the resource's, with any status that is not published yet.
-pub(super) async fn run(line: Arc<Line>, attempt: Attempt, resource: Resource, object: Arc<DynamicObject>) {
-    if resource.commit.durable().await.is_err() {
+/// Why the author's code must not run.
+fn objection(resource: &Resource) -> Option<Failure> {
+    if resource.life.deleting {
+        let message = resource.controls.unclear_deletion.as_ref()?;
+        return Some(Failure::invalid(message).with_code("BadDeletionPolicy"));
+    }
+    let (wrong, right) = (resource.wrong_seed()?, resource.seed()?);
+    let message = format!("{IDENTITY} is {wrong:?}, and cannot change: set it to {right:?}, or remove it");
+    Some(Failure::invalid(message).with_code("IdentityChanged"))
+}
+
+/// `object` is the resource's, with any status that is not published yet. `hold` is the outcome
+/// where users hold up its cleanup.
+pub(super) async fn run(
+    line: Arc<Line>,
+    attempt: Attempt,
+    resource: Resource,
+    object: Arc<DynamicObject>,
+    hold: Option<Progress>,
+) {
+    if resource.commit.clone().durable().await.is_err() {
         return;
     }
-    line.tell(Request::Begun);
-    let mut result = match resource.controls.unclear_deletion.as_ref().filter(|_| resource.life.deleting) {
-        Some(message) => Err(Failure::invalid(message).with_code("BadDeletionPolicy")),
+    line.send(Request::Begun);
+    let mut result = match objection(&resource).map(Err).or(hold.map(Ok)) {
+        Some(result) => result,
         None => drive(&line, &attempt, &object).await,
     };
     // While its status is refused it is not Ready. Else each success would reset the backoff.
@@ -104,7 +159,7 @@ pub(super) async fn run(line: Arc<Line>, attempt: Attempt, resource: Resource, o
             result = Err(refusal);
         }
     }
-    line.tell(Request::Ended(result));
+    line.send(Request::Ended(result));
 }
 
 async fn drive(line: &Line, attempt: &Attempt, object: &DynamicObject) -> Result<Progress, Failure> {
@@ -112,7 +167,7 @@ async fn drive(line: &Line, attempt: &Attempt, object: &DynamicObject) -> Result
     line.config.on_attempt.iter().for_each(|note| note(attempt, object));
     let kind = line.config.kind(line.kind);
     let redactors = [line.config.redactor.clone(), attempt.gathered().lock().secrets.clone()];
-    let mut work = pin!(kind.driver.drive(object, attempt, kind.options.manual_finalizer));
+    let mut work = pin!(kind.driver.drive(object, attempt));
     std::future::poll_fn(|context| {
         contain(redactors.clone(), || work.as_mut().poll(context)).unwrap_or_else(|panic| {
             Poll::Ready(Err(Failure::new(Class::Unknown, format!("the reconciler panicked: {panic}"))

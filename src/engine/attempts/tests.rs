@@ -33,13 +33,13 @@ impl Bench {
 
     async fn start(&mut self) {
         let resource = self.sample.start().resource;
-        self.attempts.start(&resource, resource.object.clone(), 7);
+        self.attempts.start(&resource, resource.object.clone(), 7, None);
         assert!(matches!(self.next().await, Request::Begun));
     }
 
     async fn answer(&mut self, reading: Reading) {
         let Request::Read(edge, reply) = self.next().await else { panic!("no read") };
-        self.attempts.answer(&self.sample.uid(), edge, reading, reply);
+        self.attempts.answer(&self.sample.uid(), edge, reading, None, reply);
     }
 
     /// Ends it with `result`, or with its own.
@@ -76,7 +76,7 @@ async fn a_read_waits_for_the_first_list_and_one_made_twice_keeps_its_first_vers
     let Some((uid, Request::Read(parked, reply))) = bench.attempts.take_parked().pop() else {
         panic!("none parked")
     };
-    bench.attempts.answer(&uid, parked, found(3), reply);
+    bench.attempts.answer(&uid, parked, found(3), None, reply);
     bench.answer(found(4)).await;
     assert!(!bench.attempts.is_idle());
     let Ended { number, outcome, .. } = bench.end(None).await;
@@ -103,7 +103,7 @@ async fn the_read_past_the_limit_is_refused() {
     bench.start().await;
     let answers = (0..=MAX_EDGES).map(|n| {
         let (reply, mut answer) = tokio::sync::oneshot::channel();
-        bench.attempts.answer(&bench.sample.uid(), edge(&n.to_string(), false), found(1), reply);
+        bench.attempts.answer(&bench.sample.uid(), edge(&n.to_string(), false), found(1), None, reply);
         answer.try_recv().unwrap().is_ok()
     });
     assert_eq!(answers.take_while(|is_ok| *is_ok).count(), 256);
@@ -126,7 +126,7 @@ async fn one_that_hangs_times_out_and_one_that_was_cut_short_is_not_heard() {
     bench.attempts.follow(&bench.sample.change(Occasion::Gone));
     assert!(bench.attempts.is_idle());
     let resource = bench.sample.resource();
-    bench.attempts.start(&resource, resource.object.clone(), 0);
+    bench.attempts.start(&resource, resource.object.clone(), 0, None);
     assert!(bench.attempts.open(late, at(0)).is_none());
 }
 

@@ -25,6 +25,7 @@ use super::{
     write::{Write, Written},
 };
 use crate::{
+    annotations::IDENTITY,
     author::Need,
     failure::Failure,
     lifecycle::{Fact, State, time::after},
@@ -64,11 +65,12 @@ pub(super) struct Publish {
 fn is_worth_showing(change: &Change, is_held: bool, now: Timestamp) -> bool {
     let life = &change.resource.life;
     let has_news = change.has(|fact| {
-        use Fact::{DeletionRequested, Interrupted, Observed, Rearmed, Restored, Started};
+        use Fact::{DeletionRequested, Interrupted, Observed, Rearmed, Remembered, Restored, Started};
         !matches!(
             fact,
             Observed { .. }
                 | Rearmed { .. }
+                | Remembered { .. }
                 | DeletionRequested { .. }
                 | Started { .. }
                 | Interrupted { .. }
@@ -92,7 +94,8 @@ fn finalizer_owed(resource: &Resource, is_asked: bool) -> Option<bool> {
     if object.deleting {
         return (resource.life.closed.is_some() && object.has_finalizer).then_some(false);
     }
-    (is_asked || resource.lacks_finalizer()).then_some(true)
+    let lacks_seed = resource.needs_finalizer && resource.unwritten_seed().is_some();
+    (is_asked || lacks_seed || resource.lacks_finalizer()).then_some(true)
 }
 
 impl Publish {
@@ -206,8 +209,9 @@ impl Publish {
         }
         let (mut sent, patch) = if let Some(present) = finalizer.filter(|_| debt.finalizer.at.is_none()) {
             let name = &self.renderer.config.kind(resource.kind).options.finalizer;
-            let patch = (present != resource.controls.has_finalizer)
-                .then(|| render::finalizer_patch(&resource.object, name, present));
+            let seed = resource.unwritten_seed();
+            let patch = (present != resource.controls.has_finalizer || seed.is_some())
+                .then(|| render::finalizer_patch(&resource.object, name, present, seed));
             (Sent { finalizer: present, ..debt.send(Part::Metadata) }, patch)
         } else if debt.is_stale && debt.status.at.is_none() {
             let sent = debt.send(Part::Status);
@@ -308,7 +312,8 @@ impl Publish {
     ) -> Option<Failure> {
         let options = &self.renderer.config.kind(resource.kind).options;
         if sent.part == Part::Metadata {
-            let is_lost = object.finalizers().contains(&options.finalizer) != sent.finalizer;
+            let is_lost = object.finalizers().contains(&options.finalizer) != sent.finalizer
+                || (sent.finalizer && options.identity && !object.annotations().contains_key(IDENTITY));
             return is_lost.then(|| {
                 Failure::invalid("the cluster accepted it and did not keep it, as a mutating webhook can")
             });

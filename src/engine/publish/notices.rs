@@ -24,9 +24,9 @@ pub(super) fn notice(about: &Arc<ResourceId>, source: &Source, remark: &Remark, 
     Notice {
         about: about.clone(),
         api_version: source.target.api_version.clone(),
-        key: digest([&about.uid, remark.reason, &remark.message]),
+        key: digest([&about.uid, &remark.reason, &remark.message]),
         warning: remark.warning,
-        reason: remark.reason.into(),
+        reason: remark.reason.clone(),
         message: clean(&remark.message, MAX_NOTE),
         count: 1,
         first: now,
@@ -51,7 +51,7 @@ pub(super) fn outcome(change: &Change, now: Timestamp) -> Option<Notice> {
         {
             tracing::info!("recovered from {root}");
             let message = format!("Recovered from {}", cut(&root.to_string(), MAX_CAUSE));
-            Some(notice(id, source, &Remark { warning: false, reason: "Recovered", message }, now))
+            Some(notice(id, source, &Remark::normal("Recovered", message), now))
         }
         _ => None,
     }

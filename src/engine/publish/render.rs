@@ -5,6 +5,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use crate::{
+    annotations::IDENTITY,
     author::Kind,
     engine::{change::Resource, config::Config, reading::Reading},
     lifecycle::{State, Target, WaitReason},
@@ -43,10 +44,18 @@ fn guard(object: &DynamicObject) -> Value {
 }
 
 /// Leaves anyone else's finalizers alone.
-pub(super) fn finalizer_patch(object: &DynamicObject, finalizer: &str, present: bool) -> Value {
+pub(super) fn finalizer_patch(
+    object: &DynamicObject,
+    finalizer: &str,
+    present: bool,
+    seed: Option<&str>,
+) -> Value {
     let others = object.finalizers().iter().map(String::as_str).filter(|other| *other != finalizer);
     let mut metadata = guard(object);
     metadata["finalizers"] = others.chain(present.then_some(finalizer)).collect();
+    if let Some(seed) = seed {
+        metadata["annotations"] = json!({IDENTITY: seed});
+    }
     json!({"metadata": metadata})
 }
 

@@ -13,6 +13,7 @@ use super::{
     config::Config,
 };
 use crate::{
+    annotations::IDENTITY,
     failure::Class,
     lifecycle::{AttemptResult, Fact, Lifecycle, Period, Reason, State, time::after},
     text::digest,
@@ -123,7 +124,9 @@ impl Queue {
             Occasion::TakenUp { .. } => {
                 self.restore_hold(life, now);
                 let missed = self.asleep_since.and_then(|since| next_check(resource, life.recheck_ms, since));
-                let is_checked = (self.check_at_start || missed.is_some_and(|due| due <= now))
+                // What it made before its kind had an identity is to be tagged with that.
+                let is_untagged = resource.seed().is_some() && life.remembered(IDENTITY).is_none();
+                let is_checked = (self.check_at_start || is_untagged || missed.is_some_and(|due| due <= now))
                     && life.state == State::Ready;
                 entry.check_at = is_checked.then_some(now).or(entry.check_at);
                 if entry.lane == Lane::Timer && (is_checked || life.is_due(now)) {

@@ -89,7 +89,7 @@ impl Draft {
 
     pub fn note_quietly(&mut self, reason: &str, message: &str) {
         if self.life().closed.is_none() {
-            self.apply(self.life().remark(Note { reason: reason.into(), message: message.into() }, self.now));
+            self.apply(self.life().remark(Note::new(reason, message), self.now));
         }
     }
 

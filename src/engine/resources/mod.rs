@@ -19,6 +19,7 @@ use super::{
     controls::Controls,
 };
 use crate::{
+    annotations::IDENTITY,
     author::{Name, name_of},
     failure::Failure,
     lifecycle::{AttemptResult, Cause, Closure, Input, Lifecycle, Outcome, Policy, Reason, State},
@@ -171,9 +172,26 @@ impl Resources {
         Some(self.commit(draft, Occasion::Told))
     }
 
+    /// Puts it in history, and has it posted.
+    pub fn remark(&mut self, uid: &str, remark: Remark, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        draft.note_quietly(&remark.reason, &remark.message);
+        draft.remarks.push(remark);
+        Some(self.commit(draft, Occasion::Told))
+    }
+
+    /// Whether another resource of its kind remembers this.
+    pub fn is_claimed(&self, uid: &str, key: &str, value: &str) -> bool {
+        let kind = self.get(uid).map(|resource| resource.kind);
+        let mut others = self.iter().filter(|other| Some(other.kind) == kind && *other.uid != *uid);
+        others.any(|other| other.life.closed.is_none() && other.life.remembered(key) == Some(value))
+    }
+
     /// The attempt serves any wake that was put off, and the log still names that.
     pub fn start(&mut self, uid: &str, put_off: Option<Reason>, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
+        let seed = draft.resource.seed().map(Into::into);
+        seed.map(|seed| draft.give(Input::Remember(IDENTITY.into(), Some(seed))));
         put_off.map(|reason| draft.give(Input::Wake(reason)));
         // A check of a Ready resource is recorded only if it finds something.
         if draft.life().state == State::Ready || draft.give(Input::Start) {

@@ -11,6 +11,7 @@ use crate::{
     engine::{
         change::{Activity, Occasion, Remark, Resource, Uid},
         config::Config,
+        uses,
     },
     lifecycle::{Closure, Contradiction, Input, Reason},
     status::{
@@ -68,6 +69,10 @@ impl Observer {
         draft.resource.needs_finalizer |= draft.life().finalizer;
         if draft.resource.lacks_finalizer() {
             note_missing_finalizer(draft);
+        }
+        // An operator that has only now opted in knows them from its edges.
+        for key in uses::implied(config, &draft.resource) {
+            draft.give(Input::Remember(key, Some(String::new())));
         }
         backup.inspect(|backup| trust::inherit(draft, backup, &self.store));
         follow_object(draft, goes_on && !self.others_led);
@@ -219,7 +224,8 @@ fn follow_object(draft: &mut Draft, is_alone: bool) {
         let is_orphaned = is_alone && draft.resource.needs_finalizer && !object.abandon;
         draft.give(Input::Close(if is_orphaned { Closure::Orphaned } else { Closure::Deleted }));
     } else if draft.give(Input::Close(Closure::Abandoned)) {
-        let message = "The deletion policy is abandon, so cleanup was skipped.".into();
-        draft.remarks.push(Remark { warning: false, reason: "Abandoned", message });
+        draft
+            .remarks
+            .push(Remark::normal("Abandoned", "The deletion policy is abandon, so cleanup was skipped."));
     }
 }

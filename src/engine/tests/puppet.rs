@@ -64,6 +64,10 @@ impl Cluster for Puppet {
         self.call("patch").await
     }
 
+    async fn apply(&self, _: &Target, _: &Value) -> Result<DynamicObject, Failure> {
+        self.call("apply").await
+    }
+
     async fn post(&self, _: &Notice) -> Result<(), Failure> {
         self.call("post").await.map(drop)
     }

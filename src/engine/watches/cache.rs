@@ -23,6 +23,8 @@ pub(super) struct Cache {
     objects: BTreeMap<Name, Arc<DynamicObject>>,
     /// While a list is under way, the objects that a write of ours has brought since it was asked for.
     answered: Option<BTreeSet<Name>>,
+    /// Counts deletions, and lists, which can hide one.
+    pub removals: u64,
 }
 
 /// What became of the object under one name.
@@ -41,6 +43,7 @@ impl Cache {
     /// A list is newer than all that came before it was asked for. So a lower version in it means
     /// that the cluster went back.
     pub fn list(&mut self, kind: &Target, objects: Vec<DynamicObject>) -> Vec<Update> {
+        self.removals += 1;
         let answered = self.answered.take().unwrap_or_default();
         let listed: BTreeMap<_, _> = objects.into_iter().map(|object| (name_of(&object), object)).collect();
         let gone: Vec<_> = self.objects.keys().filter(|name| !listed.contains_key(name)).cloned().collect();
@@ -60,15 +63,18 @@ impl Cache {
         self.is_news(&object).then(|| self.insert(kind, object))
     }
 
-    /// Only the watch may bring an object that is not known, since it may have gone meanwhile.
-    pub fn answer(&mut self, kind: &Target, object: DynamicObject) -> Option<Update> {
-        self.same(&object)?;
+    /// An object that is not known may have gone meanwhile, unless the caller knows that it `is_there`.
+    pub fn answer(&mut self, kind: &Target, object: DynamicObject, is_there: bool) -> Option<Update> {
+        if self.same(&object).is_none() && (!is_there || self.objects.contains_key(&name_of(&object))) {
+            return None;
+        }
         let update = self.apply(kind, object)?;
         self.answered.iter_mut().for_each(|names| _ = names.insert(update.name.clone()));
         Some(update)
     }
 
     pub fn remove(&mut self, name: Name) -> Update {
+        self.removals += 1;
         Update { old: self.objects.remove(&name), new: None, name, went_back: false }
     }
 

@@ -22,6 +22,7 @@ use super::{
     cluster::{Source, WatchEvent},
     config::{Config, KindId},
     reading::Reading,
+    uses,
     version::version_of,
 };
 use crate::{
@@ -212,6 +213,16 @@ impl Watches {
 
     /// It starts nothing: see [`Self::need`].
     pub fn read(&self, edge: &Edge) -> Reading {
+        self.read_as(edge, false)
+    }
+
+    /// What is being deleted may still serve a reader that uses it.
+    pub fn read_for(&self, reader: &Resource, edge: &Edge) -> Reading {
+        let remembered = &reader.life.remembered;
+        self.read_as(edge, !remembered.is_empty() && remembered.contains_key(&uses::key(&edge.target)))
+    }
+
+    fn read_as(&self, edge: &Edge, is_user: bool) -> Reading {
         let (target, mut objects) = (&edge.target, Vec::new());
         let sources = self.sources(target);
         if sources.is_empty() && edge.required {
@@ -239,13 +250,58 @@ impl Watches {
                 }
             }
         }
-        Reading::Found {
-            ready: objects.iter().all(|object| readiness::is_ready(&self.config, target, object)),
-            version: version_of(
-                objects.iter().map(|object| readiness::version(&self.config, edge, object).to_be_bytes()),
-            ),
-            objects,
+        self.found(edge, objects, is_user)
+    }
+
+    fn found(&self, edge: &Edge, objects: Vec<Arc<DynamicObject>>, is_user: bool) -> Reading {
+        let (mut ready, mut versions) = (true, Vec::new());
+        for object in &objects {
+            let serves = is_user && readiness::still_serves(&self.config, edge, object);
+            ready &= serves || readiness::is_ready(&self.config, &edge.target, object);
+            versions.push(readiness::version(&self.config, edge, object, serves).to_be_bytes());
         }
+        Reading::Found { ready, version: version_of(versions), objects }
+    }
+
+    /// How many times the watches on `target` have lost objects.
+    pub fn removals(&self, target: &Target) -> u64 {
+        let sources = self.sources(target).into_iter().flatten();
+        sources.filter_map(|source| Some(self.all.get(&source)?.cache.removals)).sum()
+    }
+
+    /// The answer to a write on any object. `removals` is from before it was sent: a new object is
+    /// taken in only if it cannot have gone meanwhile.
+    pub fn take_written(
+        &mut self,
+        target: &Target,
+        object: &DynamicObject,
+        removals: Option<u64>,
+    ) -> Vec<Sighting> {
+        let (mut sightings, is_there) = (Vec::new(), removals == Some(self.removals(target)));
+        for source in self.sources(target).into_iter().filter_map(|mut tried| tried.pop()) {
+            let Some(watch) = self.all.get_mut(&source) else { continue };
+            let update =
+                watch.cache.answer(&source.target, object.clone(), is_there && source.labels.is_none());
+            sightings.extend(update.map(|update| self.sightings(&source, update)).unwrap_or_default());
+        }
+        sightings
+    }
+
+    /// What reading gives if nobody has written since `object`.
+    pub fn read_written(&self, edge: &Edge, object: DynamicObject) -> Reading {
+        let is_filtered = self.config.filter(&edge.target).labels.is_some();
+        match self.read(edge) {
+            Reading::Found { objects, version, .. } if objects.is_empty() && is_filtered => {
+                Reading::Found { objects, version, ready: false }
+            }
+            _ => self.found(edge, vec![Arc::new(object)], false),
+        }
+    }
+
+    /// Whether every resource is known, so that none can turn out to be a user.
+    pub fn knows_all(&self) -> bool {
+        let mut managed = self.standing().filter(|(_, watch)| watch.manages.is_some());
+        managed.all(|(_, watch)| matches!(watch.listing, Listing::Done | Listing::NotInstalled))
     }
 
     pub fn related_version(&self, resource: &Resource) -> u64 {
@@ -262,12 +318,14 @@ impl Watches {
             !matches!(watch.listing, Listing::Pending | Listing::Unreachable(_))
                 || watch.relations.iter().all(|relation| relation.kind != resource.kind)
         };
-        if inputs.edges.iter().any(|edge| self.read(edge).version().is_some_and(|now| now != edge.version)) {
+        let differs =
+            |edge: &Edge| self.read_for(resource, edge).version().is_some_and(|now| now != edge.version);
+        if inputs.edges.iter().any(differs) {
             Some(Reason::Dependency)
         } else if self.related_version(resource) != inputs.related_version && self.standing().all(is_known) {
             Some(Reason::Related)
         } else {
-            (resource.controls.metadata_version != inputs.metadata_version).then_some(Reason::Metadata)
+            (resource.metadata_version() != inputs.metadata_version).then_some(Reason::Metadata)
         }
     }
 
@@ -313,7 +371,8 @@ impl Watches {
 
     /// The answer to a write of our own, which is often newer than what the watch has brought.
     pub fn take_answer(&mut self, source: &Arc<Source>, object: DynamicObject) -> Vec<Sighting> {
-        let update = self.all.get_mut(source).and_then(|watch| watch.cache.answer(&source.target, object));
+        let update =
+            self.all.get_mut(source).and_then(|watch| watch.cache.answer(&source.target, object, false));
         update.map(|update| self.sightings(source, update)).unwrap_or_default()
     }
 

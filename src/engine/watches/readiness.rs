@@ -1,9 +1,10 @@
 //! When another object counts as Ready, and what counts as a new version of it.
 
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
 use crate::{
+    author::Kind,
     engine::{config::Config, version::version_of},
     lifecycle::{Edge, Target},
     status::patch::{authored, find_condition},
@@ -62,8 +63,23 @@ pub(super) fn is_ready(config: &Config, kind: &Target, object: &DynamicObject) -
     }
 }
 
-/// Changes when a reader of `object` should run again.
-pub(super) fn version(config: &Config, edge: &Edge, object: &DynamicObject) -> u64 {
+/// Whether an object that is being deleted is still Ready for its users.
+pub(super) fn still_serves(config: &Config, edge: &Edge, object: &DynamicObject) -> bool {
+    let (target, checkpoint) = (&edge.target, &object.data["status"]["lifecycle"]);
+    let is_whole = |kind: &Kind| {
+        let is_going = checkpoint["deleting"] == true
+            && checkpoint["note"].is_object()
+            && checkpoint["note"]["held"] != true;
+        edge.required && !is_going && object.finalizers().contains(&kind.options.finalizer)
+    };
+    object.metadata.deletion_timestamp.is_some()
+        && (target.is_secret()
+            || config.find_kind(target.group(), &target.kind).is_some_and(|kind| is_whole(config.kind(kind))))
+}
+
+/// Changes when a reader of `object` should run again. One that it [`still_serves`] sees it as it
+/// was before its deletion.
+pub(super) fn version(config: &Config, edge: &Edge, object: &DynamicObject, serves: bool) -> u64 {
     let Edge { target: kind, fields, required, .. } = edge;
     let meta = &object.metadata;
     let mut parts = vec![meta.uid.clone().unwrap_or_default()];
@@ -71,8 +87,8 @@ pub(super) fn version(config: &Config, edge: &Edge, object: &DynamicObject) -> u
         parts.extend(meta.resource_version.clone());
         return version_of(parts);
     };
-    let is_ready = is_ready(config, kind, object);
-    parts.extend([generation.to_string(), is_ready.to_string()]);
+    let is_ready = serves || is_ready(config, kind, object);
+    parts.extend([generation.saturating_sub(serves.into()).to_string(), is_ready.to_string()]);
     // `require` shows nothing of an object that is not Ready.
     if let Some(managed) = config.find_kind(kind.group(), &kind.kind).filter(|_| is_ready || !required) {
         let status = &object.data["status"];

@@ -67,10 +67,13 @@ fn share(config: &Config, id: RelationId, name: &Name, object: &DynamicObject) -
     let woken: BTreeSet<_> = config.guarded("a mapper", || (relation.wakes)(object)).into_iter().collect();
     // Of a managed kind, every retry would change the resourceVersion.
     let state = match config.find_kind(relation.target.group(), &relation.target.kind) {
-        Some(_) => {
-            readiness::version(config, &Edge { target: relation.target.clone(), ..Edge::default() }, object)
-                .to_string()
-        }
+        Some(_) => readiness::version(
+            config,
+            &Edge { target: relation.target.clone(), ..Edge::default() },
+            object,
+            false,
+        )
+        .to_string(),
         None => object.metadata.resource_version.clone().unwrap_or_default(),
     };
     (version_of([&id.number.to_string(), &name.1, &state]), Vec::from_iter(woken))

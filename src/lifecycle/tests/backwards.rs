@@ -32,7 +32,7 @@ fn ready() -> Rig {
 pub(crate) fn all_of_it() -> Rig {
     let mut rig = ready();
     rig.refuse(Class::Invalid);
-    let note = Note { reason: "FinalizerRemoved".into(), message: "its finalizer was removed".into() };
+    let note = Note::new("FinalizerRemoved", "its finalizer was removed");
     rig.record(rig.life.remark(note, rig.now));
     use Contradiction::*;
     for how in [OlderVersion, LowerGeneration, OtherSpec, Backup, Unreleased] {

@@ -1,0 +1,184 @@
+//! Kubernetes children, applied only where they differ.
+
+use k8s_openapi::ByteString;
+use kube::{Resource, ResourceExt, api::DynamicObject};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{Attempt, Reference, decode, target_of};
+use crate::{
+    failure::{Class, Failure},
+    lifecycle::{Edge, Target},
+    status::patch::fields,
+    text::digest,
+};
+
+/// Its owner, for a backup that drops owner references, and a digest of what was applied, so that a
+/// field which is no longer wanted counts as a difference.
+const APPLIED: &str = "kube-rearm.io/applied";
+
+/// A child as the cluster holds it, after [`Attempt::apply`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Applied<K> {
+    /// With its defaults and its status.
+    pub object: K,
+    /// Whether this call made or changed it.
+    pub changed: bool,
+    /// Whether [`require`](Attempt::require) would give it.
+    pub ready: bool,
+}
+
+/// What is to be applied.
+struct Child {
+    target: Target,
+    owner: Target,
+    json: Value,
+}
+
+/// Whether `live` has all of `wanted`. A list has the same items, in the same order.
+fn holds(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (_, Value::Object(wanted)) => wanted.iter().all(|(key, value)| holds(&live[key], value)),
+        (Value::Array(live), Value::Array(wanted)) => {
+            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, wanted)| holds(live, wanted))
+        }
+        (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
+        _ => wanted.is_null() || live == wanted,
+    }
+}
+
+impl Child {
+    fn new(target: Target, child: &impl Serialize, owner: Target, owner_uid: &str) -> Self {
+        let mut json = fields(child);
+        json.remove("status");
+        let text = json.remove("stringData").filter(|_| target.is_secret()).unwrap_or_default();
+        let mut json = Value::from(json);
+        for (key, value) in text.as_object().into_iter().flatten() {
+            json["data"][key] = json!(ByteString(value.as_str().unwrap_or_default().into()));
+        }
+        let mut metadata = json["metadata"].take();
+        let own = json!({
+            "apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name,
+            "uid": owner_uid, "controller": true,
+        });
+        let others = metadata["ownerReferences"].as_array().into_iter().flatten();
+        let owners: Vec<_> =
+            others.filter(|other| other["uid"] != owner_uid).chain([&own]).cloned().collect();
+        json["metadata"] = fields(&json!({
+            "name": target.name, "namespace": target.namespace, "ownerReferences": owners,
+            "labels": metadata["labels"].take(), "annotations": metadata["annotations"].take(),
+            "finalizers": metadata["finalizers"].take(),
+        }))
+        .into();
+        // Whoever may read only a Secret's metadata could guess a value from its digest.
+        let mut shape = json.clone();
+        let values = shape.get_mut("data").filter(|_| target.is_secret()).and_then(Value::as_object_mut);
+        values.into_iter().flatten().for_each(|(_, value)| *value = Value::Null);
+        shape.sort_all_objects();
+        json["metadata"]["annotations"][APPLIED] =
+            format!("{owner} {:016x}", digest([shape.to_string()])).into();
+        Self { target, owner, json }
+    }
+
+    /// The owner goes by kind and name, since a restore changes its UID.
+    fn check_owner(&self, live: &DynamicObject) -> Result<(), Failure> {
+        let controller = live.owner_references().iter().find(|owner| owner.controller == Some(true));
+        let is_own = match controller {
+            Some(other) => {
+                let group = other.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+                (group, &other.kind, Some(&other.name))
+                    == (self.owner.group(), &self.owner.kind, self.owner.name.as_ref())
+            }
+            None => live
+                .annotations()
+                .get(APPLIED)
+                .is_some_and(|applied| applied.starts_with(&format!("{} ", self.owner))),
+        };
+        let whose = controller.map_or("is not this object's".into(), |other| {
+            format!("belongs to {} {}", other.kind, other.name)
+        });
+        let taken = || Failure::new(Class::Conflict, format!("{} exists, and {whose}", self.target));
+        is_own.then_some(()).ok_or_else(|| taken().with_code("ChildTaken"))
+    }
+
+    /// `is_untouched` covers values that the API server spells its own way, such as `1000m`.
+    fn is_held_by(&self, live: &DynamicObject, is_untouched: bool) -> bool {
+        let (live, wanted) = (json!(live), &self.json["metadata"]);
+        let has_all = |list: &str| {
+            let present = || live["metadata"][list].as_array().into_iter().flatten();
+            wanted[list].as_array().into_iter().flatten().all(|one| present().any(|other| holds(other, one)))
+        };
+        let mut content = self.json.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
+        ["labels", "annotations"].iter().all(|map| holds(&live["metadata"][map], &wanted[map]))
+            && ["ownerReferences", "finalizers"].into_iter().all(has_all)
+            && (is_untouched || content.all(|(key, value)| holds(&live[key], value)))
+    }
+}
+
+impl Attempt {
+    /// Makes a Kubernetes object so, by server-side apply, with this one as its owner.
+    ///
+    /// Nothing is written where nothing differs. The child is watched as if it had been
+    /// [read](Self::read), and this write wakes nothing, so it needs no
+    /// [`owns`](crate::KindOptions::owns). One that exists and is not this object's is a Conflict.
+    /// Its namespace is by default the owner's.
+    pub async fn apply<K>(&self, child: &K) -> Result<Applied<K>, Failure>
+    where
+        K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
+    {
+        let edge = self.edge_to(child)?;
+        let child = Child::new(edge.target.clone(), child, self.own(), &self.id.uid);
+        let (target, mut found) = (&child.target, self.host.read(edge.clone()).await?);
+        let (live, ready) = match found.objects.pop().filter(|_| !target.is_secret()) {
+            Some(cached) => (Some(DynamicObject::clone(&cached)), found.ready),
+            None => (self.host.fetch(target).await?, found.ready),
+        };
+        if target.is_secret() {
+            self.redact_values(&serde_json::from_value(child.json.clone())?);
+            live.iter().for_each(|live| self.redact_values(live));
+        }
+        let last = Edge { version: found.version, ..edge.clone() };
+        let is_untouched =
+            !target.is_secret() && self.lifecycle.is_at_rest() && self.lifecycle.inputs.edges.contains(&last);
+        match &live {
+            Some(live) if child.is_held_by(live, is_untouched) => {
+                return Ok(Applied { object: decode(live)?, changed: false, ready });
+            }
+            Some(live) => child.check_owner(live)?,
+            None => self.check_alive().await?,
+        }
+        let (object, ready) = self.host.apply(edge, &child.json).await?;
+        self.gathered.lock().fetched.remove(target);
+        let changed = live.is_none_or(|live| live.resource_version() != object.resource_version());
+        Ok(Applied { object: decode(&object)?, changed, ready })
+    }
+
+    fn edge_to<K: Resource<DynamicType = (), Scope: 'static>>(&self, child: &K) -> Result<Edge, Failure> {
+        let invalid = |message: String| Failure::invalid(message).with_code("BadChild");
+        let meta = child.meta();
+        let name =
+            meta.name.as_ref().ok_or_else(|| invalid(format!("a child {} has no name", K::kind(&()))))?;
+        let reference = meta.namespace.iter().fold(Reference::new(name), Reference::namespace);
+        let watched = reference.watch_field("metadata.labels").watch_field("metadata.ownerReferences");
+        let edge = self.edge(target_of::<K>(), watched.0)?;
+        if self.id.namespace.is_some() && edge.target.namespace != self.id.namespace {
+            return Err(invalid(format!(
+                "{} cannot be owned from namespace {}",
+                edge.target,
+                self.id.namespace.as_deref().unwrap_or_default()
+            )));
+        }
+        Ok(edge)
+    }
+
+    /// The garbage collector's deletion of a child can be seen before that of its owner.
+    async fn check_alive(&self) -> Result<(), Failure> {
+        let own = self.host.fetch(&self.own()).await?.filter(|own| own.uid().as_ref() == Some(&self.id.uid));
+        let is_alive =
+            own.is_some_and(|own| own.metadata.deletion_timestamp.is_none() || self.lifecycle.deleting);
+        let deleted =
+            || Failure::new(Class::Conflict, "no child is made for an object that is being deleted");
+        is_alive.then_some(()).ok_or_else(|| deleted().with_code("Deleted"))
+    }
+}

@@ -1,0 +1,39 @@
+use super::*;
+use crate::{
+    engine::tests::*,
+    lifecycle::{Input, Outcome},
+};
+
+/// Which laps were counted and which told, of attempts that are each woken `gap` seconds after the last.
+fn wake(rounds: i64, gap: i64, reason: Reason) -> (usize, Vec<i64>) {
+    let (mut loops, mut sample, mut laps) = (Loops::default(), Sample::new("a"), Vec::new());
+    for round in 1..=rounds {
+        drop(sample.start());
+        assert!(loops.follow(&sample.end(Outcome::ready()), at((round - 1) * gap)).is_empty());
+        let woken = loops.follow(&sample.give(Input::Wake(reason)), at(round * gap));
+        laps.extend(woken.into_iter().map(|lap| (round, lap.remark.is_some())));
+    }
+    (laps.len(), laps.into_iter().filter_map(|(round, told)| told.then_some(round)).collect())
+}
+
+#[test]
+fn wakes_on_the_heels_of_attempts_are_told_at_twenty_and_at_each_doubling() {
+    assert_eq!(wake(100, 30, Reason::Metadata), (81, vec![20, 40, 80]));
+}
+
+#[test]
+fn wakes_that_are_far_apart_or_come_from_outside_are_no_loop() {
+    assert_eq!([wake(50, 36, Reason::Metadata).0, wake(50, 1, Reason::Notified).0], [0, 0]);
+}
+
+#[test]
+fn the_third_mend_of_one_field_is_a_loop_unless_a_quiet_day_came_between() {
+    let (mut loops, mut sample) = (Loops::default(), Sample::new("a"));
+    let mut mend = |field: &str, hour: i64| {
+        let mut change = sample.change(Occasion::Told);
+        change.remarks.push(Remark { mended: Some(field.into()), ..Remark::warning("DriftMended", "") });
+        loops.follow(&change, at(hour * 3600)).len()
+    };
+    let mends = [("mtu", 0), ("mtu", 1), ("name", 2), ("mtu", 3), ("mtu", 28)];
+    assert_eq!(mends.map(|(field, hour)| mend(field, hour)), [0, 0, 0, 1, 0]);
+}

@@ -1,0 +1,194 @@
+//! Restores, moves and copies.
+
+use kube_rearm::Reconciler;
+
+use super::*;
+
+fn seeded(name: &str, seed: &str) -> Thing {
+    let mut thing = thing(name);
+    thing.metadata.annotations = Some([(annotations::IDENTITY.into(), seed.into())].into());
+    thing
+}
+
+#[test]
+fn the_seed_is_the_first_uid_and_is_put_back_with_no_attempt() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    let uid = sim.get(&a).unwrap().metadata.uid;
+    for restart in [Step::Advance(SECOND), Step::LoseDisk] {
+        assert_eq!(sim.annotation(&a, annotations::IDENTITY), uid);
+        sim.step(Step::Replace((&a).into()));
+        sim.then(restart);
+    }
+    assert_eq!(
+        (sim.annotation(&a, annotations::IDENTITY), sim.has_finalizer(&a), sim.tries(&a)),
+        (uid, true, 1)
+    );
+}
+
+#[test]
+fn another_seed_is_never_overwritten_and_stalls_the_object() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(seeded("a", "pinned"));
+    sim.ready_within(MINUTE, &a);
+    sim.tell(&a, annotations::IDENTITY, " Pinned ");
+    assert_eq!(sim.state(&a), State::Ready);
+    sim.tell(&a, annotations::IDENTITY, "other");
+    sim.then(Step::LoseDisk);
+    assert_has!(sim.condition(&a, "Stalled"), "IdentityChanged", "set it to \\\"pinned\\\"");
+    assert_eq!(sim.annotation(&a, annotations::IDENTITY).unwrap(), "other");
+    sim.annotate(&a, annotations::IDENTITY, None);
+    sim.ready_within(SECOND, &a);
+    sim.remove(&a);
+    assert_eq!((sim.sent("create"), sim.ids().len()), (1, 0));
+}
+
+/// Story 36.
+#[test]
+fn a_restored_object_finds_its_own_and_deletes_it_only_once_confirmed() {
+    for restore in [Step::Recreate, Step::Move] {
+        let mut sim = managed::<TAG>();
+        let a = sim.add(thing("a"));
+        sim.then(restore((&a).into()));
+        assert_eq!((sim.state(&a), sim.sent("create")), (State::Ready, 1));
+        assert_has!(sim.condition(&a, "Inherited"), "id-1", "kubectl rearm adopt thing/a -n default");
+        sim.add(thing("a").size(1));
+        assert_eq!(sim.model().contents()[0]["size"], 1);
+
+        sim.remove(&a);
+        sim.tell(&a, annotations::ADOPT, "id-2");
+        sim.step(Step::LoseDisk);
+        sim.advance(5 * HOUR);
+        assert_has!(sim.condition(&a, "Stalled"), "Inherited");
+        assert_eq!(sim.ids().len(), 1);
+        sim.tell(&a, annotations::ADOPT, " ID-1 ");
+        assert_eq!((sim.exists(&a), sim.ids().len()), (false, 0));
+        sim.check_promises().unwrap();
+    }
+}
+
+#[test]
+fn a_backup_of_a_confirmed_object_is_not_confirmed() {
+    for restore in [Step::Recreate, Step::Move] {
+        let mut sim = managed::<TAG>();
+        let a = sim.add(thing("a"));
+        sim.then(restore((&a).into()));
+        sim.then(Step::Confirm((&a).into()));
+        assert_eq!(sim.condition(&a, "Inherited"), Value::Null);
+        sim.then(restore((&a).into()));
+        assert_eq!((sim.state(&a), sim.annotation(&a, annotations::ADOPT).is_some()), (State::Ready, true));
+        sim.remove(&a);
+        assert_eq!(sim.ids().len(), 1);
+        sim.then(Step::Confirm((&a).into()));
+        assert_eq!((sim.exists(&a), sim.ids().len()), (false, 0));
+    }
+}
+
+#[test]
+fn an_heir_that_makes_the_resource_anew_still_may_not_delete_it() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    sim.then(Step::Move((&a).into()));
+    sim.advance(MINUTE);
+    sim.model().tamper("id-1", Value::Null);
+    sim.then(Step::Retry((&a).into()));
+    sim.remove(&a);
+    assert_eq!((sim.exists(&a), sim.ids()), (true, vec!["id-2".to_owned()]));
+}
+
+#[test]
+fn a_copy_makes_its_own_whatever_it_carries() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    sim.tell(&a, annotations::ADOPT, "id-1");
+    sim.step(Step::Copy((&a).into(), "b".into()));
+    sim.ready_within(MINUTE, &thing("b"));
+    assert_eq!(
+        (&sim.status(&thing("b"))["seen"], sim.condition(&thing("b"), "Inherited")),
+        (&json!("id-2"), Value::Null)
+    );
+    sim.remove(&thing("b"));
+    assert_eq!(sim.ids(), ["id-1"]);
+}
+
+#[test]
+fn the_earlier_holder_stops_once_another_is_confirmed_and_can_take_it_back() {
+    let mut sim = managed::<TAG>();
+    let (a, b) = (sim.add(thing("a")), sim.add(thing("b")));
+    for (one, id) in [(&a, "id-1"), (&b, "id-2")] {
+        sim.model().tamper(id, json!({"holder": "another-cluster", "size": 5}));
+        sim.then(Step::Retry(one.into()));
+        assert_has!(sim.trouble(one), "HeldElsewhere");
+    }
+    sim.remove(&a);
+    assert_eq!((sim.exists(&a), sim.ids().len(), sim.sent("update")), (false, 2, 0));
+    sim.tell(&b, annotations::ADOPT, "id-2");
+    assert_eq!((sim.state(&b), &sim.model().contents()[1]["size"]), (State::Ready, &json!(0)));
+    sim.check_promises().unwrap();
+}
+
+#[test]
+fn a_move_with_no_status_in_a_cloud_with_no_search_asks() {
+    let mut sim = managed::<NOTHING>();
+    let a = sim.add(thing("a"));
+    sim.then(Step::Move((&a).into()));
+    assert_has!(sim.trouble(&a), "OutcomeUnknown");
+    sim.tell(&a, annotations::ADOPT, "id-1");
+    assert_eq!((sim.state(&a), sim.sent("create")), (State::Ready, 1));
+}
+
+#[test]
+fn a_resource_that_has_lost_its_tag_is_found_by_id_and_tagged_again() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    let before = sim.model().contents();
+    sim.model().tamper("id-1", json!({"identity": null}));
+    sim.then(Step::Retry((&a).into()));
+    assert_eq!(sim.model().contents(), before);
+}
+
+#[test]
+fn an_orphan_is_reported_with_its_identity() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    sim.step(Step::Replace((&a).into()));
+    sim.remove(&a);
+    assert_has!(sim.metrics(), "rearm_orphans_total{kind=\"Thing\"} 1");
+    assert_eq!(sim.ids().len(), 1);
+}
+
+struct Wrapper(Managed<Things<TAG>>);
+
+#[async_trait]
+impl Reconciler for Wrapper {
+    type Resource = Thing;
+
+    async fn reconcile(&self, thing: &Thing, attempt: &kube_rearm::Attempt) -> Outcome {
+        self.0.reconcile(thing, attempt).await
+    }
+}
+
+#[test]
+fn with_no_identity_the_layer_does_nothing() {
+    let mut sim =
+        Simulator::new(0, |world| Operator::new().manage(Wrapper(Managed::new(Things(world.clone())))));
+    let a = sim.add(seeded("a", "given"));
+    assert_has!(sim.trouble(&a), "must pass on `configure`");
+    assert_eq!(sim.world().calls().len(), 0);
+}
+
+#[test]
+fn a_plain_reconciler_gets_none_of_it() {
+    let mut sim = simulate(|operator| operator);
+    sim.apply(&secret("login", "one:password"));
+    let (base, mut a) = (sim.add(thing("base")), thing("a").needs("base"));
+    a.spec.secret = Some("login".into());
+    let a = sim.add(a);
+    assert_eq!(
+        (sim.get(&a).unwrap().metadata.annotations, &sim.status(&a)["lifecycle"]["remembered"]),
+        (None, &Value::Null)
+    );
+    assert_eq!(sim.get(&secret("login", "")).unwrap().metadata.finalizers, None);
+    sim.remove(&base);
+    assert_eq!((sim.exists(&base), sim.state(&a)), (false, State::AwaitingDependency));
+}
