@@ -3,12 +3,8 @@
 use crate::bed::*;
 
 impl Bed {
-    fn network_ids(&self) -> Vec<String> {
-        self.networks().iter().map(|network| network["id"].as_str().unwrap().into()).collect()
-    }
-
     /// The object as a plain manifest has it.
-    fn manifest(&self, object: &str) -> Value {
+    pub fn manifest(&self, object: &str) -> Value {
         let found = self.get(object);
         json!({"apiVersion": found["apiVersion"], "kind": found["kind"], "metadata": {"name": found["metadata"]["name"]}, "spec": found["spec"]})
     }
@@ -39,7 +35,7 @@ fn after_a_restore_of_etcd_neutron_follows_the_restored_specs_and_a_second_delet
         until(|| operator.log(), || bed.networks().iter().any(|one| one["id"] == kept && one["mtu"] == 1400));
         assert!(bed.network_ids().contains(&again) && bed.network_ids().contains(&orphan));
         assert_has!(bed.history(&edited), "its generation went down");
-        assert_has!(operator.logs("may be an orphan"), "idempotency key");
+        assert_has!(operator.logs("may be an orphan"), "Its identity was");
 
         bed.delete(&deleted);
         bed.wait(&deleted, Value::is_null);

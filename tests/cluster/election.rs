@@ -106,13 +106,13 @@ fn a_leader_that_was_frozen_past_its_lease_makes_no_duplicate_when_it_thaws() {
         let (bed, neutron) = (Bed::new(), Arc::new(Mutex::new(Neutron::default())));
         let (answer, may_answer) = tokio::sync::watch::channel(false);
         let (looked, made) = (neutron.clone(), neutron.clone());
-        let look = async move |Path(replica): Path<String>, Query(wanted): Query<Value>| {
+        let look = async move |Path(replica): Path<String>, Query(wanted): Query<Vec<(String, String)>>| {
             let found = Vec::from_iter(
                 looked
                     .lock()
                     .networks
                     .iter()
-                    .filter(|one| one["description"] == wanted["description"])
+                    .filter(|one| wanted.iter().any(|(field, value)| one[field] == *value))
                     .cloned(),
             );
             if replica == "first" {

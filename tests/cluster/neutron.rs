@@ -7,15 +7,12 @@ use kube_rearm::Rule;
 use crate::{
     azure::held_in,
     bed::*,
-    common::{http_client, plugin::run, reconcilers},
+    common::{client, http_client, plugin::run, reconcilers},
     process::DEPLOYED,
 };
 
-#[path = "../../examples/neutron/client.rs"]
-mod client;
-
 impl Bed {
-    fn neutron(&self, method: &str, path: &str, body: Value) -> Value {
+    pub fn neutron(&self, method: &str, path: &str, body: Value) -> Value {
         let request =
             http_client().request(method.parse().unwrap(), format!("{}/v2.0/{path}", setting("NEUTRON_URL")));
         let request = if body.is_null() { request } else { request.json(&body) };
@@ -25,7 +22,7 @@ impl Bed {
     }
 
     /// Makes something behind the operator's back, and gives its id.
-    fn make(&self, kind: &str, mut fields: Value) -> String {
+    pub fn make(&self, kind: &str, mut fields: Value) -> String {
         fields["project_id"] = self.namespace.clone().into();
         self.neutron("POST", &format!("{kind}s"), json!({kind: fields}))[kind]["id"].as_str().unwrap().into()
     }
@@ -41,6 +38,10 @@ impl Bed {
             .clone()
     }
 
+    pub fn network_ids(&self) -> Vec<String> {
+        self.networks().iter().map(|network| network["id"].as_str().unwrap().into()).collect()
+    }
+
     pub fn id(&self, object: &str) -> String {
         self.reaches(object, "Ready");
         self.get(object)["status"]["id"].as_str().unwrap().into()
@@ -50,6 +51,7 @@ impl Bed {
         self.operate(reconcilers::manage(
             operator,
             Arc::new(client::Http::new(&setting("NEUTRON_URL")).unwrap()),
+            false,
         ));
     }
 }
@@ -98,7 +100,8 @@ fn a_port_that_names_only_its_network_is_woken_by_the_subnet() {
         bed.reaches("Port/p", state);
         bed.apply("Subnet/s", json!({"networkRef": "n", "cidr": " 10.0.0.1/24 "}));
         bed.reaches("Port/p", "Ready");
-        assert_has!(bed.history("port/p"), "re-armed: sibling");
+        // The Port lists the Subnets, so the new one is an input of its own.
+        assert_has!(bed.history("port/p"), "re-armed: dependency");
     }
 }
 
@@ -116,12 +119,13 @@ fn an_address_that_is_taken_and_a_network_in_use_clear_from_outside() {
     bed.neutron("DELETE", &format!("ports/{squatter}"), Value::Null);
     bed.reaches("Port/p", "Ready");
 
+    bed.delete("Subnet/s");
+    assert_eq!(bed.reaches("Subnet/s", "RetryBackoff")["rootCause"]["code"], "SubnetInUse");
+    bed.annotate("Subnet/s", "deletion-policy", "abandon");
     bed.delete("Network/n");
     assert_eq!(bed.reaches("Network/n", "RetryBackoff")["rootCause"]["code"], "NetworkInUse");
     bed.delete("Port/p");
     bed.wait("Network/n", Value::is_null);
-    bed.delete("Subnet/s");
-    bed.wait("Subnet/s", Value::is_null);
     assert_eq!(bed.networks().len(), 0);
 }
 

@@ -41,18 +41,22 @@ impl Bed {
         command
             .envs([("REARM_LISTEN", "127.0.0.1:0"), ("REARM_METRICS_LISTEN", "127.0.0.1:0")])
             .env_remove("RUST_LOG");
-        let mut child = command.envs(settings.iter().copied()).stderr(Stdio::piped()).spawn().unwrap();
+        Process::spawn(command.envs(settings.iter().copied()))
+    }
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let (log, lines) =
             (Arc::new(Mutex::new(String::new())), BufReader::new(child.stderr.take().unwrap()).lines());
         let own = log.clone();
         std::thread::spawn(move || {
             lines.map_while(Result::ok).for_each(|line| *own.lock() += &(line + "\n"))
         });
-        Process { child, log }
+        Self { child, log }
     }
-}
 
-impl Process {
     /// Waits for it, and gives the rest of its line.
     #[track_caller]
     pub fn logs(&self, text: &str) -> String {

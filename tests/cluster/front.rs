@@ -1,0 +1,78 @@
+//! What stands before real Neutron: Keystone's part, and a network that misbehaves on request.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use http::{HeaderMap, Method, StatusCode, Uri};
+use parking_lot::Mutex;
+
+use crate::{bed::*, common::http_client};
+
+#[derive(Default)]
+pub struct Tricks {
+    /// Creates reach Neutron, and their replies are lost.
+    pub loses_creates: bool,
+    /// How many reads after a create come back empty, or fail.
+    pub lag: u32,
+    pub fails_lagging_reads: bool,
+    pub drops_mtu: bool,
+    /// A call with no token is refused.
+    pub needs_token: bool,
+    pub creates: u32,
+    pub updates: u32,
+    stale_reads: u32,
+}
+
+impl Tricks {
+    /// The answer, if the call is not to reach Neutron.
+    fn intercept(
+        &mut self,
+        method: &Method,
+        has_token: bool,
+        body: &mut Bytes,
+    ) -> Option<(StatusCode, String)> {
+        match *method {
+            _ if self.needs_token && !has_token => return Some((StatusCode::UNAUTHORIZED, "sign in".into())),
+            Method::POST => (self.creates, self.stale_reads) = (self.creates + 1, self.lag),
+            Method::PUT => {
+                self.updates += 1;
+                *body = if self.drops_mtu { r#"{"network": {}}"#.into() } else { body.clone() };
+            }
+            Method::GET if self.stale_reads > 0 => {
+                self.stale_reads -= 1;
+                return Some(match self.fails_lagging_reads {
+                    true => (StatusCode::SERVICE_UNAVAILABLE, "the replica is down".into()),
+                    false => (StatusCode::OK, r#"{"networks": []}"#.into()),
+                });
+            }
+            _ => {}
+        }
+        None
+    }
+}
+
+impl Bed {
+    /// Gives its URL. A token is the name of the project that it is for.
+    pub fn front(&self, set: impl FnOnce(&mut Tricks)) -> (String, Arc<Mutex<Tricks>>) {
+        let tricks = Arc::new(Mutex::new(Tricks::default()));
+        set(&mut tricks.lock());
+        let own = tricks.clone();
+        let pass = async move |method: Method, uri: Uri, headers: HeaderMap, mut body: Bytes| {
+            let token = headers.get("x-auth-token");
+            if let Some(answer) = own.lock().intercept(&method, token.is_some(), &mut body) {
+                return answer;
+            }
+            let mut request =
+                http_client().request(method.clone(), format!("{}{uri}", setting("NEUTRON_URL")));
+            if let Some(project) = token {
+                request = request.header("x-project-id", project).header("x-roles", "member,reader");
+            }
+            let reply = request.header("content-type", "application/json").body(body).send().await.unwrap();
+            if method == Method::POST && own.lock().loses_creates {
+                return (StatusCode::GATEWAY_TIMEOUT, String::new());
+            }
+            (reply.status(), reply.text().await.unwrap())
+        };
+        (self.serve(axum::Router::new().fallback(pass)), tricks)
+    }
+}
