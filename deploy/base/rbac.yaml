@@ -8,7 +8,7 @@ kind: ClusterRole
 metadata:
   name: neutron-operator
 rules:
-  # Patch is for the finalizer.
+  # Patch is for the finalizer and the identity.
   - apiGroups: [neutron.kube-rearm.io]
     resources: [networks, subnets, ports]
     verbs: [get, list, watch, patch]
@@ -40,7 +40,11 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
+  # With patch, this keeps a Secret for the cleanup that needs it. A RoleBinding grants only its own namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
 ---
 # Not bound here. Whoever has it can read the history of every namespace.
 apiVersion: rbac.authorization.k8s.io/v1
