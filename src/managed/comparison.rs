@@ -15,7 +15,7 @@ const MAX_SHOWN: usize = 120;
 /// The fields that the spec sets, each with the cloud's value.
 ///
 /// A field that is null or left out is the cloud's to choose, at any depth. A list wants the same
-/// items in the same order.
+/// items in the same order. A value inside a field is named by its path, such as `disk.zone`.
 ///
 /// ```
 /// # use serde_json::json;
@@ -33,8 +33,9 @@ struct Field {
     name: String,
     wanted: Value,
     found: Value,
-    is_fixed: bool,
-    is_secret: bool,
+    /// Paths, of the field or of values in it.
+    fixed: Vec<String>,
+    secret: Vec<String>,
     allows_more: bool,
 }
 
@@ -51,10 +52,24 @@ fn is_secret(path: &str) -> bool {
     SECRET_NAMES.iter().any(|word| name.contains(word))
 }
 
+/// A list is shown whole, with whatever its items hold.
+fn holds_secret(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(holds_secret),
+        Value::Object(fields) => fields.iter().any(|(key, value)| is_secret(key) || holds_secret(value)),
+        _ => false,
+    }
+}
+
+fn is_within(path: &str, outer: &str) -> bool {
+    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 impl Field {
     fn hides(&self, path: &str, wanted: &Value, attempt: &Attempt) -> bool {
         let text = wanted.to_string();
-        self.is_secret || is_secret(path) || attempt.redacted(&text) != text
+        let is_marked = self.secret.iter().any(|secret| is_within(path, secret) || is_within(secret, path));
+        is_marked || is_secret(path) || holds_secret(wanted) || attempt.redacted(&text) != text
     }
 
     fn holds(&self, found: &Value, wanted: &Value) -> bool {
@@ -113,23 +128,26 @@ impl Comparison {
 
     /// These fields cannot change. A difference in one is a failure, and nothing is sent.
     pub fn fixed<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Self {
-        self.mark(names, |field| field.is_fixed = true)
+        self.mark(names, |field, path| field.fixed.push(path.into()))
     }
 
     /// The values of these fields are never shown or stored. That is so by itself for a name with
     /// `password`, `secret`, `token` or the like in it.
     pub fn secret<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Self {
-        self.mark(names, |field| field.is_secret = true)
+        self.mark(names, |field, path| field.secret.push(path.into()))
     }
 
-    /// In these fields a list may have more items than are wanted, in any order.
+    /// In these top-level fields a list may have more items than are wanted, in any order.
     pub fn at_least<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Self {
-        self.mark(names, |field| field.allows_more = true)
+        self.mark(names, |field, path| field.allows_more |= path == field.name)
     }
 
-    fn mark<'a>(mut self, names: impl IntoIterator<Item = &'a str>, mark: fn(&mut Field)) -> Self {
+    fn mark<'a>(mut self, names: impl IntoIterator<Item = &'a str>, mark: fn(&mut Field, &str)) -> Self {
         for name in names {
-            self.fields.iter_mut().filter(|field| field.name == name).for_each(mark);
+            self.fields
+                .iter_mut()
+                .filter(|field| is_within(name, &field.name))
+                .for_each(|field| mark(field, name));
         }
         self
     }
@@ -144,7 +162,7 @@ impl Comparison {
         for field in &self.fields {
             for (path, found, wanted) in field.leaves(|_, found, wanted| !field.holds(found, wanted)) {
                 // The value before a secret's rotation is known to nobody, so one hides the other.
-                let is_hidden = field.hides(&path, wanted, attempt);
+                let is_hidden = field.hides(&path, wanted, attempt) || holds_secret(found);
                 let [found, wanted] = [found, wanted].map(|value| match value {
                     Value::Null => "unset".into(),
                     _ if is_hidden => HIDDEN.into(),
@@ -154,7 +172,7 @@ impl Comparison {
                     path: shorten(attempt.redacted(&path)),
                     found,
                     wanted,
-                    is_fixed: field.is_fixed,
+                    is_fixed: field.fixed.iter().any(|fixed| is_within(&path, fixed)),
                 });
             }
         }

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use kube::Resource;
-
 use super::{
     External, Finds,
     record::{Create, ID, Record, Role, Stage, digest},
@@ -14,27 +12,36 @@ use crate::{Class, Failure};
 
 /// Waiting for what is known to exist costs little, so that wait is never shorter.
 const LISTING: Duration = Duration::from_secs(120);
+const NEEDS_LEAVE: &str = ", which needs its identity on it or an operator that allows adoption";
 
-/// Its seed is an earlier object's, and nothing says what became of that one's resource.
+/// Its seed is an earlier object's, which may have made a resource since any backup was taken.
 fn is_stranger<E: External>(run: &Run<E>) -> bool {
-    !run.is_first() && run.role().is_none() && run.id().is_none() && run.record().create.is_none()
+    !run.is_first() && run.role().is_none() && run.record().pending().is_none()
 }
 
-/// What a person may have to answer for: a resource that may exist, and that no search can find.
+/// What a person may have to answer for, after a look has found nothing: a resource that may exist,
+/// and that no search can find.
 pub(super) fn is_lost<E: External>(run: &Run<E>) -> bool {
-    E::FINDS != Finds::BySearch
-        && (is_stranger(run) || (run.id().is_none() && run.record().pending().is_some()))
+    let (record, has_no_search) = (run.record(), E::FINDS != Finds::BySearch);
+    match record.pending() {
+        None => has_no_search && is_stranger(run),
+        Some(Stage::Sent(_)) => has_no_search,
+        Some(Stage::Accepted(_)) if record.lost_one => true,
+        Some(_) => has_no_search && run.id().is_none(),
+    }
 }
 
 /// Passes once someone has said that nothing was made.
 fn ask<E: External>(run: &Run<E>, code: &str, what: &str) -> Result<(), Failure> {
-    let about = run.record().create.map_or(run.uid().into(), |create| create.token);
-    let answer = &digest(&about)[..8];
+    let create = run.record().create.filter(|create| create.stage != Stage::Refused);
+    let about = create.as_ref().map_or(run.uid(), |create| &create.token);
+    let answer = &digest(about)[..8];
     if run.wishes.nothing.as_deref() == Some(answer) {
         return run.edit(|record| (record.create, record.lost_one) = (None, false));
     }
+    let leave = if create.is_some() || run.settings.allows_adoption { "" } else { NEEDS_LEAVE };
     let message = format!(
-        "{what}. Look in the cloud. If it is there: {}. If nothing was made: {}",
+        "{what}. Look in the cloud. If it is there: {}{leave}. If nothing was made: {}",
         run.command(" --id ID"),
         run.command(&format!(" --id {NOTHING}{answer}"))
     );
@@ -68,7 +75,7 @@ pub(super) fn believe_absence<E: External>(run: &Run<E>) -> Result<(), Stop> {
         Some(Stage::Failed(at)) if run.is_recent(at) => {
             return Err(run.wait("CreateFailed", "a create has failed, and may have left something", at));
         }
-        Some(Stage::Accepted(_)) if record.lost_one || is_lost(run) => {
+        Some(Stage::Accepted(_)) if is_lost(run) => {
             ask(run, "NeverListed", "a create was accepted, and `find` does not show what it made")?;
             run.attempt.forget(ID);
         }
@@ -90,10 +97,9 @@ pub(super) fn believe_absence<E: External>(run: &Run<E>) -> Result<(), Stop> {
             )?;
         }
         None => {
-            let born = run.resource.meta().creation_timestamp.as_ref().map(|time| time.0);
             if let Some(at) = record.made_at.filter(|at| run.is_recent(*at) && run.id().is_some()) {
                 return Err(unlisted(at));
-            } else if let Some(at) = born.filter(|at| is_stranger(run) && run.is_recent(*at)) {
+            } else if let Some(at) = run.newborn().filter(|_| is_stranger(run)) {
                 return Err(run.wait("Searching", "an earlier object may just have made it", at));
             }
         }
@@ -119,8 +125,10 @@ pub(super) async fn create<E: External>(run: &Run<'_, E>) -> Result<(), Stop> {
     let mut managing = run.managing();
     managing.token.clone_from(&create.token);
     run.edit(|record| {
-        // An heir stays one, since the object before it will find this resource too.
-        let role = record.role_of(run.uid()).cloned().unwrap_or(Role::Maker);
+        // The object that a backup was taken of will find this resource too.
+        let is_restored = !run.is_first() && record.is_anothers(run.uid());
+        let first = if is_restored { Role::Heir(None) } else { Role::Maker };
+        let role = record.role_of(run.uid()).cloned().unwrap_or(first);
         *record = Record {
             place: run.place.clone(),
             role: Some((run.uid().into(), role)),
@@ -131,6 +139,7 @@ pub(super) async fn create<E: External>(run: &Run<'_, E>) -> Result<(), Stop> {
     })?;
     let unsent = |record: &mut Record| {
         record.role.clone_from(&before.role);
+        record.new.clone_from(&before.new);
         record.set_stage(Stage::Refused);
     };
     // With no search, a refusal of the second call says nothing of the first.

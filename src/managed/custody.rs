@@ -37,6 +37,11 @@ fn is_own<E: External>(run: &Run<E>, seen: &Seen) -> bool {
 
 pub(super) async fn look<E: External>(run: &Run<'_, E>) -> Result<Look<E>, Failure> {
     let mut sight = run.find().await?;
+    // Where the id is a name, what has it and lacks the identity may be someone else's.
+    let is_namesake = |seen: &Seen| seen.stamped_identity().is_none() && run.id().as_ref() == Some(&seen.id);
+    if let Some(namesake) = sight.take_if(|sight| run.record().stamped && is_namesake(&sight.seen)) {
+        return Ok(Look::Foreign(namesake));
+    }
     if let Some(id) = run.id().filter(|id| sight.as_ref().is_none_or(|sight| sight.seen.id != *id)) {
         match run.find_by_id(&id).await? {
             Some(known) if is_own(run, &known.seen) || sight.is_none() => sight = Some(known),
@@ -87,7 +92,8 @@ fn keep<E: External>(run: &Run<E>, seen: &Seen, role: Role) -> Result<(), Failur
         if record.pending().is_some() || record.made_at.is_none() {
             record.made_at = Some(run.attempt.now());
         }
-        (record.create, record.lost_one) = (None, false);
+        (record.create, record.new, record.lost_one) = (None, None, false);
+        record.stamped = seen.stamped_identity().is_some();
         (record.place, record.role) = (run.place.clone(), Some((run.uid().into(), role)));
     })
 }
@@ -183,17 +189,28 @@ pub(super) async fn candidate<E: External>(
     near: Option<Sight<E>>,
     is_lost: bool,
 ) -> Result<Sight<E>, Failure> {
-    if !run.settings.allows_adoption && !is_lost {
+    let refusal = || {
         let message = format!(
             "{ADOPT} names {}, which is not this object's, and this operator does not allow adoption",
             adopt.id
         );
-        return Err(conflict("AdoptionNotAllowed", message));
+        conflict("AdoptionNotAllowed", message)
+    };
+    if !run.settings.allows_adoption && !is_lost {
+        return Err(refusal());
     }
     let sight = match near.filter(|near| adopt.names(&near.seen.id)) {
         None => run.find_by_id(&adopt.id).await?,
         near => near,
     };
+    // Anyone can write a seed, so only a create on record or the identity stands in for leave.
+    let is_stamped = |sight: &Sight<E>| sight.seen.stamped_identity() == Some(&run.identity);
+    if !run.settings.allows_adoption
+        && run.record().pending().is_none()
+        && !sight.as_ref().is_some_and(is_stamped)
+    {
+        return Err(refusal());
+    }
     let missing =
         || Failure::new(Class::Dependency, format!("{ADOPT} names {}, which cannot be found", adopt.id));
     let sight = sight.ok_or_else(|| missing().with_code("AdoptionNotFound"))?;

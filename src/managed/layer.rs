@@ -8,12 +8,12 @@ use super::{
     External,
     creation::{believe_absence, create, is_lost},
     custody::{self, Look},
-    record::Role,
+    record::{Record, Role},
     removal::{leave, remove},
     run::{Run, Settings, Sight, Stop},
     upkeep::{OBSERVING, mend, observe},
 };
-use crate::{Attempt, Failure, KindOptions, Progress, Reconciler, annotations::ADOPTED};
+use crate::{Attempt, Class, Failure, KindOptions, Progress, Reconciler, annotations::ADOPTED};
 
 /// Makes a [`Reconciler`] of an [`External`].
 ///
@@ -69,6 +69,10 @@ fn outcome(result: Result<(), Stop>) -> Result<Progress, Failure> {
     }
 }
 
+fn is_locked_out(failure: &Failure) -> bool {
+    matches!(failure.class(), Class::Auth | Class::Dependency)
+}
+
 #[async_trait]
 impl<E: External> Reconciler for Managed<E> {
     type Resource = E::Resource;
@@ -77,6 +81,9 @@ impl<E: External> Reconciler for Managed<E> {
         let mut run = Run::new(&self.external, resource, attempt, self.settings)?;
         if run.wishes.has_stale_echo {
             attempt.annotate(ADOPTED, None).await?;
+        }
+        if attempt.lifecycle().attempts() == 1 && run.is_first() && run.record() == Record::default() {
+            run.edit(|record| record.new = Some(run.uid().into()))?;
         }
         self.external.prepare(resource, &run.managing()).await?;
         run.check_place().await?;
@@ -89,8 +96,21 @@ impl<E: External> Reconciler for Managed<E> {
             leave(&run, &run.id().unwrap_or("its resource".into()), "this object only observes");
             return Ok(Progress::Ready);
         }
-        run.check_place().await?;
-        outcome(remove(&run).await)
+        let result = match run.check_place().await {
+            Ok(()) => outcome(remove(&run).await),
+            Err(failure) => Err(failure),
+        };
+        match result {
+            // Or a mistyped name of a Secret would hold the object for ever.
+            Err(failure) if is_locked_out(&failure) && run.record().new.as_deref() == Some(run.uid()) => {
+                attempt.note(
+                    "NothingMade",
+                    &format!("it is let go with no look, since it has made nothing: {failure}"),
+                );
+                Ok(Progress::Ready)
+            }
+            result => result,
+        }
     }
 
     fn scope(&self, resource: &E::Resource) -> String {
@@ -126,7 +146,12 @@ async fn manage<E: External>(run: &Run<'_, E>) -> Result<(), Stop> {
         return Err(custody::displaced(run).into());
     }
     custody::restamp(run, &sight, &role).await?;
-    mend(run, &sight).await
+    mend(run, &sight).await?;
+    // The read may show what the earlier object has just deleted.
+    if role != Role::Maker && !run.is_first() && run.newborn().is_some() {
+        return Err(Stop::Wait(Progress::ReadyFor(run.settings.read_lag)));
+    }
+    Ok(())
 }
 
 /// The resource that it has, or may take. None where it is to make one.

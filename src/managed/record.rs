@@ -29,6 +29,12 @@ pub(super) struct Record {
     /// The create before this one was accepted, and never seen.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lost_one: bool,
+    /// The UID that the layer has had from its first attempt, while nothing has been made or found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new: Option<String>,
+    /// The last read showed an identity on it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stamped: bool,
     /// A digest of what was wanted when it last held.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<String>,
@@ -121,6 +127,11 @@ impl Record {
 
     pub fn role_of(&self, uid: &str) -> Option<&Role> {
         self.role.as_ref().filter(|(own, _)| own == uid).map(|(_, role)| role)
+    }
+
+    /// It has come with a backup.
+    pub fn is_anothers(&self, uid: &str) -> bool {
+        self.role.iter().map(|(own, _)| own).chain(&self.new).any(|own| own != uid)
     }
 
     /// The stage of a create that may have made something.

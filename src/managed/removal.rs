@@ -75,6 +75,12 @@ async fn own<E: External>(run: &Run<'_, E>) -> Result<Option<(Sight<E>, Role)>, 
     if run.record().sent.map(|sent| sent.what).is_none_or(|deleted| Some(deleted) != run.id()) {
         believe_absence(run)?;
     }
+    if is_lost(run) && run.record().pending().is_none() {
+        run.attempt.note(
+            "MayBeLeft",
+            "anything that an earlier object made is not deleted, since no search can find it",
+        );
+    }
     foreign.inspect(|id| leave(run, id, "it is not this object's"));
     Ok(None)
 }

@@ -116,6 +116,11 @@ impl<'a, E: External> Run<'a, E> {
         self.age(time) < self.settings.read_lag
     }
 
+    /// When the object was made, if a read may not show yet what an earlier one did just before.
+    pub fn newborn(&self) -> Option<Timestamp> {
+        self.resource.meta().creation_timestamp.as_ref().map(|time| time.0).filter(|at| self.is_recent(*at))
+    }
+
     /// Looks again after a quarter of the time since `since`.
     pub fn wait(&self, reason: &str, message: impl Into<String>, since: Timestamp) -> Stop {
         Stop::Wait(Progress::in_progress(reason, message, (self.age(since) / 4).clamp(FIRST_POLL, LAST_POLL)))
@@ -211,6 +216,12 @@ impl<'a, E: External> Run<'a, E> {
                     record.set_stage(Stage::Failed(self.attempt.now()));
                 }
             })?;
+        }
+        // It may still make something.
+        if result.as_ref().is_err_and(|failure| failure.code() == Some("OperationTimedOut"))
+            && self.record().pending().is_some()
+        {
+            self.edit(|record| record.set_stage(Stage::Sent(None)))?;
         }
         match result? {
             Progress::Ready => Ok(()),

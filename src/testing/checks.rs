@@ -172,7 +172,8 @@ impl Simulator {
         Ok(())
     }
 
-    /// Promise 8. What is left behind must have been named, in an Event or in history.
+    /// Promise 8. What is left behind must have been named, in an Event or in history, unless
+    /// the object has said that it cannot know the name.
     fn check_cloud(&self) -> Result<(), Violation> {
         let (broken, left) =
             self.world().cloud(|model: &mut Model| (model.broken.clone(), std::mem::take(&mut model.left)));
@@ -189,7 +190,9 @@ impl Simulator {
             });
             let mut said = posted.map(|notice| (&notice.reason, &notice.message)).chain(noted);
             ensure(
-                said.any(|(reason, text)| reason == "LeftAlone" && text.split(' ').any(|word| word == id)),
+                said.any(|(reason, text)| {
+                    reason == "MayBeLeft" || (reason == "LeftAlone" && text.split(' ').any(|word| word == id))
+                }),
                 "nothing is left behind in silence",
                 || format!("{by} was let go, and {id} is still there"),
             )?;

@@ -27,7 +27,7 @@ use crate::{
     lifecycle::{Lifecycle, Period, Record, Target, time::after},
     managed::inherited_id,
     query::Query,
-    store::Store,
+    store::{ResourceId, Store},
 };
 
 /// 2030-01-01T00:00:00Z
@@ -410,18 +410,19 @@ impl Simulator {
         ledger.calls.get(&uid).into_iter().flatten().map(|call| call.at).collect()
     }
 
-    /// Its Kubernetes Events, oldest first.
+    /// Its Kubernetes Events, oldest first. Once it has gone, those of every object that had its name.
     pub fn events(&self, object: impl Into<Object>) -> Vec<PostedEvent> {
-        let uid = self.uid(object);
-        let mut own: Vec<_> = self
-            .cluster
-            .ledger
-            .lock()
-            .notices
-            .values()
-            .filter(|n| Some(&n.about.uid) == uid.as_ref())
-            .cloned()
-            .collect();
+        let object = object.into();
+        let (target, uid) = (object.target.clone(), self.uid(object));
+        let is_own = |about: &ResourceId| match &uid {
+            Some(uid) => about.uid == *uid,
+            None => {
+                (&about.kind, &about.namespace, Some(&about.name))
+                    == (&target.kind, &target.namespace, target.name.as_ref())
+            }
+        };
+        let mut own: Vec<_> =
+            self.cluster.ledger.lock().notices.values().filter(|one| is_own(&one.about)).cloned().collect();
         own.sort_by_key(|notice| notice.first);
         own.into_iter()
             .map(|Notice { warning, reason, message, count, .. }| PostedEvent {

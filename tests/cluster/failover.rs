@@ -21,8 +21,14 @@ impl Drop for Ending {
     }
 }
 
-/// A Neutron that never answers the create of `slow`, and refuses any other.
+/// A Neutron that never answers the create of `slow`, and refuses any other. The second replica's
+/// attempt begins with a look.
 fn neutron(bed: &Bed, calls: Calls) -> String {
+    let looks = calls.clone();
+    let find = async move |Path(replica): Path<String>| {
+        looks.lock().extend((replica == "second").then_some((replica, "began")));
+        r#"{"networks": []}"#
+    };
     let create = async move |Path(replica): Path<String>, body: String| {
         if body.contains("slow") {
             calls.lock().push((replica.clone(), "began"));
@@ -31,12 +37,7 @@ fn neutron(bed: &Bed, calls: Calls) -> String {
         }
         (http::StatusCode::BAD_REQUEST, "the mtu is malformed")
     };
-    bed.serve(
-        axum::Router::new().route(
-            "/{replica}/v2.0/networks",
-            axum::routing::get(async || r#"{"networks": []}"#).post(create),
-        ),
-    )
+    bed.serve(axum::Router::new().route("/{replica}/v2.0/networks", axum::routing::get(find).post(create)))
 }
 
 /// Gives how long the second replica took to start an attempt after `strike`.
@@ -69,7 +70,8 @@ fn hand_over(slow: bool, strike: impl FnOnce(&mut Process, &crate::proxy::Proxy)
     until(|| second.log(), || calls.lock().iter().any(|(replica, _)| replica == "second"));
     let took = struck.elapsed();
     println!("the second replica took over after {took:.1?}");
-    let order: Vec<_> = calls.lock().iter().map(|(replica, what)| format!("{replica} {what}")).collect();
+    let mut order: Vec<_> = calls.lock().iter().map(|(replica, what)| format!("{replica} {what}")).collect();
+    order.dedup();
     assert_eq!(order, ["first began", "first ended", "second began"][if slow { 0 } else { 2 }..]);
 
     let held =

@@ -52,15 +52,20 @@ impl Tricks {
 }
 
 impl Bed {
-    /// Gives its URL. A token is the name of the project that it is for.
+    /// Gives its URL. A token is the name of the project that it is for, perhaps after `token-`.
     pub fn front(&self, set: impl FnOnce(&mut Tricks)) -> (String, Arc<Mutex<Tricks>>) {
         let tricks = Arc::new(Mutex::new(Tricks::default()));
         set(&mut tricks.lock());
         let own = tricks.clone();
         let pass = async move |method: Method, uri: Uri, headers: HeaderMap, mut body: Bytes| {
-            let token = headers.get("x-auth-token");
+            let token =
+                headers.get("x-auth-token").map(|token| token.to_str().unwrap().trim_start_matches("token-"));
             if let Some(answer) = own.lock().intercept(&method, token.is_some(), &mut body) {
                 return answer;
+            }
+            // With no Keystone, Neutron cannot say whom a token is for.
+            if let Some(project) = token.filter(|_| uri.path().ends_with("/quotas/project")) {
+                return (StatusCode::OK, format!(r#"{{"project": {{"project_id": {project:?}}}}}"#));
             }
             let mut request =
                 http_client().request(method.clone(), format!("{}{uri}", setting("NEUTRON_URL")));

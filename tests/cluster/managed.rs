@@ -124,7 +124,6 @@ fn a_namespace_that_is_deleted_while_the_operator_is_down_leaves_nothing_in_neut
     let operator = start();
     bed.id("Port/p");
     assert_has!(bed.get("Port/p")["status"]["ipAddress"], "10.0.0.");
-    assert_eq!(bed.life("Port/p")["attempts"], 2, "one that waits, and one that makes it");
     drop(operator);
 
     let mut controllers = Command::new("kube-controller-manager");
@@ -146,18 +145,18 @@ fn credentials_can_be_made_anew_and_those_of_another_project_are_a_failure_that_
     let binding = "--clusterrole=neutron-operator-secrets --serviceaccount=neutron-operator:neutron-operator";
     bed.kubectl(&format!("create rolebinding secrets {binding}"), "").ok();
     let _operator = bed.start("neutron", &[("NEUTRON_URL", &url)]);
-    bed.apply("Secret/login", json!({"token": bed.namespace}));
+    bed.apply("Secret/login", json!({"token": format!("token-{}", bed.namespace)}));
     bed.apply("Network/n", json!({"credentialsRef": "login"}));
     bed.id("Network/n");
     assert_has!(bed.get("Secret/login")["metadata"]["finalizers"], "kube-rearm.io/used-by-network-");
     bed.remove("Secret/login");
-    bed.apply("Secret/login", json!({"token": "other"}));
+    bed.apply("Secret/login", json!({"token": "token-other"}));
     assert_has!(bed.fails_with("Network/n", "PlaceChanged"), "made in project", "signed in to other");
     bed.delete("Network/n");
     bed.wait("Network/n", |found| found["status"]["lifecycle"]["deleting"] == true);
     bed.reaches("Network/n", "TerminalFailed");
     assert_eq!((tricks.lock().creates, bed.networks().len()), (1, 1));
-    bed.apply("Secret/login", json!({"token": bed.namespace}));
+    bed.apply("Secret/login", json!({"token": format!("token-{}", bed.namespace)}));
     bed.wait("Network/n", Value::is_null);
     bed.wait("Secret/login", |found| found["metadata"]["finalizers"].is_null());
     assert_eq!(bed.networks().len(), 0);

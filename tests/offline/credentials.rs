@@ -121,3 +121,15 @@ fn where_it_may_not_be_held_that_is_said_once_and_work_goes_on() {
     sim.advance(HOUR);
     assert!(is_held(&sim));
 }
+
+#[test]
+fn a_copy_of_it_loses_the_finalizer_within_an_hour() {
+    let mut sim = with_users(&["a"]);
+    let mut copy = secret("copy", "one:password");
+    let held = sim.get(&login()).unwrap().metadata;
+    (copy.metadata.labels, copy.metadata.finalizers) = (held.labels, held.finalizers);
+    sim.apply(&copy);
+    sim.advance(HOUR);
+    assert_eq!(sim.get(&copy).unwrap().metadata.finalizers.unwrap_or_default().len(), 0);
+    assert!(is_held(&sim));
+}

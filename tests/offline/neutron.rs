@@ -93,7 +93,12 @@ fn they_converge_with_one_resource_for_each_object() {
         let all = [json!(sim.list::<Network>()), json!(sim.list::<Subnet>()), json!(sim.list::<Port>())];
         let (objects, ids) = (all.iter().flat_map(|list| list.as_array().unwrap()), column(sim, "id"));
         let shown = |one: &Value| ids.contains(&one["status"]["id"].to_string());
-        objects.clone().filter(|one| shown(one)).count() == ids.len()
+        // A create whose answer was lost is looked for once its dependency is back.
+        let waits = |one: &Value| {
+            let life = &one["status"]["lifecycle"];
+            life["state"] == "AwaitingDependency" && life["remembered"].to_string().contains("stage")
+        };
+        objects.clone().filter(|one| shown(one) || waits(one)).count() >= ids.len()
             && objects.filter(|one| one["status"]["lifecycle"]["state"] == "Ready").all(shown)
     };
     let is_single = |sim: &Simulator| {

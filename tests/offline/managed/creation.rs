@@ -124,6 +124,54 @@ fn a_create_that_forgets_the_identity_is_not_repeated_for_ever() {
     assert_eq!(sim.sent("create"), 2);
     assert_has!(sim.trouble(&a), "NeverListed");
     assert_has!(sim.history(&a), "id-1 was made and never listed");
+    sim.quirks(|quirks| quirks.drops_tags = false);
+    sim.model().tamper("id-2", Value::Null);
+    sim.tell(&a, annotations::ADOPT, "id-1");
+    assert_eq!((sim.state(&a), sim.sent("create")), (State::Ready, 2));
+}
+
+#[test]
+fn a_second_create_with_no_answer_can_be_adopted_whatever_id_is_remembered() {
+    for millis in (0..60).step_by(5) {
+        let mut sim = managed::<NOTHING>();
+        let a = sim.add(thing("a"));
+        sim.advance(MINUTE);
+        sim.model().tamper("id-1", Value::Null);
+        sim.step(Step::Retry((&a).into()));
+        sim.advance(SECOND / 1000 * millis);
+        sim.then(Step::Crash);
+        sim.advance(MINUTE);
+        if sim.ids().len() == 1 {
+            sim.tell(&a, annotations::ADOPT, "id-2");
+            assert_eq!((sim.state(&a), sim.ids().len()), (State::Ready, 1), "{millis}");
+        }
+    }
+}
+
+#[test]
+fn a_create_whose_operation_times_out_counts_as_unanswered() {
+    let mut sim = managed::<TOKEN>();
+    sim.quirks(|quirks| {
+        (quirks.drops_tags, quirks.polls) = (true, Some(vec![Operation::running("", HOUR); 200]))
+    });
+    let a = sim.add(thing("a"));
+    sim.advance(30 * HOUR);
+    assert_has!(sim.history(&a), "OperationTimedOut");
+    let tokens = sim.quirks(|quirks| quirks.tokens.clone());
+    assert_eq!((&tokens[0], sim.ids().len()), (&tokens[1], 1));
+}
+
+#[test]
+fn an_object_that_has_made_nothing_is_let_go_without_its_credentials() {
+    let mut sim = managed::<TAG>();
+    let [mut a, mut b] = [thing("a"), thing("b")];
+    (a.spec.secret, b.spec.secret) = (Some("mistyped".into()), Some("mistyped".into()));
+    sim.add(thing("b"));
+    for one in [sim.add(a.clone()), sim.add(b.clone())] {
+        sim.remove(&one);
+    }
+    assert_eq!((sim.exists(&a), sim.exists(&b)), (false, true));
+    assert_has!(format!("{:?}", sim.events(&a)), "NothingMade");
 }
 
 #[test]

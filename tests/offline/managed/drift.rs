@@ -165,3 +165,15 @@ fn neither_value_of_a_secret_field_is_shown_or_stored() {
     );
     assert!(!["old-", "new-", "opense"].iter().any(|part| everything.contains(part)), "{everything}");
 }
+
+#[test]
+fn a_secret_is_hidden_at_any_depth() {
+    let fields =
+        |age: &str| json!({"users": [{"password": age}], "hosts": [{"key": age}], "auth": {"key": age}});
+    let (said, everything) = differences(fields("old-one"), |found| {
+        let new = json!({"users": [{"password": "new-one"}], "hosts": [{"key": "new-one"}], "auth": {"key": "new-one"}});
+        Comparison::of(&new, found).secret(["auth.key", "hosts.key"])
+    });
+    assert_has!(said, "users is [redacted]", "hosts is [redacted]", "auth.key is [redacted]");
+    assert!(!everything.contains("-one"), "{everything}");
+}

@@ -129,12 +129,61 @@ fn the_earlier_holder_stops_once_another_is_confirmed_and_can_take_it_back() {
 
 #[test]
 fn a_move_with_no_status_in_a_cloud_with_no_search_asks() {
-    let mut sim = managed::<NOTHING>();
+    let mut sim = Simulator::new(0, adopting::<NOTHING>);
     let a = sim.add(thing("a"));
     sim.then(Step::Move((&a).into()));
     assert_has!(sim.trouble(&a), "OutcomeUnknown");
     sim.tell(&a, annotations::ADOPT, "id-1");
     assert_eq!((sim.state(&a), sim.sent("create")), (State::Ready, 1));
+}
+
+#[test]
+fn a_seed_that_is_made_up_gives_no_leave_to_adopt() {
+    let mut sim = managed::<NOTHING>();
+    sim.model().tamper("x", json!({"size": 7, "zone": ""}));
+    let (before, a) = (sim.model().contents(), sim.add(seeded("a", "made-up")));
+    assert_has!(sim.trouble(&a), "an operator that allows adoption");
+    sim.tell(&a, annotations::ADOPT, "x");
+    assert_has!(sim.trouble(&a), "AdoptionNotAllowed");
+    sim.advance(MINUTE);
+    sim.remove(&a);
+    assert_eq!((sim.exists(&a), sim.model().contents()), (false, before));
+    assert_has!(format!("{:?}", sim.events(&a)), "MayBeLeft", "no search can find it");
+}
+
+#[test]
+fn a_backup_whose_id_has_gone_asks_where_there_is_no_search() {
+    let mut sim = managed::<NOTHING>();
+    let a = sim.add(thing("a"));
+    sim.model().tamper("id-1", Value::Null);
+    sim.then(Step::Recreate((&a).into()));
+    sim.advance(HOUR);
+    assert_has!(sim.trouble(&a), "OutcomeUnknown");
+    assert_eq!(sim.sent("create"), 1);
+}
+
+#[test]
+fn a_restored_object_that_makes_what_the_earlier_one_could_not_may_not_delete_it() {
+    let mut sim = managed::<TAG>();
+    sim.fault(Fault::After(1, Box::new(Fault::Fail(Failure::invalid("no")))));
+    let a = sim.add(thing("a"));
+    sim.step(Step::Recreate((&a).into()));
+    sim.then(Step::Retry((&a).into()));
+    sim.ready_within(MINUTE, &a);
+    assert_has!(sim.condition(&a, "Inherited"), "id-1");
+}
+
+#[test]
+fn a_namesake_that_has_taken_its_resources_place_is_not_its_own() {
+    let mut sim = managed::<NAME>();
+    let a = sim.add(thing("a"));
+    sim.model().tamper("a", Value::Null);
+    sim.model().tamper("a", json!({"size": 7, "zone": ""}));
+    let before = sim.model().contents();
+    sim.advance(2 * HOUR);
+    assert_has!(sim.trouble(&a), "NotOwned");
+    sim.remove(&a);
+    assert_eq!((sim.exists(&a), sim.model().contents()), (false, before));
 }
 
 #[test]

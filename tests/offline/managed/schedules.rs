@@ -47,6 +47,8 @@ proptest! {
 
     #[test]
     fn promise_8_holds_in_a_cloud_that_has_nothing_to_search_by(steps in steps()) {
+        // With the disk lost too, a restore of etcd leaves no trace of a create anywhere.
+        let steps: Vec<_> = steps.into_iter().filter(|step| !matches!(step, Step::Restore)).collect();
         Scenario::new(lagging::<NOTHING>).replay(&steps).unwrap();
     }
 }
