@@ -146,7 +146,6 @@ impl Engine {
             self.queue.restore_hold(&life, self.now);
             self.secrets.recall(&life);
         }
-        self.find_leftovers();
         let (mut answers, mut letters, mut notifications) = (Vec::new(), Vec::new(), Vec::new());
         let (mut disk, mut slept, mut sweep_at, mut give_up) =
             (store.progress(), Duration::ZERO, self.now, None);
@@ -464,6 +463,7 @@ impl Engine {
         let edges = self.resources.iter().flat_map(|resource| &resource.life.inputs.edges);
         let running = self.attempts.targets().chain(self.secrets.targets());
         self.watches.keep_only(edges.map(|edge| &edge.target).chain(running));
+        self.find_leftovers();
         self.loops.forget_quiet(self.now);
         self.queue.forget_idle_scopes(self.now);
     }
@@ -551,6 +551,7 @@ impl Engine {
                     .clone()
                     .map(|on| self.watches.read(&Edge { target: *on, ..Edge::default() })),
                 scope_held_until: self.queue.held_until(resource, self.now),
+                turn_by: self.queue.turn_by(&uid),
             };
             self.publish
                 .write(resource, around, self.now)

@@ -127,6 +127,10 @@ impl Lifecycle {
     pub(crate) fn is_owed(&self, now: Timestamp) -> bool {
         match self.state {
             State::Pending => true,
+            // In a blip its own timer may wait for a turn, so only a wake counts.
+            State::Ready if self.root_cause().is_some() => {
+                self.next_attempt_at.is_some_and(|next| next <= now.min(self.updated_at))
+            }
             State::Ready => self.next_attempt_at.is_some_and(|next| next <= now),
             _ => self.running.is_some_and(|running| running.rearmed),
         }

@@ -176,6 +176,11 @@ impl Policy {
         caps.into_iter().flatten().min().filter(|_| cause.handling != Handling::UntilEdited)
     }
 
+    /// The floor, where it is not the default.
+    pub(crate) fn authors_floor(&self, cause: &Cause) -> Option<Duration> {
+        Some(self.backoff_for(cause).floor).filter(|floor| *floor != Backoff::RETRY.floor)
+    }
+
     /// It needs no counter, so extra attempts never lengthen it.
     pub(crate) fn delay(&self, cause: &Cause, failing: Duration, random: u32) -> Option<Duration> {
         let full = (failing / 4).max(self.backoff_for(cause).floor).min(self.cap(cause)?);

@@ -91,6 +91,12 @@ impl Checkpoint {
         self.published()?.scope_held_until
     }
 
+    /// When it is tried at the latest, if it takes turns with any others that fail as it does. Its
+    /// next attempt is then the earliest that its turn can come.
+    pub fn turn_by(&self) -> Option<jiff::Timestamp> {
+        self.published()?.turn_by
+    }
+
     /// Where its history is served: `pod/NAMESPACE/NAME:PORT`, or `lease/NAMESPACE/NAME` for a
     /// Lease whose `kube-rearm.io/history` annotation names the leader's pod.
     pub fn history_address(&self) -> Option<String> {

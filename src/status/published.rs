@@ -25,6 +25,7 @@ pub(crate) struct Published {
     pub name_digest: Option<String>,
     pub chain: Chain,
     pub scope_held_until: Option<Timestamp>,
+    pub turn_by: Option<Timestamp>,
     pub operator: Option<String>,
 }
 

@@ -82,6 +82,7 @@ struct Checkpoint {
     chain_cause: Option<String>,
     cycle: bool,
     scope_held_until: Option<Timestamp>,
+    turn_by: Option<Timestamp>,
     operator: Option<String>,
 }
 
@@ -164,6 +165,7 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
         name_digest: stored.name_digest.take(),
         chain,
         scope_held_until: stored.scope_held_until,
+        turn_by: stored.turn_by,
         operator: stored.operator.take().map(|address| clean(&address, 512)),
         lifecycle: Lifecycle::default(),
     };
@@ -185,7 +187,7 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
 }
 
 pub(crate) fn write(published: &Published) -> Fields {
-    let Published { lifecycle, store, uid, name_digest, chain, scope_held_until, operator } =
+    let Published { lifecycle, store, uid, name_digest, chain, scope_held_until, turn_by, operator } =
         published.clone();
     let Lifecycle { episode, inputs, .. } = lifecycle;
     let cycle = chain.reason == Some(WaitReason::Cycle);
@@ -236,6 +238,7 @@ pub(crate) fn write(published: &Published) -> Fields {
         chain_cause: chain.cause,
         cycle,
         scope_held_until,
+        turn_by,
         operator,
     });
     json.retain(|key, value| key == "generation" || !is_unset(value));

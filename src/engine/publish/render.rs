@@ -29,6 +29,7 @@ pub(in crate::engine) struct Surroundings {
     /// What it waits for.
     pub dependency: Option<Reading>,
     pub scope_held_until: Option<Timestamp>,
+    pub turn_by: Option<Timestamp>,
 }
 
 pub(super) struct Renderer {
@@ -89,6 +90,7 @@ impl Renderer {
                 .map(|on| self.chain(resource, on, around.dependency))
                 .unwrap_or_default(),
             scope_held_until: around.scope_held_until.filter(|_| life.state != State::Ready),
+            turn_by: around.turn_by,
             operator: self.address.clone(),
         };
         let mut status = authored_status(&resource.object, kind, change);

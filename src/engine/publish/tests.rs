@@ -50,7 +50,7 @@ impl Bench {
 
     /// The patch of the next write, which is null for one that only waits for the disk.
     fn next(&mut self) -> Option<Value> {
-        let around = || Surroundings { dependency: self.dependency.clone(), scope_held_until: None };
+        let around = || Surroundings { dependency: self.dependency.clone(), ..Surroundings::default() };
         self.publish.next(self.now)?;
         let write = self.publish.write(&self.sample.resource(), around, self.now)?;
         Some(write.patch.map(|(_, patch)| patch).unwrap_or_default())

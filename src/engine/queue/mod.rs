@@ -2,11 +2,13 @@
 
 mod gate;
 mod scheduler;
+mod turns;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use scheduler::{Job, Lane, Scheduler};
+use turns::Turns;
 
 use super::{
     change::{Activity, Change, Occasion, Resource, Uid},
@@ -38,6 +40,8 @@ struct Entry {
 pub(super) struct Queue {
     scheduler: Scheduler<Uid>,
     entries: BTreeMap<Uid, Entry>,
+    /// None where the author has turned them off.
+    turns: Option<Turns>,
     /// Who has a worker, and of which scope.
     started: BTreeMap<Uid, Arc<str>>,
     /// When the last of the attempts that fell due during downtime may start.
@@ -69,16 +73,20 @@ fn is_edit(fact: &Fact) -> bool {
 }
 
 impl Entry {
-    fn job(&self, resource: &Resource) -> Option<Job> {
+    /// `turn` stands in for the resource's own timer.
+    fn job(&self, resource: &Resource, turn: Option<Timestamp>) -> Option<Job> {
         let life = &resource.life;
         if resource.activity != Activity::Idle || life.paused || life.closed.is_some() {
             return None;
         }
         // While a Ready resource rides out a blip, its retry is the only timer.
         let check = self.check_at.filter(|_| life.is_at_rest());
-        let due = life.next_attempt_at.into_iter().chain(check).min()?;
-        let due = self.not_before[self.lane as usize].map_or(due, |earliest| earliest.max(due));
-        Some(Job { due, scope: resource.controls.scope.clone(), lane: self.lane })
+        let due = turn.or(life.next_attempt_at).into_iter().chain(check).min()?;
+        Some(Job { due: self.paced(due), scope: resource.controls.scope.clone(), lane: self.lane })
+    }
+
+    fn paced(&self, due: Timestamp) -> Timestamp {
+        self.not_before[self.lane as usize].map_or(due, |earliest| earliest.max(due))
     }
 }
 
@@ -87,6 +95,7 @@ impl Queue {
         Self {
             scheduler: Scheduler::new(config.concurrency, config.spacing.clone()),
             entries: BTreeMap::new(),
+            turns: config.shared_cause_wakes.then(Turns::default),
             started: BTreeMap::new(),
             catch_up: Timestamp::UNIX_EPOCH,
             check_at_start: config.check_at_start,
@@ -101,6 +110,8 @@ impl Queue {
         {
             self.scheduler.release(&scope);
         }
+        let moved = self.turns.as_mut().map(|turns| turns.follow(change, now));
+        moved.iter().flatten().for_each(|other| _ = self.move_turn(other));
         let known = self.entries.remove(uid);
         if change.is_let_go() {
             return self.scheduler.set(uid, None);
@@ -129,7 +140,8 @@ impl Queue {
                 let is_checked = (self.check_at_start || is_untagged || missed.is_some_and(|due| due <= now))
                     && life.state == State::Ready;
                 entry.check_at = is_checked.then_some(now).or(entry.check_at);
-                if entry.lane == Lane::Timer && (is_checked || life.is_due(now)) {
+                let is_due = self.turn_by(uid).map_or(life.is_due(now), |by| by <= now);
+                if entry.lane == Lane::Timer && (is_checked || is_due) {
                     entry.not_before[Lane::Timer as usize] = Some(self.pace(now));
                 }
             }
@@ -146,8 +158,25 @@ impl Queue {
             _ => {}
         }
         // One that could not start must not come round again at once.
-        self.scheduler.set(uid, entry.job(resource).filter(|_| change.occasion != Occasion::Started));
+        let job = entry.job(resource, self.turn(uid)).filter(|_| change.occasion != Occasion::Started);
+        self.scheduler.set(uid, job);
         self.entries.insert(uid.clone(), entry);
+    }
+
+    fn turn(&self, uid: &Uid) -> Option<Timestamp> {
+        self.turns.as_ref()?.due(uid)
+    }
+
+    /// For one that takes turns, when it is tried at the latest.
+    pub fn turn_by(&self, uid: &Uid) -> Option<Timestamp> {
+        self.turns.as_ref()?.by(uid)
+    }
+
+    fn move_turn(&mut self, uid: &Uid) -> Option<()> {
+        let due = self.entries.get(uid)?.paced(self.turn(uid)?);
+        let job = self.scheduler.job(uid).filter(|job| job.due != due)?.clone();
+        self.scheduler.set(uid, Some(Job { due, ..job }));
+        Some(())
     }
 
     fn pace(&mut self, now: Timestamp) -> Timestamp {
@@ -171,7 +200,7 @@ impl Queue {
     pub fn check_now(&mut self, resource: &Resource, now: Timestamp) {
         let Some(entry) = self.entries.get_mut(&resource.uid) else { return };
         (entry.check_at, entry.lane) = (Some(now), Lane::Edit);
-        self.scheduler.set(&resource.uid, entry.job(resource));
+        self.scheduler.set(&resource.uid, entry.job(resource, None));
     }
 
     pub fn restore_hold(&mut self, life: &Lifecycle, now: Timestamp) {

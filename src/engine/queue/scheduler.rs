@@ -64,6 +64,10 @@ impl<K: Ord + Clone> Scheduler<K> {
         }
     }
 
+    pub fn job(&self, key: &K) -> Option<&Job> {
+        self.jobs.get(key)
+    }
+
     /// Replaces the job of `key`.
     pub fn set(&mut self, key: &K, job: Option<Job>) {
         if let Some(old) = self.jobs.remove(key) {

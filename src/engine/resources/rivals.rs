@@ -70,7 +70,8 @@ impl Rivals {
         let due = match current {
             Some(found) if found.lifecycle.paused => None,
             Some(found) => {
-                found.lifecycle.next_attempt_at.map(|due| due.max(found.scope_held_until.unwrap_or(due)))
+                let later = found.scope_held_until.max(found.turn_by);
+                found.lifecycle.next_attempt_at.map(|due| due.max(later.unwrap_or(due)))
             }
             None => Some(now),
         };
