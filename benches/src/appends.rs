@@ -108,7 +108,7 @@ pub async fn run() -> Result<()> {
     let logs: [fn(&Path) -> Result<Log>; 3] = [|folder| Ok(Log::Ours(Store::open(folder)?)), sqlite, file];
     for tasks in [16, 256] {
         let mut best = [0.0_f64; 3];
-        for _ in 0..measure::rounds()? {
+        for _ in 0..measure::rounds(3)? {
             for (open, best) in logs.into_iter().zip(&mut best) {
                 *best = best.max(rate(open, tasks).await?);
             }

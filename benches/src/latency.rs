@@ -103,7 +103,7 @@ pub async fn dependency() -> Result<()> {
     Ok(())
 }
 
-/// Widget 0 is the one that is edited, and all others fail.
+/// Widget 0 is the one that is edited. All others fail, in a class that takes no turns.
 struct Failing {
     starts: mpsc::UnboundedSender<Instant>,
     failed_at: Arc<Mutex<BTreeMap<String, Instant>>>,
@@ -124,7 +124,7 @@ impl Reconciler for Failing {
             tokio::time::sleep(ATTEMPT).await;
         }
         self.failed_at.lock().insert(widget.name_any(), Instant::now());
-        Err(Failure::new(Class::Transient, "it is down"))
+        Err(Failure::new(Class::Unknown, "it is down"))
     }
 }
 
@@ -133,7 +133,7 @@ async fn edit_among(failing: usize) -> Result<Duration> {
     let (server, store) = (Server::with_widgets(failing + 1).await?, measure::folder()?);
     let ((starts, mut started), failed_at) = (mpsc::unbounded_channel(), Arc::default());
     let all_failed = server.until_ready_is("False", failing).await?;
-    let policy = Policy::default().backoff(Class::Transient, Backoff::RETRY.cap(RETRY));
+    let policy = Policy::default().backoff(Class::Unknown, Backoff::RETRY.cap(RETRY));
     let reconciler = Failing { starts, failed_at: Arc::clone(&failed_at) };
     let mut tasks = JoinSet::new();
     tasks.spawn(operator(&server, &store).policy(policy).manage(reconciler).run());

@@ -2,17 +2,33 @@
 //! docs/benchmarks.md gives the method and the figures.
 
 mod appends;
+mod compaction;
+mod fleet;
 mod latency;
 mod measure;
 mod operators;
 mod recovery;
+mod running;
 mod scale;
 mod server;
 mod startup;
 
 use anyhow::{Result, bail};
 
-const ALL: [&str; 7] = ["startup", "kopf", "dependency", "edit", "appends", "scale", "recovery"];
+const ALL: [&str; 12] = [
+    "startup",
+    "large",
+    "kopf",
+    "fleet",
+    "storm",
+    "churn",
+    "compaction",
+    "dependency",
+    "edit",
+    "appends",
+    "scale",
+    "recovery",
+];
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
@@ -21,7 +37,8 @@ fn main() -> Result<()> {
     // What is measured for memory runs as a child, in one of these roles.
     match words[..] {
         ["--rearm"] => return runtime.block_on(operators::rearm()),
-        ["--plain"] => return runtime.block_on(operators::plain()),
+        ["--plain"] => return runtime.block_on(operators::plain(None)),
+        ["--floor", status] => return runtime.block_on(operators::plain(Some(status.parse()?))),
         ["--fill", folder, count] => return runtime.block_on(scale::fill(folder, count.parse()?)),
         ["--reopen", folder, count] => return scale::reopen(folder, count.parse()?),
         _ => {}
@@ -32,8 +49,13 @@ fn main() -> Result<()> {
     for name in ALL.into_iter().filter(|name| words.is_empty() || words.contains(name)) {
         println!("\n{name}");
         match name {
-            "startup" => runtime.block_on(startup::against(startup::Program::Plain)),
-            "kopf" => runtime.block_on(startup::against(startup::Program::Kopf)),
+            "startup" => runtime.block_on(startup::plain()),
+            "large" => runtime.block_on(startup::large()),
+            "kopf" => runtime.block_on(startup::kopf()),
+            "fleet" => runtime.block_on(fleet::fleet()),
+            "storm" => runtime.block_on(fleet::storm()),
+            "churn" => runtime.block_on(fleet::churn()),
+            "compaction" => runtime.block_on(compaction::run()),
             "dependency" => runtime.block_on(latency::dependency()),
             "edit" => runtime.block_on(latency::edit()),
             "appends" => runtime.block_on(appends::run()),

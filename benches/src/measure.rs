@@ -5,9 +5,14 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 use procfs::process::Process;
 
-/// How many alternating runs the best is taken from.
-pub fn rounds() -> Result<usize> {
-    std::env::var("ROUNDS").map_or(Ok(3), |text| text.trim().parse().context("ROUNDS"))
+/// How many alternating runs there are.
+pub fn rounds(default: usize) -> Result<usize> {
+    std::env::var("ROUNDS").map_or(Ok(default), |text| text.trim().parse().context("ROUNDS"))
+}
+
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
 pub fn root() -> PathBuf {

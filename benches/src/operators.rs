@@ -1,4 +1,4 @@
-//! The kinds, and the two no-op operators. Each prints a line for each attempt.
+//! The kinds, and the operators that run as children. Each prints a name for each attempt.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,17 +8,25 @@ use kube::{
     api::Patch,
     runtime::{Controller, controller, controller::Action},
 };
-use kube_rearm::{Attempt, Failure, Operator, Period, Progress, Reconciler, Status, async_trait, jiff};
+use kube_rearm::{
+    Attempt, Class, Failure, Operator, Period, Progress, Reconciler, Status, async_trait, jiff,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub const CONCURRENCY: u16 = 32;
+pub const FAILING_ATTEMPT: Duration = Duration::from_millis(200);
 
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "bench.kube-rearm.io", version = "v1", kind = "Widget", namespaced, status = "Status")]
 pub struct WidgetSpec {
     pub edits: u32,
+    /// With this, each attempt takes [`FAILING_ATTEMPT`] and meets a quota.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fails: bool,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub padding: String,
 }
 
 /// What a Widget can depend on. No operator manages it.
@@ -27,7 +35,10 @@ pub struct WidgetSpec {
 pub struct GateSpec {}
 
 pub fn ready_is(status: &Option<Status>, wanted: &str) -> bool {
-    status.iter().flat_map(|status| &status.conditions).any(|c| c.type_ == "Ready" && c.status == wanted)
+    status
+        .iter()
+        .flat_map(|status| &status.conditions)
+        .any(|c| c.type_ == "Ready" && c.status.starts_with(wanted))
 }
 
 impl Widget {
@@ -50,8 +61,12 @@ struct NoOp;
 impl Reconciler for NoOp {
     type Resource = Widget;
 
-    async fn reconcile(&self, _: &Widget, _: &Attempt) -> Result<Progress, Failure> {
-        println!("attempt");
+    async fn reconcile(&self, widget: &Widget, _: &Attempt) -> Result<Progress, Failure> {
+        println!("{}", widget.name_any());
+        if widget.spec.fails {
+            tokio::time::sleep(FAILING_ATTEMPT).await;
+            return Err(Failure::new(Class::Quota, "the quota is used up"));
+        }
         Ok(Progress::Ready)
     }
 }
@@ -61,13 +76,16 @@ pub async fn rearm() -> anyhow::Result<()> {
     Ok(operator.concurrency(CONCURRENCY.into()).manage(NoOp).run().await?)
 }
 
-/// It writes only where the condition is missing, as a careful author would.
-pub async fn plain() -> anyhow::Result<()> {
+/// It writes only where the condition is missing, as a careful author would. With `status`, it
+/// writes that in place of its own.
+pub async fn plain(status: Option<Value>) -> anyhow::Result<()> {
     let client = Client::try_default().await?;
-    let reconcile = async |widget: Arc<Widget>, api: Arc<Api<Widget>>| {
-        println!("attempt");
+    let reconcile = async |widget: Arc<Widget>, context: Arc<(Api<Widget>, Option<Value>)>| {
+        let (api, status) = &*context;
+        println!("{}", widget.name_any());
         if !widget.ready_is("True") {
-            let patch = ready_patch(widget.metadata.generation);
+            let given = status.as_ref().map(|status| Patch::Merge(json!({"status": status})));
+            let patch = given.unwrap_or_else(|| ready_patch(widget.metadata.generation));
             api.patch_status(&widget.name_any(), &Default::default(), &patch).await?;
         }
         Ok::<_, kube::Error>(Action::await_change())
@@ -75,7 +93,7 @@ pub async fn plain() -> anyhow::Result<()> {
     let retry = |_, _: &_, _| Action::requeue(Duration::from_secs(1));
     Controller::new(Api::all(client.clone()), Default::default())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
-        .run(reconcile, retry, Arc::new(Api::default_namespaced(client)))
+        .run(reconcile, retry, Arc::new((Api::default_namespaced(client), status)))
         .for_each(async |_| ())
         .await;
     Ok(())

@@ -15,8 +15,9 @@ use crate::{
     operators::{Widget, WidgetSpec},
 };
 
-const SPANS: [(&str, f64, f64); 3] =
-    [("2–3 min", 120.0, 180.0), ("10–60 min", 600.0, 3600.0), ("4–12 h", 14_400.0, 43_200.0)];
+/// With the most calls that each of 100 resources is to make.
+const SPANS: [(&str, f64, f64, f64); 3] =
+    [("2–3 min", 120.0, 180.0, 5.0), ("10–60 min", 600.0, 3600.0, 8.0), ("4–12 h", 14_400.0, 43_200.0, 40.0)];
 /// What a call takes in the simulator.
 const CALL: f64 = 0.02;
 
@@ -58,8 +59,8 @@ fn doubling(first: f64, cap: f64, outage: f64) -> [f64; 2] {
 
 pub fn run() -> Result<()> {
     let mut rows = Vec::new();
-    for (count, draws) in [(1, 400), (100, 40)] {
-        for (span, from, to) in SPANS {
+    for (count, draws) in [(1, 400), (3, 200), (10, 100), (100, 40)] {
+        for (span, from, to, most) in SPANS {
             let mut means = [[0.0; 2]; 3];
             for seed in 0..draws {
                 // One draw from each equal part of the span.
@@ -79,10 +80,11 @@ pub fn run() -> Result<()> {
                     json!({"resources": count, "span": span, "rule": rule, "lag": lag, "calls": calls}),
                 );
             }
-            let [[lag, _], [runtime, _], [crossplane, _]] = means;
+            let [[lag, calls], [runtime, _], _] = means;
             goal("of controller-runtime's lag", lag / runtime, lag < runtime);
-            if count > 1 {
-                goal("of Crossplane's lag", lag / crossplane, lag < crossplane);
+            if count == 100 {
+                goal("s of lag, for a goal of 10", lag, lag <= 10.0);
+                goal(&format!("calls each, for a goal of {most}"), calls, calls <= most);
             }
         }
     }

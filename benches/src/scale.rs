@@ -92,7 +92,7 @@ fn phases(count: u64) -> Result<Vec<f64>> {
 
 pub fn run() -> Result<()> {
     let (sizes, mut best) = ([10_000, 100_000], [[f64::MAX; 7]; 2]);
-    for _ in 0..measure::rounds()? {
+    for _ in 0..measure::rounds(3)? {
         for (count, best) in sizes.into_iter().zip(&mut best) {
             best.iter_mut().zip(phases(count)?).for_each(|(best, figure)| *best = best.min(figure));
         }

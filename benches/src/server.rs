@@ -30,6 +30,10 @@ fn script(verb: &str, folder: &tempfile::TempDir) -> Result<()> {
 impl Server {
     /// With this many Widgets, named by their numbers.
     pub async fn with_widgets(count: usize) -> Result<Self> {
+        Self::with(count, |_| WidgetSpec::default()).await
+    }
+
+    pub async fn with(count: usize, spec: impl Fn(usize) -> WidgetSpec) -> Result<Self> {
         let state = std::env::var("TESTBED").context("TESTBED is not set: use `testbed/run bench`")?;
         let folder = tempfile::Builder::new().prefix("kubernetes-").tempdir_in(state)?;
         script("up", &folder)?;
@@ -45,7 +49,7 @@ impl Server {
         while server.widgets().list(&all).await.is_err() || gates.list(&all).await.is_err() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
-        let creates = stream::iter(0..count).map(|number| server.create(number));
+        let creates = stream::iter(0..count).map(|number| server.create(number, spec(number)));
         creates.buffer_unordered(32).try_collect::<()>().await?;
         Ok(server)
     }
@@ -54,14 +58,14 @@ impl Server {
         Api::default_namespaced(self.client.clone())
     }
 
-    pub async fn create(&self, number: usize) -> Result<()> {
-        let widget = Widget::new(&number.to_string(), WidgetSpec::default());
+    pub async fn create(&self, number: usize, spec: WidgetSpec) -> Result<()> {
+        let widget = Widget::new(&number.to_string(), spec);
         self.widgets().create(&Default::default(), &widget).await?;
         Ok(())
     }
 
     /// Lists first, and gives a future that ends once `count` Widgets have a Ready condition with
-    /// this status.
+    /// this status, or with any if it is empty.
     pub async fn until_ready_is(
         &self,
         status: &'static str,
@@ -95,15 +99,19 @@ impl Server {
         cpu_time(pid.trim().parse()?)
     }
 
-    /// The API server's own count of patches to Widgets and of new Events.
+    /// The API server's own count of patches to Widgets and of writes to Events.
     pub async fn writes(&self) -> Result<u64> {
+        Ok(self.requests("widgets", &["PATCH"]).await? + self.requests("events", &["POST", "PATCH"]).await?)
+    }
+
+    pub async fn requests(&self, resource: &str, verbs: &[&str]) -> Result<u64> {
         let request = kube_rearm::http::Request::get("/metrics").body(Vec::new())?;
         let metrics = self.client.request_text(request).await?;
-        let has = |line: &str, resource: &str, verb: &str| {
+        let has = |line: &str, verb: &str| {
             line.contains(&format!("resource=\"{resource}\"")) && line.contains(&format!("verb=\"{verb}\""))
         };
         let counts = metrics.lines().filter(|line| line.starts_with("apiserver_request_total"));
-        let writes = counts.filter(|line| has(line, "widgets", "PATCH") || has(line, "events", "POST"));
+        let writes = counts.filter(|line| verbs.iter().any(|verb| has(line, verb)));
         Ok(writes.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum())
     }
 }

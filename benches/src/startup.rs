@@ -2,68 +2,25 @@
 
 use std::{
     path::Path,
-    process::Stdio,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::{Child, Command},
-    sync::watch,
-};
+use anyhow::Result;
+use serde_json::json;
 
 use crate::{
-    measure::{self, goal},
+    measure::{self, goal, median},
+    operators::WidgetSpec,
+    running::{Program, Running, STATUS},
     server::Server,
 };
 
 const SIZES: [usize; 2] = [2_000, 10_000];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Program {
-    Rearm,
-    Plain,
-    Kopf,
-}
-
-struct Running {
-    child: Child,
-    attempts: watch::Receiver<usize>,
-}
-
-impl Running {
-    fn start(program: Program, server: &Server, store: &Path) -> Result<Self> {
-        let (own, root) = (std::env::current_exe()?, measure::root());
-        let (path, arguments): (_, &[&str]) = match program {
-            Program::Rearm => (own, &["--rearm"]),
-            Program::Plain => (own, &["--plain"]),
-            Program::Kopf => (
-                root.join(".testbed/kopf/bin/kopf"),
-                &["run", "--standalone", "--all-namespaces", "--quiet", "benches/kopf_operator.py"],
-            ),
-        };
-        let mut command = Command::new(path);
-        command.args(arguments).current_dir(root).stdout(Stdio::piped()).kill_on_drop(true);
-        let mut child = command.env("KUBECONFIG", &server.kubeconfig).env("REARM_STORE", store).spawn()?;
-        let mut lines = BufReader::new(child.stdout.take().context("no output")?).lines();
-        let (count, attempts) = watch::channel(0);
-        tokio::spawn(async move {
-            while let Ok(Some(_)) = lines.next_line().await {
-                count.send_modify(|count| *count += 1);
-            }
-        });
-        Ok(Self { child, attempts })
-    }
-
-    fn pid(&self) -> Result<u32> {
-        self.child.id().context("the operator has ended")
-    }
-}
-
 /// Gives the seconds from the start of the process until all are Ready, and its peak MiB.
-async fn to_ready(program: Program, count: usize, then_restart: bool) -> Result<(f64, f64)> {
-    let (server, store) = (Server::with_widgets(count).await?, measure::folder()?);
+async fn to_ready(program: Program, count: usize, padding: usize, then_restart: bool) -> Result<(f64, f64)> {
+    let spec = |_| WidgetSpec { padding: "x".repeat(padding), ..WidgetSpec::default() };
+    let (server, store) = (Server::with(count, spec).await?, measure::folder()?);
     let all_ready = server.until_ready_is("True", count).await?;
     let (server_cpu, began) = (server.cpu_time()?, Instant::now());
     let mut running = Running::start(program, &server, store.path())?;
@@ -75,6 +32,10 @@ async fn to_ready(program: Program, count: usize, then_restart: bool) -> Result<
         server.writes().await?
     );
     running.child.kill().await?;
+    if program == Program::Rearm {
+        let status = server.widgets().get("0").await?.status;
+        *STATUS.lock() = json!(status);
+    }
     if then_restart {
         restart(program, &server, store.path(), count).await?;
     }
@@ -84,7 +45,7 @@ async fn to_ready(program: Program, count: usize, then_restart: bool) -> Result<
 /// One more object shows when the operator is up. Its attempts and its write are not counted.
 async fn restart(program: Program, server: &Server, store: &Path, count: usize) -> Result<()> {
     let before = server.writes().await?;
-    server.create(count).await?;
+    server.create(count, WidgetSpec::default()).await?;
     let last_ready = server.until_ready_is("True", count + 1).await?;
     let mut running = Running::start(program, server, store)?;
     last_ready.await?;
@@ -101,23 +62,45 @@ async fn restart(program: Program, server: &Server, store: &Path, count: usize) 
     Ok(())
 }
 
-pub async fn against(peer: Program) -> Result<()> {
+/// Gives the medians of the ratios of our time and memory to each peer's.
+async fn ratios(peers: &[Program], count: usize, padding: usize, rounds: usize) -> Result<Vec<[f64; 2]>> {
+    let mut ratios = vec![[Vec::new(), Vec::new()]; peers.len()];
+    for round in 0..rounds {
+        let then_restart = peers[0] == Program::Plain && count == SIZES[1] && round + padding == 0;
+        let ours = to_ready(Program::Rearm, count, padding, then_restart).await?;
+        for (peer, [times, memories]) in peers.iter().zip(&mut ratios) {
+            let theirs = to_ready(*peer, count, padding, then_restart && *peer == Program::Plain).await?;
+            times.push(ours.0 / theirs.0);
+            memories.push(ours.1 / theirs.1);
+        }
+    }
+    Ok(ratios.into_iter().map(|both| both.map(median)).collect())
+}
+
+pub async fn plain() -> Result<()> {
     for count in SIZES {
-        let mut best = [(f64::MAX, f64::MAX); 2];
-        for round in 0..measure::rounds()? {
-            let then_restart = peer == Program::Plain && count == SIZES[1] && round == 0;
-            for (program, best) in [Program::Rearm, peer].into_iter().zip(&mut best) {
-                let (time, memory) = to_ready(program, count, then_restart).await?;
-                *best = (best.0.min(time), best.1.min(memory));
-            }
+        let ratios = ratios(&[Program::Plain, Program::Floor], count, 0, measure::rounds(5)?).await?;
+        let ([time, memory], [floor, _]) = (ratios[0], ratios[1]);
+        goal("times a plain Controller's time, for a goal of 1.1", time, time <= 1.1);
+        println!("  => {floor:.2} times that of one which writes our status");
+        if count == SIZES[1] {
+            goal("times its memory, for a goal of 1", memory, memory <= 1.0);
         }
-        let (time, memory) = (best[0].0 / best[1].0, best[0].1 / best[1].1);
-        if peer == Program::Plain {
-            goal("times a plain Controller's time, for a goal of 1.1", time, time <= 1.1);
-        } else {
-            goal("of kopf's time, for a goal of 0.5", time, time <= 0.5);
-            goal("of kopf's memory, for a goal of 0.5", memory, memory <= 0.5);
-        }
+    }
+    Ok(())
+}
+
+pub async fn large() -> Result<()> {
+    let [_, memory] = ratios(&[Program::Plain], SIZES[1], 20 << 10, measure::rounds(1)?).await?[0];
+    goal("times a plain Controller's memory, for a goal of 1", memory, memory <= 1.0);
+    Ok(())
+}
+
+pub async fn kopf() -> Result<()> {
+    for count in SIZES {
+        let [time, memory] = ratios(&[Program::Kopf], count, 0, measure::rounds(1)?).await?[0];
+        goal("of kopf's time, for a goal of 0.5", time, time <= 0.5);
+        goal("of kopf's memory, for a goal of 0.5", memory, memory <= 0.5);
     }
     Ok(())
 }

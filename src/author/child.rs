@@ -129,9 +129,9 @@ impl Attempt {
     {
         let edge = self.edge_to(child)?;
         let child = Child::new(edge.target.clone(), child, self.own(), &self.id.uid);
-        let (target, mut found) = (&child.target, self.host.read(edge.clone()).await?);
-        let (live, ready) = match found.objects.pop().filter(|_| !target.is_secret()) {
-            Some(cached) => (Some(DynamicObject::clone(&cached)), found.ready),
+        let (target, found) = (&child.target, self.host.read(edge.clone()).await?);
+        let (live, ready) = match found.objects.last().filter(|_| !target.is_secret()) {
+            Some(cached) => (Some(cached.whole()), found.ready),
             None => (self.host.fetch(target).await?, found.ready),
         };
         if target.is_secret() {

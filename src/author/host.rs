@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::options::Options;
+use super::{Packed, options::Options};
 use crate::{
     failure::{Class, Failure, Redactor},
     lifecycle::{Edge, Target, WaitReason},
@@ -51,7 +51,7 @@ pub(crate) trait Host: Send + Sync {
 pub(crate) struct Found {
     /// Its place among the attempt's edges.
     pub edge: usize,
-    pub objects: Vec<Arc<DynamicObject>>,
+    pub objects: Arc<[Packed]>,
     pub ready: bool,
     pub version: u64,
     /// The key under which the reader is to remember that it uses the object.

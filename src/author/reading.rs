@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Attempt, Found, Reference, Selection, decode, reference::Place, target_of, wait};
+use super::{Attempt, Found, Packed, Reference, Selection, decode, reference::Place, target_of, wait};
 use crate::{
     failure::{Class, Failure},
     lifecycle::{Edge, Target, WaitReason},
@@ -131,24 +131,22 @@ impl Attempt {
     async fn typed<K: DeserializeOwned>(
         &self,
         target: &Target,
-        objects: &[Arc<DynamicObject>],
+        objects: &[Packed],
     ) -> Result<Vec<K>, Failure> {
-        let mut whole = Vec::new();
+        let mut all = Vec::new();
         for object in objects {
+            let object = Arc::new(object.whole());
             let target = target.at(object.metadata.namespace.as_deref(), object.metadata.name.as_deref());
-            let object = if target.is_secret() { self.secret(&target).await? } else { Some(object.clone()) };
-            whole.extend(object.map(|object| (target, object)));
+            let object = if target.is_secret() { self.secret(&target).await? } else { Some(object) };
+            let undecodable = |error| {
+                // The error can quote a value, which a reader in another namespace may not see.
+                let detail =
+                    if target.namespace == self.id.namespace { format!(": {error}") } else { String::new() };
+                Failure::new(Class::Dependency, format!("{target} does not decode{detail}"))
+            };
+            all.extend(object.map(|object| decode(&object).map_err(undecodable)).transpose()?);
         }
-        let undecodable = |target: &Target, error| {
-            // The error can quote a value, which a reader in another namespace may not see.
-            let detail =
-                if target.namespace == self.id.namespace { format!(": {error}") } else { String::new() };
-            Failure::new(Class::Dependency, format!("{target} does not decode{detail}"))
-        };
-        whole
-            .iter()
-            .map(|(target, object)| decode(object).map_err(|error| undecodable(target, error)))
-            .collect()
+        Ok(all)
     }
 
     pub(super) async fn secret(&self, target: &Target) -> Result<Option<Arc<DynamicObject>>, Failure> {

@@ -1,34 +1,49 @@
 //! The engine's calls to the cluster, each in a task of its own. It decides nothing.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Once},
+    time::Duration,
+};
 
 use futures::StreamExt;
 use kube::api::DynamicObject;
 use tokio::{
-    sync::mpsc,
+    sync::{Semaphore, mpsc},
     task::{AbortHandle, JoinSet},
 };
 
 use super::{
     change::Uid,
-    cluster::{Cluster, Notice, Source, WatchEvent},
+    cluster::{Cluster, Notice, Source, WatchEvent, metadata_only},
+    feeds::Feeds,
     fence::Fence,
     holding::{self, Finalizers, Verb},
     resources::Departure,
-    version::is_older,
     watches::Order,
     write::{Write, Written},
 };
-use crate::{author::name_of, failure::Failure, lifecycle::Target, store::Commit};
+use crate::{
+    author::{Name, name_of},
+    failure::Failure,
+    lifecycle::Target,
+    store::Commit,
+};
 
-/// Past this many Events, new ones are dropped.
-const BACKLOG: usize = 4096;
-const PROBE_RETRY: Duration = Duration::from_secs(5);
+/// How many answers wait for the engine, before those who bring more do.
+const INBOX: usize = 64;
+/// How many objects are fetched at once.
+const GETS: usize = 16;
+const GET_RETRY: Duration = Duration::from_secs(5);
 
 /// All come through one channel, since a list is judged by which answers came before it began.
 pub(super) enum Answer {
     Watch(Arc<Source>, WatchEvent),
     Written(Uid, Arc<Source>, Written),
+    /// An object that a watch had not kept.
+    Fetched(Arc<Source>, Name, Result<Option<Box<DynamicObject>>, Failure>),
+    /// Whether the cluster took the Event.
+    Posted(bool),
     /// Whether the object still exists.
     Probed(Departure, bool),
     /// A Secret's metadata, after its finalizer was seen to.
@@ -41,15 +56,12 @@ pub(super) enum Answer {
 pub(super) struct Calls {
     cluster: Arc<dyn Cluster>,
     fence: Fence,
-    outbox: mpsc::UnboundedSender<Answer>,
-    notices: mpsc::Sender<(Commit, Notice)>,
+    outbox: mpsc::Sender<Answer>,
+    feeds: Arc<Feeds>,
+    gets: Arc<Semaphore>,
+    events_forbidden: Arc<Once>,
     watches: BTreeMap<Arc<Source>, AbortHandle>,
     tasks: JoinSet<()>,
-}
-
-/// Nothing here reads `managedFields`, which is often half of an object.
-fn trim(object: &mut DynamicObject) {
-    object.metadata.managed_fields = None;
 }
 
 /// A namespace that is being deleted forbids new Events too.
@@ -57,29 +69,19 @@ fn lacks_rights(failure: &Failure) -> bool {
     failure.http_status() == Some(403) && !failure.message().contains("is being terminated")
 }
 
-/// One at a time, so that an outage of the cloud does not become a flood on the API server.
-async fn post(cluster: Arc<dyn Cluster>, mut notices: mpsc::Receiver<(Commit, Notice)>) {
-    let mut warned = false;
-    while let Some((commit, notice)) = notices.recv().await {
-        if commit.durable().await.is_ok()
-            && let Err(failure) = cluster.post(&notice).await
-        {
-            tracing::debug!(resource = %notice.about, status = failure.http_status(), "an Event was not posted");
-            if lacks_rights(&failure) && !std::mem::replace(&mut warned, true) {
-                tracing::warn!(
-                    "an Event was forbidden: grant create and patch on events in the core API group"
-                );
-            }
-        }
-    }
-}
-
 impl Calls {
-    pub fn new(cluster: Arc<dyn Cluster>, fence: Fence) -> (Self, mpsc::UnboundedReceiver<Answer>) {
-        let ((outbox, answers), (notices, to_post)) = (mpsc::unbounded_channel(), mpsc::channel(BACKLOG));
-        let mut calls =
-            Self { cluster, fence, outbox, notices, watches: BTreeMap::new(), tasks: JoinSet::new() };
-        calls.spawn(post(calls.cluster.clone(), to_post));
+    pub fn new(cluster: Arc<dyn Cluster>, fence: Fence) -> (Self, mpsc::Receiver<Answer>) {
+        let (outbox, answers) = mpsc::channel(INBOX);
+        let calls = Self {
+            feeds: Feeds::new(cluster.clone(), outbox.clone()),
+            gets: Arc::new(Semaphore::new(GETS)),
+            events_forbidden: Arc::new(Once::new()),
+            watches: BTreeMap::new(),
+            tasks: JoinSet::new(),
+            cluster,
+            fence,
+            outbox,
+        };
         (calls, answers)
     }
 
@@ -89,21 +91,44 @@ impl Calls {
     }
 
     pub fn obey(&mut self, order: Order) {
-        let (Order::Start(source) | Order::Stop(source)) = &order;
-        self.watches.remove(source).inspect(AbortHandle::abort);
-        let Order::Start(source) = order else { return };
-        let (mut events, outbox, own) = (self.cluster.watch(&source), self.outbox.clone(), source.clone());
-        let task = self.spawn(async move {
-            while let Some(mut event) = events.next().await {
-                match &mut event {
-                    WatchEvent::Listed(objects) => objects.iter_mut().for_each(trim),
-                    WatchEvent::Applied(object) => trim(object),
-                    _ => {}
+        let (source, task) = match order {
+            Order::Stand(source) => (source.clone(), self.spawn(self.feeds.clone().standing(source))),
+            Order::Start(source) => (source.clone(), self.spawn(self.feeds.clone().on_demand(source))),
+            Order::Stop(source) => return drop(self.watches.remove(&source).inspect(AbortHandle::abort)),
+            Order::Fetch(source, name) => return self.fetch(source, name),
+        };
+        self.watches.insert(source, task).inspect(AbortHandle::abort);
+    }
+
+    /// Tries until it has an answer, or an error that `is_final`.
+    fn get(
+        &self,
+        target: Target,
+        is_final: fn(&Failure) -> bool,
+    ) -> impl Future<Output = Result<Option<DynamicObject>, Failure>> + use<> {
+        let (cluster, gets) = (self.cluster.clone(), self.gets.clone());
+        async move {
+            loop {
+                let turn = gets.acquire().await;
+                match cluster.get(&target).await {
+                    Err(failure) if !is_final(&failure) => drop(turn),
+                    answer => return answer,
                 }
-                outbox.send(Answer::Watch(own.clone(), event)).ok();
+                tokio::time::sleep(GET_RETRY).await;
             }
+        }
+    }
+
+    fn fetch(&mut self, source: Arc<Source>, name: Name) {
+        let target = source.target.at(name.0.as_deref(), Some(&name.1));
+        let (get, outbox) =
+            (self.get(target, |failure| failure.http_status() == Some(403)), self.outbox.clone());
+        self.spawn(async move {
+            let is_secret = source.target.is_secret();
+            let keep = |found: DynamicObject| if is_secret { metadata_only(found.metadata) } else { found };
+            let answer = get.await.map(|found| found.map(keep).map(Box::new));
+            outbox.send(Answer::Fetched(source, name, answer)).await.ok();
         });
-        self.watches.insert(source, task);
     }
 
     pub fn write(&mut self, Write { uid, source, target, basis, commit, patch }: Write) {
@@ -122,27 +147,21 @@ impl Calls {
                     }
                     answer => answer.ok(),
                 };
-                written.went_back = object.as_ref().is_some_and(|object| is_older(object, &basis));
+                written.went_back = object.as_ref().is_some_and(|object| basis.is_newer_than(object));
                 written.object = object.map(Box::new);
-                written.object.as_deref_mut().map(trim);
             }
-            outbox.send(Answer::Written(uid, source, written)).ok();
+            outbox.send(Answer::Written(uid, source, written)).await.ok();
         });
     }
 
     /// A watch reports an object that leaves its selector as deleted.
     pub fn probe(&mut self, departure: Departure) {
-        let (cluster, outbox) = (self.cluster.clone(), self.outbox.clone());
         let target = departure.source.target.at(departure.id.namespace.as_deref(), Some(&departure.id.name));
+        let (get, outbox) = (self.get(target, |_| false), self.outbox.clone());
         self.spawn(async move {
-            let found = loop {
-                match cluster.get(&target).await {
-                    Ok(found) => break found,
-                    Err(_) => tokio::time::sleep(PROBE_RETRY).await,
-                }
-            };
+            let found = get.await.ok().flatten();
             let exists = found.is_some_and(|found| found.metadata.uid.as_ref() == Some(&departure.id.uid));
-            outbox.send(Answer::Probed(departure, exists)).ok();
+            outbox.send(Answer::Probed(departure, exists)).await.ok();
         });
     }
 
@@ -150,7 +169,7 @@ impl Calls {
         let (cluster, outbox) = (self.cluster.clone(), self.outbox.clone());
         self.spawn(async move {
             let answer = holding::carry_out(&*cluster, &own, &secret, verb).await;
-            outbox.send(Answer::Held(secret, answer.map(|found| found.map(Box::new)))).ok();
+            outbox.send(Answer::Held(secret, answer.map(|found| found.map(Box::new)))).await.ok();
         });
     }
 
@@ -159,21 +178,43 @@ impl Calls {
         let source = holding::labelled(namespace);
         let (mut events, outbox) = (self.cluster.watch(&source), self.outbox.clone());
         self.spawn(async move {
-            let secrets = loop {
-                match events.next().await {
-                    Some(WatchEvent::Listed(secrets)) => break secrets,
+            loop {
+                let (secrets, is_last) = match events.next().await {
+                    Some(WatchEvent::Page(secrets)) => (secrets, false),
+                    Some(WatchEvent::Listed(secrets)) => (secrets, true),
                     Some(WatchEvent::Failed(failure)) if failure.http_status() == Some(403) => return,
                     None => return,
-                    Some(_) => {}
+                    Some(_) => continue,
+                };
+                for secret in secrets.iter().filter(|secret| own.are_on(secret)) {
+                    let (namespace, name) = name_of(secret);
+                    outbox
+                        .send(Answer::Leftover(source.target.at(namespace.as_deref(), Some(&name))))
+                        .await
+                        .ok();
                 }
-            };
-            for (namespace, name) in secrets.iter().filter(|secret| own.are_on(secret)).map(name_of) {
-                outbox.send(Answer::Leftover(source.target.at(namespace.as_deref(), Some(&name)))).ok();
+                if is_last {
+                    return;
+                }
             }
         });
     }
 
-    pub fn post(&mut self, notice: (Commit, Notice)) {
-        self.notices.try_send(notice).ok();
+    pub fn post(&mut self, (commit, notice): (Commit, Notice)) {
+        let (cluster, outbox, forbidden) =
+            (self.cluster.clone(), self.outbox.clone(), self.events_forbidden.clone());
+        self.spawn(async move {
+            if commit.durable().await.is_err() {
+                return;
+            }
+            let posted = cluster.post(&notice).await.inspect_err(|failure| {
+                tracing::debug!(resource = %notice.about, status = failure.http_status(), "an Event was not posted");
+                if lacks_rights(failure) {
+                    let advice = "grant create and patch on events in the core API group";
+                    forbidden.call_once(|| tracing::warn!("an Event was forbidden: {advice}"));
+                }
+            });
+            outbox.send(Answer::Posted(posted.is_ok())).await.ok();
+        });
     }
 }

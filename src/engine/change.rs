@@ -2,11 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::api::DynamicObject;
-
 use super::{cluster::Source, config::KindId, controls::Controls, version::version_of};
 use crate::{
     annotations::IDENTITY,
+    author::{Name, Packed},
     lifecycle::{Fact, Lifecycle, Policy, Record, Target},
     status::published::Stamp,
     store::{Commit, ResourceId},
@@ -21,7 +20,7 @@ pub(super) struct Resource {
     pub id: Arc<ResourceId>,
     pub kind: KindId,
     pub source: Arc<Source>,
-    pub object: Arc<DynamicObject>,
+    pub object: Packed,
     pub controls: Arc<Controls>,
     pub policy: Arc<Policy>,
     pub life: Arc<Lifecycle>,
@@ -91,8 +90,12 @@ impl Resource {
         self.source.target.at(self.id.namespace.as_deref(), Some(&self.id.name))
     }
 
+    pub fn name(&self) -> Name {
+        (self.id.namespace.clone(), self.id.name.clone())
+    }
+
     pub fn stamp(&self) -> Stamp {
-        Stamp::of(&self.object.data["status"])
+        Stamp::of(&self.object.head().data["status"])
     }
 
     pub fn lacks_finalizer(&self) -> bool {

@@ -35,11 +35,16 @@ pub(crate) struct Source {
     pub labels: Option<String>,
 }
 
+/// How many objects of a list are handed on at once.
+pub(crate) const PAGE: usize = 32;
+
 #[derive(Clone, Debug)]
 pub(crate) enum WatchEvent {
     /// A list is about to be asked for, so it is no older than any answer that came before this.
     Listing,
-    /// Everything there is. What is not in it has gone.
+    /// Part of a list.
+    Page(Vec<DynamicObject>),
+    /// The rest of a list. What was in no part of it has gone.
     Listed(Vec<DynamicObject>),
     Applied(Box<DynamicObject>),
     Deleted(Box<DynamicObject>),
@@ -60,6 +65,8 @@ pub(crate) struct Notice {
     pub about: Arc<ResourceId>,
     pub api_version: String,
     pub key: u64,
+    /// The same for Events of many objects that tell one story.
+    pub cause: u64,
     pub warning: bool,
     pub reason: String,
     pub message: String,

@@ -36,6 +36,8 @@ pub(super) struct Controls {
     pub unclear_deletion: Option<String>,
     pub complaints: Vec<String>,
     pub metadata_version: u64,
+    /// The UIDs of its owners.
+    pub owners: Box<[Arc<str>]>,
 }
 
 impl Controls {
@@ -47,6 +49,7 @@ impl Controls {
             deleting: object.metadata.deletion_timestamp.is_some(),
             has_finalizer: object.finalizers().contains(&kind.options.finalizer),
             scope: cut(&config.guarded("a scope function", || kind.driver.scope(object)), MAX_SCOPE).into(),
+            owners: object.owner_references().iter().map(|owner| owner.uid.as_str().into()).collect(),
             retry: value(RETRY),
             seed: kind.options.identity.then(|| value(IDENTITY).map(|seed| seed.to_lowercase())),
             ..Self::default()

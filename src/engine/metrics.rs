@@ -40,6 +40,7 @@ pub(crate) struct Metrics {
     loops: ByKindAnd<Counter>,
     standing_back: ByKind<Gauge>,
     blind_watches: Gauge,
+    dropped_events: Counter,
 }
 
 /// The metrics of one engine. Its gauges go back to zero with it.
@@ -75,6 +76,7 @@ impl Default for Metrics {
             loops: Family::default(),
             standing_back: Family::default(),
             blind_watches: Gauge::default(),
+            dropped_events: Counter::default(),
         }
     }
 }
@@ -106,6 +108,11 @@ impl Metrics {
             this.standing_back,
         );
         registry.register("rearm_blind_watches", "Watches that have failed for 20 s", this.blind_watches);
+        registry.register(
+            "rearm_events_dropped",
+            "Kubernetes Events that were not posted",
+            this.dropped_events,
+        );
     }
 }
 
@@ -193,6 +200,10 @@ impl Meter {
 
     pub fn looped(&self, kind: &str, of: Loop) {
         self.metrics.loops.get_or_create(&by_and(kind, "loop", of)).inc();
+    }
+
+    pub fn dropped_events(&self, count: u64) {
+        self.metrics.dropped_events.inc_by(count);
     }
 
     pub fn blind(&self, watches: usize) {

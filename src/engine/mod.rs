@@ -11,6 +11,7 @@ mod clock;
 mod cluster;
 mod config;
 mod controls;
+mod feeds;
 mod fence;
 mod holding;
 mod loops;
@@ -32,7 +33,7 @@ mod watches;
 mod write;
 
 pub(crate) use clock::Clock;
-pub(crate) use cluster::{Cluster, Notice, Part, Source, WatchEvent, api_resource, metadata_only};
+pub(crate) use cluster::{Cluster, Notice, PAGE, Part, Source, WatchEvent, api_resource, metadata_only};
 pub(crate) use config::Config;
 pub(crate) use fence::Fence;
 pub(crate) use metrics::Metrics;

@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use kube::api::DynamicObject;
-
-use crate::{failure::Failure, lifecycle::WaitReason};
+use crate::{author::Packed, failure::Failure, lifecycle::WaitReason};
 
 /// What the watches hold for one edge.
 #[derive(Clone, Debug)]
 pub(super) enum Reading {
-    /// The first list has not come.
+    /// The first list has not come, or the object is being fetched.
     Pending,
     Unreachable(Failure),
     /// It cannot be read, and why in words.
     Unavailable(WaitReason, String),
     Found {
-        objects: Vec<Arc<DynamicObject>>,
+        objects: Arc<[Packed]>,
         ready: bool,
         version: u64,
     },

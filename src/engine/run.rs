@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{
+    mpsc::{self, error::TryRecvError},
+    watch,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -43,6 +46,8 @@ use crate::{
 const BATCH: usize = 256;
 /// How often a deletion looks again, while it cannot know its users.
 const UNKNOWN_POLL: Duration = Duration::from_secs(10);
+/// How many calls of `Handle::wake` can wait.
+const NOTIFICATIONS: usize = 65_536;
 
 /// What an engine works with.
 #[derive(Clone)]
@@ -68,13 +73,13 @@ type Notification = (String, String, Name);
 /// The host's way to a running engine.
 #[derive(Clone)]
 pub(crate) struct Remote {
-    wakes: mpsc::UnboundedSender<Notification>,
+    wakes: mpsc::Sender<Notification>,
     unready: watch::Receiver<Option<String>>,
 }
 
 impl Remote {
     pub fn wake(&self, group: String, kind: String, name: Name) -> bool {
-        self.wakes.send((group, kind, name)).is_ok()
+        self.wakes.try_send((group, kind, name)).is_ok()
     }
 
     pub fn unready_reason(&self) -> Option<String> {
@@ -83,9 +88,9 @@ impl Remote {
 }
 
 struct Inbox {
-    answers: mpsc::UnboundedReceiver<Answer>,
+    answers: mpsc::Receiver<Answer>,
     letters: mpsc::UnboundedReceiver<Letter>,
-    notifications: mpsc::UnboundedReceiver<Notification>,
+    notifications: mpsc::Receiver<Notification>,
 }
 
 /// Dropping it ends every attempt at once, which is what losing the lead needs.
@@ -114,7 +119,7 @@ impl Engine {
         let (calls, answers) = Calls::new(cluster.clone(), fence.clone());
         let (attempts, letters) =
             Attempts::new(config.clone(), cluster.clone(), clock.clone(), fence.clone());
-        let (wakes, notifications) = mpsc::unbounded_channel();
+        let (wakes, notifications) = mpsc::channel(NOTIFICATIONS);
         let watches = Watches::new(config.clone());
         let unready = watch::Sender::new(watches.unready_reason());
         let remote = Remote { wakes, unready: unready.subscribe() };
@@ -145,6 +150,11 @@ impl Engine {
         for life in self.resources.begin(&self.watches.managed_sources(), self.now) {
             self.queue.restore_hold(&life, self.now);
             self.secrets.recall(&life);
+            life.inputs
+                .edges
+                .iter()
+                .filter(|_| life.closed.is_none())
+                .for_each(|edge| self.watches.need(&edge.target));
         }
         let (mut answers, mut letters, mut notifications) = (Vec::new(), Vec::new(), Vec::new());
         let (mut disk, mut slept, mut sweep_at, mut give_up) =
@@ -155,9 +165,9 @@ impl Engine {
                 self.now = clock.now();
                 self.queue.catch_up(self.now);
             }
-            receive(&mut self.inbox.answers, &mut answers).for_each(|answer| self.on_answer(answer));
-            receive(&mut self.inbox.letters, &mut letters).for_each(|letter| self.on_letter(letter));
-            receive(&mut self.inbox.notifications, &mut notifications)
+            receive(|| self.inbox.answers.try_recv(), &mut answers).for_each(|answer| self.on_answer(answer));
+            receive(|| self.inbox.letters.try_recv(), &mut letters).for_each(|letter| self.on_letter(letter));
+            receive(|| self.inbox.notifications.try_recv(), &mut notifications)
                 .for_each(|one| self.on_notification(one));
             self.pass_time();
             if sweep_at <= self.now {
@@ -173,7 +183,8 @@ impl Engine {
             while is_open && self.has_room() && self.start_attempt().is_some() {}
             self.start_writes();
             self.watches.take_orders().into_iter().for_each(|order| self.calls.obey(order));
-            self.publish.take_notices().into_iter().for_each(|notice| self.calls.post(notice));
+            std::iter::from_fn(|| self.publish.outbox.next()).for_each(|notice| self.calls.post(notice));
+            self.meter.dropped_events(std::mem::take(&mut self.publish.outbox.dropped));
             if give_up
                 .is_some_and(|limit| limit <= self.now || (self.attempts.is_idle() && self.publish.is_idle()))
             {
@@ -193,7 +204,10 @@ impl Engine {
             tokio::select! {
                 biased;
                 () = fence.closed() => {}
-                () = stop.cancelled(), if give_up.is_none() => give_up = Some(after(clock.now(), config.shutdown_grace)),
+                () = stop.cancelled(), if give_up.is_none() => {
+                    give_up = Some(after(clock.now(), config.shutdown_grace));
+                    self.publish.stop();
+                }
                 1.. = self.inbox.answers.recv_many(&mut answers, BATCH) => {}
                 1.. = self.inbox.letters.recv_many(&mut letters, BATCH) => {}
                 1.. = self.inbox.notifications.recv_many(&mut notifications, BATCH) => {}
@@ -208,6 +222,7 @@ impl Engine {
         let (resource, now) = (&change.resource, self.now);
         self.meter.follow(&change, now);
         self.attempts.follow(&change);
+        self.watches.follow(&change, now);
         self.wakes.follow(&change, now);
         self.queue.follow(&change, now);
         self.publish.follow(&change, self.queue.held_until(resource, now).is_some(), now);
@@ -235,6 +250,7 @@ impl Engine {
 
     fn on_answer(&mut self, answer: Answer) {
         match answer {
+            Answer::Watch(source, _) if !self.watches.is_current(&source) => {}
             Answer::Watch(source, event) => {
                 let moves_sight = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
                 self.watches
@@ -245,7 +261,13 @@ impl Engine {
                     self.report_sight();
                 }
             }
+            Answer::Fetched(source, name, answer) => self
+                .watches
+                .take_fetched(&source, name, answer)
+                .into_iter()
+                .for_each(|one| self.on_sighting(one)),
             Answer::Written(uid, source, written) => self.on_written(&uid, &source, written),
+            Answer::Posted(is_kept) => self.publish.outbox.posted(is_kept),
             Answer::Probed(departure, exists) => self.close(&departure, exists),
             Answer::Leftover(secret) => self.secrets.suspect(secret),
             Answer::Held(secret, answer) => {
@@ -273,7 +295,14 @@ impl Engine {
         match sighting {
             Sighting::Present { kind, source, object, went_back } => {
                 let has_cleanup = |resource: &_| self.attempts.adds_finalizer(resource);
-                let change = self.resources.observe((kind, source), object, went_back, has_cleanup, self.now);
+                let (whole, packed) = *object;
+                let change = self.resources.observe(
+                    (kind, source),
+                    (&whole, packed),
+                    went_back,
+                    has_cleanup,
+                    self.now,
+                );
                 change.into_iter().for_each(|change| self.spread(change));
             }
             Sighting::Gone(uid) => {
@@ -285,8 +314,9 @@ impl Engine {
             Sighting::Listed(source) => {
                 self.resources.unlisted(&source).into_iter().for_each(|one| self.depart(one))
             }
-            Sighting::Changed(source, name) => {
-                self.wakes.check_readers(&source.target, &name);
+            Sighting::Fetched => self.serve_parked(),
+            Sighting::Changed(source, name, labels) => {
+                self.wakes.check_readers(&source.target, &name, &labels);
                 if source.target.is_secret() {
                     self.secrets.check(source.target.at(name.0.as_deref(), Some(&name.1)));
                 }
@@ -298,8 +328,10 @@ impl Engine {
                 if has_relations {
                     self.wakes.check_all();
                 }
-                self.wakes.check_readers_of_kind(&source.target);
-                self.secrets.check_all();
+                self.wakes.check_readers_within(&source.target);
+                if source.target.is_secret() || self.watches.is_standing(&source) {
+                    self.secrets.check_all();
+                }
                 self.serve_parked();
             }
         }
@@ -456,13 +488,23 @@ impl Engine {
         if self.watches.pass_time(self.now) {
             self.report_sight();
         }
+        if self.watches.is_untidy(self.now) {
+            self.stop_unused_watches();
+        }
+    }
+
+    fn stop_unused_watches(&mut self) {
+        let edges = self.resources.iter().flat_map(|resource| &resource.life.inputs.edges);
+        let running = self.attempts.targets().chain(self.secrets.targets());
+        self.watches.keep_only(edges.map(|edge| &edge.target).chain(running));
     }
 
     fn sweep(&mut self) {
         self.parts.store.sweep(self.now).ok();
-        let edges = self.resources.iter().flat_map(|resource| &resource.life.inputs.edges);
-        let running = self.attempts.targets().chain(self.secrets.targets());
-        self.watches.keep_only(edges.map(|edge| &edge.target).chain(running));
+        // Before the first list, the readers that the store knows of are not here yet.
+        if self.watches.has_begun() {
+            self.stop_unused_watches();
+        }
         self.find_leftovers();
         self.loops.forget_quiet(self.now);
         self.queue.forget_idle_scopes(self.now);
@@ -561,10 +603,11 @@ impl Engine {
     }
 
     /// Attempts wait for a backlog of status writes, which an edit's own write would queue behind.
-    /// Timers alone can make it twice the workers long, so an edit is let in above that.
+    /// Timers alone can make it twice the workers long, so an edit is let in above that, and an
+    /// urgent one above what new objects make.
     fn has_room(&mut self) -> bool {
         let rounds = self.publish.backlog();
-        rounds == 0 || (rounds < 3 && self.queue.has_due_edit(self.now))
+        rounds == 0 || (rounds < 6 && self.queue.has_due_edit(rounds >= 3, self.now))
     }
 
     /// None if nothing is due, or no worker is free.
@@ -587,7 +630,10 @@ impl Engine {
 }
 
 /// What `batch` holds and what has come since, so that no sort of message starves another.
-fn receive<T>(inbox: &mut mpsc::UnboundedReceiver<T>, batch: &mut Vec<T>) -> std::vec::IntoIter<T> {
-    batch.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(BATCH));
+fn receive<T>(
+    mut next: impl FnMut() -> Result<T, TryRecvError>,
+    batch: &mut Vec<T>,
+) -> std::vec::IntoIter<T> {
+    batch.extend(std::iter::from_fn(|| next().ok()).take(BATCH));
     std::mem::take(batch).into_iter()
 }

@@ -29,12 +29,6 @@ fn of_value(value: &Value) -> u64 {
     }
 }
 
-/// Whether `object` is an earlier version than `other`. Versions that are no numbers have no order.
-pub(super) fn is_older(object: &DynamicObject, other: &DynamicObject) -> bool {
-    let number = |object: &DynamicObject| object.metadata.resource_version.as_ref()?.parse::<u128>().ok();
-    number(object).zip(number(other)).is_some_and(|(own, other)| own < other)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -9,14 +9,14 @@ use super::{
     change::Uid,
     cluster::{Part, Source},
 };
-use crate::{failure::Failure, lifecycle::Target, store::Commit};
+use crate::{author::Packed, failure::Failure, lifecycle::Target, store::Commit};
 
 pub(super) struct Write {
     pub uid: Uid,
     pub source: Arc<Source>,
     pub target: Target,
     /// What the patch was made from.
-    pub basis: Arc<DynamicObject>,
+    pub basis: Packed,
     /// It is sent once this is on disk.
     pub commit: Commit,
     /// None where the object already says all of it, and only the disk is waited for.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     Error, Handle, Operator,
@@ -93,21 +93,22 @@ struct Host {
 impl Host {
     async fn follow_lease(&self, mut elector: Elector) {
         let (elected, mut terms) = watch::channel(None::<Term>);
-        let lead = async {
-            let mut last_awake = None;
-            loop {
-                let is_open = |term: &Option<Term>| term.as_ref().is_some_and(|term| term.fence.is_open());
-                let next = async { terms.wait_for(is_open).await.ok()?.clone() };
-                let Some(term) = self.stop.run_until_cancelled(next).await.flatten() else { break };
-                last_awake = Some(self.lead(term, last_awake).await);
-            }
-        };
-        tokio::select! {
-            biased;
-            never = elector.campaign(&elected, &self.handle) => match never {},
-            () = lead => {}
+        let (done, handle) = (CancellationToken::new(), self.handle.clone());
+        let has_led = done.clone();
+        // A task of its own, so that a busy engine cannot hold up a renewal.
+        let campaign = AbortOnDropHandle::new(tokio::spawn(async move {
+            has_led.run_until_cancelled(elector.campaign(&elected, &handle)).await;
+            elector.resign().await;
+        }));
+        let mut last_awake = None;
+        loop {
+            let is_open = |term: &Option<Term>| term.as_ref().is_some_and(|term| term.fence.is_open());
+            let next = async { terms.wait_for(is_open).await.ok()?.clone() };
+            let Some(term) = self.stop.run_until_cancelled(next).await.flatten() else { break };
+            last_awake = Some(self.lead(term, last_awake).await);
         }
-        elector.resign().await;
+        done.cancel();
+        campaign.await.ok();
     }
 
     /// Follows the host program's own election, or with none leads at once.

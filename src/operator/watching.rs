@@ -1,4 +1,4 @@
-//! kube's watcher, with each list in one piece, and a new list after anything that went wrong.
+//! kube's watcher, with each list in pages, and a new list after anything that went wrong.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::{
-    engine::{Source, WatchEvent},
+    engine::{PAGE, Source, WatchEvent},
     failure::Failure,
 };
 
@@ -28,7 +28,7 @@ pub(super) struct Watching<K> {
     events: Events<K>,
     convert: fn(K) -> DynamicObject,
     back: watch::Receiver<()>,
-    /// While a list is under way.
+    /// While a list is under way, its next page.
     listed: Option<Vec<DynamicObject>>,
     /// The pause before the next try, after an error.
     pause: Option<Duration>,
@@ -90,7 +90,11 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watching<K
                 }
                 Some(Ok(watcher::Event::InitApply(mut object))) => {
                     object.meta_mut().managed_fields = None;
-                    self.listed.get_or_insert_default().push((self.convert)(object));
+                    let page = self.listed.get_or_insert_default();
+                    page.push((self.convert)(object));
+                    if page.len() == PAGE {
+                        return WatchEvent::Page(std::mem::take(page));
+                    }
                     continue;
                 }
                 Some(Ok(watcher::Event::InitDone)) => {

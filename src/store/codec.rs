@@ -41,6 +41,12 @@ impl Totals {
             Self { checksums: self.checksums.wrapping_add(checksum), bytes: self.bytes.wrapping_add(bytes) };
     }
 
+    /// Whether what was found is all that was written.
+    pub fn check(self, written: Self) -> Result<(), StoreError> {
+        let damage = || format!("it holds {} bytes of events, not the {} written", self.bytes, written.bytes);
+        if self == written { Ok(()) } else { Err(StoreError::Damaged(damage())) }
+    }
+
     pub fn remove(&mut self, key: &[u8], value: &[u8]) {
         let (checksum, bytes) = Self::of(key, value);
         *self =

@@ -88,6 +88,10 @@ fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
+pub(super) fn remove(log: &Path) -> io::Result<()> {
+    ignore_missing(fs::remove_dir_all(log))
+}
+
 impl Folder {
     pub fn lock(path: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(path)?;
@@ -168,23 +172,32 @@ impl Folder {
     }
 
     pub fn discard_swap(&self) -> io::Result<()> {
-        ignore_missing(fs::remove_dir_all(self.path.join(NEW)))
+        remove(&self.path.join(NEW))
+    }
+
+    pub fn swap(&self) -> io::Result<()> {
+        remove(&self.exchange()?)
     }
 
     /// The first rename decides it: a crash before leaves the old log, and one after the new.
-    pub fn swap(&self) -> io::Result<()> {
+    /// Gives the old log's folder, to [`remove`].
+    pub fn exchange(&self) -> io::Result<PathBuf> {
         fs::rename(self.path.join(NEW), self.path.join(READY))?;
         self.sync()?;
-        self.finish_swap()
+        self.put_in_place()
     }
 
-    pub fn finish_swap(&self) -> io::Result<()> {
+    fn put_in_place(&self) -> io::Result<PathBuf> {
         if self.path.join(READY).exists() {
             ignore_missing(fs::rename(self.log(), self.path.join(OLD)))?;
             fs::rename(self.path.join(READY), self.log())?;
             self.sync()?;
         }
-        ignore_missing(fs::remove_dir_all(self.path.join(OLD)))?;
+        Ok(self.path.join(OLD))
+    }
+
+    pub fn finish_swap(&self) -> io::Result<()> {
+        remove(&self.put_in_place()?)?;
         self.discard_swap()
     }
 }

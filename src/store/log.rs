@@ -107,10 +107,26 @@ impl Log {
         })
     }
 
+    /// The opposite of [`Self::fill`].
+    pub fn erase(&self, entries: Vec<Entry>, totals: &mut Totals) -> Result<(), StoreError> {
+        entries.into_iter().try_for_each(|(key, value)| {
+            totals.remove(&key, &value);
+            self.db.remove(key).map(drop).map_err(from_sled)
+        })
+    }
+
+    fn range_after(&self, key: &[u8]) -> sled::Iter {
+        self.db.range::<&[u8], _>((Bound::Excluded(key), Bound::Unbounded))
+    }
+
+    /// The next keys and values, as they are stored.
+    pub fn after(&self, key: &[u8], count: usize) -> Result<Vec<Entry>, StoreError> {
+        self.range_after(key).take(count).map(owned).collect()
+    }
+
     /// One resource's keys and values, as they are stored.
     pub fn entries(&self, log: u64) -> Result<Vec<Entry>, StoreError> {
-        let entries = self.db.scan_prefix(log.to_be_bytes());
-        entries.map(|entry| entry.map(|(k, v)| (k.to_vec(), v.to_vec())).map_err(from_sled)).collect()
+        self.db.scan_prefix(log.to_be_bytes()).map(owned).collect()
     }
 
     pub fn records(&self, log: u64) -> Result<Vec<Record>, StoreError> {
@@ -127,15 +143,8 @@ impl Log {
         &self,
         visit: impl FnMut(u64, u64, &[u8]) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
-        let found = join(self.db.range::<&[u8], _>((Bound::Excluded(META_KEY), Bound::Unbounded)), visit)?;
-        let written = self.meta()?.map(|meta| meta.totals).unwrap_or_default();
-        if found != written {
-            let (found, written) = (found.bytes, written.bytes);
-            return Err(StoreError::Damaged(format!(
-                "it holds {found} bytes of events, not the {written} written"
-            )));
-        }
-        Ok(())
+        let found = join(self.range_after(META_KEY), visit)?;
+        found.check(self.meta()?.map(|meta| meta.totals).unwrap_or_default())
     }
 
     /// Replays every log.
@@ -144,6 +153,10 @@ impl Log {
         self.each(|log, sequence, payload| loader.load(log, sequence, payload))?;
         Ok(loader.finish())
     }
+}
+
+fn owned(entry: sled::Result<(sled::IVec, sled::IVec)>) -> Result<Entry, StoreError> {
+    entry.map(|(key, value)| (key.to_vec(), value.to_vec())).map_err(from_sled)
 }
 
 /// Puts split records together again.

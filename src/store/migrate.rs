@@ -1,4 +1,4 @@
-//! Rewrites a log: to the next format, or as it is into less space.
+//! Rewrites a log to the next format.
 
 #[path = "../../migrations/steps.rs"]
 mod steps;
@@ -40,7 +40,7 @@ pub(super) fn run(folder: &Folder, mut log: Log, steps: &[Step]) -> Result<Log, 
 }
 
 /// Writes a whole, synced replacement for `log`, ready to be swapped in.
-pub(super) fn copy(
+fn copy(
     folder: &Folder,
     log: &Log,
     meta: &Meta,

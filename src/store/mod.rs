@@ -19,6 +19,8 @@
 //! ```
 
 mod codec;
+mod compaction;
+mod disk;
 mod error;
 mod folder;
 mod format;
@@ -59,6 +61,7 @@ pub struct Store {
 #[derive(Clone, Debug)]
 pub struct Commit {
     ticket: u64,
+    is_sweep: bool,
     progress: watch::Receiver<Progress>,
 }
 
@@ -67,7 +70,8 @@ impl Commit {
     ///
     /// While the disk is full it waits. It fails only if the store closes first.
     pub async fn durable(mut self) -> Result<(), StoreError> {
-        let reached = self.progress.wait_for(|progress| progress.durable >= self.ticket).await;
+        let mark = |progress: &Progress| if self.is_sweep { progress.swept } else { progress.durable };
+        let reached = self.progress.wait_for(|progress| mark(progress) >= self.ticket).await;
         reached.map(drop).map_err(|_| StoreError::Unavailable("it was closed".into()))
     }
 }
@@ -110,7 +114,11 @@ impl Store {
 
     /// Everything appended so far.
     pub(crate) fn commit(&self) -> Commit {
-        Commit { ticket: self.shared.state.lock().ticket, progress: self.shared.progress.subscribe() }
+        Commit {
+            ticket: self.shared.state.lock().ticket,
+            is_sweep: false,
+            progress: self.shared.progress.subscribe(),
+        }
     }
 
     /// The fold of a resource's log.
@@ -146,9 +154,9 @@ impl Store {
     /// Drops what is past its age at `now`. An operator does this every hour.
     pub fn sweep(&self, now: Timestamp) -> Result<Commit, StoreError> {
         self.writer.check_writable()?;
-        self.shared.request_sweep(now);
+        let ticket = self.shared.request_sweep(now);
         self.writer.wake();
-        Ok(self.commit())
+        Ok(Commit { ticket, is_sweep: true, ..self.commit() })
     }
 
     /// What was wrong with the store that this one replaced, if opening found damage.

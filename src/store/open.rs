@@ -5,13 +5,14 @@ use std::{fs, path::Path};
 use super::{
     StoreError,
     codec::{Meta, Totals},
+    disk::Disk,
     error::contained,
     folder::{self, Counter, Folder},
     format::CURRENT,
     index::Index,
     log::{Change, Log},
     migrate::{self, STEPS},
-    shared::{Disk, Shared},
+    shared::Shared,
     writer::Writer,
 };
 

@@ -8,22 +8,23 @@ use tokio::sync::watch;
 
 use super::{
     ResourceId, Retention, StoreError,
-    codec::{Entry, Meta},
+    codec::Entry,
+    disk::{self, Disk, Slot},
     error::contained,
-    folder::{Counter, Folder},
     index::Index,
     log::{Change, Log},
-    migrate,
 };
 use crate::lifecycle::Record;
 
 const RETRY: Duration = Duration::from_secs(1);
-/// A log smaller than this is not worth compacting.
-const MIN_COMPACTION: u64 = 16 << 20;
+/// How many entries a step copies while nobody appends.
+const OFFLINE_STEP: usize = 16_384;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Progress {
     pub(super) durable: u64,
+    /// Each sweep that was asked for up to this ticket has ended.
+    pub(super) swept: u64,
     pub outage: Option<String>,
 }
 
@@ -38,7 +39,7 @@ pub(super) struct State {
     queue: Vec<Entry>,
     too_long: BTreeSet<String>,
     sweep: Option<Timestamp>,
-    closing: bool,
+    pub closing: bool,
 }
 
 /// All that was queued up to a ticket.
@@ -49,27 +50,12 @@ pub(super) struct Work {
     pub sweep: Option<Timestamp>,
 }
 
-/// What only the writer touches.
-pub(super) struct Disk {
-    meta: Meta,
-    folder: Option<Folder>,
-    /// The size after the last compaction, or the last try at one.
-    compacted: u64,
-}
-
-impl Disk {
-    pub fn new(meta: Meta, folder: Option<Folder>) -> Self {
-        Self { meta, folder, compacted: 0 }
-    }
-}
-
 pub(super) struct Shared {
     pub id: String,
     pub damage: Option<String>,
     pub state: Mutex<State>,
     pub progress: watch::Sender<Progress>,
-    /// None after a write error, since sled's reads then show the failed batch.
-    log: RwLock<Option<Log>>,
+    log: Slot,
     disk: Mutex<Disk>,
     work: Condvar,
 }
@@ -104,10 +90,11 @@ impl Shared {
         Ok(())
     }
 
-    pub fn request_sweep(&self, now: Timestamp) {
+    pub fn request_sweep(&self, now: Timestamp) -> u64 {
         let mut state = self.state.lock();
         state.sweep = Some(now);
         state.ticket += 1;
+        state.ticket
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Log) -> Result<T, StoreError>) -> Result<T, StoreError> {
@@ -123,7 +110,7 @@ impl Shared {
     }
 
     pub fn size_on_disk(&self) -> u64 {
-        self.log.read().as_ref().map_or(0, Log::size)
+        disk::size(&self.log)
     }
 
     pub fn take_work(&self) -> Work {
@@ -138,74 +125,38 @@ impl Shared {
             return Ok(());
         }
         let mut disk = self.disk.lock();
-        let meta = change.meta_after(&disk.meta);
-        while let Err(error) = contained(|| self.try_commit(&mut disk, change, &meta)) {
+        while let Err(error) = disk.commit(&self.log, change) {
             if self.progress.borrow().outage.is_none() {
                 tracing::error!(%error, "cannot write to the store: no attempt starts until it can");
             }
             self.progress.send_modify(|progress| progress.outage = Some(error.to_string()));
             let broken = self.log.write().take();
             contained(|| Ok(broken.map(drop))).ok();
+            disk.give_up_compaction();
             if self.state.lock().closing {
                 return Err(error);
             }
             thread::sleep(RETRY);
         }
-        disk.meta = meta;
         if self.progress.send_if_modified(|progress| progress.outage.take().is_some()) {
             tracing::info!("the store can be written again");
         }
         Ok(())
     }
 
-    fn try_commit(&self, disk: &mut Disk, change: &Change, meta: &Meta) -> Result<(), StoreError> {
-        let is_closed = self.log.read().is_none();
-        if is_closed && let Some(folder) = &disk.folder {
-            folder.finish_swap()?;
-            let log = Log::open(&folder.log())?;
-            if log.meta()?.is_none_or(|found| found.commits < disk.meta.commits) {
-                return Err(StoreError::Damaged("it lost commits: restart the operator".into()));
-            }
-            // Reads stay stopped until the change is known to be on disk.
-            log.write(change, meta)?;
-            log.sync()?;
-            *self.log.write() = Some(log);
-        } else if change.remove.is_empty() {
-            self.read(|log| log.write(change, meta).and_then(|()| log.sync()))?;
-        } else {
-            // sled's iterators are no snapshots, so a reader must not be part-way through.
-            self.log.write().as_ref().map(|log| log.write(change, meta)).transpose()?;
-            self.read(Log::sync)?;
-        }
-        let counter = Counter { commits: meta.commits, size: self.size_on_disk() };
-        disk.folder.as_mut().map_or(Ok(()), |folder| folder.write_counter(counter))
-    }
-
-    /// sled reuses space poorly. Waiting for the size to double bounds the cost of copying.
-    pub fn compact_if_wasteful(&self) -> Result<(), StoreError> {
-        let limit = {
-            let disk = self.disk.lock();
-            MIN_COMPACTION.max(4 * disk.meta.totals.bytes).max(2 * disk.compacted)
-        };
-        if self.size_on_disk() > limit { self.compact(|_, _| {}) } else { Ok(()) }
+    /// One step, if any is due. Tells whether more are.
+    pub fn compact_if_wasteful(&self, count: usize) -> Result<bool, StoreError> {
+        let mut disk = self.disk.lock();
+        Ok(disk.wants_compaction(&self.log) && disk.compact(&self.log, count)?.is_some())
     }
 
     pub fn compact(&self, mut progress: impl FnMut(u64, u64)) -> Result<(), StoreError> {
-        let disk = &mut *self.disk.lock();
-        let Some(folder) = &mut disk.folder else { return Ok(()) };
-        disk.compacted = self.size_on_disk();
-        let (mut done, total) = (0, self.state.lock().index.heads.len() as u64);
-        let unchanged = |sequence, payload: &[u8]| {
-            done += u64::from(sequence == 0);
-            progress(done, total);
-            Ok(payload.to_vec())
-        };
-        self.read(|log| migrate::copy(folder, log, &disk.meta, unchanged))?;
-        let mut log = self.log.write();
-        *log = None;
-        folder.swap()?;
-        disk.compacted = log.insert(Log::open(&folder.log())?).size();
-        folder.write_counter(Counter { commits: disk.meta.commits, size: disk.compacted })
+        let (mut disk, total) = (self.disk.lock(), self.state.lock().index.heads.len() as u64);
+        while let Some(done) = disk.compact(&self.log, OFFLINE_STEP)? {
+            progress(done.min(total), total);
+        }
+        progress(total, total);
+        Ok(())
     }
 
     /// Blocks until something is queued, and gives false once the store closes with nothing queued.
@@ -232,6 +183,6 @@ impl Shared {
     /// Lets go of sled's file and of the folder's lock.
     pub fn close(&self) {
         *self.log.write() = None;
-        self.disk.lock().folder = None;
+        self.disk.lock().close();
     }
 }

@@ -11,8 +11,12 @@ use super::{
     StoreError,
     log::Change,
     shared::{Shared, Work},
-    sweep,
+    sweep::Sweep,
 };
+
+/// How many entries each kind of upkeep handles between two commits, and so what an append can wait
+/// for. Each does as many again as the commit held, so that it keeps up.
+const STEP: usize = 256;
 
 /// Dropping it writes what is queued, and closes the store.
 pub(super) struct Writer {
@@ -31,22 +35,26 @@ enum Mode {
     },
 }
 
-/// Commits what is queued, and then tidies up.
+/// Commits what is queued, and goes on with that and with upkeep in turns until no upkeep is left.
 fn drain(shared: &Shared) -> Result<(), StoreError> {
-    let Work { insert, ticket, too_long, sweep } = shared.take_work();
-    shared.commit(&Change { insert, remove: Vec::new() })?;
-    let acknowledge = || shared.progress.send_modify(|progress| progress.durable = ticket);
-    if sweep.is_none() {
-        acknowledge();
+    let mut sweep = Sweep::default();
+    let warn = |error: &StoreError| tracing::warn!(%error, "could not trim or compact the store");
+    loop {
+        let Work { insert, ticket, too_long, sweep: whole } = shared.take_work();
+        let count = STEP + insert.len();
+        shared.commit(&Change { insert, remove: Vec::new() })?;
+        shared
+            .progress
+            .send_if_modified(|progress| std::mem::replace(&mut progress.durable, ticket) != ticket);
+        sweep.add(too_long, whole, ticket);
+        let is_sweeping = sweep.step(shared, count).inspect_err(warn).unwrap_or(true);
+        let is_closing = shared.state.lock().closing;
+        let is_compacting =
+            !is_closing && shared.compact_if_wasteful(count).inspect_err(warn).unwrap_or(false);
+        if !is_sweeping && !is_compacting {
+            return Ok(());
+        }
     }
-    let tidied = sweep::retain(shared, &too_long, sweep).and_then(|()| shared.compact_if_wasteful());
-    if let Err(error) = tidied {
-        tracing::warn!(%error, "could not trim or compact the store");
-    }
-    if sweep.is_some() {
-        acknowledge();
-    }
-    Ok(())
 }
 
 impl Writer {

@@ -241,7 +241,7 @@ impl<'a> Cluster<'a> {
         })
     }
 
-    async fn list(&self, kind: &Kind, params: ListParams) -> anyhow::Result<Vec<Found>> {
+    pub async fn list(&self, kind: &Kind, params: ListParams) -> anyhow::Result<Vec<Found>> {
         let (api, mut found) = (self.api(kind, self.namespace()), Vec::new());
         let mut params = ListParams { label_selector: self.flags.selector.clone(), ..params.limit(500) };
         loop {

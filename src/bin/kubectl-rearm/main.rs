@@ -10,6 +10,7 @@ mod control;
 mod exit;
 mod history;
 mod holder;
+mod lines;
 mod list;
 mod output;
 mod source;

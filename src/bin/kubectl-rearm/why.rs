@@ -16,6 +16,7 @@ use crate::{
     cluster::{Cluster, Found},
     exit::Exit,
     holder,
+    lines::Lines,
     output::{self, relative, safe, time},
     source::Source,
 };
@@ -32,14 +33,22 @@ pub async fn run(flags: &Flags, args: &Why) -> anyhow::Result<Exit> {
             )
         }
         None => {
-            let found = Cluster::connect(flags).await?.select(&args.targets).await?;
-            let data =
-                found.iter().map(|found| data(&found.id, found.life.as_ref(), found.checkpoint.as_ref()));
-            (
-                found.iter().all(Found::is_ready),
-                data.collect(),
-                found.iter().map(|found| text(flags, found)).collect(),
-            )
+            let cluster = Cluster::connect(flags).await?;
+            let found = cluster.select(&args.targets).await?;
+            let lines = Lines::around(&cluster, &found).await;
+            let describe = |found: &Found| {
+                let mut data = data(&found.id, found.life.as_ref(), found.checkpoint.as_ref());
+                let mut text = text(flags, found);
+                if let Some((others, tried)) = lines.of(found) {
+                    data["causeLastTriedAt"] = json!(tried);
+                    let turns =
+                        format!("with {others} more here. The cause was last tried {}", relative(tried));
+                    flags.field(&mut text, "Takes turns", turns);
+                }
+                (data, text)
+            };
+            let (data, texts) = found.iter().map(describe).unzip();
+            (found.iter().all(Found::is_ready), data, texts)
         }
     };
     let data =
@@ -62,6 +71,7 @@ pub fn data(id: &ResourceId, life: Option<&Lifecycle>, checkpoint: Option<&Check
         "chain": checkpoint.map(Checkpoint::chain).unwrap_or_default(),
         "chainCause": checkpoint.and_then(Checkpoint::chain_cause),
         "nextAttemptAt": life.and_then(Lifecycle::next_attempt_at),
+        "turnBy": checkpoint.and_then(Checkpoint::turn_by),
         "nextAttempt": life.map(|life| next_attempt(life, checkpoint)),
     })
 }
@@ -170,10 +180,16 @@ fn next_attempt(life: &Lifecycle, checkpoint: Option<&Checkpoint>) -> String {
         }
         .into();
     };
+    let turn_by = checkpoint.and_then(Checkpoint::turn_by).filter(|_| due <= Timestamp::now());
+    let due = turn_by.map_or(due, |by| by.max(due));
     let reason = match life.state() {
         _ if life.is_paused() => return "none while it is paused".into(),
         _ if Timestamp::now().duration_since(due).as_secs() > 60 => {
             "overdue, so the operator is stopped, busy or throttled"
+        }
+        _ if turn_by == Some(due) => {
+            let by = format!("{} ({})", relative(due), time(due));
+            return format!("it waits for its turn among those that fail as it does: at the latest {by}");
         }
         _ if held == Some(due) => "when the throttle on its scope ends",
         State::TerminalFailed => "a timed re-arm; sooner if its spec or a dependency changes",

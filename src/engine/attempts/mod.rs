@@ -127,14 +127,14 @@ impl Attempts {
     /// Whether an attempt on it would begin by adding the finalizer.
     pub fn adds_finalizer(&self, resource: &Resource) -> bool {
         let kind = self.config.kind(resource.kind);
-        let has_cleanup = || kind.driver.has_cleanup(&resource.object, &self.prepare(resource, 0).1);
+        let has_cleanup = || kind.driver.has_cleanup(&resource.object.whole(), &self.prepare(resource, 0).1);
         !kind.options.manual_finalizer && self.config.guarded("a reconciler", has_cleanup)
     }
 
     pub fn start(
         &mut self,
         resource: &Resource,
-        object: Arc<DynamicObject>,
+        object: DynamicObject,
         related_version: u64,
         hold: Option<Progress>,
     ) {

@@ -141,7 +141,7 @@ pub(super) async fn run(
     line: Arc<Line>,
     attempt: Attempt,
     resource: Resource,
-    object: Arc<DynamicObject>,
+    object: DynamicObject,
     hold: Option<Progress>,
 ) {
     if resource.commit.clone().durable().await.is_err() {

@@ -38,6 +38,10 @@ pub(super) struct Debt {
     pub reduced: Option<StatusChange>,
     /// When it is next compared, if nothing asks sooner.
     pub compare_at: Option<Timestamp>,
+    /// When a repeat that was put off is written.
+    pub repeat_at: Option<Timestamp>,
+    /// That time has come.
+    pub is_overdue: bool,
     pub waiters: Vec<Waiter>,
     pub in_flight: Option<Sent>,
     pub status: Retry,
@@ -69,11 +73,12 @@ impl Debt {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        [self.compare_at, self.status.at, self.finalizer.at].into_iter().flatten().min()
+        [self.compare_at, self.repeat_at, self.status.at, self.finalizer.at].into_iter().flatten().min()
     }
 
     pub fn pass_time(&mut self, now: Timestamp) {
-        self.is_stale |= self.compare_at.take_if(|at| *at <= now).is_some();
+        self.is_overdue |= self.repeat_at.take_if(|at| *at <= now).is_some();
+        self.is_stale |= self.compare_at.take_if(|at| *at <= now).is_some() || self.is_overdue;
         self.status.at.take_if(|at| *at <= now);
         self.finalizer.at.take_if(|at| *at <= now);
     }
@@ -84,6 +89,15 @@ impl Debt {
             && self.change.is_empty()
             && self.next_deadline().is_none()
             && self.without_effect.is_none()
+    }
+
+    /// Nobody waits for the status, and the last write of it passed.
+    pub fn can_wait(&self) -> bool {
+        !self.is_overdue && self.waiters.is_empty() && self.status.failures == 0
+    }
+
+    pub fn put_off(&mut self, until: Timestamp) {
+        (self.is_stale, self.compare_at, self.repeat_at) = (false, None, self.repeat_at.or(Some(until)));
     }
 
     pub fn wants_finalizer(&self) -> bool {
@@ -120,6 +134,7 @@ impl Debt {
         };
         if part == Part::Status {
             (self.is_stale, self.compare_at, sent.is_reduced) = (false, None, self.reduced.is_some());
+            (self.repeat_at, self.is_overdue) = (None, false);
             sent.change = self.reduced.take().unwrap_or_else(|| self.change.clone());
         }
         sent

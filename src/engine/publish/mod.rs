@@ -2,7 +2,9 @@
 
 mod debt;
 mod notices;
+mod outbox;
 mod render;
+mod repeats;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -13,8 +15,10 @@ use std::{
 use debt::{Debt, Sent, Waiter};
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
+use outbox::Outbox;
 use render::Renderer;
 pub(super) use render::Surroundings;
+use repeats::Allowance;
 
 use super::{
     change::{Change, Occasion, Remark, Resource, Uid},
@@ -58,7 +62,9 @@ pub(super) struct Publish {
     queued: BTreeSet<Uid>,
     in_flight: usize,
     timers: Timers<Uid>,
-    notices: Vec<(Commit, Notice)>,
+    /// None once it is stopping, when nothing is put off.
+    repeats: Option<Allowance>,
+    pub outbox: Outbox,
 }
 
 /// Whether status is written for it. An attempt that is owed will soon have more to say.
@@ -107,7 +113,8 @@ impl Publish {
             queued: BTreeSet::new(),
             in_flight: 0,
             timers: Timers::default(),
-            notices: Vec::new(),
+            repeats: Some(Allowance::default()),
+            outbox: Outbox::default(),
         }
     }
 
@@ -172,15 +179,12 @@ impl Publish {
     }
 
     /// With any status that is not published yet, so that an attempt sees what the last one set.
-    pub fn object_as_written(&self, resource: &Resource) -> Arc<DynamicObject> {
-        let mut object = resource.object.clone();
+    pub fn object_as_written(&self, resource: &Resource) -> DynamicObject {
+        let mut object = resource.object.whole();
         if let Some(debt) = self.debts.get(&resource.uid).filter(|debt| !debt.change.is_empty()) {
             let status =
                 render::authored_status(&object, self.renderer.config.kind(resource.kind), &debt.change);
-            Arc::make_mut(&mut object)
-                .data
-                .as_object_mut()
-                .map(|data| data.insert("status".into(), status.into()));
+            object.data.as_object_mut().map(|data| data.insert("status".into(), status.into()));
         }
         object
     }
@@ -211,15 +215,25 @@ impl Publish {
             let name = &self.renderer.config.kind(resource.kind).options.finalizer;
             let seed = resource.unwritten_seed();
             let patch = (present != resource.controls.has_finalizer || seed.is_some())
-                .then(|| render::finalizer_patch(&resource.object, name, present, seed));
+                .then(|| render::finalizer_patch(&resource.object.head(), name, present, seed));
             (Sent { finalizer: present, ..debt.send(Part::Metadata) }, patch)
         } else if debt.is_stale && debt.status.at.is_none() {
+            let object = resource.object.head();
+            if debt.can_wait()
+                && self.renderer.is_repeat(resource, &object, &debt.change)
+                && self.repeats.as_mut().is_some_and(|allowance| !allowance.take(now))
+            {
+                debt.put_off(after(now, repeats::PUT_OFF));
+                self.tidy(uid);
+                return None;
+            }
             let sent = debt.send(Part::Status);
             // After cleanup there is nothing to say, unless the object cannot go.
             let is_shown = resource.life.closed.is_none()
                 || (finalizer.is_some() && refusal::is_shown_by(&resource.life));
-            let patch =
-                is_shown.then(|| self.renderer.status_patch(resource, &sent.change, around(), now)).flatten();
+            let patch = is_shown
+                .then(|| self.renderer.status_patch(resource, &object, &sent.change, around(), now))
+                .flatten();
             (sent, patch)
         } else {
             self.tidy(uid);
@@ -265,7 +279,7 @@ impl Publish {
         let debt = self.owe(&resource.uid);
         let Some(answer) = failure else {
             let is_same = |object: &DynamicObject| {
-                object.metadata.resource_version == resource.object.metadata.resource_version
+                object.metadata.resource_version == resource.object.head().metadata.resource_version
             };
             debt.without_effect = sent
                 .patch
@@ -356,11 +370,16 @@ impl Publish {
     }
 
     fn post(&mut self, commit: &Commit, notice: Notice) {
-        self.notices.extend(self.renderer.config.events.then(|| (commit.clone(), notice)));
+        if self.renderer.config.events {
+            self.outbox.add(commit.clone(), notice);
+        }
     }
 
-    pub fn take_notices(&mut self) -> Vec<(Commit, Notice)> {
-        std::mem::take(&mut self.notices)
+    /// Owes at once all that was put off.
+    pub fn stop(&mut self) {
+        self.repeats = None;
+        let put_off = self.debts.iter().filter(|(_, debt)| debt.repeat_at.is_some());
+        Vec::from_iter(put_off.map(|(uid, _)| uid.clone())).iter().for_each(|uid| self.compare(uid));
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {

@@ -25,6 +25,7 @@ pub(super) fn notice(about: &Arc<ResourceId>, source: &Source, remark: &Remark, 
         about: about.clone(),
         api_version: source.target.api_version.clone(),
         key: digest([&about.uid, &remark.reason, &remark.message]),
+        cause: digest([&remark.reason]),
         warning: remark.warning,
         reason: remark.reason.clone(),
         message: clean(&remark.message, MAX_NOTE),
@@ -41,6 +42,7 @@ pub(super) fn outcome(change: &Change, now: Timestamp) -> Option<Notice> {
     match (life.latest_failure(), change.before.root_cause()) {
         (Some(latest), _) if has_failed => Some(Notice {
             key: digest([&id.uid, &latest.fingerprint, &latest.first_seen.to_string()]),
+            cause: digest([&latest.fingerprint]),
             reason: latest.class.to_string(),
             count: latest.count,
             first: latest.first_seen,

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
+use super::repeats;
 use crate::{
     annotations::IDENTITY,
-    author::Kind,
+    author::{Kind, Packed},
     engine::{change::Resource, config::Config, reading::Reading},
     lifecycle::{State, Target, WaitReason},
     status::{
@@ -69,16 +70,27 @@ pub(super) fn authored_status(object: &DynamicObject, kind: &Kind, change: &Stat
 }
 
 impl Renderer {
+    /// Whether a write would only bring counts and times up to date. A second operator goes by those.
+    pub fn is_repeat(&self, resource: &Resource, object: &DynamicObject, change: &StatusChange) -> bool {
+        let is_said =
+            |said: Published| said.store == self.store && repeats::is_repeat(&said.lifecycle, &resource.life);
+        !resource.contested
+            && stored::of(object).is_some_and(is_said)
+            && authored_status(object, self.config.kind(resource.kind), change)
+                == fields(&object.data["status"])
+    }
+
     /// None where the object already says all of it.
     pub fn status_patch(
         &self,
         resource: &Resource,
+        object: &DynamicObject,
         change: &StatusChange,
         around: Surroundings,
         now: Timestamp,
     ) -> Option<Value> {
         let kind = Some(self.config.kind(resource.kind)).filter(|kind| kind.options.status)?;
-        let (life, current) = (&resource.life, &resource.object.data["status"]);
+        let (life, current) = (&resource.life, &object.data["status"]);
         let published = Published {
             lifecycle: (**life).clone(),
             store: self.store.clone(),
@@ -87,13 +99,13 @@ impl Renderer {
             chain: life
                 .waiting_for
                 .as_deref()
-                .map(|on| self.chain(resource, on, around.dependency))
+                .map(|on| self.chain(resource, object, on, around.dependency))
                 .unwrap_or_default(),
             scope_held_until: around.scope_held_until.filter(|_| life.state != State::Ready),
             turn_by: around.turn_by,
             operator: self.address.clone(),
         };
-        let mut status = authored_status(&resource.object, kind, change);
+        let mut status = authored_status(object, kind, change);
         status.insert("observedGeneration".into(), life.generation.into());
 
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
@@ -119,23 +131,29 @@ impl Renderer {
             status.insert("lifecycle".into(), checkpoint.into());
         }
         let patch = merge_patch(&fields(current), status);
-        (!patch.is_empty()).then(|| json!({"metadata": guard(&resource.object), "status": patch}))
+        (!patch.is_empty()).then(|| json!({"metadata": guard(object), "status": patch}))
     }
 
     /// Its dependency's own chain, with the dependency in front. Changes travel down a chain one
     /// status write at a time, across operators too.
-    fn chain(&self, resource: &Resource, on: &Target, reading: Option<Reading>) -> Chain {
+    fn chain(
+        &self,
+        resource: &Resource,
+        object: &DynamicObject,
+        on: &Target,
+        reading: Option<Reading>,
+    ) -> Chain {
         let (own, first) = (Link::to(&resource.target()), Link::to(on));
         let dependency = match reading {
-            Some(Reading::Found { mut objects, .. }) => objects.pop(),
+            Some(Reading::Found { objects, .. }) => objects.last().map(Packed::head),
             Some(Reading::Unavailable(..)) => None,
             // Until the dependency can be seen, what was said of it stands.
-            _ => match stored::of(&resource.object).filter(|said| said.chain.links.first() == Some(&first)) {
+            _ => match stored::of(object).filter(|said| said.chain.links.first() == Some(&first)) {
                 Some(said) => return said.chain,
                 None => None,
             },
         };
-        let theirs = dependency.as_deref().and_then(stored::of);
+        let theirs = dependency.as_ref().and_then(stored::of);
         let mut chain = Chain::default();
         for link in [first]
             .into_iter()

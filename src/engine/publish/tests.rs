@@ -69,8 +69,15 @@ impl Bench {
         (patch, self.publish.written(Some(&before), &written, self.now))
     }
 
+    fn posted(&mut self) -> Vec<Notice> {
+        let outbox = &mut self.publish.outbox;
+        std::iter::from_fn(|| outbox.next().inspect(|_| outbox.posted(true)))
+            .map(|(_, notice)| notice)
+            .collect()
+    }
+
     fn notices(&mut self) -> Vec<String> {
-        self.publish.take_notices().into_iter().map(|(_, notice)| notice.reason).collect()
+        self.posted().into_iter().map(|notice| notice.reason).collect()
     }
 
     /// Gives how many milliseconds that was.
@@ -247,8 +254,11 @@ fn a_chain_carries_its_ends_reason_and_stands_while_its_dependency_is_out_of_sig
         if let crate::lifecycle::AttemptResult::Waiting { on: waits_on, note } = &mut outcome.result {
             (**waits_on, note.reason) = (target(on), reason.code().into());
         }
-        bench.dependency =
-            Some(Reading::Found { objects: Vec::from_iter(dependency), ready: false, version: 0 });
+        bench.dependency = Some(Reading::Found {
+            objects: Option::iter(&dependency).map(|one: &Arc<_>| packed(one)).collect(),
+            ready: false,
+            version: 0,
+        });
         bench.end(outcome, json!({}));
         bench.pass();
         bench
@@ -308,14 +318,14 @@ fn a_cause_is_one_event_with_a_count_and_a_recovery_is_another() {
     bench.end(Outcome::ready(), json!({}));
     bench.end(Outcome::failed(&Failure::new(Class::Transient, "blip"), at(2)), json!({}));
     bench.follow(|sample| sample.give(Input::Generation(2)));
-    let all: Vec<_> = bench.publish.take_notices().into_iter().map(|(_, notice)| notice).collect();
+    let all = bench.posted();
     let short: Vec<_> = all
         .iter()
         .map(|one| (one.reason.as_str(), one.warning, one.count, one.first == at(0), one.key == all[0].key))
         .collect();
-    assert_eq!(short[..2], [("Quota", true, 1, true, true), ("Quota", true, 2, true, true)]);
+    assert_eq!([short[0], short[4]], [("Quota", true, 1, true, true), ("Quota", true, 2, true, true)]);
     assert_eq!(
-        short[2..],
+        short[1..4],
         [
             ("Conflict", true, 1, false, false),
             ("Recovered", false, 1, false, false),
@@ -347,4 +357,24 @@ fn pending_is_shown_only_where_it_would_be_a_long_silence() {
             "{is_ready} {occasion:?} {is_held}"
         );
     }
+}
+
+#[test]
+fn a_new_cause_goes_before_a_crowd_and_a_repeat_after_it_and_the_crowd_loses_its_oldest() {
+    let (mut bench, resource) = (Bench::new("a"), Sample::new("a").resource());
+    let mut post = |reason: &str, number: u32, count| {
+        let notice =
+            notices::notice(&resource.id, &source(), &Remark::warning(reason, number.to_string()), at(0));
+        bench.publish.outbox.add(resource.commit.clone(), Notice { count, ..notice });
+    };
+    (0..5000).for_each(|number| post("Crowd", number, 1));
+    post("New", 0, 1);
+    let all = bench.posted();
+    assert_eq!((&*all[0].message, &*all[1].reason, all.len()), ("905", "New", 4096));
+    assert_eq!(bench.publish.outbox.dropped, 905);
+    for count in (2..40).chain([1]) {
+        let notice = Notice { count, ..all[0].clone() };
+        bench.publish.outbox.add(resource.commit.clone(), notice);
+    }
+    assert_eq!(Vec::from_iter(bench.posted().iter().map(|notice| notice.count)), Vec::from_iter(1..27));
 }

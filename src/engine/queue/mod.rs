@@ -30,6 +30,7 @@ const MIN_RECHECK: Duration = Duration::from_secs(1);
 
 struct Entry {
     lane: Lane,
+    is_urgent: bool,
     resync: Period,
     /// When a Ready resource is next checked.
     check_at: Option<Timestamp>,
@@ -72,6 +73,13 @@ fn is_edit(fact: &Fact) -> bool {
     }
 }
 
+fn is_asked_for(fact: &Fact) -> bool {
+    match fact {
+        Fact::Rearmed { reason, .. } => matches!(reason, Reason::Spec | Reason::Manual),
+        _ => is_edit(fact),
+    }
+}
+
 impl Entry {
     /// `turn` stands in for the resource's own timer.
     fn job(&self, resource: &Resource, turn: Option<Timestamp>) -> Option<Job> {
@@ -82,7 +90,12 @@ impl Entry {
         // While a Ready resource rides out a blip, its retry is the only timer.
         let check = self.check_at.filter(|_| life.is_at_rest());
         let due = turn.or(life.next_attempt_at).into_iter().chain(check).min()?;
-        Some(Job { due: self.paced(due), scope: resource.controls.scope.clone(), lane: self.lane })
+        Some(Job {
+            due: self.paced(due),
+            scope: resource.controls.scope.clone(),
+            lane: self.lane,
+            is_urgent: self.is_urgent,
+        })
     }
 
     fn paced(&self, due: Timestamp) -> Timestamp {
@@ -121,6 +134,7 @@ impl Queue {
             || next_check(resource, life.recheck_ms.filter(|_| life.next_attempt_at.is_none()), now);
         let mut entry = known.unwrap_or_else(|| Entry {
             lane: Lane::Timer,
+            is_urgent: false,
             resync,
             check_at: periodic(),
             not_before: [None; 2],
@@ -130,6 +144,7 @@ impl Queue {
         }
         if change.has(is_edit) {
             entry.lane = Lane::Edit;
+            entry.is_urgent |= life.attempts > 0 && change.has(is_asked_for);
         }
         match change.occasion {
             Occasion::TakenUp { .. } => {
@@ -146,7 +161,7 @@ impl Queue {
                 }
             }
             Occasion::TakenBack => entry.not_before = [Some(after(now, RIVAL_ANSWER)); 2],
-            Occasion::Started => entry.lane = Lane::Timer,
+            Occasion::Started => (entry.lane, entry.is_urgent) = (Lane::Timer, false),
             Occasion::Ended { recheck } => {
                 let recheck = recheck.map(|wait| after(now, wait.max(MIN_RECHECK)));
                 entry.check_at = next_check(resource, None, now).into_iter().chain(recheck).min();
@@ -232,8 +247,8 @@ impl Queue {
         Some((uid, job.due))
     }
 
-    pub fn has_due_edit(&mut self, now: Timestamp) -> bool {
-        self.scheduler.has_due_edit(now)
+    pub fn has_due_edit(&mut self, only_urgent: bool, now: Timestamp) -> bool {
+        self.scheduler.has_due_edit(only_urgent, now)
     }
 
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {

@@ -1,8 +1,10 @@
 //! Which attempt starts next.
 //!
-//! Edits go before timers, scopes take turns, and within a scope the longest overdue goes first.
+//! Edits go before timers, and scopes take turns. Within a scope what is urgent goes first, and then
+//! the longest overdue.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
@@ -26,13 +28,23 @@ pub(super) struct Job {
     pub due: Timestamp,
     pub scope: Arc<str>,
     pub lane: Lane,
+    /// Someone has asked for it by name, and must not wait for a thousand new objects.
+    pub is_urgent: bool,
 }
+
+impl Job {
+    fn rank(&self) -> Rank {
+        (Reverse(self.is_urgent), self.due)
+    }
+}
+
+type Rank = (Reverse<bool>, Timestamp);
 
 struct Scope<K> {
     gate: Gate,
     running: usize,
     /// What is due, by lane.
-    due: [BTreeSet<(Timestamp, K)>; 2],
+    due: [BTreeSet<(Rank, K)>; 2],
     in_turn: [bool; 2],
     /// A rate or a hold can leave a scope fewer starts than the whole queue has.
     edits_in_a_row: u32,
@@ -72,7 +84,7 @@ impl<K: Ord + Clone> Scheduler<K> {
     pub fn set(&mut self, key: &K, job: Option<Job>) {
         if let Some(old) = self.jobs.remove(key) {
             self.not_yet_due.clear(key);
-            self.scope(&old.scope).due[old.lane as usize].remove(&(old.due, key.clone()));
+            self.scope(&old.scope).due[old.lane as usize].remove(&(old.rank(), key.clone()));
         }
         if let Some(job) = job {
             self.not_yet_due.set(key.clone(), job.due);
@@ -116,10 +128,11 @@ impl<K: Ord + Clone> Scheduler<K> {
         self.scopes.get(scope)?.gate.held_until(now)
     }
 
-    pub fn has_due_edit(&mut self, now: Timestamp) -> bool {
+    pub fn has_due_edit(&mut self, only_urgent: bool, now: Timestamp) -> bool {
         self.promote(now);
-        let mut scopes = self.turns[Lane::Edit as usize].iter().filter_map(|name| self.scopes.get(name));
-        scopes.any(|scope| !scope.due[Lane::Edit as usize].is_empty())
+        let scopes = self.turns[Lane::Edit as usize].iter().filter_map(|name| self.scopes.get(name));
+        let mut firsts = scopes.filter_map(|scope| scope.due[Lane::Edit as usize].first());
+        firsts.any(|((Reverse(is_urgent), _), _)| *is_urgent || !only_urgent)
     }
 
     pub fn release(&mut self, scope: &Arc<str>) {
@@ -161,9 +174,10 @@ impl<K: Ord + Clone> Scheduler<K> {
 
     fn promote(&mut self, now: Timestamp) {
         while let Some(key) = self.not_yet_due.pop(now) {
-            let Some(Job { due, scope: name, lane }) = self.jobs.get(&key).cloned() else { continue };
+            let Some(job) = self.jobs.get(&key) else { continue };
+            let (rank, name, lane) = (job.rank(), job.scope.clone(), job.lane);
             let scope = self.scope(&name);
-            scope.due[lane as usize].insert((due, key));
+            scope.due[lane as usize].insert((rank, key));
             if !std::mem::replace(&mut scope.in_turn[lane as usize], true) {
                 self.turns[lane as usize].push_back(name);
             }

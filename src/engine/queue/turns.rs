@@ -58,6 +58,8 @@ struct Line {
     since: Timestamp,
     /// When a member last failed or began an attempt.
     last_tried: Timestamp,
+    /// When a newcomer last began one. In a long line, those that reach their caps leave no gap.
+    last_newcomer: Timestamp,
     least: Duration,
     /// It has had two members at once.
     is_shared: bool,
@@ -123,11 +125,11 @@ impl Line {
     }
 
     /// None where the first member need only wait for its own timer.
-    fn next_turn(&self) -> Option<Timestamp> {
+    fn next_turn(&self, first: &Place) -> Option<Timestamp> {
+        let last = if first.is_newcomer { self.last_newcomer.max(first.failed) } else { self.last_tried };
         let by_age = (elapsed(self.since, self.last_tried) / PART_OF_AGE).clamp(MIN_GAP, MAX_GAP);
         let by_rate = Duration::from_millis(RATE_UNIT / self.rate.max(1));
-        (self.is_shared && self.free == 0)
-            .then(|| after(self.last_tried, by_age.max(by_rate).max(self.least)))
+        (self.is_shared && self.free == 0).then(|| after(last, by_age.max(by_rate).max(self.least)))
     }
 }
 
@@ -145,6 +147,9 @@ impl Turns {
             && change.occasion == Occasion::Started
         {
             (line.last_tried, line.free) = (now, line.free.saturating_sub(1));
+            if self.places.get(uid).is_some_and(|place| place.is_newcomer) {
+                line.last_newcomer = now;
+            }
         }
         if let Some(line) = before.and_then(|line| self.lines.get_mut(&line))
             && matches!(change.occasion, Occasion::Ended { .. })
@@ -179,6 +184,7 @@ impl Turns {
             rate: 0,
             since: place.first_seen,
             last_tried: place.failed,
+            last_newcomer: place.failed,
             least: place.least,
             is_shared: false,
             free: 0,
@@ -197,7 +203,7 @@ impl Turns {
     pub fn due(&self, uid: &Uid) -> Option<Timestamp> {
         let place = self.places.get(uid)?;
         let line = self.lines.get(&place.line).filter(|line| line.first() == Some(uid));
-        let turn = line.map_or(place.by, |line| line.next_turn().unwrap_or(place.due));
+        let turn = line.map_or(place.by, |line| line.next_turn(place).unwrap_or(place.due));
         Some(turn.clamp(place.due, place.by))
     }
 

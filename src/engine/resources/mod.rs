@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     annotations::IDENTITY,
-    author::{Name, name_of},
+    author::{Name, Packed, name_of},
     failure::Failure,
     lifecycle::{AttemptResult, Cause, Closure, Input, Lifecycle, Outcome, Policy, Reason, State},
     store::{ResourceId, Store},
@@ -96,13 +96,13 @@ impl Resources {
     pub fn observe(
         &mut self,
         (kind, source): (KindId, Arc<Source>),
-        object: Arc<DynamicObject>,
+        (whole, object): (&DynamicObject, Packed),
         went_back: bool,
         has_cleanup: impl FnOnce(&Resource) -> bool,
         now: Timestamp,
     ) -> Option<Change> {
-        let uid = Uid::from(object.metadata.uid.as_deref()?);
-        let controls = Arc::new(Controls::of(&object, self.config.kind(kind), &self.config));
+        let uid = object.uid()?.clone();
+        let controls = Arc::new(Controls::of(whole, self.config.kind(kind), &self.config));
         let base = self.policies.get(&kind)?;
         let policy = controls
             .resync
@@ -111,14 +111,15 @@ impl Resources {
         let mut resource = match was.clone() {
             Some(was) => Resource { object, controls: controls.clone(), policy, ..was },
             None => {
-                let (target, name) = (&source.target, name_of(&object));
+                let (target, name) = (&source.target, name_of(whole));
                 let id = ResourceId::new(target.group(), &target.kind, name.0.as_deref(), &name.1, &uid);
                 self.by_name.insert((kind, name), uid.clone());
-                let (life, commit) = (self.store.lifecycle(&uid).unwrap_or_default(), self.store.commit());
+                let (known, life) = self.store.resource(&uid).unzip();
+                let (life, commit) = (life.unwrap_or_default(), self.store.commit());
                 let (controls, activity) = (controls.clone(), Activity::Idle);
                 Resource {
                     uid,
-                    id: Arc::new(id),
+                    id: known.filter(|known| **known == id).unwrap_or_else(|| id.into()),
                     kind,
                     source,
                     object,
@@ -141,8 +142,8 @@ impl Resources {
             controls.complaints.iter().filter(is_new).map(|text| Remark::warning("BadAnnotation", text)),
         );
         let occasion = match &was {
-            Some(was) => self.observer.see(&self.config, &mut draft, was, went_back),
-            None => self.observer.take_up(&self.config, &mut draft),
+            Some(was) => self.observer.see(&self.config, &mut draft, whole, was, went_back),
+            None => self.observer.take_up(&self.config, &mut draft, whole),
         };
         if was.is_none()
             && !draft.resource.needs_finalizer
@@ -235,7 +236,7 @@ impl Resources {
 
     pub fn remove(&mut self, uid: &Uid) -> Option<(Change, Departure)> {
         let resource = self.all.remove(uid)?;
-        self.by_name.remove(&(resource.kind, name_of(&resource.object)));
+        self.by_name.remove(&(resource.kind, resource.name()));
         self.observer.forget(uid);
         let is_uncleaned = resource.needs_finalizer && !resource.contested && !resource.controls.abandon;
         let departure = Departure { id: resource.id.clone(), source: resource.source.clone(), is_uncleaned };

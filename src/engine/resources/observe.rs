@@ -1,6 +1,7 @@
 //! From an object to the machine's inputs.
 
 use jiff::Timestamp;
+use kube::api::DynamicObject;
 
 use super::{
     draft::Draft,
@@ -31,7 +32,7 @@ pub(super) struct Observer {
 }
 
 fn checkpoint(config: &Config, resource: &Resource) -> Option<Published> {
-    config.kind(resource.kind).options.checkpoint.then(|| stored::of(&resource.object))?
+    config.kind(resource.kind).options.checkpoint.then(|| stored::of(&resource.object.head()))?
 }
 
 impl Observer {
@@ -40,8 +41,8 @@ impl Observer {
     }
 
     /// Picks up where this store, or the checkpoint, left off.
-    pub fn take_up(&mut self, config: &Config, draft: &mut Draft) -> Occasion {
-        let (own, object) = (draft.resource.life.clone(), draft.resource.object.clone());
+    pub fn take_up(&mut self, config: &Config, draft: &mut Draft, object: &DynamicObject) -> Occasion {
+        let own = draft.resource.life.clone();
         let is_known = |found: &Published| trust::is_known(&found.origin(), &own, self.store.id());
         let (mut found, options) =
             (checkpoint(config, &draft.resource), &config.kind(draft.resource.kind).options);
@@ -80,9 +81,16 @@ impl Observer {
     }
 
     /// A further version of an object, which was as `was`.
-    pub fn see(&mut self, config: &Config, draft: &mut Draft, was: &Resource, went_back: bool) -> Occasion {
+    pub fn see(
+        &mut self,
+        config: &Config,
+        draft: &mut Draft,
+        seen: &DynamicObject,
+        was: &Resource,
+        went_back: bool,
+    ) -> Occasion {
         let (uid, object, life) = (was.uid.clone(), draft.resource.controls.clone(), was.life.clone());
-        let [before, after] = [was, &draft.resource].map(Resource::stamp);
+        let (before, after) = (was.stamp(), Stamp::of(&seen.data["status"]));
         let own_sequence = |stamp: &Stamp| {
             let origin = stamp.origin.as_ref().filter(|_| stamp.uid.as_deref() == Some(&uid))?;
             trust::is_own(origin, &life, self.store.id()).then_some(origin.sequence)
@@ -90,7 +98,7 @@ impl Observer {
         let is_foreign = after != before && own_sequence(&after).is_none();
         let foreign = is_foreign.then(|| checkpoint(config, &draft.resource)).flatten();
         if was.activity == Activity::StandingBack {
-            let foreign = foreign.filter(|found| found.is_about(&draft.resource.object.metadata));
+            let foreign = foreign.filter(|found| found.is_about(&seen.metadata));
             foreign.map(|found| self.rivals.wrote(&uid, &found, self.store.id(), draft.now));
             self.rivals.wait(checkpoint(config, &draft.resource).as_ref(), &draft.resource, draft.now);
             return Occasion::Seen;
@@ -115,7 +123,7 @@ impl Observer {
                 draft.contradict(how);
             }
             (None, Some(_)) if life.closed.is_some() => {}
-            (None, Some(found)) if !found.is_about(&draft.resource.object.metadata) => {
+            (None, Some(found)) if !found.is_about(&seen.metadata) => {
                 trust::inherit(draft, &found, &self.store)
             }
             (None, Some(found)) => occasion = self.meet_rival(draft, was, &found),
@@ -161,9 +169,8 @@ impl Observer {
             }
             Verdict::Stay => {}
         }
-        let [before, after] =
-            [was, &draft.resource].map(|resource| authored(&resource.object.data["status"]));
-        Occasion::Overwritten { authored: !before.eq(after) }
+        let [before, after] = [was, &draft.resource].map(|resource| resource.object.head().data);
+        Occasion::Overwritten { authored: !authored(&before["status"]).eq(authored(&after["status"])) }
     }
 
     /// Goes on from wherever the second operator left off.

@@ -62,8 +62,9 @@ impl Bench {
     fn observe(&mut self, more: Value, went_back: bool) -> Change {
         let mut fields = json!({"metadata": {"finalizers": [FINALIZER]}});
         merge(&mut fields, more);
+        let whole = object("a", fields);
         self.resources
-            .observe((kind(), source()), Arc::new(object("a", fields)), went_back, |_| true, at(self.now))
+            .observe((kind(), source()), (&whole, packed(&whole)), went_back, |_| true, at(self.now))
             .unwrap()
     }
 
@@ -361,8 +362,9 @@ fn what_the_first_release_wrote_is_taken_up_whole_with_or_without_its_store() {
                 serde_json::from_value(object.data["status"]["lifecycle"].clone()).unwrap();
             let (theirs, now) = (checkpoint.lifecycle().unwrap(), "2026-12-26T08:58:52Z".parse().unwrap());
             // The kinds differ, and nothing here depends on that.
-            let change =
-                resources.observe((kind(), source()), Arc::new(object), false, |_| true, now).unwrap();
+            let change = resources
+                .observe((kind(), source()), (&object, packed(&object)), false, |_| true, now)
+                .unwrap();
             assert_eq!(names(&change), if has_store { vec![] } else { vec!["Restored"] });
             let Lifecycle { sequence, status_sequence, .. } = theirs;
             assert_eq!(
@@ -406,7 +408,7 @@ fn a_copy_with_a_checkpoint_of_format_1_is_known_by_the_store_that_wrote_it() {
         );
         let change = bench.resources.observe(
             (kind(), source()),
-            Arc::new(object(name, fields)),
+            (&object(name, fields.clone()), packed(&object(name, fields))),
             false,
             |_| true,
             at(99),

@@ -18,6 +18,7 @@ use super::{
     uses,
 };
 use crate::{
+    author::Packed,
     failure::Failure,
     lifecycle::{
         Lifecycle, Target,
@@ -148,9 +149,10 @@ impl Secrets {
         now: Timestamp,
     ) -> Option<Verb> {
         let secret = match reading {
-            Reading::Found { objects, .. } => Some(objects.first().map(|secret| &**secret)),
+            Reading::Found { objects, .. } => Some(objects.first().map(Packed::head)),
             _ => self.all.get(target).map(|_| None)?,
         };
+        let secret = secret.as_ref().map(Option::as_ref);
         let held = self.all.entry(target.clone()).or_default();
         let version = secret.flatten().and_then(ResourceExt::resource_version);
         let verb = held.verb(secret, &self.finalizers, now);

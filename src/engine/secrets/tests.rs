@@ -18,7 +18,7 @@ fn used_in(namespace: &str) -> (Secrets, Sample) {
 }
 
 fn decide(secrets: &mut Secrets, metadata: Value, knows_users: bool, second: i64) -> Option<Verb> {
-    let objects = vec![Arc::new(object("login", json!({"metadata": metadata})))];
+    let objects = [packed(&object("login", json!({"metadata": metadata})))].into();
     let reading = Reading::Found { objects, version: 0, ready: true };
     secrets.decide(&login("default"), &reading, knows_users, at(second))
 }

@@ -8,36 +8,60 @@ use crate::engine::{
     write::Write,
 };
 
-fn with_managers(version: &str) -> DynamicObject {
-    object("a", json!({"metadata": {"resourceVersion": version, "managedFields": [{}]}}))
+fn at_version(version: &str) -> DynamicObject {
+    object("a", json!({"metadata": {"resourceVersion": version}}))
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_watch_brings_no_managed_fields_and_one_that_is_started_anew_or_stopped_ends() {
+async fn a_watch_waits_for_an_engine_that_is_behind_and_one_that_is_started_anew_or_stopped_ends() {
     let cluster = Puppet::answering([]);
-    let (mut calls, mut answers) = Calls::new(cluster.clone(), Fence::new(|| true));
-    [0, 1].into_iter().for_each(|_| calls.obey(Order::Start(source())));
-    for event in
-        [WatchEvent::Listed(vec![with_managers("1")]), WatchEvent::Applied(Box::new(with_managers("2")))]
-    {
-        cluster.send(event).await;
-        let Ok(Answer::Watch(_, event)) = answers.try_recv() else { panic!("no event") };
-        assert!(format!("{event:?}").contains("managed_fields: None"));
+    let (mut calls, answers) = Calls::new(cluster.clone(), Fence::new(|| true));
+    [0, 1].into_iter().for_each(|_| calls.obey(Order::Stand(source())));
+    for _ in 0..100 {
+        cluster.send(WatchEvent::Listing).await;
     }
-    assert_eq!(cluster.open_watches(), [false, true]);
+    assert_eq!((answers.len(), cluster.open_watches()), (64, vec![false, true]));
     calls.obey(Order::Stop(source()));
     tokio::time::sleep(Duration::from_millis(1)).await;
     assert_eq!(cluster.open_watches(), [false, false]);
 }
 
 #[tokio::test(start_paused = true)]
+async fn past_the_bound_a_watch_is_polled_until_there_is_room() {
+    let cluster = Puppet::answering([]);
+    let (mut calls, mut answers) = Calls::new(cluster.clone(), Fence::new(|| true));
+    let place = |number: u32| Arc::new(Source { target: target(&number.to_string()), labels: None });
+    (0..200).for_each(|number| calls.obey(Order::Start(place(number))));
+    let mut lists = std::collections::BTreeMap::<_, u32>::new();
+    let mut run = async |seconds: u32| {
+        for _ in 0..seconds * 100 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            assert!(cluster.open_watches().iter().filter(|open| **open).count() <= 64 + 16);
+            let answer = |(_, sender): &(_, tokio::sync::mpsc::UnboundedSender<_>)| {
+                sender.send(WatchEvent::Listed(vec![]))
+            };
+            cluster.watches.lock().iter().skip(64).for_each(|watch| drop(answer(watch)));
+            while let Ok(Answer::Watch(source, _)) = answers.try_recv() {
+                *lists.entry(source).or_default() += 1;
+            }
+        }
+        (lists.len(), lists.values().sum::<u32>())
+    };
+    assert_eq!(run(1).await, (136, 136));
+    assert_eq!(run(20).await, (136, 136 + 160));
+    (0..136).for_each(|number| calls.obey(Order::Stop(place(number))));
+    run(1).await;
+    assert_eq!(cluster.open_watches().iter().filter(|open| **open).count(), 64);
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_a_conflict_is_followed_by_a_look_at_the_version_that_won() {
     for (first, version, verbs, went_back) in [
-        (Ok(with_managers("11")), Some("11"), "patch", false),
+        (Ok(at_version("11")), Some("11"), "patch", false),
         (Err(reply(409, "")), Some("9"), "patch get", true),
         (Err(reply(500, "")), None, "patch", false),
     ] {
-        let cluster = Puppet::answering([first, Ok(with_managers("9"))]);
+        let cluster = Puppet::answering([first, Ok(at_version("9"))]);
         let (mut calls, mut answers) = Calls::new(cluster.clone(), Fence::new(|| true));
         let Resource { uid, source, object: basis, commit, .. } = Sample::new("a").resource();
         calls.write(Write {
@@ -51,10 +75,7 @@ async fn only_a_conflict_is_followed_by_a_look_at_the_version_that_won() {
         tokio::time::sleep(Duration::from_millis(1)).await;
         let Ok(Answer::Written(_, _, written)) = answers.try_recv() else { panic!("no answer") };
         let metadata = written.object.map(|object| object.metadata).unwrap_or_default();
-        assert_eq!(
-            (metadata.resource_version.as_deref(), metadata.managed_fields, written.went_back),
-            (version, None, went_back)
-        );
+        assert_eq!((metadata.resource_version.as_deref(), written.went_back), (version, went_back));
         assert_eq!(cluster.calls.lock().join(" "), verbs);
     }
 }
@@ -87,6 +108,7 @@ async fn missing_rights_to_events_are_warned_of_once_and_nothing_else_is_taken_f
         about,
         api_version,
         key: 0,
+        cause: 0,
         warning: true,
         reason,
         message,

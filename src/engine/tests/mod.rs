@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     Attempt, Failure, KindOptions, Progress, Reconciler,
-    author::{Kind, target_of},
+    author::{Kind, Packed, target_of},
     lifecycle::{Edge, Input, Lifecycle, Outcome, Target, tests::Rig},
     store::{ResourceId, Store},
 };
@@ -117,6 +117,10 @@ pub fn object(name: &str, more: Value) -> DynamicObject {
     serde_json::from_value(object).unwrap()
 }
 
+pub fn packed(object: &DynamicObject) -> Packed {
+    Packed::new(object, None)
+}
+
 /// A resource that a test moves by itself, in the place of the `resources` owner.
 pub(super) struct Sample {
     pub rig: Rig,
@@ -156,7 +160,7 @@ impl Sample {
             uid,
             kind: kind(),
             source: source(),
-            object: Arc::new(self.object.clone()),
+            object: packed(&self.object),
             controls: Arc::new(Controls::of(&self.object, config.kind(kind()), &config)),
             policy: Arc::new(self.rig.policy.clone()),
             life: Arc::new(self.rig.life.clone()),

@@ -5,8 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use kube::ResourceExt;
-
 use super::{
     change::{Change, Occasion, Resource, Uid},
     config::Config,
@@ -53,12 +51,7 @@ impl Users {
             id: resource.id.clone(),
             key: uses::key(&resource.target()),
             uses: uses::keys(&resource.life).filter(|_| !is_gone).cloned().collect(),
-            owners: resource
-                .object
-                .owner_references()
-                .iter()
-                .map(|owner| owner.uid.as_str().into())
-                .collect(),
+            owners: resource.controls.owners.to_vec(),
         };
         let before = self.nodes.remove(uid).map(|node| node.uses).unwrap_or_default();
         for used in before.into_iter().filter(|used| !node.uses.contains(used)) {

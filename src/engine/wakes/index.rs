@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    engine::change::Uid,
+    engine::{
+        change::Uid,
+        watches::{Labels, wanted_labels},
+    },
     lifecycle::{Lifecycle, Target},
     text::digest,
 };
@@ -19,12 +22,41 @@ impl Key {
         Self(digest([role, &target.api_version, &target.kind, namespace, name]))
     }
 
-    pub fn readers(target: &Target) -> Self {
+    fn place(target: &Target) -> Self {
         Self::of("read", target)
     }
 
-    pub fn readers_of_kind(kind: &Target) -> Self {
-        Self(digest(["kind", &kind.api_version, &kind.kind]))
+    fn with(self, label: (&String, &String)) -> Self {
+        Self(digest([&self.0.to_be_bytes(), label.0.as_bytes(), label.1.as_bytes()]))
+    }
+
+    fn end(self) -> Self {
+        Self(!self.0)
+    }
+
+    /// A reader of a list is under a key for all the labels that it asks for, and under one for
+    /// each step on the way there. See [`Index::readers`].
+    pub fn of_reader(target: &Target) -> Vec<Self> {
+        let mut keys = vec![
+            Self::readers_of_kind(target, None),
+            Self::readers_of_kind(target, target.namespace.as_deref().or(Some("*"))),
+        ];
+        let mut last = Self::place(target);
+        for label in &wanted_labels(target) {
+            last = last.with(label);
+            keys.push(last);
+        }
+        keys.push(last.end());
+        keys
+    }
+
+    pub fn readers_of_kind(kind: &Target, namespace: Option<&str>) -> Self {
+        Self(digest(["kind", &kind.api_version, &kind.kind, namespace.unwrap_or_default()]))
+    }
+
+    /// Those who list a kind in all namespaces, or read one that has none.
+    pub fn wide_readers(kind: &Target) -> Self {
+        Self::readers_of_kind(kind, Some("*"))
     }
 
     pub fn requirers(target: &Target) -> Self {
@@ -49,11 +81,24 @@ pub(super) struct Index {
 impl Index {
     /// Replaces the keys that `uid` is found under.
     pub fn set(&mut self, uid: &Uid, keys: Vec<Key>) {
+        if self.keys.get(uid) == Some(&keys) {
+            return;
+        }
         for key in self.keys.remove(uid).unwrap_or_default() {
             self.members.remove(&(key, uid.clone()));
         }
         self.members.extend(keys.iter().map(|key| (*key, uid.clone())));
         self.keys.extend((!keys.is_empty()).then(|| (uid.clone(), keys)));
+    }
+
+    /// The keys of those who read `place`, and ask for no label that is not among `labels`.
+    pub fn readers(&self, place: &Target, labels: &Labels) -> Vec<Key> {
+        let mut found = vec![Key::place(place)];
+        for label in labels.iter().filter(|_| place.name.is_none()) {
+            let longer = found.iter().map(|key| key.with(label));
+            found.extend(Vec::from_iter(longer.filter(|key| self.members(*key).next().is_some())));
+        }
+        found.into_iter().map(Key::end).collect()
     }
 
     pub fn members(&self, key: Key) -> impl Iterator<Item = &Uid> {

@@ -16,6 +16,7 @@ use super::{
     change::{Activity, Change, Occasion, Uid},
     config::Config,
     timers::Timers,
+    watches::Labels,
 };
 use crate::{
     author::Name,
@@ -47,6 +48,8 @@ pub(super) struct Wakes {
     attempting: BTreeMap<Uid, BTreeSet<Key>>,
     /// Resources whose inputs may have changed.
     unchecked: BTreeSet<Uid>,
+    /// Their members are to be added to those, once for any number of changes.
+    touched: BTreeSet<Key>,
     asked: VecDeque<(Uid, Reason)>,
     timers: Timers<Uid>,
 }
@@ -61,8 +64,7 @@ impl Sleeper {
     fn keys(&self) -> Vec<Key> {
         let life = &self.life;
         let targets = life.inputs.edges.iter().map(|edge| &edge.target);
-        let mut keys: Vec<_> =
-            targets.flat_map(|target| [Key::readers(target), Key::readers_of_kind(target)]).collect();
+        let mut keys: Vec<_> = targets.flat_map(Key::of_reader).collect();
         let failing = matches!(life.state, State::RetryBackoff | State::TerminalFailed);
         if failing && !life.paused && life.closed.is_none() && self.put_off.is_none() {
             keys.extend(self.groups(life).chain(Key::cause(life)));
@@ -79,6 +81,7 @@ impl Wakes {
             index: Index::default(),
             attempting: BTreeMap::new(),
             unchecked: BTreeSet::new(),
+            touched: BTreeSet::new(),
             asked: VecDeque::new(),
             timers: Timers::default(),
         }
@@ -94,14 +97,7 @@ impl Wakes {
         }
         let sleeper = self.sleepers.entry(uid.clone()).or_default();
         sleeper.life = resource.life.clone();
-        sleeper.owners = resource
-            .object
-            .metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .map(|owner| Key::owner(&owner.uid))
-            .collect();
+        sleeper.owners = resource.controls.owners.iter().map(|owner| Key::owner(owner)).collect();
         self.index.set(uid, sleeper.keys());
         if resource.activity == Activity::Attempting {
             self.attempting.entry(uid.clone()).or_default();
@@ -181,19 +177,24 @@ impl Wakes {
         self.unchecked.extend(self.sleepers.keys().cloned());
     }
 
-    pub fn check_readers(&mut self, kind: &Target, (namespace, name): &Name) {
+    pub fn check_readers(&mut self, kind: &Target, (namespace, name): &Name, labels: &[Labels]) {
         let places =
             [(namespace.as_deref(), Some(name.as_str())), (namespace.as_deref(), None), (None, None)];
-        let keys = places.map(|(namespace, name)| Key::readers(&kind.at(namespace, name)));
-        self.unchecked.extend(keys.into_iter().flat_map(|key| self.index.members(key)).cloned());
+        for place in places.map(|(namespace, name)| kind.at(namespace, name)) {
+            self.touched.extend(labels.iter().flat_map(|labels| self.index.readers(&place, labels)));
+        }
     }
 
-    pub fn check_readers_of_kind(&mut self, kind: &Target) {
-        self.unchecked.extend(self.index.members(Key::readers_of_kind(kind)).cloned());
+    /// Of the kind, in the namespace of `place` if it has one.
+    pub fn check_readers_within(&mut self, place: &Target) {
+        self.touched
+            .extend([Key::readers_of_kind(place, place.namespace.as_deref()), Key::wide_readers(place)]);
     }
 
     /// The next resource whose inputs are to be compared. One with an attempt is, when that ends.
     pub fn next_unchecked(&mut self) -> Option<Uid> {
+        let touched = std::mem::take(&mut self.touched);
+        self.unchecked.extend(touched.into_iter().flat_map(|key| self.index.members(key)).cloned());
         std::iter::from_fn(|| self.unchecked.pop_first())
             .find(|uid| self.sleepers.contains_key(uid) && !self.attempting.contains_key(uid))
     }

@@ -39,9 +39,9 @@ fn only_readers_are_checked_and_not_while_they_run_or_once_they_have_gone() {
     let [mut a, mut b, _, _] = [("a", Some("x")), ("b", Some("x")), ("c", Some("y")), ("d", None)]
         .map(|(name, needs)| failed(&mut wakes, name, "Q", needs));
     assert_eq!(unchecked(&mut wakes), "abcd");
-    wakes.check_readers(&source().target, &(Some("default".into()), "x".into()));
+    wakes.check_readers(&source().target, &(Some("default".into()), "x".into()), &[Labels::new()]);
     assert_eq!(unchecked(&mut wakes), "ab");
-    wakes.check_readers_of_kind(&source().target);
+    wakes.check_readers_within(&source().target);
     assert_eq!(unchecked(&mut wakes), "abc");
     wakes.follow(&a.start(), at(0));
     wakes.follow(&b.change(Occasion::Gone), at(0));
@@ -127,4 +127,32 @@ fn a_write_by_another_store_wakes_only_if_it_changed_the_authors_part() {
         .into_iter()
         .for_each(|authored| wakes.follow(&a.change(Occasion::Overwritten { authored }), at(0)));
     assert_eq!(woken(&mut wakes, 0), ["a unpublished outcome"]);
+}
+
+#[test]
+fn a_reader_of_a_list_is_checked_only_for_an_object_that_has_or_had_its_labels() {
+    let mut wakes = Wakes::new(config());
+    let labels =
+        |words: &str| Labels::from_iter(words.split_whitespace().map(|key| (key.into(), "yes".into())));
+    for (name, wanted) in [("a", ""), ("b", "app x"), ("c", "app y"), ("d", "x")] {
+        let (mut sample, mut outcome) = (Sample::new(name), Outcome::ready());
+        let selector = Some(json!({"matchLabels": labels(wanted)}).to_string());
+        let target = Target { name: None, selector, ..target("") };
+        outcome.report.inputs.edges.push(crate::lifecycle::Edge { target, ..Default::default() });
+        wakes.follow(&sample.start(), at(0));
+        wakes.follow(&sample.end(outcome), at(0));
+    }
+    unchecked(&mut wakes);
+    for (before, after, checked) in [("", "app", "a"), ("", "app more x", "abd"), ("app y", "x", "acd")] {
+        wakes.check_readers(
+            &source().target,
+            &(Some("default".into()), "x".into()),
+            &[before, after].map(labels),
+        );
+        assert_eq!(unchecked(&mut wakes), checked);
+    }
+    for (namespace, checked) in [("other", ""), ("default", "abcd")] {
+        wakes.check_readers_within(&source().target.at(Some(namespace), None));
+        assert_eq!(unchecked(&mut wakes), checked);
+    }
 }

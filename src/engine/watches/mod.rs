@@ -1,24 +1,26 @@
-//! Which watches run, what they have brought, and whether each can see.
+//! What the watches have brought, whom that concerns, and whether each can see.
 
 mod cache;
+mod labels;
+mod pool;
 mod readiness;
 mod relations;
 mod sight;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{cell::RefCell, collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
 
-use cache::{Cache, Update};
+use cache::{Entry, Update};
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use relations::{RelationId, Relations};
+pub(super) use labels::{Labels, wanted_labels};
+pub(super) use pool::Order;
+use pool::{Listing, Pool, Watch};
+use relations::Relations;
 pub(crate) use sight::PATIENCE;
 use sight::Sight;
 
 use super::{
-    change::{Resource, Uid},
+    change::{Change, Resource, Uid},
     cluster::{Source, WatchEvent},
     config::{Config, KindId},
     reading::Reading,
@@ -26,11 +28,17 @@ use super::{
     version::version_of,
 };
 use crate::{
-    author::{Name, name_of},
+    author::{Name, Packed, name_of},
     failure::Failure,
-    lifecycle::{Edge, Reason, Target, WaitReason},
-    text::clean,
+    lifecycle::{Edge, Reason, Target, WaitReason, time::after},
+    text::{clean, digest},
 };
+
+/// How long a watch outlasts its last reader.
+const LINGER: Duration = Duration::from_secs(30);
+/// A list of more objects than this is remembered until one of its kind changes.
+const LONG_LIST: usize = 16;
+const LONG_LISTS: usize = 64;
 
 /// What appeared, changed or went.
 #[derive(Debug)]
@@ -39,105 +47,63 @@ pub(super) enum Sighting {
     Present {
         kind: KindId,
         source: Arc<Source>,
-        object: Arc<DynamicObject>,
+        object: Box<(DynamicObject, Packed)>,
         went_back: bool,
     },
     Gone(Uid),
     /// All the managed objects of this source are known.
     Listed(Arc<Source>),
-    /// For whoever reads it.
-    Changed(Arc<Source>, Name),
+    /// For whoever reads it. With its labels before and after.
+    Changed(Arc<Source>, Name, [Labels; 2]),
+    /// A read that had to wait may have its answer.
+    Fetched,
     /// Something that this resource owns or watches has changed.
     Related(KindId, Name),
-    /// A watch has had a list or a refusal.
+    /// A watch can answer what it could not, or refuses in another way.
     Answered {
         source: Arc<Source>,
         has_relations: bool,
     },
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Order {
-    /// Anew, if it runs.
-    Start(Arc<Source>),
-    Stop(Arc<Source>),
-}
-
-/// How the first list went. Once it has come, later errors leave the objects as they were.
-#[derive(Default)]
-enum Listing {
-    #[default]
-    Pending,
-    Done,
-    Forbidden(Failure),
-    NotInstalled,
-    Unreachable(Failure),
-}
-
-#[derive(Default)]
-struct Watch {
-    listing: Listing,
-    cache: Cache,
-    /// The kind whose resources these are.
-    manages: Option<KindId>,
-    relations: Vec<RelationId>,
-}
-
 pub(super) struct Watches {
     config: Arc<Config>,
-    all: BTreeMap<Arc<Source>, Watch>,
-    /// The watches that run for as long as the engine does.
-    standing: BTreeSet<Arc<Source>>,
+    pool: Pool,
     relations: Relations,
     sight: Sight,
-    orders: Vec<Order>,
+    /// By target and question, so that many readers of one list share the work.
+    long_lists: RefCell<BTreeMap<(Target, u64), Reading>>,
+    /// When to look for watches that have no reader.
+    tidy_at: Option<Timestamp>,
 }
 
 impl Watches {
     pub fn new(config: Arc<Config>) -> Self {
-        let mut watches = Self {
-            config: config.clone(),
-            all: BTreeMap::new(),
-            standing: BTreeSet::new(),
-            relations: Relations::default(),
-            sight: Sight::default(),
-            orders: Vec::new(),
-        };
-        for (id, kind) in config.each_kind() {
-            let namespaces = if kind.namespaced { config.namespaces.as_slice() } else { &[] };
-            for source in standing_sources(&config, &kind.target, namespaces, config.selector.as_ref()) {
-                watches.stand(source).manages = Some(id);
-            }
-            for (number, relation) in kind.options.relations.iter().enumerate() {
-                let namespaces = if relation.namespaced { namespaces } else { &[] };
-                for source in
-                    standing_sources(&config, &relation.target, namespaces, relation.labels.as_ref())
-                {
-                    watches.stand(source).relations.push(RelationId { kind: id, number });
-                }
-            }
+        let (relations, sight, long_lists) = Default::default();
+        Self { pool: Pool::new(config.clone()), config, relations, sight, long_lists, tidy_at: None }
+    }
+
+    pub fn follow(&mut self, change: &Change, now: Timestamp) {
+        let (before, edges) = (&change.before.inputs.edges, &change.resource.life.inputs.edges);
+        let is_dropped =
+            |old: &Edge| change.is_let_go() || edges.iter().all(|edge| edge.target != old.target);
+        if self.tidy_at.is_none() && (change.is_let_go() || before != edges) && before.iter().any(is_dropped)
+        {
+            self.tidy_at = Some(after(now, LINGER));
         }
-        watches
     }
 
-    fn stand(&mut self, source: Arc<Source>) -> &mut Watch {
-        self.standing.insert(source.clone());
-        self.start(source)
+    pub fn is_standing(&self, source: &Source) -> bool {
+        self.pool.is_standing(source)
     }
 
-    fn start(&mut self, source: Arc<Source>) -> &mut Watch {
-        self.all.entry(source).or_insert_with_key(|source| {
-            self.orders.push(Order::Start(source.clone()));
-            Watch::default()
-        })
-    }
-
-    fn standing(&self) -> impl Iterator<Item = (&Arc<Source>, &Watch)> {
-        self.standing.iter().filter_map(|source| self.all.get_key_value(source))
+    pub fn is_current(&self, feed: &Arc<Source>) -> bool {
+        self.pool.is_current(feed)
     }
 
     pub fn managed_sources(&self) -> Vec<Arc<Source>> {
-        self.standing()
+        self.pool
+            .standing()
             .filter(|(_, watch)| watch.manages.is_some())
             .map(|(source, _)| source.clone())
             .collect()
@@ -146,69 +112,32 @@ impl Watches {
     /// No attempt starts before each standing watch has had an answer, since a throttle in any
     /// kind's checkpoint can hold a scope.
     pub fn has_begun(&self) -> bool {
-        self.standing().all(|(_, watch)| !matches!(watch.listing, Listing::Pending))
+        self.pool.standing().all(|(_, watch)| !matches!(watch.listing, Listing::Pending))
     }
 
     pub fn take_orders(&mut self) -> Vec<Order> {
-        std::mem::take(&mut self.orders)
+        std::mem::take(&mut self.pool.orders)
     }
 
     /// Starts the watches that reading `target` needs.
     pub fn need(&mut self, target: &Target) {
-        for mut tried in self.sources(target) {
-            tried.pop().map(|source| self.start(source));
-        }
+        self.pool.need(target);
     }
 
     /// Asks for a fresh list, since what the cluster has answered does not fit the cache.
     pub fn relist(&mut self, source: &Arc<Source>) {
-        self.orders.push(Order::Start(source.clone()));
+        self.pool.restart(source);
+    }
+
+    pub fn is_untidy(&self, now: Timestamp) -> bool {
+        self.tidy_at.is_some_and(|at| at <= now)
     }
 
     /// Stops the watches that none of `targets` needs.
     pub fn keep_only<'a>(&mut self, targets: impl Iterator<Item = &'a Target>) {
-        let targets: BTreeSet<_> = targets.collect();
-        let used: BTreeSet<_> =
-            targets.into_iter().flat_map(|target| self.sources(target)).flatten().collect();
-        let unused =
-            |source: &Arc<Source>, _: &mut Watch| !used.contains(source) && !self.standing.contains(source);
-        for (source, _) in self.all.extract_if(.., unused) {
-            self.sight.forget(&source);
-            self.orders.push(Order::Stop(source));
-        }
-    }
-
-    /// For each namespace that `target` is looked for in, the watches that could answer, widest
-    /// first. The last is the one that does: each one before it is forbidden.
-    fn sources(&self, target: &Target) -> Vec<Vec<Arc<Source>>> {
-        let filter = self.config.filter(target);
-        let source = |namespace, name| {
-            Arc::new(Source { target: target.at(namespace, name), labels: filter.labels.clone() })
-        };
-        let own = target.namespace.as_deref();
-        let (places, is_shared): (BTreeSet<_>, _) = match filter.namespaces.as_deref() {
-            Some([]) => ([own].into(), true),
-            Some(only) => (
-                only.iter()
-                    .map(|one| Some(one.as_str()))
-                    .filter(|one| own.is_none() || own == *one)
-                    .collect(),
-                false,
-            ),
-            None => ([own].into(), self.all.contains_key(&source(None, None))),
-        };
-        let is_forbidden = |source: &Arc<Source>| {
-            self.all.get(source).is_some_and(|watch| matches!(watch.listing, Listing::Forbidden(_)))
-        };
-        let tried = |namespace| {
-            let by_name = target.name.as_deref().map(|name| source(namespace, Some(name)));
-            let widest = is_shared.then(|| source(None, None));
-            let mut tried: Vec<_> =
-                [widest, Some(source(namespace, None)), by_name].into_iter().flatten().collect();
-            tried.truncate(tried.iter().take_while(|source| is_forbidden(source)).count() + 1);
-            tried
-        };
-        places.into_iter().map(tried).collect()
+        self.pool.keep_only(targets.collect()).iter().for_each(|source| self.sight.forget(source));
+        self.long_lists.get_mut().clear();
+        self.tidy_at = None;
     }
 
     /// It starts nothing: see [`Self::need`].
@@ -224,19 +153,25 @@ impl Watches {
 
     fn read_as(&self, edge: &Edge, is_user: bool) -> Reading {
         let (target, mut objects) = (&edge.target, Vec::new());
-        let sources = self.sources(target);
+        let sources = self.pool.answering(target);
+        let list = target.name.is_none().then(|| (target.clone(), question(edge, is_user)));
+        if let Some(known) = list.as_ref().and_then(|list| self.long_lists.borrow().get(list).cloned()) {
+            return known;
+        }
         if sources.is_empty() && edge.required {
             let message = format!(
                 "{target} does not exist for this operator: its watch filter leaves that namespace out"
             );
             return Reading::Unavailable(WaitReason::NotFound, message);
         }
-        for tried in sources {
-            let Some(watch) = tried.last().and_then(|source| self.all.get(source)) else {
-                return Reading::Pending;
-            };
+        for source in sources {
+            let is_own = |watch: &&Watch| !watch.is_stand_in || target.name.is_some();
+            let Some(watch) = self.pool.get(&source).filter(is_own) else { return Reading::Pending };
             match &watch.listing {
-                Listing::Done => objects.extend(watch.cache.matching(target)),
+                Listing::Done => match watch.cache.matching(target) {
+                    Some(found) => objects.extend(found),
+                    None => return Reading::Pending,
+                },
                 Listing::Pending => return Reading::Pending,
                 Listing::Unreachable(failure) => return Reading::Unreachable(failure.clone()),
                 Listing::Forbidden(failure) => {
@@ -250,23 +185,37 @@ impl Watches {
                 }
             }
         }
-        self.found(edge, objects, is_user)
+        let reading = self.found(edge, &objects, is_user);
+        if let Some(list) = list.filter(|_| objects.len() > LONG_LIST) {
+            let mut lists = self.long_lists.borrow_mut();
+            (lists.len() >= LONG_LISTS).then(|| lists.pop_first());
+            lists.insert(list, reading.clone());
+        }
+        reading
     }
 
-    fn found(&self, edge: &Edge, objects: Vec<Arc<DynamicObject>>, is_user: bool) -> Reading {
-        let (mut ready, mut versions) = (true, Vec::new());
-        for object in &objects {
-            let serves = is_user && readiness::still_serves(&self.config, edge, object);
-            ready &= serves || readiness::is_ready(&self.config, &edge.target, object);
-            versions.push(readiness::version(&self.config, edge, object, serves).to_be_bytes());
+    fn found(&self, edge: &Edge, entries: &[&Entry], is_user: bool) -> Reading {
+        let (question, mut ready, mut versions) = (question(edge, is_user), true, Vec::new());
+        for Entry { object, verdict } in entries {
+            let known = verdict.get().filter(|(asked, ..)| *asked == question);
+            let (_, is_ready, version) = known.unwrap_or_else(|| {
+                let object = object.whole();
+                let serves = is_user && readiness::still_serves(&self.config, edge, &object);
+                let is_ready = serves || readiness::is_ready(&self.config, &edge.target, &object);
+                (question, is_ready, readiness::version(&self.config, edge, &object, serves))
+            });
+            verdict.set(Some((question, is_ready, version)));
+            ready &= is_ready;
+            versions.push(version.to_be_bytes());
         }
+        let objects = entries.iter().map(|entry| entry.object.clone()).collect();
         Reading::Found { ready, version: version_of(versions), objects }
     }
 
     /// How many times the watches on `target` have lost objects.
     pub fn removals(&self, target: &Target) -> u64 {
-        let sources = self.sources(target).into_iter().flatten();
-        sources.filter_map(|source| Some(self.all.get(&source)?.cache.removals)).sum()
+        let sources = self.pool.sources(target).into_iter().flatten();
+        sources.filter_map(|source| Some(self.pool.get(&source)?.cache.removals)).sum()
     }
 
     /// The answer to a write on any object. `removals` is from before it was sent: a new object is
@@ -278,8 +227,8 @@ impl Watches {
         removals: Option<u64>,
     ) -> Vec<Sighting> {
         let (mut sightings, is_there) = (Vec::new(), removals == Some(self.removals(target)));
-        for source in self.sources(target).into_iter().filter_map(|mut tried| tried.pop()) {
-            let Some(watch) = self.all.get_mut(&source) else { continue };
+        for source in self.pool.answering(target) {
+            let Some(watch) = self.pool.get_mut(&source) else { continue };
             let update =
                 watch.cache.answer(&source.target, object.clone(), is_there && source.labels.is_none());
             sightings.extend(update.map(|update| self.sightings(&source, update)).unwrap_or_default());
@@ -294,18 +243,18 @@ impl Watches {
             Reading::Found { objects, version, .. } if objects.is_empty() && is_filtered => {
                 Reading::Found { objects, version, ready: false }
             }
-            _ => self.found(edge, vec![Arc::new(object)], false),
+            _ => self.found(edge, &[&Entry::new(Packed::new(&object, None))], false),
         }
     }
 
     /// Whether every resource is known, so that none can turn out to be a user.
     pub fn knows_all(&self) -> bool {
-        let mut managed = self.standing().filter(|(_, watch)| watch.manages.is_some());
+        let mut managed = self.pool.standing().filter(|(_, watch)| watch.manages.is_some());
         managed.all(|(_, watch)| matches!(watch.listing, Listing::Done | Listing::NotInstalled))
     }
 
     pub fn related_version(&self, resource: &Resource) -> u64 {
-        self.relations.version(resource.kind, name_of(&resource.object))
+        self.relations.version(resource.kind, resource.name())
     }
 
     /// Which input differs from what the last attempt saw, if any does.
@@ -322,7 +271,9 @@ impl Watches {
             |edge: &Edge| self.read_for(resource, edge).version().is_some_and(|now| now != edge.version);
         if inputs.edges.iter().any(differs) {
             Some(Reason::Dependency)
-        } else if self.related_version(resource) != inputs.related_version && self.standing().all(is_known) {
+        } else if self.related_version(resource) != inputs.related_version
+            && self.pool.standing().all(is_known)
+        {
             Some(Reason::Related)
         } else {
             (resource.metadata_version() != inputs.metadata_version).then_some(Reason::Metadata)
@@ -330,72 +281,125 @@ impl Watches {
     }
 
     pub fn take(&mut self, source: &Arc<Source>, event: WatchEvent, now: Timestamp) -> Vec<Sighting> {
-        let Some(watch) = self.all.get_mut(source) else { return Vec::new() };
-        let answered =
-            Sighting::Answered { source: source.clone(), has_relations: !watch.relations.is_empty() };
-        let (updates, more) = match event {
+        let Some(watch) = self.pool.get_mut(source) else { return Vec::new() };
+        let updates = match event {
             WatchEvent::Listing => {
                 watch.cache.begin_list();
-                return Vec::new();
+                Vec::new()
             }
-            WatchEvent::Applied(object) => {
-                (Vec::from_iter(watch.cache.apply(&source.target, *object)), vec![])
-            }
-            WatchEvent::Deleted(object) => (vec![watch.cache.remove(name_of(&object))], vec![]),
-            WatchEvent::Listed(objects) => {
-                if !matches!(watch.listing, Listing::Done) && watch.manages.is_some() {
-                    tracing::info!(objects = objects.len(), "managing {}", source.target);
-                }
-                watch.listing = Listing::Done;
-                self.sight.listed(source, now);
-                let listed = watch.manages.map(|_| Sighting::Listed(source.clone()));
-                (watch.cache.list(&source.target, objects), listed.into_iter().chain([answered]).collect())
+            WatchEvent::Applied(object) => Vec::from_iter(watch.cache.apply(&source.target, *object)),
+            WatchEvent::Deleted(object) => vec![watch.cache.remove(name_of(&object))],
+            WatchEvent::Page(objects) => watch.cache.page(&source.target, objects),
+            WatchEvent::Listed(objects) => return self.listed(source, objects, now),
+            WatchEvent::Failed(failure) | WatchEvent::Polling(failure)
+                if watch.is_stand_in && matches!(failure.http_status(), Some(403 | 405)) =>
+            {
+                tracing::debug!(watch = %source.target, "it stays with a watch for each namespace");
+                self.pool.give_up(source, failure);
+                self.sight.forget(source);
+                return vec![Sighting::Answered { source: source.clone(), has_relations: false }];
             }
             // For what attempts read, polling is a way to run with fewer rights.
-            WatchEvent::Polling(_) if watch.manages.is_none() => return Vec::new(),
+            WatchEvent::Polling(_) if watch.manages.is_none() => Vec::new(),
             WatchEvent::Failed(failure) | WatchEvent::Polling(failure) => {
-                let error = clean(&self.config.redactor.redact(&failure.to_string()), 512);
-                tracing::warn!(watch = %source.target, error, "cannot watch: {}", advice(&failure));
-                self.sight.failed(source, error, now);
-                watch.listing = match (&watch.listing, failure.http_status()) {
-                    (Listing::Done, _) => return Vec::new(),
-                    (_, Some(403)) => Listing::Forbidden(failure),
-                    (_, Some(404)) => Listing::NotInstalled,
-                    _ => Listing::Unreachable(failure),
-                };
-                return vec![answered];
+                return Vec::from_iter(self.failed(source, failure, now));
             }
         };
+        updates.into_iter().flat_map(|update| self.sightings(source, update)).collect()
+    }
+
+    fn listed(&mut self, source: &Arc<Source>, objects: Vec<DynamicObject>, now: Timestamp) -> Vec<Sighting> {
+        let Some(watch) = self.pool.get_mut(source) else { return Vec::new() };
+        let mut updates = watch.cache.page(&source.target, objects);
+        updates.extend(watch.cache.end_list());
+        // Those that it did not keep can have gone too.
+        let shared = watch.relations.iter().flat_map(|relation| self.relations.objects(*relation, source));
+        let gone: Vec<_> = shared.filter(|name| !watch.cache.knows(name)).cloned().collect();
+        updates.extend(gone.into_iter().map(|name| watch.cache.remove(name)));
+
+        let mut more = vec![Sighting::Fetched];
+        let is_filled = watch.cache.has_filled_up();
+        if !matches!(std::mem::replace(&mut watch.listing, Listing::Done), Listing::Done) || is_filled {
+            if watch.manages.is_some() {
+                tracing::info!(objects = watch.cache.len(), "managing {}", source.target);
+                more.push(Sighting::Listed(source.clone()));
+            }
+            more.push(Sighting::Answered {
+                source: source.clone(),
+                has_relations: !watch.relations.is_empty(),
+            });
+            self.tidy_at = self.tidy_at.or(watch.is_stand_in.then_some(now));
+        }
+        self.sight.listed(source, now);
         updates.into_iter().flat_map(|update| self.sightings(source, update)).chain(more).collect()
+    }
+
+    fn failed(&mut self, source: &Arc<Source>, failure: Failure, now: Timestamp) -> Option<Sighting> {
+        let error = clean(&self.config.redactor.redact(&failure.to_string()), 512);
+        tracing::warn!(watch = %source.target, error, "cannot watch: {}", advice(&failure));
+        self.sight.failed(source, error, now);
+        let watch = self.pool.get_mut(source).filter(|watch| !watch.is_listed())?;
+        let listing = match failure.http_status() {
+            Some(403) => Listing::Forbidden(failure),
+            Some(404) => Listing::NotInstalled,
+            _ => Listing::Unreachable(failure),
+        };
+        let is_new = discriminant(&listing) != discriminant(&watch.listing);
+        watch.listing = listing;
+        is_new.then(|| Sighting::Answered {
+            source: source.clone(),
+            has_relations: !watch.relations.is_empty(),
+        })
+    }
+
+    /// Where it may list and not get, the watch has to keep everything.
+    pub fn take_fetched(
+        &mut self,
+        source: &Arc<Source>,
+        name: Name,
+        answer: Result<Option<Box<DynamicObject>>, Failure>,
+    ) -> Vec<Sighting> {
+        let Some(Watch { cache, .. }) = self.pool.get_mut(source) else { return Vec::new() };
+        let Ok(found) = answer else {
+            if cache.keep_all() {
+                self.pool.restart(source);
+            }
+            return Vec::new();
+        };
+        let update = cache.fetched(&source.target, name, found.map(|found| *found));
+        update
+            .into_iter()
+            .flat_map(|update| self.sightings(source, update))
+            .chain([Sighting::Fetched])
+            .collect()
     }
 
     /// The answer to a write of our own, which is often newer than what the watch has brought.
     pub fn take_answer(&mut self, source: &Arc<Source>, object: DynamicObject) -> Vec<Sighting> {
         let update =
-            self.all.get_mut(source).and_then(|watch| watch.cache.answer(&source.target, object, false));
+            self.pool.get_mut(source).and_then(|watch| watch.cache.answer(&source.target, object, false));
         update.map(|update| self.sightings(source, update)).unwrap_or_default()
     }
 
-    fn sightings(
-        &mut self,
-        source: &Arc<Source>,
-        Update { name, old, new, went_back }: Update,
-    ) -> Vec<Sighting> {
-        let Some(watch) = self.all.get(source) else { return Vec::new() };
-        let mut sightings = Vec::new();
+    fn sightings(&mut self, source: &Arc<Source>, update: Update) -> Vec<Sighting> {
+        let Some(watch) = self.pool.get(source) else { return Vec::new() };
+        self.long_lists.get_mut().retain(|(list, _), _| list.kind != source.target.kind);
+        let (labels, mut sightings) = (update.labels(), Vec::new());
+        let Update { name, old, new, went_back } = update;
         for relation in &watch.relations {
-            let touched = self.relations.update(&self.config, *relation, &name, new.as_ref());
+            let object = new.as_ref().map(|(object, _)| object);
+            let touched = self.relations.update(&self.config, *relation, &name, object);
             sightings.extend(touched.into_iter().map(|name| Sighting::Related(relation.kind, name)));
         }
-        sightings.push(Sighting::Changed(source.clone(), name));
+        sightings.push(Sighting::Changed(source.clone(), name, labels));
         if let Some(kind) = watch.manages {
-            let uid =
-                |object: &Option<Arc<DynamicObject>>| object.as_ref()?.metadata.uid.as_deref().map(Uid::from);
-            sightings.extend(uid(&old).filter(|old| Some(old) != uid(&new).as_ref()).map(Sighting::Gone));
+            let is_replaced = |old: &&Uid| new.as_ref().is_none_or(|(_, new)| new.uid() != Some(old));
+            sightings
+                .extend(old.as_ref().and_then(Packed::uid).filter(is_replaced).cloned().map(Sighting::Gone));
             sightings.extend(new.map(|object| Sighting::Present {
                 kind,
                 source: source.clone(),
-                object,
+                object: Box::new(object),
                 went_back,
             }));
         }
@@ -403,7 +407,7 @@ impl Watches {
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.sight.next_deadline()
+        self.sight.next_deadline().into_iter().chain(self.tidy_at).min()
     }
 
     pub fn pass_time(&mut self, now: Timestamp) -> bool {
@@ -412,23 +416,26 @@ impl Watches {
 
     /// A kind that attempts ask for and never could read does not count. Their status says so.
     pub fn blind(&self) -> impl Iterator<Item = &Arc<Source>> {
-        let is_needed = |watch: &Watch| watch.manages.is_some() || matches!(watch.listing, Listing::Done);
-        self.sight.blind().filter(move |source| self.all.get(*source).is_some_and(is_needed))
+        let is_needed = |watch: &Watch| watch.manages.is_some() || watch.is_listed();
+        self.sight.blind().filter(move |source| self.pool.get(source).is_some_and(is_needed))
     }
 
     /// Why the operator cannot do its work. What an attempt reads does not count, since one tenant
     /// could then make the operator unready for all.
     pub fn unready_reason(&self) -> Option<String> {
-        let unlisted = self
-            .standing()
-            .find(|(_, watch)| watch.manages.is_some() && !matches!(watch.listing, Listing::Done));
+        let unlisted = self.pool.standing().find(|(_, watch)| watch.manages.is_some() && !watch.is_listed());
         let why = |source| self.sight.trouble(source).map(|why| format!(": {why}")).unwrap_or_default();
         if let Some((source, _)) = unlisted {
             return Some(format!("not every managed kind has been listed{}", why(source)));
         }
-        let source = self.blind().find(|source| self.standing.contains(*source))?;
+        let source = self.blind().find(|source| self.pool.is_standing(source))?;
         Some(format!("cannot watch {}{}", source.target, why(source)))
     }
+}
+
+/// All that a verdict on an object depends on, beside the object.
+fn question(edge: &Edge, is_user: bool) -> u64 {
+    digest(edge.fields.iter().map(String::as_bytes).chain([&[edge.required.into(), is_user.into()][..]]))
 }
 
 fn advice(failure: &Failure) -> &'static str {
@@ -437,26 +444,6 @@ fn advice(failure: &Failure) -> &'static str {
     } else {
         "trying again"
     }
-}
-
-fn standing_sources(
-    config: &Config,
-    kind: &Target,
-    namespaces: &[String],
-    selector: Option<&String>,
-) -> Vec<Arc<Source>> {
-    let filter = config.filter(kind);
-    let labels: Vec<_> = selector.into_iter().chain(&filter.labels).map(String::as_str).collect();
-    let labels = Some(labels.join(",")).filter(|labels| !labels.is_empty());
-    let namespaces = filter.namespaces.as_deref().unwrap_or(namespaces);
-    let mut places: BTreeSet<_> = namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
-    if places.is_empty() {
-        places.insert(None);
-    }
-    places
-        .into_iter()
-        .map(|namespace| Arc::new(Source { target: kind.at(namespace, None), labels: labels.clone() }))
-        .collect()
 }
 
 #[cfg(test)]

@@ -1,9 +1,6 @@
 //! Which resources own or watch an object, and one version for all that each is related to.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::api::DynamicObject;
 
@@ -11,6 +8,7 @@ use super::readiness;
 use crate::{
     author::Name,
     engine::{
+        cluster::Source,
         config::{Config, KindId},
         version::version_of,
     },
@@ -37,13 +35,21 @@ impl Relations {
         self.versions.get(&(kind, name)).copied().unwrap_or(0)
     }
 
+    /// The objects of `source` that have a share in any version.
+    pub fn objects(&self, id: RelationId, source: &Source) -> impl Iterator<Item = &Name> {
+        let place = &source.target.namespace;
+        let from = self.shares.range((id, (place.clone(), String::new()))..).map(|(key, _)| key);
+        from.take_while(move |(own, name)| *own == id && (place.is_none() || name.0 == *place))
+            .map(|(_, name)| name)
+    }
+
     /// Moves an object's share in the versions, and gives whose it had or has a share in.
     pub fn update(
         &mut self,
         config: &Config,
         id: RelationId,
         name: &Name,
-        object: Option<&Arc<DynamicObject>>,
+        object: Option<&DynamicObject>,
     ) -> Vec<Name> {
         let new = object.map(|object| share(config, id, name, object)).filter(|(_, woken)| !woken.is_empty());
         let old = match new.clone() {

@@ -16,7 +16,7 @@ fn refusal(status: u16) -> WatchEvent {
 fn told(sightings: Vec<Sighting>) -> Vec<String> {
     let tell = |sighting| match sighting {
         Sighting::Present { object, went_back, .. } => {
-            let meta = &object.metadata;
+            let meta = &object.0.metadata;
             Some(format!(
                 "{}@{}{}",
                 meta.uid.as_ref()?,
@@ -37,8 +37,8 @@ fn list(watches: &mut Watches, objects: Vec<DynamicObject>) -> Vec<String> {
 
 fn started(watches: &mut Watches) -> Vec<Arc<Source>> {
     let start = |order| match order {
-        Order::Start(source) => source,
-        Order::Stop(source) => panic!("{source:?} was stopped"),
+        Order::Start(source) | Order::Stand(source) => source,
+        other => panic!("{other:?}"),
     };
     watches.take_orders().into_iter().map(start).collect()
 }
@@ -55,7 +55,7 @@ fn a_list_tells_what_appeared_changed_went_and_went_back() {
     let again = object("e", json!({"metadata": {"uid": "e2", "resourceVersion": "1"}}));
     assert_eq!(
         list(&mut watches, vec![version("a", 5), version("b", 6), version("c", 4), again]),
-        ["d gone", "b@6", "c@4 back", "e gone", "e2@1"]
+        ["b@6", "c@4 back", "e gone", "e2@1", "d gone"]
     );
     assert!(watches.has_begun());
 }
@@ -181,6 +181,133 @@ fn an_input_has_changed_only_once_its_watch_can_tell() {
     assert_eq!(watches.changed_input(&sample.resource()), Some(Reason::Dependency));
     watches.take(&maps, WatchEvent::Deleted(Box::new(child)), at(0));
     assert_eq!(watches.related_version(&sample.resource()), 0);
+}
+
+fn map(namespace: &str, name: &str, size: usize) -> DynamicObject {
+    let metadata = json!({"namespace": namespace, "labels": {"name": name}, "managedFields": [{}]});
+    object(name, json!({"metadata": metadata, "data": {"text": "x".repeat(size), "number": 0.1 + 0.2}}))
+}
+
+fn names(watches: &Watches, target: &Target) -> Option<Vec<String>> {
+    let edge = Edge { target: target.clone(), ..Edge::default() };
+    let Reading::Found { objects, .. } = watches.read(&edge) else { return None };
+    Some(objects.iter().map(|object| name_of(&object.head()).1).collect())
+}
+
+#[test]
+fn an_object_comes_back_whole_but_for_its_managed_fields() {
+    let (mut watches, mut sent) = (Watches::new(config()), map("default", "a", 3));
+    sent.data["status"] = json!({"a": null});
+    list(&mut watches, vec![sent.clone()]);
+    let Reading::Found { objects, .. } = watches.read(&edge("a", false)) else { panic!("not found") };
+    sent.metadata.managed_fields = None;
+    assert_eq!(objects[0].whole(), sent);
+}
+
+#[test]
+fn what_no_page_held_has_gone_and_an_earlier_start_is_not_believed() {
+    let mut watches = Watches::new(config());
+    let [first] = started(&mut watches).try_into().unwrap();
+    list(&mut watches, ["a", "b", "c"].map(|name| version(name, 5)).into());
+    watches.relist(&source());
+    let [second] = started(&mut watches).try_into().unwrap();
+    assert_eq!([&first, &second].map(|feed| watches.is_current(feed)), [false, true]);
+    for page in ["b", "a"] {
+        watches.take(&source(), WatchEvent::Listing, at(0));
+        assert!(told(watches.take(&source(), WatchEvent::Page(vec![version(page, 5)]), at(0))).is_empty());
+    }
+    assert_eq!(list(&mut watches, vec![version("c", 5)]), ["b gone"]);
+}
+
+#[test]
+fn of_a_large_watch_only_what_is_read_is_kept_and_the_rest_is_fetched_or_listed_again() {
+    let named = |name| map_edge("shop").target.at(Some("shop"), name);
+    let large = |name| map("shop", name, 2 << 20);
+    for is_forbidden in [false, true] {
+        let mut watches = Watches::new(config());
+        watches.need(&named(Some("a")));
+        let maps = started(&mut watches).pop().unwrap();
+        let all = || WatchEvent::Listed(["a", "b", "c"].map(large).into());
+        watches.take(&maps, all(), at(0));
+        let found = ["a", "b", "none"].map(|name| names(&watches, &named(Some(name))).map(|all| all.len()));
+        assert_eq!(found, [Some(1), None, Some(0)]);
+        [0, 1].iter().for_each(|_| watches.need(&named(Some("b"))));
+        let b = name_of(&large("b"));
+        assert_eq!(watches.take_orders(), [Order::Fetch(maps.clone(), b.clone())]);
+        if is_forbidden {
+            watches.take_fetched(&maps, b, Err(reply(403, "no")));
+        } else {
+            watches.take_fetched(&maps, b, Ok(Some(Box::new(large("b")))));
+            assert_eq!(names(&watches, &named(Some("b"))).unwrap(), ["b"]);
+            watches.keep_only([named(Some("b"))].iter());
+            assert_eq!(names(&watches, &named(Some("a"))), None);
+            watches.need(&named(None));
+        }
+        assert_eq!((names(&watches, &named(None)), started(&mut watches)), (None, vec![maps.clone()]));
+        assert!(matches!(watches.take(&maps, all(), at(0)).last(), Some(Sighting::Answered { .. })));
+        assert_eq!(names(&watches, &named(None)).unwrap(), ["a", "b", "c"]);
+        assert!(matches!(watches.take(&maps, all(), at(0))[..], [Sighting::Fetched]));
+    }
+}
+
+#[test]
+fn a_child_that_was_not_kept_is_missed_by_the_next_list() {
+    let mut watches = Watches::new(config_with(KindOptions::new().owns::<ConfigMap>(), |_| {}));
+    let (maps, mut child) = (started(&mut watches).pop().unwrap(), map("default", "child", 2 << 20));
+    let owner = json!([{"apiVersion": "example.io/v1", "kind": "Widget", "name": "a", "uid": "a"}]);
+    child.metadata.owner_references = serde_json::from_value(owner).unwrap();
+    let versions = [vec![child.clone()], vec![child], vec![]].map(|all| {
+        watches.take(&maps, WatchEvent::Listed(all), at(0));
+        watches.related_version(&Sample::new("a").resource())
+    });
+    assert!(versions[0] != 0 && versions[1..] == [versions[0], 0], "{versions:?}");
+}
+
+#[test]
+fn a_list_by_label_follows_each_change_though_a_long_one_is_remembered() {
+    let mut watches = Watches::new(config());
+    list(&mut watches, (0..40).map(|number| map("default", &number.to_string(), 0)).collect());
+    let all = Target { name: None, ..target("") };
+    let seven = Target { selector: Some(json!({"matchLabels": {"name": "7"}}).to_string()), ..all.clone() };
+    watches.need(&seven);
+    let look =
+        |watches: &Watches| (names(watches, &all).unwrap().len(), names(watches, &seven).unwrap().join(" "));
+    assert_eq!(look(&watches), (40, "7".into()));
+    let mut renamed = map("default", "7", 0);
+    renamed.metadata.name = Some("new".into());
+    watches.take(&source(), WatchEvent::Applied(Box::new(renamed)), at(0));
+    assert_eq!(look(&watches), (41, "7 new".into()));
+    watches.take(&source(), WatchEvent::Applied(Box::new(version("7", 11))), at(0));
+    assert_eq!(look(&watches), (41, "new".into()));
+}
+
+#[test]
+fn one_watch_stands_in_for_a_crowd_where_it_may_and_keeps_only_what_they_read() {
+    for is_allowed in [true, false] {
+        let mut watches = Watches::new(config());
+        started(&mut watches);
+        let crowd: Vec<_> = (0..17).map(|number| map_edge(&number.to_string()).target).collect();
+        crowd.iter().for_each(|target| watches.need(target));
+        let mut narrow = started(&mut watches);
+        let wide = narrow.pop().unwrap();
+        assert_eq!((narrow.len(), wide.target.to_string()), (17, "ConfigMap *".into()));
+        watches.take(&narrow[0], WatchEvent::Listed(vec![map("0", "map", 0)]), at(0));
+        assert_eq!(names(&watches, &crowd[0]).unwrap(), ["map"]);
+        let all = WatchEvent::Listed(vec![map("0", "map", 0), map("0", "other", 0)]);
+        watches.take(&wide, if is_allowed { all } else { refusal(403) }, at(0));
+        watches.keep_only(crowd.iter());
+        let stopped = if is_allowed { narrow } else { vec![wide] };
+        let orders = watches.take_orders();
+        assert!(
+            orders.len() == stopped.len()
+                && stopped.into_iter().all(|one| orders.contains(&Order::Stop(one)))
+        );
+        assert_eq!(
+            (names(&watches, &crowd[0]).unwrap(), watches.next_deadline()),
+            (vec!["map".into()], None)
+        );
+        assert_eq!(names(&watches, &crowd[0].at(Some("0"), Some("other"))).is_none(), is_allowed);
+    }
 }
 
 #[test]

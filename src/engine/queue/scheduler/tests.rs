@@ -12,7 +12,7 @@ fn at(seconds: i64) -> Timestamp {
 fn queue(workers: usize, jobs: impl IntoIterator<Item = (u32, i64, &'static str, Lane)>) -> Scheduler<u32> {
     let mut scheduler = Scheduler::new(workers, Spacing::default());
     for (key, due, scope, lane) in jobs {
-        scheduler.set(&key, Some(Job { due: at(due), scope: scope.into(), lane }));
+        scheduler.set(&key, Some(Job { due: at(due), scope: scope.into(), lane, is_urgent: false }));
     }
     scheduler
 }
@@ -36,7 +36,7 @@ fn a_job_is_replaced_or_dropped_whether_or_not_it_is_due() {
     let mut scheduler =
         queue(1, [(1, 0, "", Timer), (2, 0, "", Timer), (3, 9, "", Timer), (4, 1, "", Timer)]);
     assert_eq!(drain(&mut scheduler, 1), [1]);
-    scheduler.set(&2, Some(Job { due: at(20), scope: "".into(), lane: Timer }));
+    scheduler.set(&2, Some(Job { due: at(20), scope: "".into(), lane: Timer, is_urgent: false }));
     scheduler.set(&3, None);
     scheduler.release(&"".into());
     assert_eq!(drain(&mut scheduler, 1), [4]);
@@ -117,7 +117,7 @@ fn only_idle_scopes_are_forgotten() {
 #[test]
 fn only_an_edit_that_is_due_and_has_not_started_counts_as_one() {
     let mut scheduler = queue(8, [(1, 0, "", Timer), (2, 5, "a", Edit)]);
-    assert!(!scheduler.has_due_edit(at(4)) && scheduler.has_due_edit(at(5)));
+    assert!(!scheduler.has_due_edit(false, at(4)) && scheduler.has_due_edit(false, at(5)));
     assert_eq!(scheduler.pop(at(5)).unwrap().0, 2);
-    assert!(!scheduler.has_due_edit(at(5)));
+    assert!(!scheduler.has_due_edit(false, at(5)));
 }

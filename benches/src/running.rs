@@ -1,0 +1,66 @@
+//! An operator in a process of its own, so that its memory and CPU can be read.
+
+use std::{path::Path, process::Stdio, time::Instant};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+    sync::{mpsc, watch},
+};
+
+use crate::{measure, server::Server};
+
+/// What [`Program::Floor`] writes.
+pub static STATUS: Mutex<Value> = Mutex::new(Value::Null);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Program {
+    Rearm,
+    Plain,
+    /// A plain Controller that writes the status which kube-rearm last wrote.
+    Floor,
+    Kopf,
+}
+
+pub struct Running {
+    pub child: Child,
+    pub attempts: watch::Receiver<usize>,
+    /// When each attempt on the Widget `0` began.
+    pub first: mpsc::UnboundedReceiver<Instant>,
+}
+
+impl Running {
+    pub fn start(program: Program, server: &Server, store: &Path) -> Result<Self> {
+        let (own, root) = (std::env::current_exe()?, measure::root());
+        let status = STATUS.lock().to_string();
+        let (path, arguments): (_, &[&str]) = match program {
+            Program::Rearm => (own, &["--rearm"]),
+            Program::Plain => (own, &["--plain"]),
+            Program::Floor => (own, &["--floor", &status]),
+            Program::Kopf => (
+                root.join(".testbed/kopf/bin/kopf"),
+                &["run", "--standalone", "--all-namespaces", "--quiet", "benches/kopf_operator.py"],
+            ),
+        };
+        let mut command = Command::new(path);
+        command.args(arguments).current_dir(root).stdout(Stdio::piped()).kill_on_drop(true);
+        let mut child = command.env("KUBECONFIG", &server.kubeconfig).env("REARM_STORE", store).spawn()?;
+        let mut lines = BufReader::new(child.stdout.take().context("no output")?).lines();
+        let (count, attempts) = watch::channel(0);
+        let (began, first) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            while let Ok(Some(name)) = lines.next_line().await {
+                (name == "0").then(|| began.send(Instant::now()));
+                count.send_modify(|count| *count += 1);
+            }
+        });
+        Ok(Self { child, attempts, first })
+    }
+
+    pub fn pid(&self) -> Result<u32> {
+        self.child.id().context("the operator has ended")
+    }
+}
