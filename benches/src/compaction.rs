@@ -1,49 +1,60 @@
-//! How long an append waits while the store trims and compacts itself.
+//! How long an append waits while the store drops four fifths of its logs, and compacts itself.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use kube_rearm::store::{Retention, Store};
+use anyhow::{Result, ensure};
+use kube_rearm::{
+    Policy,
+    jiff::Timestamp,
+    lifecycle::{Closure, Input, Lifecycle},
+    store::{Retention, Store},
+};
 
 use crate::{
     measure::{self, goal, percentile},
     scale::{events, id},
 };
 
-const RESOURCES: u64 = 20_000;
-const KEPT: usize = 12;
-const COMPACTIONS: usize = 3;
+const RESOURCES: u64 = 100_000;
+const EVENTS: usize = 10;
+/// One in this many stays.
+const STAYING: u64 = 5;
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub async fn run() -> Result<()> {
-    let folder = measure::folder()?;
-    let (store, records) = (Store::open(&folder)?, events(1_000)?);
-    store.set_retention(Retention::default().max_events(KEPT as u64));
-    for id in (0..RESOURCES).map(id) {
-        store.append(&id, &records[..KEPT])?.durable().await?;
-    }
-    let is_compacting = || ["log.new", "log.old"].iter().any(|name| folder.path().join(name).exists());
-    let (mut waits, mut was, mut ended) = ([Vec::new(), Vec::new()], false, 0);
-    'all: for record in records[KEPT..].chunks(1) {
-        for first in (0..RESOURCES).step_by(16) {
-            let began = Instant::now();
-            let commits: Result<Vec<_>, _> =
-                (first..first + 16).map(|n| store.append(&id(n), record)).collect();
-            for commit in commits? {
-                commit.durable().await?;
-            }
-            let (wait, is) = (began.elapsed(), is_compacting());
-            waits[usize::from(was || is)].push(wait);
-            ended += usize::from(std::mem::replace(&mut was, is) && !is);
-            if ended == COMPACTIONS {
-                break 'all;
-            }
+    let (folder, now) = (measure::folder()?, Timestamp::now());
+    let (store, records) = (Store::open(&folder)?, events(EVENTS)?);
+    let closing =
+        Lifecycle::replay(&records)?.decide(Input::Close(Closure::Deleted), &Policy::default(), now, 0);
+    store.set_retention(Retention::default().max_deleted(usize::MAX));
+    for number in 0..RESOURCES {
+        let end = if number % STAYING == 0 { &[][..] } else { &closing };
+        let commit = store.append(&id(number), &[&records, end].concat())?;
+        if number % 100 == 99 {
+            commit.durable().await?;
         }
     }
-    for (when, waits) in ["otherwise", "while it compacts"].iter().zip(&mut waits) {
+    let is_compacting = || ["log.new", "log.old"].iter().any(|name| folder.path().join(name).exists());
+    let (mut waits, mut number, before) = ([Vec::new(), Vec::new()], RESOURCES, store.size_on_disk());
+    let (began, mut has_begun) = (Instant::now(), false);
+    while began.elapsed() < PATIENCE && (!has_begun || is_compacting()) {
+        let is_busy = began.elapsed() > Duration::from_secs(10);
+        if is_busy && waits[1].is_empty() {
+            store.set_retention(Retention::default().max_deleted(0));
+            drop(store.sweep(now)?);
+        }
+        let sent = Instant::now();
+        store.append(&id(number), &records[..1])?.durable().await?;
+        waits[usize::from(is_busy)].push(sent.elapsed());
+        (number, has_begun) = (number + 1, has_begun || is_compacting());
+    }
+    ensure!(has_begun, "it did not compact");
+    println!("  from {} MiB to {} MiB", before >> 20, store.size_on_disk() >> 20);
+    for (when, waits) in ["at rest", "while it sweeps and compacts"].iter().zip(&mut waits) {
         let [median, p99, worst] = [50, 99, 100].map(|percent| percentile(waits, percent));
         println!("  {when}: median {median:.1?}, p99 {p99:.1?}, worst of {} {worst:.1?}", waits.len());
     }
     let worst = percentile(&mut waits[1], 100).as_secs_f64() * 1e3;
-    goal(&format!("ms at worst in {ended} compactions, for a goal of 50"), worst, ended > 0 && worst <= 50.0);
+    goal("ms at worst, for a goal of 50", worst, worst <= 50.0);
     Ok(())
 }

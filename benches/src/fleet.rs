@@ -85,8 +85,8 @@ async fn one_cause(count: usize) -> Result<[f64; 3]> {
         ended = watch_lease(&server, &mut longest) => ended?,
     }
     let cpu = measure::cpu_time(running.pid()?)?;
-    // Each edit is a patch, and causes another.
-    let writes = server.requests("widgets", &["PATCH"]).await? - 2 * lags.len() as u64;
+    // Each edit causes one.
+    let writes = server.requests("widgets", &["PUT"]).await? - lags.len() as u64;
     let events = server.requests("events", &["POST", "PATCH"]).await?;
     let (median, worst) = (percentile(&mut lags, 50), percentile(&mut lags, 100));
     println!(

@@ -99,9 +99,10 @@ impl Server {
         cpu_time(pid.trim().parse()?)
     }
 
-    /// The API server's own count of patches to Widgets and of writes to Events.
+    /// The API server's own count of changes to Widgets and of writes to Events.
     pub async fn writes(&self) -> Result<u64> {
-        Ok(self.requests("widgets", &["PATCH"]).await? + self.requests("events", &["POST", "PATCH"]).await?)
+        Ok(self.requests("widgets", &["PATCH", "PUT"]).await?
+            + self.requests("events", &["POST", "PATCH"]).await?)
     }
 
     pub async fn requests(&self, resource: &str, verbs: &[&str]) -> Result<u64> {

@@ -14,7 +14,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [neutron.kube-rearm.io]
     resources: [networks/status, subnets/status, ports/status]
-    verbs: [patch]
+    verbs: [patch, update]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]

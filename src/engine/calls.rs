@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     change::Uid,
-    cluster::{Cluster, Notice, Source, WatchEvent, metadata_only},
+    cluster::{Cluster, Notice, Part, Source, WatchEvent, metadata_only},
     feeds::Feeds,
     fence::Fence,
     holding::{self, Finalizers, Verb},
@@ -139,7 +139,10 @@ impl Calls {
             }
             let mut written = Written::default();
             if let Some((part, patch)) = patch {
-                let answer = cluster.patch(&target, part, &patch).await;
+                let answer = match part {
+                    Part::Status => cluster.patch_status(&target, &basis, &patch).await,
+                    Part::Metadata => cluster.patch(&target, part, &patch).await,
+                };
                 written.failure = answer.as_ref().err().cloned();
                 let object = match answer {
                     Err(failure) if failure.http_status() == Some(409) => {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 
-use crate::{failure::Failure, lifecycle::Target, store::ResourceId};
+use crate::{author::Packed, failure::Failure, lifecycle::Target, store::ResourceId};
 
 #[async_trait]
 pub(crate) trait Cluster: Send + Sync {
@@ -19,6 +19,16 @@ pub(crate) trait Cluster: Send + Sync {
 
     /// A JSON merge patch. A stale `resourceVersion` in it fails with status 409.
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure>;
+
+    /// The same for the status, where the object that the patch was made from is known.
+    async fn patch_status(
+        &self,
+        target: &Target,
+        _: &Packed,
+        patch: &Value,
+    ) -> Result<DynamicObject, Failure> {
+        self.patch(target, Part::Status, patch).await
+    }
 
     /// Server-side apply, by force.
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure>;

@@ -1,6 +1,6 @@
 //! The engine's cluster, on a real API server.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{
@@ -10,13 +10,15 @@ use futures::{
 use k8s_openapi::api::core::v1::Event;
 use kube::{
     Api, Client, Resource,
-    api::{DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams},
+    api::{DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams, Request},
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::watching::{POLL, Watching};
 use crate::{
+    author::Packed,
     engine::{Cluster, Notice, Part, Source, WatchEvent, api_resource, metadata_only},
     failure::Failure,
     lifecycle::Target,
@@ -31,6 +33,8 @@ pub(super) struct ApiServer {
     manager: String,
     /// Changes when the API server is back, after it was away.
     back: watch::Receiver<()>,
+    /// The kinds whose status it may patch and not update.
+    patched: Arc<Mutex<BTreeSet<Target>>>,
 }
 
 pub(super) async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
@@ -50,7 +54,25 @@ where
 
 impl ApiServer {
     pub fn new(client: Client, manager: String, back: watch::Receiver<()>) -> Self {
-        Self { client, manager, back }
+        Self { client, manager, back, patched: Arc::default() }
+    }
+
+    /// With all of the object, or the server would take others' fields from their managers.
+    async fn put_status(
+        &self,
+        target: &Target,
+        basis: &Packed,
+        patch: &Value,
+    ) -> Result<DynamicObject, Failure> {
+        let mut object = basis.whole();
+        json_patch::merge(&mut object.data["status"], &patch["status"]);
+        let url = DynamicObject::url_path(&api_resource(target), target.namespace.as_deref());
+        let params = PostParams { field_manager: Some(self.manager.clone()), ..PostParams::default() };
+        let (name, body) = (target.name.as_deref().unwrap_or_default(), serde_json::to_vec(&object)?);
+        let mut request = Request::new(url).replace_subresource("status", name, &params, body)?;
+        // Nobody reads the warnings, and finding them is a second pass over the object.
+        *request.uri_mut() = format!("{}&fieldValidation=Ignore", request.uri()).parse()?;
+        timed(self.client.request(request)).await
     }
 
     /// For RBAC that allows `get` and no more.
@@ -98,6 +120,23 @@ impl Cluster for ApiServer {
             Part::Metadata => timed(api.patch(name, &params, &Patch::Merge(patch))).await,
             Part::Status => timed(api.patch_status(name, &params, &Patch::Merge(patch))).await,
         }
+    }
+
+    /// An update costs the API server a tenth less than a patch, and both hold only for one version.
+    async fn patch_status(
+        &self,
+        target: &Target,
+        basis: &Packed,
+        patch: &Value,
+    ) -> Result<DynamicObject, Failure> {
+        let kind = target.at(None, None);
+        if !self.patched.lock().contains(&kind) {
+            match self.put_status(target, basis, patch).await {
+                Err(failure) if matches!(failure.http_status(), Some(403..=405)) => {}
+                answer => return answer,
+            }
+        }
+        self.patch(target, Part::Status, patch).await.inspect(|_| _ = self.patched.lock().insert(kind))
     }
 
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {

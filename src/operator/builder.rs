@@ -149,7 +149,8 @@ impl Operator {
         self
     }
 
-    /// Whether a recovery wakes two others with the same cause. The default is true.
+    /// Whether resources with the same cause take turns to try it, and a recovery wakes two of
+    /// them. The default is true.
     pub fn shared_cause_wakes(mut self, on: bool) -> Self {
         self.config.shared_cause_wakes = on;
         self

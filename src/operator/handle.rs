@@ -51,7 +51,7 @@ impl Handle {
 
     /// Tries a resource again within the wake limit, as for a cloud's own notification.
     ///
-    /// It gives false, and does nothing, while this replica does not lead.
+    /// It gives false, and does nothing, while this replica does not lead, or while 65,536 calls wait.
     pub fn wake<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>, name: &str) -> bool {
         let name = (namespace.map(Into::into), name.into());
         self.live

@@ -1,6 +1,6 @@
 //! The Neutron example on real Neutron, under the ServiceAccount of deploy/.
 
-use std::{process::Command, sync::Arc};
+use std::{process::Command, sync::Arc, time::Instant};
 
 use kube_rearm::Rule;
 
@@ -156,6 +156,37 @@ fn one_retry_frees_twenty_networks_with_one_cause() {
     bed.rearm("retry net/n0").ok();
     all.iter().for_each(|one| drop(bed.reaches(one, "Ready")));
     assert_has!(bed.history("network/n7"), "re-armed: shared cause");
+}
+
+/// With `--nocapture` it prints its figures.
+#[test]
+fn a_hundred_networks_under_one_quota_take_turns_and_the_first_turn_after_it_finds_its_end() {
+    let bed = Bed::alone();
+    bed.network_quota(0);
+    let (url, tricks) = bed.front(|_| {});
+    let _operator = bed.start("neutron", &[("NEUTRON_URL", &url)]);
+    let all: Vec<_> = (0..100).map(|n| format!("Network/n{n}")).collect();
+    all.iter().for_each(|one| bed.apply(one, json!({})));
+    let began = Instant::now();
+    all.iter()
+        .for_each(|one| drop(bed.wait(one, |found| found["status"]["lifecycle"]["turnBy"].is_string())));
+    let why = || bed.rearm("why net -l !none").ok();
+    until(why, || why().contains("it waits for its turn"));
+    assert_has!(why(), "with 99 more here. The cause was last tried");
+    // The outage's length is the input.
+    std::thread::sleep((2 * MINUTE).saturating_sub(began.elapsed()));
+    let count = |one: &String| bed.life(one)["rootCause"]["count"].as_u64().unwrap();
+    let most = all.iter().map(count).max().unwrap();
+    bed.network_quota(100);
+    let (lifted, failed) = (Instant::now(), tricks.lock().creates);
+    until(String::new, || !bed.networks().is_empty());
+    println!(
+        "{failed} failed creates, at most {most} each, and the first was made after {:.1?}",
+        lifted.elapsed()
+    );
+    until(String::new, || bed.networks().len() >= 50);
+    all.iter().for_each(|one| drop(bed.reaches(one, "Ready")));
+    assert!(most <= 5 && failed <= 300 && tricks.lock().creates <= failed + 100, "{most} {failed}");
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Dependencies on a real API server: kinds that come late, and RBAC.
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::api::{ApiResource, GroupVersionKind};
-use kube_rearm::Reference;
+use kube_rearm::{Reference, Selection};
 
 use crate::bed::*;
 
@@ -64,4 +64,41 @@ fn secrets_are_followed_with_rights_in_one_namespace_even_where_watching_is_forb
             (&json!(2), &json!([]))
         );
     }
+}
+
+#[test]
+fn reads_in_two_hundred_namespaces_hold_few_watches_and_none_once_their_readers_have_gone() {
+    let (bed, server) = Bed::on_own_server("crowd");
+    let watches = |resource: &str| {
+        let metrics = bed.kubectl("get --raw /metrics", "").ok();
+        let is_it = |line: &&str| {
+            line.starts_with("apiserver_longrunning_requests")
+                && line.contains(&format!("resource=\"{resource}\""))
+        };
+        metrics
+            .lines()
+            .filter(is_it)
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<i64>().unwrap())
+            .sum::<i64>()
+    };
+    let before = ["secrets", "configmaps"].map(watches);
+    let open = || [watches("secrets") - before[0], watches("configmaps") - before[1]];
+    bed.operate(bed.operator().namespaces([""; 0]).manage(script!((), |_, thing, attempt| {
+        let secret = attempt.read::<Secret>(Reference::new("login").namespace(thing.name())).await?;
+        let maps = attempt.list::<ConfigMap>(Selection::all().namespace(thing.name())).await?;
+        attempt.set_status(seen(secret.iter().count() + maps.len()));
+        Ok(Progress::Ready)
+    })));
+    let all: Vec<_> = (0..200).map(|n| format!("Thing/n{n}")).collect();
+    all.iter().for_each(|one| bed.apply(one, json!({})));
+    all.iter().for_each(|one| drop(bed.reaches(one, "Ready")));
+    until(|| format!("{:?}", open()), || open() == [1, 64]);
+
+    bed.kubectl("create namespace n199", "").ok();
+    bed.kubectl("create secret generic login -n n199", "").ok();
+    bed.kubectl("create configmap one -n n199", "").ok();
+    bed.wait("Thing/n199", |found| found["status"]["seen"] == "2");
+    all.iter().for_each(|one| bed.delete(one));
+    until(|| format!("{:?}", open()), || open() == [0, 0]);
+    server("down");
 }
