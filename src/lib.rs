@@ -28,6 +28,7 @@
 //! | `server` | yes | History, the page, metrics and probes over HTTP |
 //! | `rustls-tls` | yes | kube's TLS through rustls and ring |
 //! | `openssl-tls` | | kube's TLS through OpenSSL |
+//! | `aws`, `azure`, `reqwest`, `tonic` | | Their errors as failures, with class, code, request id and hint |
 //! | `testing` | | The simulator and the proptest strategies |
 //! | `cli` | | The `kubectl-rearm` program |
 //!

@@ -2,6 +2,7 @@
 
 use std::hash::Hasher;
 
+use regex::Regex;
 use twox_hash::XxHash64;
 
 /// At most `max` bytes of `text`, cut on a character boundary and marked where cut.
@@ -35,6 +36,14 @@ pub(crate) fn one_line(text: &str) -> String {
 /// [`one_line`] and then [`cut`].
 pub(crate) fn clean(text: &str, max: usize) -> String {
     cut(&one_line(text), max)
+}
+
+/// Compiles a pattern that is part of the source. `\w`, `\d` and `\b` are ASCII, which keeps the
+/// automata small.
+#[expect(clippy::expect_used, reason = "the patterns are constants, and the tests compile each")]
+pub(crate) fn pattern(source: &str) -> Regex {
+    let ascii = source.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]").replace(r"\b", r"(?-u:\b)");
+    Regex::new(&ascii).expect("a valid built-in pattern")
 }
 
 /// A hash that is the same in every release and on every platform, since its values are stored.

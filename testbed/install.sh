@@ -60,6 +60,7 @@ for extra in "$@"; do
   case $extra in
     test)
       once checkers conda "$home/checkers" lua strace
+      once moto python_env "$home/moto" 'moto[sqs]==5.*' flask flask-cors
       type -P promtool >/dev/null || promtool
       [[ -n ${CHROMIUM:-} ]] || type -P chromium >/dev/null || chromium
       ;;

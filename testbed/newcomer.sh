@@ -27,6 +27,8 @@ cargo new --quiet --vcs none greeter
 cd greeter
 block toml | tail -n +2 | sed "s|path = \"../kube-rearm\"|$kind = \"$source\"|" >>Cargo.toml
 block rust >src/main.rs
+# Most operators add a client, and this one's defaults give rustls a second provider.
+echo 'reqwest = "0.13"' >>Cargo.toml
 # The versions that the checkout is tested with, so that a new release elsewhere cannot fail this.
 cp "$root/Cargo.lock" .
 cargo run --quiet -- --crd | kubectl apply -f -

@@ -69,14 +69,22 @@ async fn one_cause(count: usize) -> Result<[f64; 3]> {
     let mut running = Running::start(Program::Rearm, &server, store.path())?;
     running.first.recv().await;
     let (began, mut lags, mut longest) = (Instant::now(), Vec::new(), Duration::ZERO);
+    let mut slowest_watch = Duration::ZERO;
     let creates = stream::iter(1..=count).map(|number| server.create(number, spec(number)));
+    let one = watcher::Config::default().fields("metadata.name=0");
+    let mut versions = watcher(server.widgets(), one).applied_objects().boxed();
+    versions.try_next().await?;
     let edits = async {
         while began.elapsed() < STORM {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let patch = Patch::Merge(json!({"spec": {"edits": lags.len() + 1}}));
-            server.widgets().patch("0", &Default::default(), &patch).await?;
-            let (accepted, start) = (Instant::now(), running.first.recv().await);
-            lags.push(start.context("the operator has ended")?.saturating_duration_since(accepted));
+            let edited = server.widgets().patch("0", &Default::default(), &patch).await?;
+            let accepted = Instant::now();
+            while versions.try_next().await?.is_some_and(|seen| seen.spec.edits < edited.spec.edits) {}
+            let (seen, start) =
+                (Instant::now(), running.first.recv().await.context("the operator has ended")?);
+            slowest_watch = slowest_watch.max(seen - accepted);
+            lags.push(start.saturating_duration_since(accepted));
         }
         anyhow::Ok(())
     };
@@ -91,7 +99,7 @@ async fn one_cause(count: usize) -> Result<[f64; 3]> {
     let (median, worst) = (percentile(&mut lags, 50), percentile(&mut lags, 100));
     println!(
         "  {count}: {cpu:.1?} of CPU, {} attempts, {writes} status writes, {events} Events; an edit starts \
-         after {median:.1?}, and {worst:.1?} at worst",
+         after {median:.1?}, and {worst:.1?} at worst, where a watch took up to {slowest_watch:.1?}",
         *running.attempts.borrow() - lags.len()
     );
     let attempts = worst.div_duration_f64(FAILING_ATTEMPT);

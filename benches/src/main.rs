@@ -7,6 +7,7 @@ mod fleet;
 mod latency;
 mod measure;
 mod operators;
+mod readers;
 mod recovery;
 mod running;
 mod scale;
@@ -15,7 +16,7 @@ mod startup;
 
 use anyhow::{Result, bail};
 
-const ALL: [&str; 12] = [
+const ALL: [&str; 13] = [
     "startup",
     "large",
     "kopf",
@@ -27,6 +28,7 @@ const ALL: [&str; 12] = [
     "edit",
     "appends",
     "scale",
+    "readers",
     "recovery",
 ];
 
@@ -59,6 +61,7 @@ fn main() -> Result<()> {
             "dependency" => runtime.block_on(latency::dependency()),
             "edit" => runtime.block_on(latency::edit()),
             "appends" => runtime.block_on(appends::run()),
+            "readers" => readers::run(),
             "scale" => scale::run(),
             _ => recovery::run(),
         }?;

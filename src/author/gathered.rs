@@ -1,6 +1,9 @@
 //! What an attempt has gathered. The engine reads it too, so that a time-out loses none of it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use kube::api::DynamicObject;
 use serde_json::Value;
@@ -27,6 +30,7 @@ pub(crate) struct Gathered {
     pub passed: Vec<String>,
     /// How many times an operation was found still running.
     pub unfinished: u32,
+    pub(super) operations_done: BTreeSet<String>,
     pub secrets: Redactor,
     /// Credentials, which must not change between two calls of one attempt.
     pub(super) fetched: BTreeMap<Target, Arc<DynamicObject>>,

@@ -46,7 +46,7 @@ pub(crate) struct Source {
 }
 
 /// How many objects of a list are handed on at once.
-pub(crate) const PAGE: usize = 32;
+pub(crate) const PAGE: usize = 8;
 
 #[derive(Clone, Debug)]
 pub(crate) enum WatchEvent {

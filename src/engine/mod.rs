@@ -25,6 +25,7 @@ mod resources;
 mod run;
 mod secrets;
 mod timers;
+mod unready;
 mod users;
 mod uses;
 mod version;

@@ -1,21 +1,67 @@
 //! From any Rust error to a failure.
 
-use std::{any::Any, error::Error, io, sync::LazyLock};
+use std::{any::Any, error::Error, fmt, io, sync::Arc};
 
-use regex::Regex;
+use parking_lot::RwLock;
 
-use super::{Class, Failure, table::pattern};
+use super::{Class, Failure, sdk};
 
 /// A source chain can be made circular.
 const MAX_SOURCES: usize = 32;
 
-/// How HTTP clients word a call with no answer, where they expose no `io::Error`.
-static NO_ANSWER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        "(?i)error sending request|connection (closed|reset|refused|error)|timed out|dns error\
-         |deadline has elapsed|broken pipe|error reading a body|dispatch failure",
-    )
-});
+pub(super) type Link<'a> = &'a (dyn Error + 'static);
+type Converter = Arc<dyn Fn(Link<'_>) -> Option<Failure> + Send + Sync>;
+
+/// `From` can be given no context, so there is one list for the process.
+static CONVERTERS: RwLock<Vec<Converter>> = RwLock::new(Vec::new());
+
+/// A failure in the form of an error.
+#[derive(Debug)]
+struct Carried(Failure);
+
+impl fmt::Display for Carried {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Error for Carried {}
+
+impl Failure {
+    /// As an error, to be boxed or to be the source of another. `?` gives the failure back whole,
+    /// with any context in front of its message. An `anyhow::Error` is made of it with no help.
+    ///
+    /// ```
+    /// use kube_rearm::{Class, Failure};
+    ///
+    /// let boxed: Box<dyn std::error::Error + Send + Sync> = Failure::invalid("no size").into_error().into();
+    /// assert_eq!(Failure::from(boxed).class(), Class::Invalid);
+    /// ```
+    pub fn into_error(self) -> impl Error + Send + Sync + 'static {
+        Carried(self)
+    }
+
+    /// Teaches `?` an error type, wherever that stands in a chain of sources, for the whole process.
+    /// The last converter goes first, and all go before the built-in ones. None passes it on.
+    ///
+    /// ```
+    /// use kube_rearm::{Class, Failure};
+    ///
+    /// Failure::register(|error: &std::net::AddrParseError| Some(Failure::invalid(error.to_string())));
+    /// let error = "nowhere".parse::<std::net::IpAddr>().unwrap_err();
+    /// assert_eq!(Failure::from(error).class(), Class::Invalid);
+    /// ```
+    pub fn register<E: Error + 'static>(convert: impl Fn(&E) -> Option<Failure> + Send + Sync + 'static) {
+        CONVERTERS.write().push(Arc::new(move |link| convert(link.downcast_ref()?)));
+    }
+}
+
+/// So that `?` passes a failure through a helper that returns `anyhow::Result`.
+impl From<Failure> for anyhow::Error {
+    fn from(failure: Failure) -> Self {
+        Self::new(Carried(failure))
+    }
+}
 
 impl<E: Into<Box<dyn Error + Send + Sync>> + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
@@ -27,43 +73,76 @@ impl<E: Into<Box<dyn Error + Send + Sync>> + 'static> From<E> for Failure {
     }
 }
 
-fn from_chain(error: &(dyn Error + 'static)) -> Failure {
-    let mut message = String::new();
-    let (mut unanswered, mut unsent) = (false, false);
-    for link in std::iter::successors(Some(error), |&link| link.source()).take(MAX_SOURCES) {
-        #[cfg(feature = "operator")]
-        if let Some(kube::Error::Api(status)) = link.downcast_ref() {
-            // Wrappers usually end with kube's own text, a debug dump of the whole status.
-            let context = message.split("ApiError").next().unwrap_or_default();
-            let mut failure = from_status(status);
-            let context = context.trim_end_matches([':', ' ']);
+pub(super) fn chain(error: Link<'_>) -> impl Iterator<Item = Link<'_>> {
+    // An `io::Error` passes over the error that it wraps.
+    std::iter::successors(Some(error), |&link| match link.downcast_ref().and_then(io::Error::get_ref) {
+        Some(inner) => Some(inner),
+        None => link.source(),
+    })
+    .take(MAX_SOURCES)
+}
+
+/// Many errors already print their source.
+pub(super) fn join(mut message: String, link: Link<'_>) -> String {
+    let text = link.to_string();
+    if !message.contains(&text) {
+        message.push_str(if message.is_empty() { "" } else { ": " });
+        message.push_str(&text);
+    }
+    message
+}
+
+fn from_chain(error: Link<'_>) -> Failure {
+    let (converters, mut message) = (CONVERTERS.read().clone(), String::new());
+    for link in chain(error) {
+        let carried = link.downcast_ref().map(|Carried(failure)| failure.clone());
+        let known = carried.or_else(|| converters.iter().rev().find_map(|convert| convert(link)));
+        if let Some(mut failure) = known.or_else(|| sdk::convert(link)) {
+            // Wrappers usually end with its own text, which can be a debug dump.
+            let text = link.to_string();
+            let context = message.split(&text).next().unwrap_or_default().trim_end_matches([':', ' ']);
             if !context.is_empty() {
-                failure.0.message = format!("{context}: {}", failure.0.message);
+                failure.0.message =
+                    crate::text::cut(&format!("{context}: {}", failure.0.message), super::MAX_MESSAGE);
             }
             return failure;
         }
-        unanswered |= link.downcast_ref().is_some_and(is_network_error);
-        unsent |= link.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused);
-        let text = link.to_string();
-        // Many errors already print their source.
-        if !message.contains(&text) {
-            message.push_str(if message.is_empty() { "" } else { ": " });
-            message.push_str(&text);
-        }
+        message = join(message, link);
     }
-    if unsent {
-        Failure::unanswered(message).without_effect()
-    } else if unanswered || NO_ANSWER.is_match(&message) {
-        Failure::unanswered(message)
-    } else {
-        Failure::new(Class::Unknown, message)
-    }
+    by_its_words(error)
 }
 
-fn is_network_error(error: &io::Error) -> bool {
+/// For a type that nothing knows.
+pub(super) fn by_its_words(error: Link<'_>) -> Failure {
+    let mut failure = Failure::from_text(chain(error).fold(String::new(), join));
+    match chain(error).filter_map(|link| link.downcast_ref().map(io::Error::kind)).find(is_of_network) {
+        Some(kind) => {
+            (failure.0.class, failure.0.answered) = (Class::Transient, false);
+            failure.0.effect = Some(kind != io::ErrorKind::ConnectionRefused);
+        }
+        // "Invalid" may as well be about a reply that did not decode, so `?` alone means retry.
+        None if failure.code().is_none() && matches!(failure.class(), Class::Invalid | Class::Aftermath) => {
+            failure.0.class = Class::Unknown
+        }
+        None => {}
+    }
+    failure
+}
+
+/// For one that is known to have had no reply. Its words may still tell of a name or a certificate.
+#[cfg(any(feature = "aws", feature = "azure", feature = "reqwest"))]
+pub(super) fn unanswered(error: Link<'_>) -> Failure {
+    let mut failure = by_its_words(error);
+    if matches!(failure.class(), Class::Transient | Class::Unknown) {
+        (failure.0.class, failure.0.answered) = (Class::Transient, false);
+    }
+    failure
+}
+
+fn is_of_network(kind: &io::ErrorKind) -> bool {
     use io::ErrorKind as Kind;
     matches!(
-        error.kind(),
+        kind,
         Kind::ConnectionRefused
             | Kind::ConnectionReset
             | Kind::ConnectionAborted
@@ -74,17 +153,4 @@ fn is_network_error(error: &io::Error) -> bool {
             | Kind::BrokenPipe
             | Kind::TimedOut
     )
-}
-
-#[cfg(feature = "operator")]
-fn from_status(status: &kube::core::Status) -> Failure {
-    let code = http::StatusCode::from_u16(status.code).unwrap_or(http::StatusCode::BAD_GATEWAY);
-    let body = match status.reason.as_str() {
-        // kube's stand-in for a reply that was no `Status`.
-        "Failed to parse error data" => status.message.clone().into_bytes(),
-        _ => serde_json::to_vec(status).unwrap_or_default(),
-    };
-    let mut failure = Failure::from_reply(code, &http::HeaderMap::new(), body);
-    failure.0.from_api_server = true;
-    failure
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Class, table::pattern};
+use super::{Class, pattern};
 
 const LABELLED_ID: &str = r#"(?i)\b(?:(?:request|activity|correlation|operation|trace|tracking|transaction|host|ray|error|incident|reference)[ _-]?id(?: is)?|correlation|tracking)["']?[ :=#]+["']?([[:alpha:]_-]*\d[[:alnum:]+/=_-]*)|\b(req-[[:alnum:]-]*\d[[:alnum:]-]*)"#;
 
@@ -20,7 +20,9 @@ static VARYING: LazyLock<Regex> = LazyLock::new(|| {
     let epoch = r"\b(time(stamp)?|at|until)[ :=]+1\d{9}(\d{3})?\b";
     let countdown = r"\b(after|in|wait|for) '?\d+(\.\d+)?'? ?(ms|s|sec|seconds?|minutes?)\b";
     let opaque = r"encoded authorization failure message: \S+";
-    pattern(&format!("{LABELLED_ID}|{iso}|{clock}|{epoch}|{countdown}|{opaque}"))
+    let request = r"\brequest:? [[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\b";
+    let own_port = r":\d{4,5}->";
+    pattern(&format!("{LABELLED_ID}|{request}|{own_port}|{iso}|{clock}|{epoch}|{countdown}|{opaque}"))
 });
 
 /// How much of a quota or a rate is in use moves while the cause stays the same.
@@ -43,6 +45,24 @@ pub(crate) fn fingerprint(class: Class, code: Option<&str>, message: &str, own: 
     }
     let parts = [&class.to_string(), code.unwrap_or_default(), &message];
     format!("{:016x}", crate::text::digest(parts))
+}
+
+/// Whether two messages are the same but for tokens that look like ids, none of which `is_held`.
+#[cfg(feature = "operator")]
+pub(crate) fn differ_only_in_ids(one: &str, other: &str, is_held: impl Fn(&str) -> bool) -> bool {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w-]+|[^\w\s-]"));
+    let is_stray_id = |token: &str| {
+        let is_hex = token.len() >= 16 && token.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let digits = token.bytes().filter(u8::is_ascii_digit).count();
+        let is_mixed =
+            token.len() >= 12 && token.bytes().filter(u8::is_ascii_uppercase).count() >= 4 && digits > 0;
+        (is_hex || is_mixed || (token.len() >= 8 && digits >= 2)) && !is_held(token)
+    };
+    let [one, other] = [one, other].map(|message| VARYING.replace_all(message, "\0"));
+    let [one, other] =
+        [&one, &other].map(|message| Vec::from_iter(TOKEN.find_iter(message).map(|found| found.as_str())));
+    one.len() == other.len()
+        && one.iter().zip(&other).all(|(a, b)| a == b || (is_stray_id(a) && is_stray_id(b)))
 }
 
 /// Whole words only: a resource named `db` leaves `db-2` alone.

@@ -1,26 +1,35 @@
 //! What went wrong: class, code, message, request id and retry hint.
 //!
-//! [`Failure::from_reply`] reads a cloud's HTTP reply, and `?` converts any other error.
+//! [`Failure::from_reply`] reads an HTTP reply, [`Failure::from_text`] an error that has none, and
+//! `?` converts any other error.
 
 mod body;
 mod class;
 mod convert;
 mod fingerprint;
+mod grpc;
+mod hint;
+mod printed;
 mod redact;
 mod reply;
 mod rule;
-mod table;
+mod rules;
+mod sdk;
+mod tree;
 
 use std::{fmt, time::Duration};
 
 pub use class::{Class, ParseClassError};
+#[cfg(feature = "operator")]
+pub(crate) use fingerprint::differ_only_in_ids;
 pub(crate) use fingerprint::fingerprint;
+#[cfg(feature = "operator")]
+pub(crate) use hint::retry_after;
 use jiff::Timestamp;
 pub use redact::Redactor;
 pub use rule::Rule;
-pub(crate) use table::pattern;
 
-use crate::text;
+use crate::text::{self, pattern};
 
 /// Far more than is ever stored, so that redaction sees a secret whole before the last cut.
 const MAX_MESSAGE: usize = 32 * 1024;
@@ -54,8 +63,8 @@ pub(crate) struct Details {
     pub request_id: Option<String>,
     pub hint: Option<Hint>,
     pub answered: bool,
-    /// Someone knows that the call changed nothing.
-    pub without_effect: bool,
+    /// Whether the call may have done its work, where someone knows better than class and status.
+    pub effect: Option<bool>,
     /// Kubernetes said so, and not the cloud.
     pub from_api_server: bool,
     pub step: Option<String>,
@@ -77,6 +86,9 @@ pub(crate) enum Handling {
     ByClass,
     Terminal,
     UntilEdited,
+    /// The engine's own: a 400 that nothing explains keeps coming back. It is terminal, and still
+    /// tried as often as before.
+    Stubborn,
 }
 
 impl Failure {
@@ -90,7 +102,7 @@ impl Failure {
             request_id: None,
             hint: None,
             answered: true,
-            without_effect: false,
+            effect: None,
             from_api_server: false,
             step: None,
             handling: Handling::ByClass,
@@ -159,20 +171,19 @@ impl Failure {
     /// Says that the call changed nothing, as when it was never sent.
     #[must_use]
     pub fn without_effect(mut self) -> Self {
-        self.0.without_effect = true;
+        self.0.effect = Some(false);
         self
     }
 
     /// Whether the call may have done its work all the same.
     ///
     /// That is so with no answer, with a 408 or any 5xx but 501 and 503, and for an error that
-    /// nothing explains. A refused connection did no work.
+    /// is known only by its words. A refused connection did no work.
     pub fn may_have_taken_effect(&self) -> bool {
-        !self.0.without_effect
-            && match self.0.status {
-                Some(status) => matches!(status, 408 | 500 | 502 | 504..),
-                None => !self.0.answered || self.0.class == Class::Unknown,
-            }
+        self.0.effect.unwrap_or(match self.0.status {
+            Some(status) => matches!(status, 408 | 500 | 502 | 504..),
+            None => !self.0.answered || self.0.class == Class::Unknown,
+        })
     }
 
     /// What kind of trouble this is.

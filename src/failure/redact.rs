@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 
-use super::table::pattern;
+use super::pattern;
 
 const MASK: &str = "[redacted]";
 /// Masking a shorter value would only garble the text around it.

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, Unit};
 use regex::Regex;
 
 use super::time;
-use crate::failure::pattern;
+use crate::text::pattern;
 
 /// How often something happens: a positive duration, or never.
 ///

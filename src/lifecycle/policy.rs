@@ -156,7 +156,8 @@ impl Policy {
 
     fn backoff_for(&self, cause: &Cause) -> Backoff {
         match (cause.handling, self.classes.get(&cause.class), cause.class) {
-            (Handling::ByClass, Some(backoff), _) => *backoff,
+            (Handling::ByClass | Handling::Stubborn, Some(backoff), _) => *backoff,
+            (Handling::Stubborn, ..) => Backoff::RETRY.terminal_after(Duration::ZERO),
             (Handling::ByClass, _, Class::Throttled) => Backoff::RETRY.never_terminal(),
             (Handling::ByClass, _, Class::Invalid | Class::Aftermath) => Backoff::TERMINAL,
             (Handling::ByClass, ..) => Backoff::RETRY,

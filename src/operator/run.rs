@@ -169,6 +169,10 @@ async fn own_client() -> Result<Client, Error> {
     let mut config = kube::Config::infer().await.map_err(|error| Error::Client(error.to_string()))?;
     // kube's own retries outlast a Lease, and every call here is retried in its own way.
     config.default_retry = false;
+    // With two providers among its crates and none installed, rustls panics. One that is installed stays.
+    #[cfg(feature = "rustls-tls")]
+    #[allow(deprecated, reason = "ring is what this feature stands for, and it builds without CMake")]
+    rustls::crypto::ring::default_provider().install_default().ok();
     Client::try_from(config).map_err(|error| Error::Client(error.to_string()))
 }
 

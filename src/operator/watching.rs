@@ -20,6 +20,8 @@ pub(super) const POLL: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// Longer than a watch lasts, so it ends only a list that hangs.
 const SILENCE: Duration = Duration::from_secs(600);
+/// A reply is in memory twice while it is read, and an object can be large.
+const LIST_PAGE: u32 = 200;
 
 type Events<K> = BoxStream<'static, watcher::Result<watcher::Event<K>>>;
 
@@ -42,7 +44,10 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watching<K
         convert: fn(K) -> DynamicObject,
         mut back: watch::Receiver<()>,
     ) -> BoxStream<'static, WatchEvent> {
-        let config = watcher::Config { label_selector: source.labels.clone(), ..watcher::Config::default() };
+        let config = watcher::Config {
+            label_selector: source.labels.clone(),
+            ..watcher::Config::default().page_size(LIST_PAGE)
+        };
         let start = Box::new(move || watcher(api.clone(), config.clone()).boxed());
         back.mark_unchanged();
         let watching = Self {

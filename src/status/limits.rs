@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use regex::Regex;
 
-use crate::{failure::pattern, lifecycle::Target};
+use crate::{lifecycle::Target, text::pattern};
 
 /// Keys and values together. An Azure operation's URL alone can take 4 KB.
 pub(crate) const MAX_REMEMBERED: usize = 32 * 1024;

@@ -53,6 +53,10 @@ impl Sweep {
         shared.commit(&change).and(planned).map(|()| read > 0 || self.whole.is_some())
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.whole.is_some()
+    }
+
     /// With whether it is to be dropped.
     fn next(&mut self) -> Option<(String, bool)> {
         let deleted = self.deleted.pop().map(|uid| (uid, true));

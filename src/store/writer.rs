@@ -16,7 +16,7 @@ use super::{
 
 /// How many entries each kind of upkeep handles between two commits, and so what an append can wait
 /// for. Each does as many again as the commit held, so that it keeps up.
-const STEP: usize = 256;
+const STEP: usize = 128;
 
 /// Dropping it writes what is queued, and closes the store.
 pub(super) struct Writer {
@@ -48,9 +48,10 @@ fn drain(shared: &Shared) -> Result<(), StoreError> {
             .send_if_modified(|progress| std::mem::replace(&mut progress.durable, ticket) != ticket);
         sweep.add(too_long, whole, ticket);
         let is_sweeping = sweep.step(shared, count).inspect_err(warn).unwrap_or(true);
-        let is_closing = shared.state.lock().closing;
+        // What a sweep is about to drop is not worth copying.
+        let must_wait = sweep.is_whole() || shared.state.lock().closing;
         let is_compacting =
-            !is_closing && shared.compact_if_wasteful(count).inspect_err(warn).unwrap_or(false);
+            !must_wait && shared.compact_if_wasteful(count).inspect_err(warn).unwrap_or(false);
         if !is_sweeping && !is_compacting {
             return Ok(());
         }

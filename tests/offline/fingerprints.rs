@@ -48,3 +48,44 @@ fn different_causes_never_fold() {
     let long = "x".repeat(3000);
     assert!(!fold(&format!("{long} one"), &format!("{long} two")), "they differ past what is stored");
 }
+
+#[test]
+fn failures_in_a_row_that_differ_only_in_ids_which_the_object_does_not_hold_are_repeats() {
+    let count = |own: &str, messages: [&str; 3]| {
+        let mut sim = simulate(|operator| operator);
+        let mut a = thing("a");
+        a.spec.scope = own.into();
+        sim.apply(&a);
+        for message in messages {
+            sim.fail("a", Failure::new(Class::Conflict, message));
+            sim.then(Step::Retry((&a).into()));
+        }
+        sim.lifecycle(&a).latest_failure().unwrap().count
+    };
+    let stray = ["see 4a1f9c2e-77aa", "see 0b3d55e1-19ff", "see 77c0ffee-0001"];
+    assert!(count("", stray) >= 3);
+    assert_eq!(count("0b3d55e1-19ff", stray), 1);
+    assert_eq!(count("", ["port 80 is taken", "port 81 is taken", "port 82 is taken"]), 1);
+}
+
+#[test]
+fn a_refusal_that_nothing_explains_is_stalled_after_minutes_and_still_tried_as_often() {
+    let [refused, other] = [400, 418].map(|status: u16| {
+        let (mut sim, a) = (simulate(|operator| operator), thing("a"));
+        sim.fail(
+            "a",
+            Failure::from_reply(status.try_into().unwrap(), &Default::default(), "The frobnicator declined."),
+        );
+        sim.apply(&a);
+        let stalled = [2, 3].map(|minutes| {
+            sim.advance(minutes * MINUTE);
+            sim.condition(&a, "Stalled").is_object()
+        });
+        sim.then(Step::Crash);
+        sim.advance(30 * MINUTE);
+        sim.check_promises().unwrap();
+        (stalled, sim.tries(&a))
+    });
+    assert_eq!([refused.0, other.0], [[false, true], [false, false]]);
+    assert!(refused.1.abs_diff(other.1) <= 2, "{refused:?} {other:?}");
+}

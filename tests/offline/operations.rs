@@ -2,7 +2,7 @@
 
 use kube_rearm::Operation;
 
-use crate::cloud::*;
+use crate::{cloud::*, scripted};
 
 #[derive(Default)]
 struct Service {
@@ -96,4 +96,203 @@ fn azures_protocol_is_read_in_any_letter_case() {
     assert_eq!(read(200, &[], "{}"), "Ok(Succeeded)");
     assert!(read(200, &[], r#"{"status": "canceled"}"#).starts_with("Ok(Failed("));
     assert!(read(500, &[], r#"{"status": "Failed"}"#).starts_with("Err("));
+}
+
+fn azure(status: u16, headers: &[(&'static str, &str)], body: Value) -> Result<Operation, Failure> {
+    let headers =
+        headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+    Operation::from_azure_reply(status.try_into().unwrap(), &headers, body.to_string())
+}
+
+/// Each call takes the next reply, and the last one repeats.
+#[derive(Default)]
+struct Replies(Vec<Result<Operation, Failure>>, Vec<String>);
+
+fn replying(replies: Vec<Result<Operation, Failure>>) -> (Simulator, Thing) {
+    let mut sim = scripted!(|world, _, attempt| {
+        let call = |what: String| {
+            world.call(|Replies(replies, calls): &mut Replies| {
+                calls.push(what);
+                replies[(calls.len() - 1).min(replies.len() - 1)].clone()
+            })
+        };
+        attempt.operation(|| call("put".into()), call).await
+    });
+    sim.world().cloud(|all: &mut Replies| all.0 = replies);
+    let a = sim.add(thing("a"));
+    (sim, a)
+}
+
+fn said(sim: &Simulator) -> String {
+    sim.world().cloud(|all: &mut Replies| all.1.join(" "))
+}
+
+#[test]
+fn each_of_azures_ways_is_followed_to_its_end() {
+    let state = |word: &str| json!({"properties": {"provisioningState": word}});
+    let status = |word: &str| azure(200, &[], json!({"status": word}));
+    let accepted = |header| azure(202, &[(header, "u")], Value::Null);
+    let creating = || azure(201, &[], state("Creating"));
+    let bad = json!({"error": {"code": "InvalidRequestContent", "message": "no"}});
+    for (replies, calls, end) in [
+        (
+            vec![accepted("operation-location"), status("Running"), status("Completed")],
+            "put u u",
+            State::Ready,
+        ),
+        (
+            vec![accepted("azure-asyncoperation"), azure(400, &[], bad.clone())],
+            "put u",
+            State::TerminalFailed,
+        ),
+        (
+            vec![accepted("location"), azure(202, &[("location", "v")], Value::Null), status("Active")],
+            "put u v",
+            State::Ready,
+        ),
+        (
+            vec![accepted("location"), azure(503, &[], Value::Null), azure(204, &[], Value::Null)],
+            "put u u",
+            State::Ready,
+        ),
+        (
+            vec![accepted("location"), azure(409, &[], Value::Null), status("Succeeded")],
+            "put u put",
+            State::Ready,
+        ),
+        (
+            vec![accepted("operation-location"), status("Cancelled"), status("Succeeded")],
+            "put u put",
+            State::Ready,
+        ),
+        (vec![creating(), azure(200, &[], state("Succeeded"))], "put put", State::Ready),
+        (
+            vec![creating().map(|op| op.or_poll("r")), creating(), azure(200, &[], state("Succeeded"))],
+            "put r r",
+            State::Ready,
+        ),
+        (
+            vec![creating().map(|op| op.or_poll("r")), azure(200, &[], state("Failed")), status("Active")],
+            "put r put",
+            State::Ready,
+        ),
+        (
+            vec![azure(200, &[("azure-asyncoperation", "u")], state("Succeeded")), status("Succeeded")],
+            "put u",
+            State::Ready,
+        ),
+        (vec![azure(201, &[("location", "own")], state("Succeeded"))], "put", State::Ready),
+    ] {
+        let (mut sim, a) = replying(replies);
+        sim.advance(MINUTE);
+        assert_eq!((said(&sim).as_str(), sim.state(&a)), (calls, end));
+    }
+}
+
+#[test]
+fn an_operation_that_the_service_has_lost_starts_again_at_an_edit_or_a_retry() {
+    for is_edit in [true, false] {
+        let (mut sim, a) = replying(vec![
+            azure(202, &[("azure-asyncoperation", "u")], Value::Null),
+            azure(404, &[], Value::Null),
+        ]);
+        sim.advance(MINUTE);
+        assert_eq!(said(&sim).matches("put").count(), 1);
+        sim.then(if is_edit { Step::Apply((&a.size(2)).into()) } else { Step::Retry((&a).into()) });
+        assert!(said(&sim).ends_with("u put"), "{}", said(&sim));
+    }
+}
+
+#[test]
+fn googles_operations_are_read_in_both_forms() {
+    let read = |body: Value| match Operation::from_google_reply(
+        http::StatusCode::OK,
+        &Default::default(),
+        body.to_string(),
+    ) {
+        Ok(Operation::Failed(failure)) => format!("{} {failure}", failure.class()),
+        Ok(other) => format!("{other:?}"),
+        Err(_) => "error".into(),
+    };
+    let quota = json!({"errors": [{"code": "QUOTA_EXCEEDED", "message": "m"}]});
+    for (body, wanted) in [
+        (json!({"name": "operations/1"}), r#"Running { handle: "operations/1", interval: 5s }"#),
+        (
+            json!({"name": "1", "selfLink": "u", "status": "PENDING"}),
+            r#"Running { handle: "u", interval: 5s }"#,
+        ),
+        (json!({"name": "1", "done": true, "response": {}}), "Succeeded"),
+        (json!({"name": "1", "status": "DONE"}), "Succeeded"),
+        (json!({"done": true, "error": {"code": 6, "message": "m"}}), "Conflict ALREADY_EXISTS: m"),
+        (json!({"status": "DONE", "httpErrorStatusCode": 403, "error": quota}), "Quota QUOTA_EXCEEDED: m"),
+        (json!([]), "error"),
+    ] {
+        assert_eq!(read(body), wanted);
+    }
+}
+
+/// Each operation ends at its second poll, or its third if its name is long.
+#[derive(Default)]
+struct Slow(Vec<String>);
+
+async fn slow(world: &World, name: String, is_start: bool) -> Result<Operation, Failure> {
+    let call = |Slow(calls): &mut Slow| {
+        calls.push(if is_start { name.to_uppercase() } else { name.clone() });
+        let polls =
+            calls.iter().rev().take_while(|call| **call != name.to_uppercase()).filter(|call| **call == name);
+        Ok(if polls.count() > name.len() {
+            Operation::Succeeded
+        } else {
+            Operation::running(name, 5 * SECOND)
+        })
+    };
+    world.call(call).await
+}
+
+#[test]
+fn two_operations_each_start_once_in_a_row_or_at_once_with_names_or_with_none() {
+    let unnamed = scripted!(|world, _, attempt| {
+        match attempt.operation(|| slow(world, "a".into(), true), |name| slow(world, name, false)).await? {
+            Progress::Ready => {
+                attempt.operation(|| slow(world, "b".into(), true), |name| slow(world, name, false)).await
+            }
+            running => Ok(running),
+        }
+    });
+    let named = |names: [&'static str; 2], at_once: bool| {
+        Simulator::new(0, move |world| {
+            Operator::new().manage(script!(
+                &(world.clone(), names, at_once),
+                |(world, names, at_once), _, attempt| {
+                    let mut all = Progress::Ready;
+                    for name in *names {
+                        let one = attempt.named_operation(
+                            name,
+                            || slow(world, name.into(), true),
+                            |name| slow(world, name, false),
+                        );
+                        match one.await? {
+                            Progress::Ready => {}
+                            running if *at_once => all = running,
+                            running => return Ok(running),
+                        }
+                    }
+                    Ok(all)
+                }
+            ))
+        })
+    };
+    for (mut sim, calls) in [
+        (unnamed, "A a a B b b"),
+        (named(["a", "b"], false), "A a a B b b"),
+        (named(["aa", "b"], true), "AA B aa b aa b aa"),
+        (named(["a", "bb"], true), "A BB a bb a bb bb"),
+    ] {
+        let a = sim.add(thing("a"));
+        sim.advance(11 * SECOND);
+        sim.step(Step::LoseDisk);
+        sim.ready_within(MINUTE, &a);
+        assert_eq!(sim.world().cloud(|Slow(calls): &mut Slow| calls.join(" ")), calls);
+        assert!(sim.status(&a)["lifecycle"]["remembered"].is_null());
+    }
 }

@@ -122,6 +122,34 @@ fn classify_prints_a_line_for_each_reply_and_names_a_bad_one() {
 }
 
 #[test]
+fn classify_takes_a_text_and_keys_in_any_case_and_says_what_it_wants() {
+    let class = |line: &str| rearm("classify -o json", line).json()["class"].clone();
+    assert_eq!(class(r#"{"Text": "rpc error: code = NotFound desc = no"}"#), "Dependency");
+    assert_eq!(class("{\"Status\":\u{a0}409, \" Body\": {\"code\": \"QuotaExceeded\"}}"), "Quota");
+    for (line, wanted) in [
+        (r#"[{"status": 400}]"#, "one JSON object on each line"),
+        ("{\n\"status\": 400\n}", "one JSON object on each line"),
+        (r#"{"status": 400, "body": "a", "Body": "b"}"#, "twice"),
+        (r#"{"status": 400, "text": "a"}"#, "give one"),
+        (r#"{"body": "a"}"#, "it needs a status"),
+        (r#"{"status": 400, "bdoy": "a"}"#, "\"bdoy\" is not read"),
+    ] {
+        assert_has!(rearm("classify", line).err, wanted);
+    }
+}
+
+#[test]
+fn classify_reads_a_large_inline_body_in_little_memory() {
+    let line = format!(
+        r#"{{"status": 409, "body": {{"code": "QuotaExceeded", "more": [{}0]}}}}"#,
+        r#"{"a":0},"#.repeat(20 << 17)
+    );
+    let mut command = std::process::Command::new("bash");
+    command.args(["-c", "ulimit -d 1000000; exec \"$0\" classify", env!("CARGO_BIN_EXE_kubectl-rearm")]);
+    assert_has!(crate::common::plugin::run(&mut command, &line).ok(), "Quota");
+}
+
+#[test]
 fn a_mistake_gets_one_clear_line() {
     for (arguments, code, wanted) in [
         ("why thing/a --frobnicate", 2, "--frobnicate"),

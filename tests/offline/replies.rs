@@ -36,6 +36,11 @@ fn every_shape_gives_its_most_specific_code_and_message() {
         json!({"C": {"code": 400, "message": "m"}}),
         json!({"kind": "Status", "status": "Failure", "reason": "C", "message": "m", "code": 400}),
         json!({"type": "C", "title": "t", "detail": "m"}),
+        json!({"type": "compound", "detail": "o", "subproblems": [{"type": "C", "detail": "m"}]}),
+        json!({"data": null, "errors": [{"message": "m", "extensions": {"code": "C"}}]}),
+        json!({"error": "C", "error_description": "m"}),
+        json!({"messageId": "C", "message": "m", "statusCode": 400}),
+        json!({"error": {"code": "C", "type": "invalid_request_error", "message": "m"}}),
     ];
     let xml = [
         "\u{feff}<?xml version=\"1.0\"?><Error><Code>C</Code><Message>m</Message></Error>",
@@ -57,6 +62,30 @@ fn every_shape_gives_its_most_specific_code_and_message() {
         (&[], r#"{"code": "40802", "message": "m"}"#, "40802: m"),
         (&[], r#"{"Code": "400", "Message": "m"}"#, "m"),
         (&[], "plain words\n", "plain words"),
+        (
+            &[],
+            r#"{"errors": [{"code": 1004, "message": "o", "error_chain": [{"code": 9051, "message": "m"}]}]}"#,
+            "9051: m",
+        ),
+        (&[], r#"{"id": "not_found", "message": "m"}"#, "not_found: m"),
+        (
+            &[],
+            r#"{"error": {"root_cause": [{"type": "a_b", "reason": "m m"}], "type": "c_d", "reason": "o o"}}"#,
+            "a_b: m m",
+        ),
+        (
+            &[],
+            r#"{"error": {"type": "c_d", "reason": "o o", "caused_by": {"type": "a_b", "reason": "m m"}}}"#,
+            "a_b: m m",
+        ),
+        (&[], r#"{"errors": ["m", "n"]}"#, "m; n"),
+        (&[], r#"{"errors": [{"field": "size", "reason": "is odd"}]}"#, "size: is odd"),
+        (&[], r#"{"message": {"name": ["m"], "path": ["n"]}}"#, "name: m; path: n"),
+        (&[], r#"{"name": ["m"]}"#, "name: m"),
+        (&[], "{\u{a0}\"code\":\u{a0}\"C\", \"message\": \"m\u{a0}n\"}", "C: m n"),
+        (&[], r#"{"code": "C", "message": "m\u00"#, "C: m"),
+        (&[], r#"{"code": "C", "message": "m", "more": {"a": tr"#, "C: m"),
+        (&[], "<Error><Code>C</Code><Message>m", "C: m"),
     ] {
         assert_eq!(read(400, headers, body).to_string(), wanted);
     }
@@ -117,6 +146,14 @@ const CLASSES: &[(Class, u16, &str, &str)] = &[
     (Conflict, 400, "InvalidDBSubnetGroupStateFault", "Cannot delete the group: a database is still using it."),
     (Transient, 429, "429", "Cannot acquire exclusive lock to update this site."),
     (Throttled, 400, "LimitExceededException", "Only 10 tables can be created simultaneously"),
+    (Invalid, 400, "ValidationError", "rateLimit must be greater than 0"),
+    (Invalid, 400, "", "The rate limit must be a positive number"),
+    (Invalid, 400, "", "Invalid value for 'quota': -1"),
+    (Invalid, 422, "", "timeout: is not a number of seconds, and cannot be blank"),
+    (Invalid, 400, "", "throttle_settings.burst is required"),
+    (Invalid, 422, "FieldValueNotFound", "spec.containers[0].volumeMounts[0].name: Not found: \"data\""),
+    (Invalid, 422, "FieldValueTooMany", "spec.rules: Too many: 17: must have at most 16 items"),
+    (Unknown, 400, "InvalidParameterValue", "The subnet is of no use."),
     (Unknown, 400, "BadRequest", "The frobnicator declined."),
     (Unknown, 418, "", ""),
 ];
@@ -171,6 +208,29 @@ fn retry_hints_are_read_in_every_unit() {
     assert_eq!(hint(&[], r#"{"details": {"retryAfterSeconds": 2}}"#), Some(2000));
     assert_eq!(hint(&[], r#"{"overLimit": {"code": 413, "retryAfter": "0"}}"#), None);
     assert_eq!(["-5", "NaN", "soon"].map(|value| hint(&[("retry-after", value)], "")), [None; 3]);
+    for header in [
+        ("x-ratelimit-reset", "1893456060"),
+        ("x-ratelimit-reset", "1893456060000"),
+        ("x-ratelimit-reset", "2030-01-01T00:01Z"),
+        ("x-rate-limit-reset", "1893456060"),
+        ("ratelimit-reset", "60"),
+        ("x-ratelimit-reset-requests", "1m0s"),
+        ("ratelimit", "limit=100, remaining=0, reset=60"),
+        ("ratelimit", r#""day";r=900;t=5000, "burst";r=0;t=60"#),
+    ] {
+        assert_eq!(hint(&[header], ""), Some(60_000), "{header:?}");
+        assert_eq!(read(404, &[header], "").retry_after(now), None);
+    }
+    assert_eq!(hint(&[("x-ratelimit-reset", "60"), ("x-ratelimit-remaining", "4000")], ""), None);
+    for words in [
+        "Try again after '60' seconds.",
+        "retry in 1m0s",
+        "You must wait 1 minute",
+        "retry after 2030-01-01 00:01:00 UTC: see",
+    ] {
+        assert_eq!(hint(&[], words), Some(60_000), "{words}");
+    }
+    assert_eq!(hint(&[], "wait for 3 more replicas"), None);
     assert_eq!(hint(&[("retry-after", "1e999")], ""), Some(Duration::MAX.as_millis()));
 }
 
@@ -190,6 +250,81 @@ fn any_error_converts_with_its_sources_and_kubes_is_classified() {
         Failure::from(anyhow::Error::from(error()).context("the child")).message(),
         "the child: taken"
     );
+}
+
+#[test]
+fn a_text_gives_its_code_and_class_and_whether_the_call_may_have_worked() {
+    for (text, class, code, may_have_worked) in [
+        (
+            "rpc error: code = Unknown desc = rpc error: code = NotFound desc = gone",
+            Dependency,
+            Some("NotFound"),
+            false,
+        ),
+        (
+            "rpc error: code = DeadlineExceeded desc = context deadline exceeded",
+            Transient,
+            Some("DeadlineExceeded"),
+            true,
+        ),
+        ("io.grpc.StatusRuntimeException: PERMISSION_DENIED: no", Auth, Some("PERMISSION_DENIED"), false),
+        ("ERROR: permission denied to create role (SQLSTATE 42501)", Auth, Some("42501"), false),
+        ("ERROR 1396 (HY000): Operation CREATE USER failed", Conflict, Some("1396"), false),
+        (
+            "operation error EC2: CreateVpc, api error VpcLimitExceeded: no",
+            Quota,
+            Some("VpcLimitExceeded"),
+            false,
+        ),
+        ("dial tcp 10.0.0.1:5432: connect: connection refused", Transient, None, false),
+        ("read tcp 10.0.0.1:1->10.0.0.2:443: read: connection reset by peer", Transient, None, true),
+        ("x509: certificate signed by unknown authority", Auth, None, false),
+        ("the quota was exceeded", Quota, None, true),
+        (" ", Unknown, None, true),
+    ] {
+        let failure = Failure::from_text(text);
+        assert_eq!(
+            (failure.class(), failure.code(), failure.may_have_taken_effect()),
+            (class, code, may_have_worked),
+            "{text}"
+        );
+    }
+    let undecodable = serde_json::from_str::<u8>("{}").unwrap_err();
+    assert_eq!(
+        [Failure::from_text(undecodable.to_string()).class(), Failure::from(undecodable).class()],
+        [Invalid, Unknown]
+    );
+}
+
+#[test]
+fn a_failure_comes_whole_out_of_a_helper_and_a_registered_type_is_read_at_any_depth() {
+    let sent = read(429, &[("retry-after", "3"), ("x-request-id", "id")], "no").until_edited();
+    assert_eq!(Failure::from(anyhow::Error::from(sent.clone())), sent);
+    let wrapped = Failure::from(anyhow::Error::from(sent.clone()).context("the disk"));
+    assert_eq!((wrapped.message(), wrapped.request_id()), ("the disk: no", Some("id")));
+    assert_eq!(Failure::from(io::Error::other(sent.clone().into_error())), sent);
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("number {0}")]
+    struct Own(u8);
+    Failure::register(|Own(number): &Own| (*number == 1).then(|| Failure::new(Quota, "one")));
+    let both = [1, 2].map(|number| Failure::from(anyhow::Error::new(Own(number)).context("a")));
+    assert_eq!(both.map(|one| format!("{} {one}", one.class())), ["Quota a: one", "Unknown a: number 2"]);
+}
+
+#[test]
+fn a_code_in_the_first_bytes_outlasts_any_size_and_depth() {
+    let long = "x".repeat(3 << 20);
+    for body in [
+        format!(r#"{{"error": {{"code": "QuotaExceeded", "message": "{long}"}}}}"#),
+        format!(r#"{{"code": "QuotaExceeded", "more": [{}0]}}"#, "0,".repeat(2 << 20)),
+        format!(r#"{{"code": "QuotaExceeded", "more": {}"#, "[".repeat(1000)),
+        format!("<Error><Code>QuotaExceeded</Code><Message>{long}</Message></Error>"),
+        format!("<Error><Code>QuotaExceeded</Code>{}</Error>", "<a/>".repeat(1000)),
+    ] {
+        let failure = read(409, &[], body);
+        assert_eq!((failure.class(), failure.code()), (Quota, Some("QuotaExceeded")));
+    }
 }
 
 #[test]
@@ -216,7 +351,7 @@ fn huge_and_deep_bodies_give_a_short_failure_that_keeps_their_start() {
 }
 
 fn tree() -> impl Strategy<Value = serde_json::Value> {
-    let key = "error|details|code|message|errors|causes|type|retryDelay|retryAfter|status|[a-z]{1,3}";
+    let key = "error|details|code|message|errors|causes|type|title|field|reason|id|retryDelay|retryAfter|status|[a-z]{1,3}";
     let leaf = prop_oneof![
         any::<f64>().prop_map(Into::into),
         (0..20).prop_map(Into::into),
@@ -243,5 +378,18 @@ proptest! {
         let headers = [(http::header::RETRY_AFTER, hint.parse().unwrap())].into_iter().collect();
         let failure = Failure::from_reply(status.try_into().unwrap(), &headers, body);
         prop_assert!(!failure.message().is_empty() && failure.http_status() == Some(status));
+    }
+
+    #[test]
+    fn json_that_is_cut_anywhere_after_its_code_keeps_it(rest in tree(), at: prop::sample::Index) {
+        let tail = format!(r#", "z": {rest}}}"#).into_bytes();
+        let body = [br#"{"code": "C""#, &tail[..at.index(tail.len() + 1)]].concat();
+        let failure = Failure::from_reply(StatusCode::CONFLICT, &HeaderMap::new(), body);
+        prop_assert_eq!(failure.code(), Some("C"));
+    }
+
+    #[test]
+    fn no_text_panics(parts in vec("code = |SQLSTATE |retry in |ERROR |[0-9]{1,22}|s|m|'|n't|\\\\u|[{}<>\"é: .]|\\PC", 0..24)) {
+        prop_assert!(!Failure::from_text(parts.concat()).message().is_empty());
     }
 }

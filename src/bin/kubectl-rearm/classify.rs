@@ -10,8 +10,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use kube_rearm::{Failure, Redactor};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{json, value::RawValue};
 
 use crate::{
     args::{Flags, Format},
@@ -20,16 +19,10 @@ use crate::{
 };
 
 const MAX_LINE: u64 = 128 << 20;
+const MAX_HEADERS: usize = 1 << 20;
 
-#[derive(Deserialize)]
-struct Reply {
-    status: Value,
-    #[serde(default)]
-    headers: Option<BTreeMap<String, Value>>,
-    /// The text of the body, or JSON in its place.
-    #[serde(default)]
-    body: Value,
-}
+/// Raw, since a tree takes up to a hundred times the memory of its text.
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 /// A file, or standard input.
 pub fn input(file: Option<&Path>) -> anyhow::Result<Box<dyn Read>> {
@@ -39,28 +32,61 @@ pub fn input(file: Option<&Path>) -> anyhow::Result<Box<dyn Read>> {
     })
 }
 
-fn text(value: Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text,
-        other => other.to_string(),
+/// A string's text, or any other JSON as it stands.
+fn text(value: &RawValue) -> String {
+    serde_json::from_str::<Option<String>>(value.get())
+        .map_or_else(|_| value.get().into(), Option::unwrap_or_default)
+}
+
+fn fields(json: &str) -> anyhow::Result<Fields<'_>> {
+    serde_json::from_str(json).map_err(|error| anyhow::anyhow!(error.to_string().replace("line 1 ", "")))
+}
+
+fn headers(given: &RawValue) -> anyhow::Result<HeaderMap> {
+    ensure!(given.get().len() <= MAX_HEADERS, "the headers are over 1 MiB");
+    let mut headers = HeaderMap::new();
+    for (name, value) in fields(given.get()).context("the headers are no object of names and values")? {
+        let bad = || format!("the header {name:.40} is not valid");
+        let first =
+            serde_json::from_str::<Vec<&RawValue>>(value.get()).ok().and_then(|all| all.first().copied());
+        let value = HeaderValue::try_from(text(first.unwrap_or(value)).trim()).with_context(bad)?;
+        headers.try_insert(HeaderName::try_from(name.trim()).with_context(bad)?, value)?;
     }
+    Ok(headers)
 }
 
 fn read(line: &str) -> anyhow::Result<Failure> {
-    let reply: Reply = serde_json::from_str(line)
-        .map_err(|error| anyhow::anyhow!(error.to_string().replace("line 1 ", "")))?;
-    let status = text(reply.status);
+    ensure!(
+        line.starts_with('{') && line != "{",
+        "it takes one JSON object on each line, as `jq -c '.[]'` makes of an array"
+    );
+    let (mut known, mut other) = (Fields::new(), None);
+    for (name, value) in fields(line)?.into_iter().filter(|(_, value)| value.get() != "null") {
+        let key = name.trim().to_lowercase();
+        if ["status", "headers", "body", "text"].contains(&&*key) {
+            ensure!(known.insert(key, value).is_none(), "it has {name:?} twice, in two spellings");
+        } else {
+            other.get_or_insert(name);
+        }
+    }
+    let status = match (known.get("status"), known.get("text"), known.get("body")) {
+        (None, Some(given), None) => return Ok(Failure::from_text(text(given))),
+        (_, Some(_), _) => bail!("it has a text and a reply: give one, with a reply's text as its body"),
+        (None, ..) => bail!("it needs a status, or a text for an error with no reply"),
+        (Some(status), _, body) => {
+            if let (None, Some(other)) = (body, other) {
+                eprintln!(
+                    "warning: a line has no body, and its key {:.40} is not read",
+                    format!("{other:?}")
+                );
+            }
+            text(status)
+        }
+    };
     let status: StatusCode =
         status.trim().parse().ok().with_context(|| format!("{status:.20} is not an HTTP status"))?;
-    let mut headers = HeaderMap::new();
-    for (name, value) in reply.headers.unwrap_or_default() {
-        let bad = || format!("the header {name:.40} is not valid");
-        let value = text(value.get(0).cloned().unwrap_or(value));
-        let value = HeaderValue::try_from(value.trim()).with_context(bad)?;
-        headers.try_insert(HeaderName::try_from(name.trim()).with_context(bad)?, value)?;
-    }
-    Ok(Failure::from_reply(status, &headers, text(reply.body)))
+    let headers = known.get("headers").map(|given| headers(given)).transpose()?.unwrap_or_default();
+    Ok(Failure::from_reply(status, &headers, known.get("body").map(|body| text(body)).unwrap_or_default()))
 }
 
 pub fn run(flags: &Flags, file: Option<&Path>) -> anyhow::Result<Exit> {
@@ -72,7 +98,7 @@ pub fn run(flags: &Flags, file: Option<&Path>) -> anyhow::Result<Exit> {
             0 => break,
             length => ensure!((length as u64) < MAX_LINE, "line {number}: it is over 128 MiB"),
         }
-        let line = String::from_utf8_lossy(&bytes);
+        let line = String::from_utf8_lossy(&bytes).replace(['\u{a0}', '\u{2007}', '\u{202f}'], " ");
         let failure = match line.trim_start_matches('\u{feff}').trim() {
             "" => continue,
             line => read(line),

@@ -25,6 +25,10 @@ use exit::{Exit, Usage};
 
 #[tokio::main]
 async fn main() -> ExitCode {
+    // A workspace can build rustls with two providers, and it then picks none.
+    #[cfg(feature = "rustls-tls")]
+    #[allow(deprecated, reason = "ring is what this feature stands for, and it builds without CMake")]
+    rustls::crypto::ring::default_provider().install_default().ok();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.to_string().starts_with("error: ") => {

@@ -1,18 +1,22 @@
 //! From what an attempt returned to what is stored: classified, redacted and bounded.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use crate::{
     author::Progress,
     engine::{change::Resource, config::Config},
-    failure::{Class, Failure, Redactor},
-    lifecycle::{AttemptResult, Cause, Edge, Note},
+    failure::{Class, Failure, Handling, Redactor, differ_only_in_ids},
+    lifecycle::{AttemptResult, Cause, Edge, Note, time::elapsed},
     status::{conditions::reason_from, limits::MAX_NOTE},
     text,
 };
 
 /// A shorter remembered value is no id, and would match too much of a message.
 const MIN_ID: usize = 8;
+/// A refusal that nothing explains shows as Stalled once it has come back for this long.
+const STUBBORN: Duration = Duration::from_secs(180);
 
 pub(super) struct Conclusion<'a> {
     pub config: &'a Config,
@@ -57,12 +61,43 @@ impl Conclusion<'_> {
         *in_doubt = doubt_after(&failure, *in_doubt);
         let ids = life.remembered.values().map(String::as_str).filter(|value| value.len() >= MIN_ID);
         let own_names: Vec<_> = ids.chain([id.uid.as_str(), &id.name]).collect();
-        let cause = Box::new(Cause::new(&failure, self.now, &own_names, |raw| self.redact(raw)));
+        let mut cause = Box::new(Cause::new(&failure, self.now, &own_names, |raw| self.redact(raw)));
+        self.learn(&mut cause, failure.http_status());
         tracing::warn!(class = %cause.class, code = cause.code, request_id = cause.request_id, "failed: {}", cause.message);
         AttemptResult::Failed {
             cause,
             hint: failure.retry_after(self.now),
             operator_version: config.version.clone(),
+        }
+    }
+
+    /// What only the failure before it can show.
+    fn learn(&self, cause: &mut Cause, status: Option<u16>) {
+        let life = &self.resource.life;
+        let Some(last) = life.latest_failure() else { return };
+        let is_alike = (last.class, &last.code, &last.step) == (cause.class, &cause.code, &cause.step);
+        if is_alike
+            && !last.repeats(cause)
+            && !life.episode.dependency_changed
+            && last.message != cause.message
+        {
+            let mut object = self.resource.object.whole();
+            // These quote the last message.
+            for own in ["lifecycle", "conditions"] {
+                object.data.get_mut("status").and_then(|status| status.as_object_mut()?.remove(own));
+            }
+            let held = format!("{} {:?}", object.data, life.remembered);
+            if differ_only_in_ids(&last.message, &cause.message, |token| held.contains(token)) {
+                cause.fingerprint.clone_from(&last.fingerprint);
+            }
+        }
+        if (cause.class, cause.handling) == (Class::Unknown, Handling::ByClass)
+            && matches!(status, Some(400 | 422))
+            && last.repeats(cause)
+            && last.count >= 2
+            && elapsed(last.first_seen, self.now) >= STUBBORN
+        {
+            cause.handling = Handling::Stubborn;
         }
     }
 
@@ -85,6 +120,7 @@ fn doubt_after(failure: &Failure, before: bool) -> bool {
     match failure.class() {
         _ if !failure.0.answered => true,
         _ if failure.0.step.as_deref() == Some(crate::engine::refusal::STEP) => before,
+        _ if failure.0.effect == Some(true) => true,
         Class::Unknown => before || failure.http_status().is_none(),
         Class::Transient | Class::Throttled | Class::Auth => before,
         _ => false,

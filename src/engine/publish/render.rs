@@ -8,13 +8,13 @@ use super::repeats;
 use crate::{
     annotations::IDENTITY,
     author::{Kind, Packed},
-    engine::{change::Resource, config::Config, reading::Reading},
+    engine::{change::Resource, config::Config, reading::Reading, unready},
     lifecycle::{State, Target, WaitReason},
     status::{
         chain::{Chain, Link, MAX_CHAIN},
         conditions::conditions,
         limits::MAX_NOTE,
-        patch::{Fields, StatusChange, fields, find_condition, merge_patch, set_condition},
+        patch::{Fields, StatusChange, fields, merge_patch, set_condition},
         published::{Published, name_digest},
         stored,
     },
@@ -145,7 +145,7 @@ impl Renderer {
     ) -> Chain {
         let (own, first) = (Link::to(&resource.target()), Link::to(on));
         let dependency = match reading {
-            Some(Reading::Found { objects, .. }) => objects.last().map(Packed::head),
+            Some(Reading::Found { objects, .. }) => objects.last().map(Packed::whole),
             Some(Reading::Unavailable(..)) => None,
             // Until the dependency can be seen, what was said of it stands.
             _ => match stored::of(object).filter(|said| said.chain.links.first() == Some(&first)) {
@@ -171,9 +171,7 @@ impl Renderer {
             chain.reason = theirs.as_ref().and_then(|theirs| theirs.chain.reason);
             let cause = match theirs {
                 Some(theirs) => end_of_chain(theirs),
-                None => dependency.and_then(|found| {
-                    Some(find_condition(&found.data["status"], "Ready")?["message"].as_str()?.to_owned())
-                }),
+                None => dependency.and_then(|found| unready::reason(&self.config, on, &found)),
             };
             chain.cause = cause
                 .map(|cause| clean(&self.config.redactor.redact(&cause), MAX_NOTE))

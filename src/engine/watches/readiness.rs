@@ -5,62 +5,13 @@ use serde_json::Value;
 
 use crate::{
     author::Kind,
-    engine::{config::Config, version::version_of},
+    engine::{config::Config, unready, version::version_of},
     lifecycle::{Edge, Target},
-    status::patch::{authored, find_condition},
+    status::patch::authored,
 };
 
 pub(super) fn is_ready(config: &Config, kind: &Target, object: &DynamicObject) -> bool {
-    if let Some(test) = config.ready_tests.get(&Config::key(kind)) {
-        return config.guarded("a readiness test", || test(object));
-    }
-    let status = &object.data["status"];
-    let is_current = |seen: &Value| seen.as_i64().is_none_or(|seen| Some(seen) >= object.metadata.generation);
-    let holds = |kind| {
-        find_condition(status, kind)
-            .is_some_and(|c| c["status"] == "True" && is_current(&c["observedGeneration"]))
-    };
-    let checkpoint = &status["lifecycle"];
-    if object.metadata.deletion_timestamp.is_some() || !is_current(&status["observedGeneration"]) {
-        return false;
-    }
-    if checkpoint["store"].is_string() {
-        // One that came with a backup has another UID, and perhaps a higher generation.
-        return checkpoint["state"] == "Ready"
-            && checkpoint["generation"] == object.metadata.generation.unwrap_or(0)
-            && checkpoint["uid"].as_str().is_none_or(|uid| object.metadata.uid.as_deref() == Some(uid));
-    }
-    let count = |field: &str| status[field].as_i64().unwrap_or(0);
-    let wanted = object.data["spec"]["replicas"].as_i64().unwrap_or(1);
-    let all = |fields: &[&str], wanted| {
-        status["observedGeneration"].is_number() && fields.iter().all(|f| count(f) == wanted)
-    };
-    match (kind.group(), kind.kind.as_str()) {
-        ("apps", "Deployment") => {
-            all(&["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"], wanted)
-        }
-        ("apps", "ReplicaSet") => all(&["replicas", "readyReplicas", "availableReplicas"], wanted),
-        ("apps", "StatefulSet") => {
-            let strategy = &object.data["spec"]["updateStrategy"];
-            let partition = strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-            all(&["replicas", "readyReplicas"], wanted)
-                && (strategy["type"] == "OnDelete"
-                    || count("updatedReplicas") >= wanted.saturating_sub(partition))
-        }
-        ("apps", "DaemonSet") => all(
-            &["updatedNumberScheduled", "numberAvailable", "numberReady"],
-            count("desiredNumberScheduled"),
-        ),
-        ("batch", "Job") => holds("Complete"),
-        ("", "Pod" | "Node") => holds("Ready") || status["phase"] == "Succeeded",
-        ("", "PersistentVolumeClaim") => status["phase"] == "Bound",
-        ("apiextensions.k8s.io", _) => holds("Established"),
-        // Other built-in kinds have nothing to wait for.
-        (group, _) if !group.contains('.') || group.ends_with(".k8s.io") && !group.contains("x-k8s") => {
-            find_condition(status, "Ready").is_none() || holds("Ready")
-        }
-        _ => holds("Ready"),
-    }
+    unready::reason(config, kind, object).is_none()
 }
 
 /// Whether an object that is being deleted is still Ready for its users.

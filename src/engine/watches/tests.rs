@@ -358,6 +358,19 @@ fn readiness_follows_each_kinds_own_rule() {
         ("networking.k8s.io/v1 Ingress", json!({}), with("Ready", "False")),
         ("v1 Service", with("Ready", "True"), json!({"metadata": {"deletionTimestamp": at(0)}})),
         ("cluster.x-k8s.io/v1 Cluster", with("Ready", "True"), json!({})),
+        ("other.io/v1 Other", json!({}), with("Stalled", "True")),
+        ("other.io/v1 Other", with("Other", "False"), json!({"spec": {"forProvider": {}}})),
+        ("example.io/v1 Widget", with("Ready", "True"), json!({})),
+        ("cert-manager.io/v1 Certificate", with("Ready", "True"), json!({})),
+        ("s3.services.k8s.aws/v1alpha1 Bucket", with("ACK.ResourceSynced", "True"), json!({})),
+        ("apiregistration.k8s.io/v1 APIService", with("Available", "True"), json!({})),
+        ("gateway.networking.k8s.io/v1 Gateway", with("Programmed", "True"), with("Accepted", "True")),
+        ("gateway.networking.k8s.io/v1 GatewayClass", with("Accepted", "True"), with("Accepted", "Unknown")),
+        (
+            "gateway.networking.k8s.io/v1 HTTPRoute",
+            json!({"status": {"parents": [with("Accepted", "True")["status"]]}}),
+            json!({"status": {"parents": []}}),
+        ),
         (
             "other.io/v1 Other",
             with("Ready", "True"),
@@ -367,5 +380,35 @@ fn readiness_follows_each_kinds_own_rule() {
         ("other.io/v1 Other", checkpoint(json!({})), checkpoint(json!({"generation": 2}))),
     ] {
         assert_eq!([ready(kind, yes.clone()), ready(kind, no)], [true, false], "{kind}: {yes}");
+    }
+}
+
+#[test]
+fn what_is_not_ready_says_why() {
+    let said = |kind: &str, status: &str| json!({"conditions": [{"type": kind, "status": status, "reason": "R", "message": "m"}]});
+    let stuck = json!({"conditions": [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]});
+    let mut route = said("ResolvedRefs", "False");
+    route["conditions"].as_array_mut().unwrap().push(json!({"type": "Accepted", "status": "True"}));
+    let pulling =
+        json!({"containerStatuses": [{"name": "web", "state": {"waiting": {"reason": "ErrImagePull"}}}]});
+    for (kind, status, wanted) in [
+        ("batch/v1 Job", said("Failed", "True"), "Failed is True: R: m"),
+        ("batch/v1 Job", json!({}), "it has no Complete condition yet"),
+        ("apps/v1 Deployment", stuck, "Progressing is False: ProgressDeadlineExceeded"),
+        ("apps/v1 Deployment", json!({"observedGeneration": 1}), "replicas is 0, not 1"),
+        ("v1 Pod", pulling, "web waits: ErrImagePull"),
+        ("s3.services.k8s.aws/v1alpha1 Bucket", said("ACK.Terminal", "True"), "ACK.Terminal is True: R: m"),
+        ("s3.azure.com/v1 Bucket", said("Synced", "False"), "Synced is False: R: m"),
+        (
+            "gateway.networking.k8s.io/v1 HTTPRoute",
+            json!({"parents": [route]}),
+            "ResolvedRefs is False: R: m",
+        ),
+    ] {
+        let (api_version, kind) = kind.rsplit_once(' ').unwrap();
+        let target = Target { api_version: api_version.into(), kind: kind.into(), ..Target::default() };
+        let reason =
+            crate::engine::unready::reason(&config(), &target, &object("a", json!({"status": status})));
+        assert_eq!(reason.unwrap(), wanted);
     }
 }

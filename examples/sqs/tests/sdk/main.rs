@@ -1,0 +1,6 @@
+//! The operator on a real API server and moto, and the errors of real clients. `testbed/run test`
+//! runs them.
+
+mod bed;
+mod errors;
+mod queues;
