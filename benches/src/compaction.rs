@@ -19,6 +19,7 @@ const RESOURCES: u64 = 100_000;
 const EVENTS: usize = 10;
 /// One in this many stays.
 const STAYING: u64 = 5;
+const GOAL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub async fn run() -> Result<()> {
@@ -46,6 +47,9 @@ pub async fn run() -> Result<()> {
         let sent = Instant::now();
         store.append(&id(number), &records[..1])?.durable().await?;
         waits[usize::from(is_busy)].push(sent.elapsed());
+        if sent.elapsed() > GOAL {
+            println!("  {:.0?} at {:.1?}, compacting: {}", sent.elapsed(), began.elapsed(), is_compacting());
+        }
         (number, has_begun) = (number + 1, has_begun || is_compacting());
     }
     ensure!(has_begun, "it did not compact");

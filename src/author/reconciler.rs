@@ -1,6 +1,6 @@
 //! What an author writes.
 
-use std::{future::Future, pin::Pin};
+use std::{future::Future, pin::Pin, sync::Arc};
 
 use async_trait::async_trait;
 use kube::{Resource, api::DynamicObject, core::object::HasStatus};
@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Attempt, KindOptions, Progress, decode};
 use crate::{failure::Failure, status::patch::fields};
 
-/// Makes one kind of resource real. The library decides when it runs.
+/// Makes one kind of resource real. The library decides when it runs. An `Arc` or a `Box` of one is one too.
 ///
 /// ```
 /// # use serde::{Deserialize, Serialize};
@@ -82,6 +82,52 @@ pub trait Reconciler: Send + Sync + 'static {
         options
     }
 }
+
+macro_rules! behind {
+    ($pointer:ident) => {
+        // Written out, so that a `cleanup` that is left out is still seen to be.
+        impl<R: Reconciler + ?Sized> Reconciler for $pointer<R> {
+            type Resource = R::Resource;
+
+            fn reconcile<'life0, 'life1, 'life2, 'async_trait>(
+                &'life0 self,
+                resource: &'life1 Self::Resource,
+                attempt: &'life2 Attempt,
+            ) -> Pin<Box<dyn Future<Output = Result<Progress, Failure>> + Send + 'async_trait>>
+            where
+                'life0: 'async_trait,
+                'life1: 'async_trait,
+                'life2: 'async_trait,
+            {
+                R::reconcile(self, resource, attempt)
+            }
+
+            fn cleanup<'life0, 'life1, 'life2, 'async_trait>(
+                &'life0 self,
+                resource: &'life1 Self::Resource,
+                attempt: &'life2 Attempt,
+            ) -> Pin<Box<dyn Future<Output = Result<Progress, Failure>> + Send + 'async_trait>>
+            where
+                'life0: 'async_trait,
+                'life1: 'async_trait,
+                'life2: 'async_trait,
+            {
+                R::cleanup(self, resource, attempt)
+            }
+
+            fn scope(&self, resource: &Self::Resource) -> String {
+                R::scope(self, resource)
+            }
+
+            fn configure(&self, options: KindOptions<Self::Resource>) -> KindOptions<Self::Resource> {
+                R::configure(self, options)
+            }
+        }
+    };
+}
+
+behind!(Arc);
+behind!(Box);
 
 /// A reconciler with its resource type erased.
 #[async_trait]

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    change::Uid,
+    answer::Answer,
     cluster::{Cluster, Notice, Part, Source, WatchEvent, metadata_only},
     feeds::Feeds,
     fence::Fence,
@@ -35,22 +35,6 @@ const INBOX: usize = 64;
 /// How many objects are fetched at once.
 const GETS: usize = 16;
 const GET_RETRY: Duration = Duration::from_secs(5);
-
-/// All come through one channel, since a list is judged by which answers came before it began.
-pub(super) enum Answer {
-    Watch(Arc<Source>, WatchEvent),
-    Written(Uid, Arc<Source>, Written),
-    /// An object that a watch had not kept.
-    Fetched(Arc<Source>, Name, Result<Option<Box<DynamicObject>>, Failure>),
-    /// Whether the cluster took the Event.
-    Posted(bool),
-    /// Whether the object still exists.
-    Probed(Departure, bool),
-    /// A Secret's metadata, after its finalizer was seen to.
-    Held(Target, Result<Option<Box<DynamicObject>>, Failure>),
-    /// A Secret that was found with this operator's finalizer.
-    Leftover(Target),
-}
 
 /// Dropping it ends them all.
 pub(super) struct Calls {

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    calls::Answer,
+    answer::Answer,
     cluster::{Cluster, Source, WatchEvent},
 };
 

@@ -4,6 +4,7 @@
 //! all, with ordered maps, one clock and one seeded generator, so a run in virtual time is
 //! repeatable. `docs/architecture.md` follows a value on its way round.
 
+mod answer;
 mod attempts;
 mod calls;
 mod change;

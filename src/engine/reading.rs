@@ -1,8 +1,23 @@
 //! The values that pass from `watches` to the other owners.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{author::Packed, failure::Failure, lifecycle::WaitReason};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::{
+    author::Packed,
+    failure::Failure,
+    lifecycle::{Target, WaitReason},
+};
+
+pub(super) type Labels = BTreeMap<String, String>;
+
+/// The labels that all of a target's objects have.
+pub(super) fn wanted_labels(target: &Target) -> Labels {
+    let selector =
+        target.selector.as_deref().and_then(|json| serde_json::from_str::<LabelSelector>(json).ok());
+    selector.and_then(|selector| selector.match_labels).unwrap_or_default()
+}
 
 /// What the watches hold for one edge.
 #[derive(Clone, Debug)]

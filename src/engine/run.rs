@@ -11,8 +11,9 @@ use tokio::sync::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    answer::Answer,
     attempts::{Attempts, Letter, Request},
-    calls::{Answer, Calls},
+    calls::Calls,
     change::{Activity, Change, Remark, Resource, Uid},
     clock::Clock,
     cluster::{Cluster, Source, WatchEvent},

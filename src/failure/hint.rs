@@ -6,7 +6,7 @@ use http::HeaderMap;
 use jiff::{SignedDuration, Timestamp};
 use regex::Regex;
 
-use super::{Hint, pattern, reply::header};
+use super::{Hint, pattern};
 
 const MILLISECONDS: &[&str] = &["retry-after-ms", "x-ms-retry-after-ms", "x-amz-retry-after"];
 /// Each with the header that says how many calls are left.
@@ -29,6 +29,10 @@ static PROSE: LazyLock<Regex> = LazyLock::new(|| {
     let span = r"((?:\d+(?:\.\d+)?'? ?(?:milliseconds?|seconds?|minutes?|hours?|secs?|mins?|ms|µs|h|m|s) ?)+)(?:[^a-z]|$|\b)";
     pattern(&format!(r"(?i)\b{verb}(?:{time}|{span})"))
 });
+
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok().map(str::trim).filter(|value| !value.is_empty())
+}
 
 pub(super) fn seconds(seconds: f64) -> Option<Duration> {
     (seconds > 0.0).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))

@@ -4,6 +4,7 @@
 //! `?` converts any other error.
 
 mod body;
+mod chain;
 mod class;
 mod convert;
 mod fingerprint;

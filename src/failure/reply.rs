@@ -6,7 +6,7 @@ use super::{
     Class, Failure, Hint,
     body::{Body, aws_code},
     fingerprint::request_id_in,
-    hint,
+    hint::{self, header},
     rules::classify,
 };
 
@@ -87,8 +87,4 @@ impl Failure {
             .or_else(|| messages().find_map(request_id_in))
             .map(Into::into);
     }
-}
-
-pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok().map(str::trim).filter(|value| !value.is_empty())
 }

@@ -103,7 +103,7 @@ impl Disk {
         };
         let remove = move || {
             drop(old);
-            folder::remove(&path).ok();
+            folder::remove_gently(&path).ok();
         };
         self.remover = Some(thread::Builder::new().name("rearm-remove".into()).spawn(remove)?);
         folder.write_counter(Counter { commits: self.meta.commits, size: self.compacted }).map(|()| None)

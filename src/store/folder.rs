@@ -88,7 +88,17 @@ fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-pub(super) fn remove(log: &Path) -> io::Result<()> {
+/// A little at a time, since the file system holds up every sync while it frees a large file.
+pub(super) fn remove_gently(log: &Path) -> io::Result<()> {
+    let file = File::options().write(true).open(log.join("db"))?;
+    for length in (0..file.metadata()?.len() >> 21).rev() {
+        file.set_len(length << 21)?;
+        file.sync_data()?;
+    }
+    remove(log)
+}
+
+fn remove(log: &Path) -> io::Result<()> {
     ignore_missing(fs::remove_dir_all(log))
 }
 
@@ -180,7 +190,7 @@ impl Folder {
     }
 
     /// The first rename decides it: a crash before leaves the old log, and one after the new.
-    /// Gives the old log's folder, to [`remove`].
+    /// Gives the old log's folder, to be removed.
     pub fn exchange(&self) -> io::Result<PathBuf> {
         fs::rename(self.path.join(NEW), self.path.join(READY))?;
         self.sync()?;

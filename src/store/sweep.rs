@@ -1,22 +1,72 @@
 //! Keeps the log within its retention, and still replayable.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Bound};
 
 use jiff::Timestamp;
 
-use super::{StoreError, codec, log::Change, shared::Shared};
+use super::{Retention, StoreError, codec, log::Change, shared::Shared};
 use crate::lifecycle::{Event, Fact, Lifecycle, Record, time::elapsed};
+
+/// How many logs a step looks over in memory, for each entry that it could have read.
+const SCAN: usize = 16;
 
 /// The logs that are still to be looked at.
 #[derive(Default)]
 pub(super) struct Sweep {
-    /// The time and the ticket of a sweep over all logs.
-    whole: Option<(Timestamp, u64)>,
-    /// The same for the next one.
+    whole: Option<Whole>,
+    /// The time and the ticket of the next sweep over all logs.
     asked: Option<(Timestamp, u64)>,
-    deleted: Vec<String>,
-    old: Vec<String>,
     too_long: BTreeSet<String>,
+}
+
+/// A sweep over all logs: it finds the closed and the old, and then drops and trims them.
+struct Whole {
+    now: Timestamp,
+    ticket: u64,
+    retention: Retention,
+    /// Where the search goes on, until it is over.
+    cursor: Option<Bound<Box<str>>>,
+    closed: BTreeSet<(Timestamp, String)>,
+    old: Vec<String>,
+}
+
+impl Whole {
+    fn begin(shared: &Shared, (now, ticket): (Timestamp, u64)) -> Self {
+        let mut state = shared.state.lock();
+        // Those that stay are counted again at the end.
+        state.closed = 0;
+        let (retention, cursor) = (state.retention, Some(Bound::Unbounded));
+        Self { now, ticket, retention, cursor, closed: BTreeSet::new(), old: Vec::new() }
+    }
+
+    /// False once the search is over.
+    fn search(&mut self, shared: &Shared, count: usize) -> bool {
+        let Some(start) = self.cursor.take() else { return false };
+        let state = shared.state.lock();
+        let heads = state.index.heads.range((start, Bound::Unbounded)).take(count);
+        let last = heads.fold(None, |_, (uid, head)| {
+            let is_old = head.oldest.is_some_and(|at| elapsed(at, self.now) > self.retention.max_age);
+            self.old.extend(is_old.then(|| uid.to_string()));
+            self.closed.extend(head.lifecycle.closed.map(|_| (head.lifecycle.updated_at, uid.to_string())));
+            Some(uid)
+        });
+        self.cursor = last.cloned().map(Bound::Excluded);
+        true
+    }
+
+    /// With whether it is to be dropped.
+    fn next(&mut self) -> Option<(String, bool)> {
+        let is_expired = |(at, _): &(Timestamp, _)| elapsed(*at, self.now) > self.retention.deleted_age;
+        if self.closed.len() > self.retention.max_deleted || self.closed.first().is_some_and(is_expired) {
+            return self.closed.pop_first().map(|(_, uid)| (uid, true));
+        }
+        self.old.pop().map(|uid| (uid, false))
+    }
+
+    fn end(self, shared: &Shared) {
+        shared.state.lock().closed += self.closed.len();
+        shared.progress.send_modify(|progress| progress.swept = self.ticket);
+    }
 }
 
 impl Sweep {
@@ -26,56 +76,39 @@ impl Sweep {
         self.asked = whole.map(|now| (now, ticket)).or(self.asked);
     }
 
-    /// Drops or trims logs until it has read about `count` entries, and tells whether it did any.
-    pub fn step(&mut self, shared: &Shared, count: usize) -> Result<bool, StoreError> {
-        if self.deleted.is_empty() && self.old.is_empty() {
-            self.whole.take().inspect(|(_, ticket)| shared.progress.send_modify(|all| all.swept = *ticket));
-            self.whole = self.asked.take();
-            if let Some((now, _)) = self.whole {
-                self.plan(shared, now);
-            }
-        }
-        let (mut change, mut seen, mut read) = (Change::default(), BTreeSet::new(), 0);
-        let planned = loop {
-            let Some((uid, is_deleted)) = (read < count).then(|| self.next()).flatten() else { break Ok(()) };
-            let head = shared.state.lock().index.heads.get(&*uid).map(|head| (head.log, head.len()));
-            // Twice in one commit, its entries would be taken from the totals twice.
-            let Some((number, length)) = head.filter(|_| seen.insert(uid.clone())) else { continue };
-            read += length as usize + 1;
-            let planned = match is_deleted {
-                true => drop_log(shared, &uid, number, &mut change),
-                false => trim(shared, &uid, number, self.whole.map(|(now, _)| now), &mut change),
-            };
-            if planned.is_err() {
-                break planned;
-            }
-        };
-        shared.commit(&change).and(planned).map(|()| read > 0 || self.whole.is_some())
-    }
-
     pub fn is_whole(&self) -> bool {
         self.whole.is_some()
     }
 
-    /// With whether it is to be dropped.
-    fn next(&mut self) -> Option<(String, bool)> {
-        let deleted = self.deleted.pop().map(|uid| (uid, true));
-        deleted.or_else(|| Some((self.old.pop().or_else(|| self.too_long.pop_first())?, false)))
-    }
-
-    fn plan(&mut self, shared: &Shared, now: Timestamp) {
-        let mut state = shared.state.lock();
-        let (retention, mut closed) = (state.retention, Vec::new());
-        for head in state.index.heads.values() {
-            let is_old = head.oldest.is_some_and(|at| elapsed(at, now) > retention.max_age);
-            self.old.extend(is_old.then(|| head.id.uid.clone()));
-            closed.extend(head.lifecycle.closed.map(|_| (head.lifecycle.updated_at, head.id.clone())));
+    /// Drops or trims logs until it has read about `count` entries, and tells whether it did anything.
+    pub fn step(&mut self, shared: &Shared, count: usize) -> Result<bool, StoreError> {
+        if self.whole.is_none() {
+            self.whole = self.asked.take().map(|asked| Whole::begin(shared, asked));
         }
-        closed.sort_by_key(|(at, _)| *at);
-        let expired = closed.partition_point(|(at, _)| elapsed(*at, now) > retention.deleted_age);
-        let going = expired.max(closed.len().saturating_sub(retention.max_deleted));
-        state.closed = closed.len() - going;
-        self.deleted = closed.iter().take(going).rev().map(|(_, id)| id.uid.clone()).collect();
+        if self.whole.as_mut().is_some_and(|whole| whole.search(shared, count * SCAN)) {
+            return Ok(true);
+        }
+        let (mut change, mut seen, mut read) = (Change::default(), BTreeSet::new(), 0);
+        let (now, mut planned) = (self.whole.as_ref().map(|whole| whole.now), Ok(()));
+        let mut is_over = false;
+        while read < count && planned.is_ok() {
+            let next = self.whole.as_mut().and_then(Whole::next);
+            is_over |= next.is_none();
+            let Some((uid, is_deleted)) = next.or_else(|| Some((self.too_long.pop_first()?, false))) else {
+                break;
+            };
+            let head = shared.state.lock().index.heads.get(&*uid).map(|head| (head.log, head.len()));
+            // Twice in one commit, its entries would be taken from the totals twice.
+            let Some((number, length)) = head.filter(|_| seen.insert(uid.clone())) else { continue };
+            read += length as usize + 1;
+            planned = match is_deleted {
+                true => drop_log(shared, &uid, number, &mut change),
+                false => trim(shared, &uid, number, now, &mut change),
+            };
+        }
+        shared.commit(&change)?;
+        self.whole.take_if(|_| is_over).into_iter().for_each(|whole| whole.end(shared));
+        planned.map(|()| read > 0 || now.is_some())
     }
 }
 

@@ -69,7 +69,7 @@ fn with_a_full_disk_no_attempt_starts_and_work_resumes_once_there_is_room() {
     drop(operator);
     assert_has!(
         bed.rearm(&format!("store verify --store {}", bed.store().display())).ok(),
-        "whole: 6 events of 2 resources"
+        "whole: 10 events of 2 resources"
     );
 }
 

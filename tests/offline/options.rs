@@ -111,3 +111,24 @@ fn remember_waits_for_the_disk_where_no_status_holds_the_value() {
         assert_eq!(sim.world().calls().len(), 1);
     }
 }
+
+#[test]
+fn a_reconciler_behind_a_pointer_keeps_its_scope_and_whether_it_has_a_cleanup() {
+    struct Bare;
+    #[kube_rearm::async_trait]
+    impl kube_rearm::Reconciler for Bare {
+        type Resource = Thing;
+        async fn reconcile(&self, _: &Thing, _: &kube_rearm::Attempt) -> Outcome {
+            Ok(Progress::Ready)
+        }
+    }
+    let shared = Simulator::new(0, |world| Operator::new().manage(std::sync::Arc::new(things(world))));
+    let boxed = Simulator::new(0, |_| {
+        Operator::new().manage::<Box<dyn kube_rearm::Reconciler<Resource = Thing>>>(Box::new(Bare))
+    });
+    let seen = [shared, boxed].map(|mut sim| {
+        let a = sim.add(Thing::new("a", ThingSpec { scope: "s".into(), ..ThingSpec::default() }));
+        (sim.state(&a), sim.has_finalizer(&a), sim.status(&a)["lifecycle"]["scope"] == "s")
+    });
+    assert_eq!(seen, [(State::Ready, true, true), (State::Ready, false, false)]);
+}

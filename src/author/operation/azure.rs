@@ -3,7 +3,10 @@
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
-use super::{Operation, Polls, Protocol, interval};
+use super::{
+    answer::{Operation, Protocol, interval},
+    handle::Polls,
+};
 use crate::failure::Failure;
 
 /// Any other value means that it goes on.

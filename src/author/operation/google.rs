@@ -3,7 +3,7 @@
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
-use super::{Operation, interval};
+use super::answer::{Operation, interval};
 use crate::failure::{Class, Failure};
 
 impl Operation {

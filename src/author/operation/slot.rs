@@ -3,7 +3,7 @@
 use std::future::Future;
 
 use super::{
-    Operation,
+    answer::Operation,
     handle::{DONE, Done, Handle, KEY, Polls, objection},
 };
 use crate::{

@@ -2,10 +2,7 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::engine::{
-    Fence, Notice, Part, WatchEvent,
-    calls::{Answer, Calls},
-    watches::Order,
-    write::Write,
+    Fence, Notice, Part, WatchEvent, answer::Answer, calls::Calls, watches::Order, write::Write,
 };
 
 fn at_version(version: &str) -> DynamicObject {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{
     engine::{
         change::Uid,
-        watches::{Labels, wanted_labels},
+        reading::{Labels, wanted_labels},
     },
     lifecycle::{Lifecycle, Target},
     text::digest,

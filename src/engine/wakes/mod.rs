@@ -15,8 +15,8 @@ use limit::Limit;
 use super::{
     change::{Activity, Change, Occasion, Uid},
     config::Config,
+    reading::Labels,
     timers::Timers,
-    watches::Labels,
 };
 use crate::{
     author::Name,

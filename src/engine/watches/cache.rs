@@ -11,9 +11,10 @@ use kube::{
     core::SelectorExt,
 };
 
-use super::labels::{LabelIndex, Labels, wanted_labels};
+use super::labels::LabelIndex;
 use crate::{
     author::{Name, Packed, name_of},
+    engine::reading::{Labels, wanted_labels},
     lifecycle::Target,
     status::limits::selector,
     text::digest,

@@ -2,22 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 
 use crate::{
     author::{Name, Packed},
-    lifecycle::Target,
+    engine::reading::Labels,
 };
-
-pub(in crate::engine) type Labels = BTreeMap<String, String>;
-
-/// The labels that all of a target's objects have.
-pub(in crate::engine) fn wanted_labels(target: &Target) -> Labels {
-    let selector =
-        target.selector.as_deref().and_then(|json| serde_json::from_str::<LabelSelector>(json).ok());
-    selector.and_then(|selector| selector.match_labels).unwrap_or_default()
-}
 
 /// By key and value, for the keys that a selector has named.
 #[derive(Default)]

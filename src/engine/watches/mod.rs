@@ -12,7 +12,6 @@ use std::{cell::RefCell, collections::BTreeMap, mem::discriminant, sync::Arc, ti
 use cache::{Entry, Update};
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-pub(super) use labels::{Labels, wanted_labels};
 pub(super) use pool::Order;
 use pool::{Listing, Pool, Watch};
 use relations::Relations;
@@ -23,7 +22,7 @@ use super::{
     change::{Change, Resource, Uid},
     cluster::{Source, WatchEvent},
     config::{Config, KindId},
-    reading::Reading,
+    reading::{Labels, Reading},
     uses,
     version::version_of,
 };

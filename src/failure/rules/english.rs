@@ -87,7 +87,7 @@ pub(super) const ROWS: &[Row] = &[
            not have an? associated|attached, require* a|an? subnet|subnets, not one of the available, propagat*, unable to validate|access, \
            must|should first? be set|created|enabled|configured|attached|verified|stopped|running before|first|to, must first, \
            must be in the|a|an? _ state|status, must be stopped|running|active|available|verified, \
-           invalid _? _? role|profile|arn|kms|identifier, role|profile|principal|certificate|subnet|group _? _? is invalid")
+           invalid _? _? role|profile|arn|kms|identifier|identifiers, not have ... configured|enabled, role|profile|principal|certificate|subnet|group _? _? is invalid")
         .mean(Dependency, "400 Scope 'workspace1' does not exist"),
 
     // In the wrong state for now.

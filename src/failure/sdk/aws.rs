@@ -8,7 +8,7 @@ use aws_smithy_types::error::metadata::{ErrorMetadata, ProvideErrorMetadata};
 
 use crate::failure::{
     Class, Failure,
-    convert::{Link, by_its_words, unanswered},
+    chain::{Link, by_its_words, unanswered},
 };
 
 impl Failure {
@@ -23,8 +23,10 @@ impl Failure {
         match error.borrow() {
             SdkError::ServiceError(error) => {
                 let (reply, meta) = (error.raw(), error.err().meta());
-                let (status, headers) =
-                    (super::status(reply.status().as_u16()), super::headers(reply.headers().iter()));
+                let (status, headers) = (
+                    super::parts::status(reply.status().as_u16()),
+                    super::parts::headers(reply.headers().iter()),
+                );
                 Self::from_coded_reply(
                     status,
                     &headers,

@@ -2,22 +2,23 @@ use typespec::error::{Error, ErrorKind};
 
 use crate::failure::{
     Class, Failure,
-    convert::{Link, by_its_words, unanswered},
+    chain::{Link, by_its_words, unanswered},
 };
 
 pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
     let error: &Error = link.downcast_ref()?;
     Some(match error.kind() {
         ErrorKind::HttpResponse { status, raw_response: Some(reply), .. } => {
-            let headers =
-                super::headers(reply.headers().iter().map(|(name, value)| (name.as_str(), value.as_str())));
-            Failure::from_reply(super::status((*status).into()), &headers, &**reply.body())
+            let headers = super::parts::headers(
+                reply.headers().iter().map(|(name, value)| (name.as_str(), value.as_str())),
+            );
+            Failure::from_reply(super::parts::status((*status).into()), &headers, &**reply.body())
         }
         ErrorKind::HttpResponse { status, error_code, .. } => {
             // For a body that it could not read, the SDK gives the status as the code.
             let code = error_code.as_deref().filter(|code| code.parse::<u16>().is_err());
             Failure::from_coded_reply(
-                super::status((*status).into()),
+                super::parts::status((*status).into()),
                 &Default::default(),
                 error.to_string().as_bytes(),
                 code,

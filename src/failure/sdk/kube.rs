@@ -1,4 +1,4 @@
-use crate::failure::{Failure, convert::Link};
+use crate::failure::{Failure, chain::Link};
 
 pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
     let kube::Error::Api(status) = link.downcast_ref()? else { return None };
@@ -7,7 +7,7 @@ pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
         "Failed to parse error data" => status.message.clone().into_bytes(),
         _ => serde_json::to_vec(status).unwrap_or_default(),
     };
-    let mut failure = Failure::from_reply(super::status(status.code), &http::HeaderMap::new(), body);
+    let mut failure = Failure::from_reply(super::parts::status(status.code), &http::HeaderMap::new(), body);
     failure.0.from_api_server = true;
     Some(failure)
 }

@@ -6,12 +6,14 @@ mod aws;
 mod azure;
 #[cfg(feature = "operator")]
 mod kube;
+#[cfg(any(feature = "operator", feature = "aws", feature = "azure"))]
+mod parts;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 #[cfg(feature = "tonic")]
 mod tonic;
 
-use super::{Failure, convert::Link};
+use super::{Failure, chain::Link};
 
 /// What one link of a chain of sources is, with those below it.
 pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
@@ -28,15 +30,4 @@ pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
         tonic::convert,
     ];
     ALL.iter().find_map(|convert| convert(link))
-}
-
-/// Those that are valid.
-#[cfg(any(feature = "aws", feature = "azure"))]
-fn headers<'a>(all: impl Iterator<Item = (&'a str, &'a str)>) -> http::HeaderMap {
-    all.take(256).filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?))).collect()
-}
-
-#[cfg(any(feature = "operator", feature = "aws", feature = "azure"))]
-fn status(number: u16) -> http::StatusCode {
-    number.try_into().unwrap_or(http::StatusCode::BAD_GATEWAY)
 }

@@ -1,6 +1,6 @@
 use crate::failure::{
     Failure,
-    convert::{Link, by_its_words, unanswered},
+    chain::{Link, by_its_words, unanswered},
 };
 
 pub(super) fn convert(link: Link<'_>) -> Option<Failure> {

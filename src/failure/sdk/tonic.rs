@@ -6,7 +6,7 @@ use tonic_types::StatusExt;
 use crate::failure::{
     Class, Failure, Hint,
     body::Body,
-    convert::{Link, by_its_words, chain, join},
+    chain::{Link, by_its_words, chain, join},
     grpc,
     rules::classify,
 };

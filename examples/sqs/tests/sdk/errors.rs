@@ -63,7 +63,7 @@ fn aws_errors_are_read_whole_with_one_call_and_by_their_words_with_none() {
         let error = || runtime.block_on(client.create_queue().queue_name("a").send()).unwrap_err();
         let helper = || -> anyhow::Result<()> { Err(Failure::from_aws(error()))? };
         assert_eq!(gist(&helper().unwrap_err().context("the call").into()), wanted);
-        assert_eq!(gist(&Failure::from_aws(&error())), wanted);
+        assert_eq!([error()].iter().map(Failure::from_aws).map(|one| gist(&one)).collect::<String>(), wanted);
         assert_eq!(gist(&error().into()), wanted.replace("id-1 7", "- 0"));
     }
 }
