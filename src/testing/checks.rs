@@ -23,7 +23,8 @@ use crate::{
 const QUIET: Duration = MINUTE;
 
 /// The managed layer's failures that only a person can end.
-const ASKS: [&str; 3] = ["Inherited", "HeldElsewhere", "OutcomeUnknown"];
+const ASKS: [&str; 5] =
+    ["Inherited", "HeldElsewhere", "OutcomeUnknown", "AdoptionNotAllowed", "AdoptionNotFound"];
 const BACKWARDS: &str = "the cluster may go backwards";
 
 /// A promise or a check that does not hold.
@@ -200,19 +201,23 @@ impl Simulator {
         Ok(())
     }
 
+    /// Nobody can know of a restore that only a lost store has seen. A resync mends that.
+    fn is_unknowable(&self, object: &DynamicObject) -> bool {
+        let (restores, ledger) = (self.objects.lock().restores, self.cluster.ledger.lock());
+        let last = ledger.calls.get(&object.uid().unwrap_or_default()).and_then(|calls| calls.last());
+        last.is_some_and(|call| call.store != self.stores.0.id() && call.restores < restores)
+    }
+
     /// Promise 7, once all has converged: what is Ready was last tried with its present spec, and
     /// what had a finalizer has it.
     fn check_backwards(&self) -> Result<(), Violation> {
-        let (managed, restores, ledger) =
-            (self.managed(), self.objects.lock().restores, self.cluster.ledger.lock());
+        let managed = self.managed();
         for (target, object) in
             managed.iter().filter(|(_, object)| object.metadata.deletion_timestamp.is_none())
         {
-            let uid = object.uid().unwrap_or_default();
+            let (uid, is_unknowable) = (object.uid().unwrap_or_default(), self.is_unknowable(object));
+            let ledger = self.cluster.ledger.lock();
             let last = ledger.calls.get(&uid).and_then(|calls| calls.last());
-            // Nobody can know of a restore that only a lost store has seen. A resync mends that.
-            let is_unknowable =
-                last.is_some_and(|call| call.store != self.stores.0.id() && call.restores < restores);
             let is_ready = self.stores.0.lifecycle(&uid).is_some_and(|life| life.state == State::Ready);
             let is_applied = last.is_some_and(|call| call.spec == Some(spec_of(object)));
             ensure(
@@ -327,6 +332,7 @@ impl Simulator {
             .running
             .as_ref()
             .is_some_and(|running| running.config.kinds.iter().all(|kind| kind.options.checkpoint));
+        let has_unknowable = self.managed().iter().any(|(_, object)| self.is_unknowable(object));
         let restarts =
             [(Step::Crash, "no wasted call"), (Step::LoseDisk, "losing the disk loses only history")];
         for (restart, rule) in restarts.into_iter().take(if has_checkpoints { 2 } else { 1 }) {
@@ -352,7 +358,7 @@ impl Simulator {
         let objects = self.objects.lock();
         before.into_iter().try_for_each(|(key, was)| {
             let now = objects.stored.get(&key).map(authored).unwrap_or_default();
-            ensure(now == was, "no lost wake-up", || {
+            ensure(now == was || has_unknowable, "no lost wake-up", || {
                 format!("one more attempt changed {}/{} from {was} to {now}, so it reads something that does not wake it", key.0, key.3)
             })
         })

@@ -18,7 +18,7 @@ fn blocked_by_one_quota(seed: u64) -> (Simulator, Vec<Thing>) {
     (sim, all)
 }
 
-/// `SEEDS=50` makes it the long run.
+/// `SEEDS` makes it a long run.
 #[test]
 fn a_hundred_resources_blocked_for_eight_hours_are_back_within_seconds() {
     let (mut lag, mut most_calls) = (Duration::ZERO, 0);

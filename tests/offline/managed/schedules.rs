@@ -15,6 +15,10 @@ fn lagging<const BY: u8>(world: &World) -> Operator {
     operator::<BY>(world)
 }
 
+fn login() -> Step {
+    Step::Apply((&secret("login", "one:password")).into())
+}
+
 fn steps() -> impl Strategy<Value = Vec<Step>> {
     let mut user = thing("b").needs("a");
     user.spec.secret = Some("login".into());
@@ -26,18 +30,18 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
             |step| match step {
                 Step::SecondOperator(_) => None,
                 // A restore of etcd takes longer than a read lags. It also undoes the record of a create.
-                Step::Restore => Some(vec![Step::Sleep(LAG), step]),
+                // It can take the Secret away, without which no cleanup can end.
+                Step::Restore => Some(vec![Step::Sleep(LAG), step, login()]),
                 step => Some(vec![step]),
             },
         );
     let one = prop_oneof![8 => strategies::step(&things), 2 => strategies::backup(&things), 1 => select(&[5, 15, 25, 35, 55]).prop_map(|ms| Step::Advance(Duration::from_millis(ms)))];
-    let login = Step::Apply((&secret("login", "one:password")).into());
     vec(prop_oneof![8 => one.prop_map(|step| vec![step]), 1 => fault], 60)
-        .prop_map(move |all| [vec![login.clone()], all.concat()].concat())
+        .prop_map(move |all| [vec![login()], all.concat()].concat())
 }
 
 proptest! {
-    // `PROPTEST_CASES=1700` makes it 100,000 steps for each cloud.
+    // `PROPTEST_CASES=850` makes it 100,000 steps in all.
     #![proptest_config(seeded("managed", 40))]
 
     #[test]
