@@ -69,6 +69,11 @@ pub struct PostedEvent {
     pub count: u32,
 }
 
+fn has_seed(object: &DynamicObject) -> bool {
+    object.annotations().contains_key(annotations::IDENTITY)
+        || object.data["status"]["lifecycle"]["remembered"][annotations::IDENTITY].is_string()
+}
+
 fn new_store(random: &mut fastrand::Rng) -> Store {
     Store::scratch(format!("{:016x}", random.u64(..))).expect("a temporary store")
 }
@@ -206,11 +211,7 @@ impl Simulator {
             }
             Step::Snapshot => self.change(Objects::snapshot),
             Step::Restore => self.change(Objects::restore),
-            Step::Replace(Object { target, json }) => self.change(|objects| {
-                if objects.get(&target).is_some() {
-                    objects.put(&target, Part::Metadata, json).ok();
-                }
-            }),
+            Step::Replace(object) => self.replace(object),
             Step::Recreate(object) => self.recreate(&object.target, true),
             Step::Move(object) => self.recreate(&object.target, false),
             Step::Copy(object, name) => self.change(|objects| _ = objects.copy(&object.target, &name)),
@@ -255,16 +256,29 @@ impl Simulator {
         self.change(|objects| _ = objects.patch(&object.into().target, Part::Metadata, &patch));
     }
 
+    /// A restored object that loses its seed before any attempt is a new one to the cloud.
+    fn replace(&self, Object { target, json }: Object) {
+        self.change(|objects| {
+            let Some(Ok(new)) =
+                objects.get(&target).is_some().then(|| objects.put(&target, Part::Metadata, json))
+            else {
+                return;
+            };
+            let (uid, mut ledger) = (new.uid().unwrap_or_default(), self.cluster.ledger.lock());
+            if !has_seed(&new) && !ledger.calls.contains_key(&uid) {
+                ledger.lineages.remove(&uid);
+            }
+        });
+    }
+
     /// It is the same object to the cloud only if the backup says which one that was.
     fn recreate(&self, target: &Target, with_status: bool) {
         self.change(|objects| {
             let Some(old) = objects.get(target).cloned() else { return };
             let Ok(new) = objects.recreate(target, with_status) else { return };
-            let has_seed = new.annotations().contains_key(annotations::IDENTITY)
-                || new.data["status"]["lifecycle"]["remembered"][annotations::IDENTITY].is_string();
             let mut ledger = self.cluster.ledger.lock();
             let lineage = ledger.lineage(&old.uid().unwrap_or_default());
-            ledger.lineages.extend(new.uid().filter(|_| has_seed).map(|uid| (uid, lineage)));
+            ledger.lineages.extend(new.uid().filter(|_| has_seed(&new)).map(|uid| (uid, lineage)));
         });
     }
 
