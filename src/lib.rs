@@ -64,7 +64,8 @@ pub use lifecycle::{Backoff, Cause, Period, Policy, State};
 pub use {
     async_trait::async_trait,
     author::{
-        Applied, Attempt, KindOptions, Operation, Progress, Reconciler, Reference, Selection, WatchFilter,
+        Applied, Around, Attempt, KindOptions, Operation, Progress, Reconciler, Reference, Selection,
+        WatchFilter, Work,
     },
     operator::{Error, Handle, Operator},
     status::{Checkpoint, Link, Status, crd},

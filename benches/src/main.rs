@@ -4,6 +4,7 @@
 mod appends;
 mod compaction;
 mod fleet;
+mod kit;
 mod latency;
 mod measure;
 mod operators;
@@ -16,7 +17,7 @@ mod startup;
 
 use anyhow::{Result, bail};
 
-const ALL: [&str; 13] = [
+const ALL: [&str; 14] = [
     "startup",
     "large",
     "kopf",
@@ -30,6 +31,7 @@ const ALL: [&str; 13] = [
     "scale",
     "readers",
     "recovery",
+    "kit",
 ];
 
 fn main() -> Result<()> {
@@ -43,6 +45,7 @@ fn main() -> Result<()> {
         ["--floor", status] => return runtime.block_on(operators::plain(Some(status.parse()?))),
         ["--fill", folder, count] => return runtime.block_on(scale::fill(folder, count.parse()?)),
         ["--reopen", folder, count] => return scale::reopen(folder, count.parse()?),
+        ["--check"] => return kit::check(),
         _ => {}
     }
     if let Some(unknown) = words.iter().find(|word| !ALL.contains(word)) {
@@ -62,6 +65,7 @@ fn main() -> Result<()> {
             "edit" => runtime.block_on(latency::edit()),
             "appends" => runtime.block_on(appends::run()),
             "readers" => readers::run(),
+            "kit" => kit::run(),
             "scale" => scale::run(),
             _ => recovery::run(),
         }?;

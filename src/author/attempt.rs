@@ -57,6 +57,11 @@ impl Attempt {
         self.gathered.clone()
     }
 
+    /// Which resource it is on.
+    pub fn resource(&self) -> &ResourceId {
+        &self.id
+    }
+
     /// The same for every attempt on this resource, on every replica: its UID.
     ///
     /// A restore from a backup changes it, so tag and name by [`identity`](Self::identity).

@@ -2,6 +2,7 @@
 //!
 //! An attempt reaches whoever runs it through one trait, `Host`.
 
+mod around;
 mod attempt;
 mod child;
 mod filter;
@@ -18,6 +19,7 @@ mod reading;
 mod reconciler;
 mod reference;
 
+pub use around::{Around, Work};
 pub use attempt::Attempt;
 pub use child::Applied;
 pub use filter::WatchFilter;

@@ -1,4 +1,4 @@
-//! An object as JSON text, which takes a fifth of the memory of a tree.
+//! An object as JSON text, which takes far less memory than a tree.
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -6,13 +6,11 @@ use kube::api::DynamicObject;
 
 use super::panics::contain;
 use crate::{
-    author::{Kind, WatchFilter},
+    author::{Around, Kind, WatchFilter},
     failure::{Redactor, Rule},
     lifecycle::{Policy, Target, time::MINUTE},
 };
 
-#[cfg(feature = "testing")]
-type AttemptHook = Box<dyn Fn(&crate::Attempt, &DynamicObject) + Send + Sync>;
 type ReadyTest = Box<dyn Fn(&DynamicObject) -> bool + Send + Sync>;
 
 /// One of the kinds that the operator manages.
@@ -46,8 +44,8 @@ pub(crate) struct Config {
     /// Both by group and kind.
     pub filters: BTreeMap<(String, String), WatchFilter>,
     pub ready_tests: BTreeMap<(String, String), ReadyTest>,
-    #[cfg(feature = "testing")]
-    pub on_attempt: Option<AttemptHook>,
+    /// Outermost first.
+    pub hooks: Vec<Box<dyn Around>>,
 }
 
 impl Default for Config {
@@ -71,8 +69,7 @@ impl Default for Config {
             selector: None,
             filters: BTreeMap::new(),
             ready_tests: BTreeMap::new(),
-            #[cfg(feature = "testing")]
-            on_attempt: None,
+            hooks: Vec::new(),
         }
     }
 }

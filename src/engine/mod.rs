@@ -40,6 +40,8 @@ pub(crate) use config::Config;
 pub(crate) use fence::Fence;
 pub(crate) use metrics::Metrics;
 pub(crate) use run::{Engine, Parts, Remote};
+#[cfg(feature = "testing")]
+pub(crate) use unready::reason as why_unready;
 pub(crate) use watches::PATIENCE;
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ struct Seen<'a> {
 }
 
 /// None for one that is Ready.
-pub(super) fn reason(config: &Config, kind: &Target, object: &DynamicObject) -> Option<String> {
+pub(crate) fn reason(config: &Config, kind: &Target, object: &DynamicObject) -> Option<String> {
     if let Some(test) = config.ready_tests.get(&Config::key(kind)) {
         let message = || Some(find_condition(&object.data["status"], "Ready")?["message"].as_str()?.into());
         return (!config.guarded("a readiness test", || test(object))).then(|| message().unwrap_or_default());

@@ -30,7 +30,7 @@ static PROSE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r"(?i)\b{verb}(?:{time}|{span})"))
 });
 
-pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok().map(str::trim).filter(|value| !value.is_empty())
 }
 
@@ -69,11 +69,10 @@ pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Hint> {
 /// not where they say that calls are left.
 pub(super) fn reset(headers: &HeaderMap) -> Option<Hint> {
     let is_spent = |left: &str| left.parse::<f64>().is_ok_and(|left| left < 1.0);
-    let apart = RESETS.iter().filter(|(_, left)| header(headers, left).is_none_or(is_spent));
+    let mut apart = RESETS.iter().filter(|(_, left)| header(headers, left).is_none_or(is_spent));
     let items = header(headers, "ratelimit").into_iter().flat_map(|all| ITEM.captures_iter(all));
     let mut spent = items.map(|item| item.extract()).filter(|(_, [left, _])| is_spent(left));
-    let text =
-        apart.clone().find_map(|(name, _)| header(headers, name)).or_else(|| Some(spent.next()?.1[1]))?;
+    let text = apart.find_map(|(name, _)| header(headers, name)).or_else(|| Some(spent.next()?.1[1]))?;
     match text.parse::<f64>() {
         Ok(number) if number >= EPOCH => {
             let milliseconds = if number >= EPOCH * 1000.0 { number } else { number * 1000.0 };

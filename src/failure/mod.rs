@@ -25,7 +25,7 @@ pub use class::{Class, ParseClassError};
 pub(crate) use fingerprint::differ_only_in_ids;
 pub(crate) use fingerprint::fingerprint;
 #[cfg(feature = "operator")]
-pub(crate) use hint::retry_after;
+pub(crate) use hint::{header, retry_after};
 use jiff::Timestamp;
 pub use redact::Redactor;
 pub use rule::Rule;
@@ -90,6 +90,11 @@ pub(crate) enum Handling {
     /// The engine's own: a 400 that nothing explains keeps coming back. It is terminal, and still
     /// tried as often as before.
     Stubborn,
+}
+
+/// With these statuses, the call may have done its work.
+fn leaves_doubt(status: u16) -> bool {
+    matches!(status, 408 | 500 | 502 | 504..)
 }
 
 impl Failure {
@@ -182,7 +187,7 @@ impl Failure {
     /// is known only by its words. A refused connection did no work.
     pub fn may_have_taken_effect(&self) -> bool {
         self.0.effect.unwrap_or(match self.0.status {
-            Some(status) => matches!(status, 408 | 500 | 502 | 504..),
+            Some(status) => leaves_doubt(status),
             None => !self.0.answered || self.0.class == Class::Unknown,
         })
     }

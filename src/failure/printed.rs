@@ -4,18 +4,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Class, Failure, MAX_MESSAGE, body::Body, grpc, pattern, rules::classify};
+use super::{Class, Failure, MAX_MESSAGE, body::Body, grpc, leaves_doubt, pattern, rules::classify};
 use crate::text::cut;
-
-const GRPC: &str = "Cancell?ed|CANCELLED|Unknown|UNKNOWN|Invalid_?(?i:argument)|INVALID_ARGUMENT|DeadlineExceeded|DEADLINE_EXCEEDED\
-    |NotFound|NOT_FOUND|AlreadyExists|ALREADY_EXISTS|PermissionDenied|PERMISSION_DENIED|ResourceExhausted|RESOURCE_EXHAUSTED\
-    |FailedPrecondition|FAILED_PRECONDITION|Aborted|ABORTED|OutOfRange|OUT_OF_RANGE|Unimplemented|UNIMPLEMENTED|Internal|INTERNAL\
-    |Unavailable|UNAVAILABLE|DataLoss|DATA_LOSS|Unauthenticated|UNAUTHENTICATED";
 
 /// Where a code stands, most specific first, and what the rules know it by in front.
 static CODES: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
+    let codes = grpc::spellings().join("|");
     let grpc =
-        format!(r"(?:code = |code: |status: |StatusCode\.|Exception: |(?:^|\s)\d\d? )({GRPC})(?:[:,)\s]|$)");
+        format!(r"(?:code = |code: |status: |StatusCode\.|Exception: |(?:^|\s)\d\d? )({codes})(?:[:,)\s]|$)");
     let places = [
         // The SDKs of AWS for Go, Python and Java, and those of Azure and Alibaba.
         ("", r#"(?:api error |An error occurred \(|Error ?Code: |ERROR CODE: |\bCode=")([A-Z][\w.]+\w)"#),
@@ -94,8 +90,9 @@ impl Failure {
         failure.0.answered =
             !(may_be_unanswered && class == Class::Transient && (is_unsent || NO_ANSWER.is_match(text)));
         // Words alone do not show that a call was refused.
-        failure.0.effect =
-            Some(!is_unsent && (may_be_unanswered || matches!(class, Class::Transient | Class::Unknown)));
+        let by_words =
+            !is_unsent && (may_be_unanswered || matches!(class, Class::Transient | Class::Unknown));
+        failure.0.effect = Some(status.map_or(by_words, leaves_doubt));
         failure
     }
 }

@@ -20,5 +20,7 @@ pub use comparison::Comparison;
 pub use external::{Created, External, Finds};
 pub use layer::Managed;
 pub use managing::Managing;
+#[cfg(feature = "testing")]
+pub(crate) use record::RECORD;
 pub use record::inherited_id;
 pub use seen::Seen;

@@ -10,7 +10,7 @@ use crate::{Attempt, Failure, lifecycle::Lifecycle};
 
 /// The outside id, under a key of its own so that it can be claimed.
 pub(super) const ID: &str = "kube-rearm.io/id";
-const RECORD: &str = "kube-rearm.io/managed";
+pub(crate) const RECORD: &str = "kube-rearm.io/managed";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

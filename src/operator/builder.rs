@@ -10,7 +10,7 @@ use super::{
     choices::{Election, Listen},
 };
 use crate::{
-    author::{Kind, KindOptions, Reconciler, WatchFilter, decode, target_of},
+    author::{Around, Kind, KindOptions, Reconciler, WatchFilter, decode, target_of},
     engine::Config,
     failure::{Redactor, Rule},
     lifecycle::{Period, Policy},
@@ -76,6 +76,12 @@ impl Operator {
     /// Manages a kind, with options of its own.
     pub fn manage_with<R: Reconciler>(mut self, reconciler: R, options: KindOptions<R::Resource>) -> Self {
         self.config.kinds.push(Kind::new(reconciler, options));
+        self
+    }
+
+    /// Runs `hook` around every attempt of every kind. The first that is added is the outermost.
+    pub fn around_attempts(mut self, hook: impl Around) -> Self {
+        self.config.hooks.push(Box::new(hook));
         self
     }
 

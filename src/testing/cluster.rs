@@ -1,40 +1,78 @@
 //! The engine's way to the objects in memory, where writes can be refused.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use jiff::Timestamp;
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{
     Refused, World,
-    cloud::Model,
+    cloud::State,
     feeds::Item,
-    ledger::Ledger,
+    hazard::Hazard,
     objects::{Objects, Refusal},
+    tripwire::Counted,
 };
 use crate::{
-    engine::{Clock, Cluster, Notice, Part, Source, WatchEvent},
+    engine::{Cluster, Notice, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
     status::patch::authored,
+    store::ResourceId,
 };
 
 #[derive(Default)]
 pub(super) struct WriteFaults {
     pub failing_status_writes: u32,
+    /// How many writes pass before one loses its reply.
+    pub replies_left: Option<u32>,
     pub refused: Option<(Refused, Timestamp)>,
 }
 
 pub(super) struct FakeCluster {
     pub objects: Arc<Mutex<Objects>>,
     pub faults: Mutex<WriteFaults>,
-    pub ledger: Arc<Mutex<Ledger>>,
     pub world: World,
-    pub clock: Clock,
+}
+
+impl FakeCluster {
+    fn write(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Refusal> {
+        let (mut objects, mut ledger, now) =
+            (self.objects.lock(), self.world.ledger.lock(), self.world.now());
+        ledger.status_writes += u64::from(part == Part::Status);
+        if let Some(refusal) = self.faults.lock().strike(target, part, patch, now) {
+            ledger.count(Hazard::FailedWrite);
+            return Err(refusal);
+        }
+        let before = objects.get(target).filter(|_| part == Part::Metadata).cloned();
+        let after = objects.patch(target, part, patch)?;
+        if before.is_some_and(|before| ledger.finalizers_written(&before, &after)) {
+            let (name, uid) = (after.name_any(), after.uid().unwrap_or_default());
+            let id = ResourceId::new(target.group(), &target.kind, target.namespace.as_deref(), &name, &uid);
+            State::of(&self.world, |state| state.custody.let_go(&id, &state.model, now));
+        }
+        Ok(after)
+    }
+
+    async fn reply(&self, written: Result<DynamicObject, Refusal>) -> Result<DynamicObject, Failure> {
+        let written = written.map_err(Refusal::failure)?;
+        self.world.ledger.lock().writes += 1;
+        if self.world.tripwire.pass(Counted::ClusterWrite) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        let mut faults = self.faults.lock();
+        let is_lost = faults.replies_left == Some(0);
+        faults.replies_left = faults.replies_left.and_then(|left| left.checked_sub(1));
+        if is_lost {
+            self.world.ledger.lock().count(Hazard::LostWriteReply);
+            return Err(Failure::unanswered("the simulator lost the reply to this write"));
+        }
+        Ok(written)
+    }
 }
 
 impl WriteFaults {
@@ -83,26 +121,17 @@ impl Cluster for FakeCluster {
     }
 
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure> {
-        let (mut objects, mut ledger) = (self.objects.lock(), self.ledger.lock());
-        ledger.status_writes += u64::from(part == Part::Status);
-        if let Some(refusal) = self.faults.lock().strike(target, part, patch, self.clock.now()) {
-            return Err(refusal.failure());
-        }
-        let before = objects.get(target).filter(|_| part == Part::Metadata).cloned();
-        let after = objects.patch(target, part, patch).map_err(Refusal::failure)?;
-        if let Some(released) = before.and_then(|before| ledger.finalizers_written(&before, &after)) {
-            self.world.cloud(|model: &mut Model| model.let_go(&released));
-        }
-        Ok(after)
+        self.reply(self.write(target, part, patch)).await
     }
 
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
-        self.ledger.lock().applies += 1;
-        self.objects.lock().apply(target, object).map_err(Refusal::failure)
+        self.world.ledger.lock().applies += 1;
+        let written = self.objects.lock().apply(target, object);
+        self.reply(written).await
     }
 
     async fn post(&self, notice: &Notice) -> Result<(), Failure> {
-        self.ledger.lock().notices.insert(notice.key, notice.clone());
+        self.world.ledger.lock().notices.insert(notice.key, notice.clone());
         Ok(())
     }
 }

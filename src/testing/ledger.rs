@@ -1,19 +1,20 @@
 //! What an onlooker sees the operator do. The rules judge by this, and not by the engine's state.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
-use crate::{
-    annotations::{ADOPT, ADOPTED, DELETION_POLICY},
-    engine::Notice,
-    store::ResourceId,
-};
+use super::hazard::Hazard;
+use crate::{annotations::DELETION_POLICY, engine::Notice, store::ResourceId};
 
 /// One run of the author's code.
-pub(super) struct Call {
+pub(super) struct Attempted {
+    pub id: Arc<ResourceId>,
     pub at: Timestamp,
     pub store: String,
     /// None for a cleanup.
@@ -22,27 +23,37 @@ pub(super) struct Call {
     pub restores: u64,
 }
 
-/// The object whose attempt made a call, by the first UID of those that it was restored from.
-pub(super) type Lineage = String;
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Write,
+    /// A fake that is not built on the model does not say.
+    Unknown,
+}
 
-/// Who makes a call, as an onlooker sees it.
-pub(super) struct Caller {
-    pub name: String,
-    pub uid: String,
-    pub lineage: Lineage,
-    /// The id that anyone has last asked it to adopt.
-    pub adopts: Option<String>,
-    /// A second operator has worked on it.
-    pub is_shared: bool,
+/// One call to the cloud.
+#[derive(Clone)]
+pub(super) struct Call {
+    pub at: Timestamp,
+    pub by: Option<Arc<ResourceId>>,
+    pub access: Access,
+    pub what: String,
+    pub answer: String,
+    pub struck: Option<Hazard>,
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
     /// By UID.
-    pub calls: BTreeMap<String, Vec<Call>>,
+    pub attempts: BTreeMap<String, Vec<Attempted>>,
+    pub running: Vec<Arc<ResourceId>>,
+    pub calls: Vec<Call>,
+    pub struck: BTreeMap<Hazard, u64>,
     pub notices: BTreeMap<u64, Notice>,
     pub status_writes: u64,
     pub applies: u64,
+    /// Of any kind, that the cluster has taken.
+    pub writes: u32,
     /// The UIDs that a second operator has worked on.
     pub shared: BTreeSet<String>,
     /// The finalizers that the operator has added, by UID.
@@ -51,52 +62,39 @@ pub(super) struct Ledger {
     pub uncleaned: Option<String>,
     /// A resource whose attempt began before its start was on disk.
     pub hasty: Option<String>,
-    /// By UID, for an object that was restored from a backup.
-    pub lineages: BTreeMap<String, Lineage>,
-    /// By UID, the id that someone has asked it to adopt, which a backup's annotation is not.
-    adoptions: BTreeMap<String, String>,
 }
 
 impl Ledger {
-    pub fn lineage(&self, uid: &str) -> Lineage {
-        self.lineages.get(uid).map_or(uid, String::as_str).into()
+    pub fn count(&mut self, hazard: Hazard) {
+        *self.struck.entry(hazard).or_default() += 1;
     }
 
-    pub fn caller(&self, id: &ResourceId) -> Caller {
-        Caller {
-            name: id.to_string(),
-            uid: id.uid.clone(),
-            lineage: self.lineage(&id.uid),
-            adopts: self.adoptions.get(&id.uid).cloned(),
-            is_shared: self.shared.iter().any(|uid| self.lineage(uid) == self.lineage(&id.uid)),
-        }
+    pub fn called(&mut self, call: Call) {
+        call.struck.iter().for_each(|hazard| self.count(hazard.clone()));
+        self.calls.push(call);
     }
 
-    /// An attempt on it begins.
-    pub fn note_adoption(&mut self, object: &DynamicObject) {
-        let [asked, echo] = [ADOPT, ADOPTED].map(|key| object.annotations().get(key).map(|id| id.trim()));
-        if let Some(id) = asked.filter(|_| asked != echo) {
-            self.adoptions.insert(object.uid().unwrap_or_default(), id.into());
-        }
+    pub fn only_running(&self) -> Option<Arc<ResourceId>> {
+        self.running.first().filter(|_| self.running.len() == 1).cloned()
     }
 
-    /// Gives the object, if the operator has let it go as cleaned up.
-    pub fn finalizers_written(&mut self, before: &DynamicObject, after: &DynamicObject) -> Option<Caller> {
+    pub fn last_attempt(&self, uid: &str) -> Option<&Attempted> {
+        self.attempts.get(uid)?.last()
+    }
+
+    /// Whether the operator has let the object go as cleaned up.
+    pub fn finalizers_written(&mut self, before: &DynamicObject, after: &DynamicObject) -> bool {
         let uid = before.uid().unwrap_or_default();
         let added = after.finalizers().iter().filter(|name| !before.finalizers().contains(name));
         self.finalizers.entry(uid.clone()).or_default().extend(added.cloned());
-        let has_cleaned =
-            self.calls.get(&uid).and_then(|calls| calls.last()).is_some_and(|call| call.spec.is_none());
         let is_excused = before.annotations().contains_key(DELETION_POLICY) || self.shared.contains(&uid);
-        let is_operators = self.calls.contains_key(&uid) || before.metadata.generation.is_some();
+        let is_operators = self.attempts.contains_key(&uid) || before.metadata.generation.is_some();
         if after.finalizers().len() >= before.finalizers().len() || is_excused || !is_operators {
-            return None;
+            return false;
         }
-        if !has_cleaned {
+        if self.last_attempt(&uid).is_none_or(|last| last.spec.is_some()) {
             self.uncleaned = Some(before.name_any());
         }
-        let kind = before.types.as_ref().map_or("", |types| &types.kind);
-        let id = ResourceId::new("", kind, before.namespace().as_deref(), &before.name_any(), &uid);
-        Some(self.caller(&id))
+        true
     }
 }

@@ -1,14 +1,13 @@
-//! A cluster in memory: versions, generations, the status subresource, finalizers and watches.
-//!
-//! It has no schemas, no admission and no garbage collector.
+//! A cluster in memory: versions, generations, the status subresource, finalizers, watches and
+//! garbage collection in the background. It has no schemas and no admission.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use http::{HeaderMap, StatusCode};
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::feeds::Feeds;
+use super::{Object, feeds::Feeds};
 use crate::{
     engine::{Clock, Part, Source, WatchEvent},
     failure::Failure,
@@ -33,6 +32,10 @@ pub(super) struct Objects {
     pub feeds: Feeds,
     snapshot: (BTreeMap<Key, DynamicObject>, u64),
     pub restores: u64,
+    /// The UIDs of what has been deleted. An owner that never existed here collects nothing.
+    gone: BTreeSet<String>,
+    /// The UIDs of what a backup has replaced. A backup brings an object's children too.
+    replaced: BTreeSet<String>,
     seed: u64,
     clock: Clock,
 }
@@ -99,6 +102,8 @@ impl Objects {
             feeds: Feeds::default(),
             snapshot: Default::default(),
             restores: 0,
+            gone: BTreeSet::new(),
+            replaced: BTreeSet::new(),
             seed,
             clock,
         }
@@ -142,6 +147,20 @@ impl Objects {
             data.insert("status".into(), status);
         }
         Ok(self.commit(target, old, next))
+    }
+
+    /// As a person's apply: labels and annotations are merged, and a status is written too.
+    pub fn upsert(&mut self, Object { target, json }: &Object) {
+        let (mut json, mut metadata) =
+            (json.clone(), self.get(target).map_or(json!({}), |old| json!(old.metadata)));
+        json_patch::merge(&mut metadata, &json["metadata"]);
+        metadata["resourceVersion"].take();
+        json["metadata"] = metadata;
+        for part in [Part::Metadata, Part::Status] {
+            if part == Part::Metadata || json["status"].is_object() {
+                self.put(target, part, json.clone()).ok();
+            }
+        }
     }
 
     fn with_system_fields(
@@ -214,7 +233,27 @@ impl Objects {
             _ if !is_gone && covers(source, &key, &new) => Some(WatchEvent::Applied(Box::new(new.clone()))),
             was_covered => was_covered.then(|| WatchEvent::Deleted(Box::new(new.clone()))),
         });
+        self.gone.extend(new.uid().filter(|uid| is_gone && !self.replaced.contains(uid)));
+        if is_gone || !new.owner_references().is_empty() {
+            self.collect_garbage();
+        }
         new
+    }
+
+    /// Deletes what has outlived all of its owners.
+    fn collect_garbage(&mut self) {
+        let is_garbage = |object: &DynamicObject| {
+            let owners = object.owner_references();
+            object.metadata.deletion_timestamp.is_none()
+                && !owners.is_empty()
+                && owners.iter().all(|owner| self.gone.contains(&owner.uid))
+        };
+        let garbage: Vec<_> =
+            self.stored.iter().filter(|(_, one)| is_garbage(one)).map(|(key, _)| key.clone()).collect();
+        for (plural, api_version, namespace, name) in garbage {
+            self.delete(&Target { plural, api_version, namespace, name: Some(name), ..Target::default() })
+                .ok();
+        }
     }
 
     pub fn snapshot(&mut self) {
@@ -225,12 +264,14 @@ impl Objects {
     pub fn restore(&mut self) {
         (self.stored, self.version) = self.snapshot.clone();
         self.restores += 1;
+        self.stored.values().for_each(|object| _ = self.gone.remove(&object.uid().unwrap_or_default()));
         self.feeds.cut();
     }
 
     /// As a backup tool does it: a new UID, no finalizers, and perhaps the old status.
     pub fn recreate(&mut self, target: &Target, with_status: bool) -> Result<DynamicObject, Refusal> {
         let backup = self.backup(target)?;
+        self.replaced.extend(self.get(target).and_then(ResourceExt::uid));
         self.patch(target, Part::Metadata, &json!({"metadata": {"finalizers": null}}))?;
         self.delete(target).ok();
         let made = self.put(target, Part::Metadata, backup.clone())?;

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use kube::api::DynamicObject;
 use tokio::{runtime::Runtime, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 
-use super::{cluster::FakeCluster, ledger::Call};
+use super::{cluster::FakeCluster, onlooker::Onlooker};
 use crate::{
-    Attempt, Handle, Operator,
+    Handle, Operator,
     engine::{Config, Engine, Fence, Parts},
     operator::Lent,
     store::Store,
@@ -30,13 +29,6 @@ pub(super) enum Role {
     Second,
 }
 
-/// All of an object but its metadata and status.
-pub(super) fn spec_of(object: &DynamicObject) -> serde_json::Value {
-    let mut data = object.data.clone();
-    data.as_object_mut().map(|data| data.remove("status"));
-    data
-}
-
 impl Replica {
     /// Within the simulator's runtime.
     pub fn start(
@@ -47,25 +39,13 @@ impl Replica {
         seed: u64,
     ) -> Self {
         let Operator { mut config, retention, handle, .. } = operator;
-        let (seen, disk) = (cluster.clone(), store.clone());
-        config.on_attempt = Some(Box::new(move |attempt: &Attempt, object: &DynamicObject| {
-            let (uid, life, restores) =
-                (attempt.idempotency_key(), attempt.lifecycle(), seen.objects.lock().restores);
-            let mut ledger = seen.ledger.lock();
-            let call = Call {
-                at: attempt.now(),
-                store: disk.id().into(),
-                spec: (!life.is_deleting()).then(|| spec_of(object)),
-                restores,
-            };
-            ledger.calls.entry(uid.into()).or_default().push(call);
-            ledger.note_adoption(object);
-            ledger.shared.extend((role == Role::Second).then(|| uid.into()));
-            let on_disk = || disk.records(uid).ok().and_then(|records| Some(records.last()?.sequence));
-            if disk.is_behind() && on_disk() < Some(life.sequence) {
-                ledger.hasty = object.metadata.name.clone();
-            }
-        }));
+        let onlooker =
+            Onlooker { cluster: cluster.clone(), disk: store.clone(), is_second: role == Role::Second };
+        config.hooks.insert(0, Box::new(onlooker));
+        // A socket does not say which attempt it serves.
+        if cluster.world.pace.is_kept() {
+            config.concurrency = 1;
+        }
         store.set_retention(retention);
         let config = Arc::new(config);
         let (engine, remote) = Engine::new(Parts {
@@ -73,7 +53,7 @@ impl Replica {
             cluster: cluster.clone(),
             store: store.clone(),
             metrics: handle.metrics.clone(),
-            clock: cluster.clock.clone(),
+            clock: cluster.world.clock.clone(),
             fence: Fence::new(|| true),
             seed,
             address: None,

@@ -5,41 +5,48 @@
     reason = "this runs in tests, where a simulator that cannot start should panic"
 )]
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, rc::Rc, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt, api::DynamicObject};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::{
-    Fault, Object, Step, World, api_server,
+    Fault, Object, Step, World, api_server, backups,
+    cloud::State,
     cluster::FakeCluster,
+    hazard::Hazard,
     objects::{Objects, Refusal},
     replica::{Replica, Role},
+    tripwire::Counted,
 };
 use crate::{
     Handle, Operator, annotations,
     author::{decode, target_of},
     engine::{Clock, Notice, Part, Source},
-    lifecycle::{Lifecycle, Period, Record, Target, time::after},
+    lifecycle::{
+        Lifecycle, Period, Record, Target,
+        time::{HOUR, after},
+    },
     managed::inherited_id,
     query::Query,
     store::{ResourceId, Store},
 };
 
 /// 2030-01-01T00:00:00Z
-const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+pub(super) const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
 
 /// Runs an operator with no cluster and no waiting. The same seed gives the same run.
 ///
 /// It has a runtime of its own, so use it from a plain `#[test]`. Whatever a reconciler awaits
-/// must be tokio's time, the [`World`] or the attempt: real I/O does not hold virtual time back.
+/// must be tokio's time, the [`World`], the attempt, or a reply from [`World::serve`] or
+/// [`World::proxy`]: other I/O does not hold virtual time back.
 pub struct Simulator {
     pub(super) objects: Arc<Mutex<Objects>>,
-    pub(super) cluster: Arc<FakeCluster>,
+    cluster: Arc<FakeCluster>,
     pub(super) running: Option<Replica>,
     second: Option<Replica>,
     /// The leader's store, and the other replica's.
@@ -49,10 +56,23 @@ pub struct Simulator {
     pub(super) has_untimed_policy: bool,
     /// Whether the cluster has been restored, replaced or shared.
     pub(super) has_gone_backwards: bool,
+    /// What may rightly never be Ready.
+    pub(super) blocks: Vec<Block>,
     build: Box<dyn Fn(&World) -> Operator>,
     world: World,
     random: fastrand::Rng,
     runtime: Runtime,
+}
+
+type Condition = Rc<dyn Fn(&Simulator, &Object) -> bool>;
+
+/// A reason for not being Ready that the author expects.
+#[derive(Clone)]
+pub(super) struct Block {
+    /// A failure's code or class, or the reason of a wait.
+    pub word: String,
+    /// None for a failure that is final.
+    pub lasts_while: Option<Condition>,
 }
 
 /// A Kubernetes Event that the operator posted.
@@ -69,11 +89,6 @@ pub struct PostedEvent {
     pub count: u32,
 }
 
-fn has_seed(object: &DynamicObject) -> bool {
-    object.annotations().contains_key(annotations::IDENTITY)
-        || object.data["status"]["lifecycle"]["remembered"][annotations::IDENTITY].is_string()
-}
-
 fn new_store(random: &mut fastrand::Rng) -> Store {
     Store::scratch(format!("{:016x}", random.u64(..))).expect("a temporary store")
 }
@@ -88,23 +103,21 @@ impl Simulator {
     /// Within an async test, or if the operator's settings are wrong.
     pub fn new(seed: u64, build: impl Fn(&World) -> Operator + 'static) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
+            .enable_all()
             .start_paused(true)
             .build()
             .expect("a runtime");
         let context = runtime.enter();
         let (clock, mut random) = (Clock::starting_at(START), fastrand::Rng::with_seed(seed));
         let objects = Arc::new(Mutex::new(Objects::new(seed, clock.clone())));
-        let world = World::new(clock.clone(), api_server::client(objects.clone()));
+        let world = World::new(clock, api_server::client(objects.clone()));
         drop(context);
         let stores = (new_store(&mut random), None);
         let mut simulator = Self {
             cluster: Arc::new(FakeCluster {
                 objects: objects.clone(),
                 faults: Mutex::default(),
-                ledger: world.ledger.clone(),
                 world: world.clone(),
-                clock,
             }),
             objects,
             running: None,
@@ -113,6 +126,7 @@ impl Simulator {
             commits_resume: None,
             has_untimed_policy: false,
             has_gone_backwards: false,
+            blocks: Vec::new(),
             build: Box::new(build),
             world,
             random,
@@ -135,6 +149,8 @@ impl Simulator {
     /// Kills the operator at once. Objects can change while it is down.
     pub fn stop(&mut self) {
         if let Some(running) = self.running.take() {
+            let is_busy = !self.world.ledger.lock().running.is_empty();
+            self.count(is_busy, Hazard::Crash);
             running.kill(&self.runtime);
             self.stores.0.reload().expect("a log that replays");
         }
@@ -170,8 +186,10 @@ impl Simulator {
             Step::Restore | Step::Replace(_) | Step::Recreate(_) | Step::Move(_) | Step::SecondOperator(_)
         );
         match step {
-            Step::Apply(object) => self.put(&object),
-            Step::Delete(object) => self.change(|objects| _ = objects.delete(&object.target)),
+            Step::Apply(object) => self.change(|objects| objects.upsert(&object)),
+            Step::Delete(object) => {
+                self.change(|objects| backups::delete(&self.world, objects, &object.target))
+            }
             Step::Retry(object) => {
                 let token = self.random.u64(..).to_string();
                 self.annotate(object, annotations::RETRY, Some(&token));
@@ -183,6 +201,7 @@ impl Simulator {
             Step::Crash => self.start(),
             Step::LoseDisk | Step::Failover => {
                 self.stop();
+                self.count(true, Hazard::LostDisk);
                 let is_failover = matches!(step, Step::Failover);
                 let next =
                     self.stores.1.take_if(|_| is_failover).unwrap_or_else(|| new_store(&mut self.random));
@@ -211,9 +230,16 @@ impl Simulator {
             }
             Step::Snapshot => self.change(Objects::snapshot),
             Step::Restore => self.change(Objects::restore),
-            Step::Replace(object) => self.replace(object),
-            Step::Recreate(object) => self.recreate(&object.target, true),
-            Step::Move(object) => self.recreate(&object.target, false),
+            Step::Replace(object) => self.change(|objects| backups::replace(&self.world, objects, object)),
+            Step::Recreate(ref object) | Step::Move(ref object) => {
+                let (target, with_status) = (&object.target, matches!(step, Step::Recreate(_)));
+                let kinds = self.running.iter().flat_map(|running| &running.config.kinds);
+                let has_identity =
+                    kinds.into_iter().any(|kind| kind.target.kind == target.kind && kind.options.identity);
+                self.change(|objects| {
+                    backups::recreate(&self.world, objects, target, with_status, has_identity)
+                });
+            }
             Step::Copy(object, name) => self.change(|objects| _ = objects.copy(&object.target, &name)),
             Step::Confirm(object) => {
                 let (uid, life) = (self.uid(&object).unwrap_or_default(), self.lifecycle(&object));
@@ -231,7 +257,27 @@ impl Simulator {
                 self.second = Some(self.launch(&store, Role::Second));
             }
             Step::Sleep(length) => self.change(|_| self.world.clock.follow(after(now, length))),
-            Step::Fault(fault) => self.world.calls.lock().add(fault, now),
+            Step::Fault(fault) => self.world.faults.lock().add(fault, now),
+            Step::AdvanceCalls(count) => self.advance_by(Counted::CloudCall, count),
+            Step::AdvanceWrites(count) => self.advance_by(Counted::ClusterWrite, count),
+            Step::LoseWriteReply(count) => self.cluster.faults.lock().replies_left = Some(count),
+            Step::Tamper(object, kind, patch) => {
+                let uid = self.uid(object).unwrap_or_default();
+                let has_struck =
+                    State::of(&self.world, |state| state.tamper_with_own(&uid, &kind, &patch, now));
+                self.count(has_struck, if patch.is_null() { Hazard::Vanishing } else { Hazard::Drift });
+            }
+            Step::Plant(kind, fields) => {
+                let has_struck = State::of(&self.world, |state| state.model.plant(&kind, fields, now));
+                self.count(has_struck, Hazard::Namesake);
+            }
+            Step::Own(_) => {}
+        }
+    }
+
+    fn count(&self, has_struck: bool, hazard: Hazard) {
+        if has_struck {
+            self.world.ledger.lock().count(hazard);
         }
     }
 
@@ -256,50 +302,9 @@ impl Simulator {
         self.change(|objects| _ = objects.patch(&object.into().target, Part::Metadata, &patch));
     }
 
-    /// A restored object that loses its seed before any attempt is a new one to the cloud.
-    fn replace(&self, Object { target, json }: Object) {
-        self.change(|objects| {
-            let Some(Ok(new)) =
-                objects.get(&target).is_some().then(|| objects.put(&target, Part::Metadata, json))
-            else {
-                return;
-            };
-            let (uid, mut ledger) = (new.uid().unwrap_or_default(), self.cluster.ledger.lock());
-            if !has_seed(&new) && !ledger.calls.contains_key(&uid) {
-                ledger.lineages.remove(&uid);
-            }
-        });
-    }
-
-    /// It is the same object to the cloud only if the backup says which one that was.
-    fn recreate(&self, target: &Target, with_status: bool) {
-        self.change(|objects| {
-            let Some(old) = objects.get(target).cloned() else { return };
-            let Ok(new) = objects.recreate(target, with_status) else { return };
-            let mut ledger = self.cluster.ledger.lock();
-            let lineage = ledger.lineage(&old.uid().unwrap_or_default());
-            ledger.lineages.extend(new.uid().filter(|_| has_seed(&new)).map(|uid| (uid, lineage)));
-        });
-    }
-
     fn change(&self, change: impl FnOnce(&mut Objects)) {
         let _context = self.runtime.enter();
         change(&mut self.objects.lock());
-    }
-
-    fn put(&self, Object { target, json }: &Object) {
-        self.change(|objects| {
-            let mut json = json.clone();
-            let mut metadata = objects.get(target).map_or(json!({}), |old| json!(old.metadata));
-            json_patch::merge(&mut metadata, &json["metadata"]);
-            metadata["resourceVersion"].take();
-            json["metadata"] = metadata;
-            for part in [Part::Metadata, Part::Status] {
-                if part == Part::Metadata || json["status"].is_object() {
-                    objects.put(target, part, json.clone()).ok();
-                }
-            }
-        });
     }
 
     /// Lets time pass.
@@ -308,8 +313,16 @@ impl Simulator {
         loop {
             let (watches, commits) = (self.objects.lock().feeds.outage_ends(), self.commits_resume);
             let next = [watches, commits].into_iter().flatten().fold(end, Timestamp::min);
-            self.runtime.block_on(self.world.clock.sleep_until(next));
-            if watches == Some(next) {
+            let has_tripped = self.runtime.block_on(async {
+                tokio::select! {
+                    biased;
+                    () = self.world.tripwire.tripped() => true,
+                    () = self.world.clock.sleep_until(next) => false,
+                }
+            });
+            if has_tripped {
+                break;
+            } else if watches == Some(next) {
                 self.change(|objects| objects.feeds.end_outage());
             } else if self.commits_resume.take_if(|resume| *resume == next).is_some() {
                 self.stores.0.stall(false);
@@ -323,6 +336,12 @@ impl Simulator {
                 .into_iter()
                 .for_each(|replica| replica.kill(&self.runtime));
         }
+    }
+
+    fn advance_by(&mut self, what: Counted, count: u32) {
+        self.world.tripwire.set(Some((what, count)));
+        self.advance(HOUR);
+        self.world.tripwire.set(None);
     }
 
     /// Lets time pass until `done`, and gives how long that took, or none if `limit` came first.
@@ -345,9 +364,7 @@ impl Simulator {
 
     /// Ends every fault, delay and pause, and stops a second operator.
     pub fn heal(&mut self) {
-        let mut calls = self.world.calls.lock();
-        (calls.outage, calls.faults) = Default::default();
-        drop(calls);
+        *self.world.faults.lock() = Default::default();
         *self.cluster.faults.lock() = Default::default();
         self.commits_resume = None;
         self.stores.0.stall(false);
@@ -365,6 +382,12 @@ impl Simulator {
                 self.change(|objects| _ = objects.patch(&target, Part::Metadata, &patch));
             }
         }
+    }
+
+    /// What the model [`Cloud`](super::Cloud) really holds for this object, of any kind, oldest first.
+    pub fn resources(&self, object: impl Into<Object>) -> Vec<Value> {
+        let (uid, now) = (self.uid(object).unwrap_or_default(), self.now());
+        State::of(&self.world, |state| state.own(&uid, now).map(|(_, value)| value.clone()).collect())
     }
 
     /// Every object of a kind that the operator manages.
@@ -404,7 +427,7 @@ impl Simulator {
         all.iter().filter_map(|object| decode(object).ok()).collect()
     }
 
-    fn uid(&self, object: impl Into<Object>) -> Option<String> {
+    pub(super) fn uid(&self, object: impl Into<Object>) -> Option<String> {
         self.objects.lock().get(&object.into().target)?.metadata.uid.clone()
     }
 
@@ -420,8 +443,8 @@ impl Simulator {
 
     /// When each attempt on it began, resyncs included.
     pub fn attempts(&self, object: impl Into<Object>) -> Vec<Timestamp> {
-        let (uid, ledger) = (self.uid(object).unwrap_or_default(), self.cluster.ledger.lock());
-        ledger.calls.get(&uid).into_iter().flatten().map(|call| call.at).collect()
+        let (uid, ledger) = (self.uid(object).unwrap_or_default(), self.world.ledger.lock());
+        ledger.attempts.get(&uid).into_iter().flatten().map(|attempt| attempt.at).collect()
     }
 
     /// Its Kubernetes Events, oldest first. Once it has gone, those of every object that had its name.
@@ -436,7 +459,7 @@ impl Simulator {
             }
         };
         let mut own: Vec<_> =
-            self.cluster.ledger.lock().notices.values().filter(|one| is_own(&one.about)).cloned().collect();
+            self.world.ledger.lock().notices.values().filter(|one| is_own(&one.about)).cloned().collect();
         own.sort_by_key(|notice| notice.first);
         own.into_iter()
             .map(|Notice { warning, reason, message, count, .. }| PostedEvent {
@@ -450,12 +473,12 @@ impl Simulator {
 
     /// How many status writes the operator has sent, failed ones too.
     pub fn status_writes(&self) -> u64 {
-        self.cluster.ledger.lock().status_writes
+        self.world.ledger.lock().status_writes
     }
 
     /// How many writes [`Attempt::apply`](crate::Attempt::apply) has sent.
     pub fn child_writes(&self) -> u64 {
-        self.cluster.ledger.lock().applies
+        self.world.ledger.lock().applies
     }
 
     /// The leader's history.

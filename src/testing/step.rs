@@ -31,6 +31,13 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize> From<&K> for Obj
     }
 }
 
+impl Object {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.target.name.as_deref().unwrap_or_default()
+    }
+}
+
 impl From<&Object> for Object {
     fn from(object: &Object) -> Self {
         object.clone()
@@ -44,7 +51,7 @@ impl fmt::Debug for Object {
     }
 }
 
-/// One thing that happens. Only [`Step::Advance`] and [`Step::Sleep`] take time.
+/// One thing that happens. Only [`Step::Sleep`] and those that advance take time.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Step {
@@ -97,6 +104,21 @@ pub enum Step {
     Copy(Object, String),
     /// As `kubectl rearm adopt`, if it has inherited a resource.
     Confirm(Object),
+    /// Lets time pass, an hour at most, until this many more calls have reached the cloud. The last
+    /// has had its effect, and its reply is on the way.
+    AdvanceCalls(u32),
+    /// As [`AdvanceCalls`](Self::AdvanceCalls), for the library's writes to the cluster.
+    AdvanceWrites(u32),
+    /// This many writes to the cluster pass. The next takes effect, and its reply is lost.
+    LoseWriteReply(u32),
+    /// As someone in the [cloud](super::Cloud)'s console: patches the object's resources of this
+    /// kind. Null deletes those that are not in use.
+    Tamper(Object, String, Value),
+    /// Someone else makes a resource of this kind, with these fields, unless its name is taken or
+    /// has only just come free. A scenario removes it again once the faults have stopped.
+    Plant(String, Value),
+    /// The [scenario's own step](super::Scenario::step) of this name. A bare simulator has none.
+    Own(String),
 }
 
 /// Which writes the cluster refuses.
@@ -147,6 +169,19 @@ impl fmt::Display for Step {
             Self::Copy(object, name) => write!(f, "copy {} to {name}", object.target),
             Self::Confirm(object) => write!(f, "confirm what {} has inherited", object.target),
             Self::SecondOperator(on) => write!(f, "{} a second operator", if *on { "start" } else { "stop" }),
+            Self::AdvanceCalls(count) => write!(f, "wait until call {count} has reached the cloud"),
+            Self::AdvanceWrites(count) => write!(f, "wait until write {count} has reached the cluster"),
+            Self::LoseWriteReply(count) => {
+                write!(f, "lose the reply to write {} to the cluster", count.saturating_add(1))
+            }
+            Self::Tamper(object, kind, Value::Null) => {
+                write!(f, "someone deletes the {kind} of {}", object.target)
+            }
+            Self::Tamper(object, kind, patch) => {
+                write!(f, "someone sets {patch} on the {kind} of {}", object.target)
+            }
+            Self::Plant(kind, fields) => write!(f, "someone else makes {kind} {fields}"),
+            Self::Own(name) => f.write_str(name),
             Self::Sleep(time) => write!(f, "the host sleeps for {}", Period::every(*time)),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{
     any::{Any, TypeId},
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     fmt,
     sync::Arc,
     time::Duration,
@@ -11,74 +11,35 @@ use std::{
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::ledger::Ledger;
-use crate::{
-    engine::Clock,
-    failure::Failure,
-    lifecycle::{Period, time::after},
+use super::{
+    Fault,
+    fault::Faults,
+    hazard::Hazard,
+    ledger::{Access, Call, Ledger},
+    pace::Pace,
+    tripwire::{Counted, Tripwire},
 };
+use crate::{engine::Clock, failure::Failure, store::ResourceId};
 
 /// Each way, so that a crash can come between a call and its reply.
 const LATENCY: Duration = Duration::from_millis(10);
 
-/// Something that goes wrong with [`World::call`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Fault {
-    /// The next call fails, with no effect.
-    Fail(Failure),
-    /// Every call fails for this long, with no effect.
-    Outage(Failure, Duration),
-    /// The next call that passes takes effect, and its reply is lost.
-    LoseReply,
-    /// The next call never returns.
-    Hang,
-    /// This many calls pass first, and then the fault strikes.
-    After(u32, Box<Fault>),
+tokio::task_local! {
+    /// The resource whose attempt this task works for.
+    pub(super) static CALLER: Option<Arc<ResourceId>>;
 }
 
 /// Give clones of it to your reconcilers, in the place of the real cloud and client.
 #[derive(Clone)]
 pub struct World {
     pub(super) clock: Clock,
-    pub(super) calls: Arc<Mutex<Calls>>,
+    pub(super) faults: Arc<Mutex<Faults>>,
     pub(super) ledger: Arc<Mutex<Ledger>>,
+    pub(super) tripwire: Arc<Tripwire>,
+    pub(super) pace: Pace,
+    pub(super) runtime: tokio::runtime::Handle,
     client: kube::Client,
-    runtime: tokio::runtime::Handle,
     clouds: Arc<Mutex<BTreeMap<TypeId, Box<dyn Any + Send>>>>,
-}
-
-#[derive(Default)]
-pub(super) struct Calls {
-    pub faults: VecDeque<Fault>,
-    pub outage: Option<(Failure, Timestamp)>,
-    times: Vec<Timestamp>,
-}
-
-impl Calls {
-    pub fn add(&mut self, fault: Fault, now: Timestamp) {
-        match fault {
-            Fault::Outage(failure, length) => self.outage = Some((failure, after(now, length))),
-            Fault::After(0, fault) => self.add(*fault, now),
-            fault => self.faults.push_back(fault),
-        }
-    }
-
-    fn next(&mut self, now: Timestamp) -> Option<Fault> {
-        self.times.push(now);
-        if let Some((failure, _)) = self.outage.as_ref().filter(|(_, end)| now < *end) {
-            return Some(Fault::Fail(failure.clone()));
-        }
-        match self.faults.pop_front()? {
-            Fault::After(calls, fault) => {
-                let later = std::mem::take(&mut self.faults);
-                self.add(Fault::After(calls - 1, fault), now);
-                self.faults.extend(later);
-                None
-            }
-            fault => Some(fault),
-        }
-    }
 }
 
 impl World {
@@ -87,8 +48,10 @@ impl World {
             clock,
             client,
             runtime: tokio::runtime::Handle::current(),
-            calls: Arc::default(),
+            faults: Arc::default(),
             ledger: Arc::default(),
+            tripwire: Arc::default(),
+            pace: Pace::default(),
             clouds: Arc::default(),
         }
     }
@@ -113,16 +76,41 @@ impl World {
         &self,
         call: impl FnOnce(&mut C) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        tokio::time::sleep(LATENCY).await;
-        let fault = self.calls.lock().next(self.now());
-        let result = match fault {
-            Some(Fault::Fail(failure)) => Err(failure),
-            Some(Fault::Hang) => std::future::pending().await,
-            Some(Fault::LoseReply) => self.cloud(call).and(Err(Failure::unanswered("connection reset"))),
-            _ => self.cloud(call),
+        self.exchange(Access::Unknown, "a call".into(), async { self.cloud(call) }, |_| "ok".into()).await
+    }
+
+    /// Any call. `effect` runs unless a fault keeps it from the cloud, and `tell` puts its answer in words.
+    pub(super) async fn exchange<T>(
+        &self,
+        access: Access,
+        what: String,
+        effect: impl Future<Output = Result<T, Failure>>,
+        tell: impl FnOnce(&T) -> String,
+    ) -> Result<T, Failure> {
+        let by = self.caller();
+        self.pace.in_virtual_time(tokio::time::sleep(LATENCY)).await;
+        let at = self.now();
+        let fault = self.faults.lock().next(at);
+        let (result, struck) = match fault {
+            Some(Fault::Fail(failure)) => (Some(Err(failure)), Some(Hazard::FailedCall)),
+            Some(Fault::Hang) => (None, Some(Hazard::HungCall)),
+            fault => (Some(CALLER.scope(by.clone(), effect).await), fault.map(|_| Hazard::LostReply)),
         };
-        tokio::time::sleep(LATENCY).await;
-        result
+        let answer = match &result {
+            Some(result) => result.as_ref().map_or_else(ToString::to_string, tell),
+            None => "no answer".into(),
+        };
+        let is_lost = struck == Some(Hazard::LostReply);
+        self.ledger.lock().called(Call { at, by, access, what, answer, struck });
+        self.tripwire.pass(Counted::CloudCall);
+        let Some(result) = result else { return self.pace.in_virtual_time(std::future::pending()).await };
+        self.pace.in_virtual_time(tokio::time::sleep(LATENCY)).await;
+        if is_lost { result.and(Err(Failure::unanswered("connection reset"))) } else { result }
+    }
+
+    /// A task that an attempt has spawned is known only while no other attempt runs.
+    pub(super) fn caller(&self) -> Option<Arc<ResourceId>> {
+        CALLER.try_get().unwrap_or_else(|_| self.ledger.lock().only_running())
     }
 
     /// Looks at or changes your fake cloud directly, as a test or a check does.
@@ -135,29 +123,14 @@ impl World {
         seen.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// When each [`call`](Self::call) so far reached the cloud.
+    /// When each call so far reached the cloud.
     pub fn calls(&self) -> Vec<Timestamp> {
-        self.calls.lock().times.clone()
+        self.ledger.lock().calls.iter().map(|call| call.at).collect()
     }
 }
 
 impl fmt::Debug for World {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("World").field("now", &self.now()).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Fail(failure) => write!(f, "the next call fails ({} {failure})", failure.class()),
-            Self::Outage(failure, length) => {
-                write!(f, "calls fail for {} ({} {failure})", Period::every(*length), failure.class())
-            }
-            Self::LoseReply => f.write_str("the next call takes effect, and its reply is lost"),
-            Self::Hang => f.write_str("the next call never returns"),
-            Self::After(0, fault) => fault.fmt(f),
-            Self::After(calls, fault) => write!(f, "{calls} calls pass, then {fault}"),
-        }
     }
 }

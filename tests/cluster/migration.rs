@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[test]
-fn the_port_is_small_shorter_and_what_the_guide_shows() {
+fn the_port_is_what_the_guide_shows() {
     let diff = run(
         Command::new("git")
             .args(["diff", "--no-index", "--no-color", "--no-ext-diff", "-U99"])

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use kube_rearm::{async_trait, testing::Scenario};
+use kube_rearm::{
+    async_trait,
+    testing::{Cloud, Scenario},
+};
 
 use crate::{
     cloud::*,
@@ -14,67 +17,29 @@ use crate::{
     },
 };
 
-#[derive(Default)]
-struct Database {
-    rows: Vec<Value>,
-    creates: u32,
-    /// How many reads after a create miss it.
-    lag: u32,
-    stale_reads: u32,
-}
+struct Fake(Cloud);
 
-struct Fake(World);
-
-fn refusal(status: u16) -> Failure {
-    Failure::from_reply(status.try_into().unwrap(), &Default::default(), "")
-}
-
-impl Database {
-    fn row(&mut self, id: &str) -> Result<&mut Value, Failure> {
-        self.rows.iter_mut().find(|row| row["id"] == id).ok_or_else(|| refusal(404))
-    }
-
-    fn answer(&mut self, kind: &str, call: Call<'_>) -> Result<Value, Failure> {
+#[async_trait]
+impl Neutron for Fake {
+    async fn send(&self, kind: &str, _token: Option<&str>, call: Call<'_>) -> Result<Value, Failure> {
+        let cloud =
+            self.0.kind(kind).refers_by("network_id").fixed("project_id").fixed("network_id").fixed("cidr");
         match call {
             Call::Find(field, values) => {
-                let is_stale = self.stale_reads.checked_sub(1).map(|left| self.stale_reads = left).is_some();
-                let matches = |row: &&Value| values.iter().any(|value| row[field] == *value) && !is_stale;
-                Ok(self.rows.iter().filter(matches).cloned().collect())
+                let all = cloud.list().await?.into_iter();
+                Ok(all.filter(|row| values.iter().any(|value| row[field] == *value)).collect())
             }
-            Call::Create(mut row) => {
-                if let Some(network) = row["network_id"].as_str() {
-                    self.row(network)?;
-                }
-                (self.creates, self.stale_reads) = (self.creates + 1, self.lag);
-                (row["id"], row["kind"]) = (format!("id-{}", self.creates).into(), kind.into());
-                self.rows.push(row.clone());
-                Ok(row)
-            }
-            Call::Update(id, fields) => {
-                self.row(id)?.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-                Ok(Value::Null)
-            }
-            Call::Tag(id, tags) => self.answer(kind, Call::Update(id, json!({"tags": tags}))),
-            Call::Delete(id) if self.rows.iter().any(|row| row["network_id"] == id) => Err(refusal(409)),
-            Call::Delete(id) => {
-                self.row(id)?;
-                self.rows.retain(|row| row["id"] != id);
-                Ok(Value::Null)
-            }
+            Call::Create(row) => cloud.create(row).await,
+            Call::Update(id, fields) => cloud.update(id, fields).await,
+            Call::Tag(id, tags) => cloud.update(id, json!({"tags": tags})).await,
+            Call::Delete(id) => cloud.delete(id).await.map(|()| Value::Null),
             Call::Project => Ok(Value::Null),
         }
     }
 }
 
-#[async_trait]
-impl Neutron for Fake {
-    async fn send(&self, kind: &str, _token: Option<&str>, call: Call<'_>) -> Result<Value, Failure> {
-        self.0.call(|database: &mut Database| database.answer(kind, call)).await
-    }
-}
-
 fn operator(world: &World) -> Operator {
-    reconcilers::manage(Operator::new(), Arc::new(Fake(world.clone())), false)
+    reconcilers::manage(Operator::new(), Arc::new(Fake(Cloud::of(world))), false)
 }
 
 fn object<K: serde::de::DeserializeOwned>(mut spec: Value) -> K {
@@ -83,39 +48,18 @@ fn object<K: serde::de::DeserializeOwned>(mut spec: Value) -> K {
 }
 
 fn column(sim: &Simulator, field: &str) -> Vec<String> {
-    sim.world()
-        .cloud(|database: &mut Database| database.rows.iter().map(|row| row[field].to_string()).collect())
+    let rows = ["network", "subnet", "port"].map(|kind| Cloud::of(sim.world()).kind(kind).contents());
+    rows.concat().iter().map(|row| row[field].as_str().unwrap().into()).collect()
 }
 
 #[test]
-fn they_converge_with_one_resource_for_each_object() {
-    let nothing_leaks = |sim: &Simulator| {
-        let all = [json!(sim.list::<Network>()), json!(sim.list::<Subnet>()), json!(sim.list::<Port>())];
-        let (objects, ids) = (all.iter().flat_map(|list| list.as_array().unwrap()), column(sim, "id"));
-        let shown = |one: &Value| ids.contains(&one["status"]["id"].to_string());
-        // A create whose answer was lost is looked for once its dependency is back.
-        let waits = |one: &Value| {
-            let life = &one["status"]["lifecycle"];
-            life["state"] == "AwaitingDependency" && life["remembered"].to_string().contains("stage")
-        };
-        objects.clone().filter(|one| shown(one) || waits(one)).count() >= ids.len()
-            && objects.filter(|one| one["status"]["lifecycle"]["state"] == "Ready").all(shown)
-    };
-    let is_single = |sim: &Simulator| {
-        let kinds = column(sim, "kind");
-        kinds.len() == std::collections::BTreeSet::from_iter(&kinds).len()
-    };
-    Scenario::new(operator)
+fn they_keep_every_rule_of_the_model_cloud() {
+    let scenario = Scenario::new(operator)
         .object(&object::<Network>(json!({})))
         .object(&object::<Network>(json!({"mtu": 1400})))
         .object(&object::<Subnet>(json!({"networkRef": "a", "cidr": "10.0.0.0/24"})))
-        .object(&object::<Port>(json!({"networkRef": "a", "ipAddress": "10.0.0.5"})))
-        .always("no duplicate", is_single)
-        .eventually("Neutron holds just what the objects show", nothing_leaks)
-        .cases(crate::common::rounds("SCHEDULES", 100) as u32)
-        .steps(60)
-        .check()
-        .unwrap();
+        .object(&object::<Port>(json!({"networkRef": "a", "ipAddress": "10.0.0.5"})));
+    assert_eq!(scenario.cover().unwrap().gaps, [""; 0]);
 }
 
 #[test]
@@ -135,7 +79,7 @@ fn a_death_at_any_moment_of_a_create_leaves_one_network() {
 #[test]
 fn a_read_that_lags_behind_the_create_causes_no_second_one() {
     let mut sim = Simulator::new(0, operator);
-    sim.world().cloud(|database: &mut Database| database.lag = 20);
+    Cloud::of(sim.world()).kind("network").lag_reads(10 * SECOND);
     sim.apply(&object::<Network>(json!({})));
     sim.advance(5 * SECOND);
     sim.step(Step::LoseDisk);
@@ -152,10 +96,8 @@ fn what_carries_the_uid_is_found_and_tagged_anew_and_a_seed_claims_nothing() {
     let uid = sim.get(&network).unwrap().uid().unwrap();
     let old = json!({"description": format!("kube-rearm:{uid}"), "name": "a", "project_id": "p"});
     // Two operators with no Lease had each made one.
-    for _ in 0..2 {
-        sim.world()
-            .cloud(|database: &mut Database| database.answer("network", Call::Create(old.clone())))
-            .unwrap();
+    for id in ["id-1", "id-2"] {
+        Cloud::of(sim.world()).kind("network").tamper(id, old.clone());
     }
     thief.metadata.name = Some("thief".into());
     thief.annotations_mut().insert(annotations::IDENTITY.into(), uid.clone());
@@ -169,7 +111,7 @@ fn what_carries_the_uid_is_found_and_tagged_anew_and_a_seed_claims_nothing() {
     );
     sim.delete(&network);
     sim.converge(MINUTE).unwrap();
-    assert_eq!(column(&sim, "id"), ["\"id-3\""]);
+    assert_eq!(column(&sim, "id"), ["id-3"]);
 }
 
 #[test]
@@ -181,7 +123,7 @@ fn a_port_comes_after_its_subnet_and_goes_before_it() {
     sim.apply(&subnet);
     sim.apply(&network);
     sim.converge(MINUTE).unwrap();
-    assert_eq!(column(&sim, "kind"), ["\"network\"", "\"subnet\"", "\"port\""]);
+    assert_eq!(column(&sim, "id"), ["id-1", "id-2", "id-3"]);
     sim.delete(&network);
     sim.delete(&subnet);
     sim.advance(MINUTE);

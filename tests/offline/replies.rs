@@ -393,3 +393,16 @@ proptest! {
         prop_assert!(!Failure::from_text(parts.concat()).message().is_empty());
     }
 }
+
+#[test]
+fn a_status_leaves_the_same_doubt_in_a_text_as_in_a_reply() {
+    for words in ["quota exceeded", "the name is taken", "try again later", "hm"] {
+        for (status, doubt) in
+            [(400, false), (408, true), (409, false), (500, true), (503, false), (504, true)]
+        {
+            let reply = Failure::from_reply(status.try_into().unwrap(), &Default::default(), words);
+            let text = Failure::from_text(format!("status code {status}: {words}"));
+            assert_eq!([reply, text].map(|one| one.may_have_taken_effect()), [doubt; 2], "{status} {words}");
+        }
+    }
+}

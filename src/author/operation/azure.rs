@@ -7,7 +7,7 @@ use super::{
     answer::{Operation, Protocol, interval},
     handle::Polls,
 };
-use crate::failure::Failure;
+use crate::failure::{Failure, header};
 
 /// Any other value means that it goes on.
 const SUCCEEDED: [&str; 2] = ["succeeded", "completed"];
@@ -26,7 +26,7 @@ impl Operation {
         if !status.is_success() {
             return Err(failure());
         }
-        let header = |name| headers.get(name)?.to_str().ok().map(str::trim).filter(|url| !url.is_empty());
+        let header = |name| header(headers, name);
         let monitor = header("azure-asyncoperation").or(header("operation-location"));
         let json: Value = serde_json::from_slice(body.as_ref()).unwrap_or_default();
         let word =

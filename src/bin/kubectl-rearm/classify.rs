@@ -21,7 +21,7 @@ use crate::{
 const MAX_LINE: u64 = 128 << 20;
 const MAX_HEADERS: usize = 1 << 20;
 
-/// Raw, since a tree takes up to a hundred times the memory of its text.
+/// Raw, since a tree takes many times the memory of its text.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 /// A file, or standard input.

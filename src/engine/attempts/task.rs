@@ -1,8 +1,9 @@
 //! The task that runs an author's code, and its line to the engine.
 
-use std::{pin::pin, sync::Arc, task::Poll};
+use std::{sync::Arc, task::Poll};
 
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::Value;
@@ -10,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     annotations::IDENTITY,
-    author::{Attempt, Found, Host, Need, News, Options, Progress},
+    author::{Attempt, Found, Host, Need, News, Options, Progress, Work},
     engine::{
         change::{Resource, Uid},
         clock::Clock,
@@ -163,11 +164,18 @@ pub(super) async fn run(
 }
 
 async fn drive(line: &Line, attempt: &Attempt, object: &DynamicObject) -> Result<Progress, Failure> {
-    #[cfg(feature = "testing")]
-    line.config.on_attempt.iter().for_each(|note| note(attempt, object));
-    let kind = line.config.kind(line.kind);
     let redactors = [line.config.redactor.clone(), attempt.gathered().lock().secrets.clone()];
-    let mut work = pin!(kind.driver.drive(object, attempt));
+    let mut future = line.config.kind(line.kind).driver.drive(object, attempt);
+    for hook in line.config.hooks.iter().rev() {
+        future = hook.around(attempt, Work { object, future: Box::pin(contained(future, &redactors)) });
+    }
+    contained(future, &redactors).await
+}
+
+async fn contained(
+    mut work: BoxFuture<'_, Result<Progress, Failure>>,
+    redactors: &[Redactor; 2],
+) -> Result<Progress, Failure> {
     std::future::poll_fn(|context| {
         contain(redactors.clone(), || work.as_mut().poll(context)).unwrap_or_else(|panic| {
             Poll::Ready(Err(Failure::new(Class::Unknown, format!("the reconciler panicked: {panic}"))

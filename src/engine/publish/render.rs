@@ -74,7 +74,8 @@ impl Renderer {
     pub fn is_repeat(&self, resource: &Resource, object: &DynamicObject, change: &StatusChange) -> bool {
         let is_said =
             |said: Published| said.store == self.store && repeats::is_repeat(&said.lifecycle, &resource.life);
-        !resource.contested
+        resource.life.latest_failure().is_some()
+            && !resource.contested
             && stored::of(object).is_some_and(is_said)
             && authored_status(object, self.config.kind(resource.kind), change)
                 == fields(&object.data["status"])

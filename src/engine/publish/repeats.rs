@@ -39,5 +39,5 @@ pub(super) fn is_repeat(said: &Lifecycle, life: &Lifecycle) -> bool {
         (causes, asked, known)
     }
     let has_same_end = (said.state, said.held_until) == (life.state, life.held_until);
-    life.latest_failure().is_some() && (has_same_end || life.is_running()) && gist(said) == gist(life)
+    (has_same_end || life.is_running()) && gist(said) == gist(life)
 }

@@ -154,7 +154,7 @@ impl Pool {
             }
         }
         let widest = self.source(target, None, None);
-        if let Some(watch) = self.all.get_mut(&widest).filter(|watch| watch.is_stand_in && !watch.is_listed())
+        if let Some(watch) = self.all.get_mut(&widest).filter(|watch| watch.is_stand_in)
             && let Some(name) = &target.name
             && matches!(watch.listing, Listing::Pending | Listing::Unreachable(_))
             && watch.cache.want(target)

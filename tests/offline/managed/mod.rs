@@ -127,21 +127,21 @@ impl<const BY: u8> External for Things<BY> {
             },
             _ => {}
         }
-        Ok(Created::id(id(&cloud.create(attempt, fields).await?)))
+        Ok(Created::id(id(&cloud.create(fields).await?)))
     }
 
     async fn update(&self, _: &Thing, found: &Value, attempt: &Managing<'_>) -> Result<(), Failure> {
         self.send("update", attempt);
         let changes =
             if self.quirk(|quirks| quirks.ignores_updates) { json!({}) } else { json!(attempt.changes()) };
-        Model::of(&self.0).update(attempt, id(found), changes).await.map(drop)
+        Model::of(&self.0).update(id(found), changes).await.map(drop)
     }
 
     async fn delete(&self, _: &Thing, found: &Value, attempt: &Managing<'_>) -> Result<(), Failure> {
         self.send("delete", attempt);
         match self.quirk(|quirks| quirks.ignores_deletes) {
             true => Ok(()),
-            false => Model::of(&self.0).delete(attempt, id(found)).await,
+            false => Model::of(&self.0).delete(id(found)).await,
         }
     }
 
@@ -149,7 +149,7 @@ impl<const BY: u8> External for Things<BY> {
         let mut stamps =
             json!({"identity": attempt.identity(), "account": found["account"].as_str().unwrap_or_default()});
         attempt.holder().inspect(|holder| stamps["holder"] = (*holder).into());
-        Model::of(&self.0).update(attempt, id(found), stamps).await.map(drop)
+        Model::of(&self.0).update(id(found), stamps).await.map(drop)
     }
 
     async fn poll(&self, _: &Thing, _: &str, _: &Managing<'_>) -> Result<Operation, Failure> {

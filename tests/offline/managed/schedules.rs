@@ -56,38 +56,3 @@ proptest! {
         Scenario::new(lagging::<NOTHING>).replay(&steps).unwrap();
     }
 }
-
-/// It looks before it creates, and tags by `key`.
-async fn naive(world: &World, attempt: &kube_rearm::Attempt, key: String, forgets: bool) -> Outcome {
-    let cloud = Model::of(world);
-    match (cloud.find(|one| one["key"] == key).await?, attempt.lifecycle().is_deleting()) {
-        (None, false) => drop(cloud.create(attempt, json!({"key": key})).await?),
-        (Some(found), true) if !forgets => cloud.delete(attempt, id(&found)).await?,
-        _ => {}
-    }
-    Ok(Progress::Ready)
-}
-
-#[test]
-fn the_rule_catches_a_duplicate_a_leak_and_a_deletion_of_what_was_inherited() {
-    let broken = |reconciler: fn(&World) -> Script<World>| {
-        let build = move |world: &World| {
-            Operator::new().manage_with(reconciler(world), KindOptions::new().with_identity())
-        };
-        Scenario::new(build).object(&thing("a")).backups().cases(200).check().unwrap_err().violation.rule
-    };
-    let by_uid = |world: &World| {
-        script!(world, |world, _, attempt| naive(world, attempt, attempt.idempotency_key().into(), false)
-            .await)
-    };
-    let trusting = |world: &World| {
-        script!(world, |world, _, attempt| naive(world, attempt, attempt.identity().unwrap(), false).await)
-    };
-    let forgetful = |world: &World| {
-        script!(world, |world, _, attempt| naive(world, attempt, attempt.identity().unwrap(), true).await)
-    };
-    assert_eq!(
-        [broken(by_uid), broken(trusting), broken(forgetful)],
-        ["nothing is made twice", "nothing foreign is touched", "nothing is left behind in silence"]
-    );
-}

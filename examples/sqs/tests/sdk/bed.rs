@@ -34,7 +34,7 @@ pub struct Bed {
     pub runtime: Runtime,
     pub front: Arc<Mutex<Front>>,
     pub url: String,
-    moto: String,
+    pub moto: String,
     namespace: String,
     _moto: Process,
 }
@@ -190,6 +190,12 @@ impl Bed {
 
     pub fn queues(&self) -> usize {
         self.sqs("ListQueues", json!({}))["QueueUrls"].as_array().map_or(0, Vec::len)
+    }
+
+    pub fn delete_queues(&self) {
+        for url in self.sqs("ListQueues", json!({}))["QueueUrls"].as_array().into_iter().flatten() {
+            self.sqs("DeleteQueue", json!({"QueueUrl": url}));
+        }
     }
 
     pub fn calls(&self, action: &str) -> usize {

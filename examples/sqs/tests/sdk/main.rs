@@ -3,4 +3,7 @@
 
 mod bed;
 mod errors;
+#[path = "../../src/queue.rs"]
+mod queue;
 mod queues;
+mod scenario;

@@ -1,5 +1,11 @@
 //! The test kit itself: what it catches, and long runs of it on the library.
 
+mod gallery;
+mod http;
+mod model_cloud;
+mod reports;
+mod trials;
+
 use std::{cell::Cell, rc::Rc};
 
 use kube_rearm::{
@@ -28,6 +34,7 @@ pub fn seeded(name: &str, cases: u64) -> ProptestConfig {
 
 #[track_caller]
 fn caught(scenario: Scenario, rule: &str) -> Counterexample {
+    let scenario = scenario.regressions(None);
     let found = scenario.check().unwrap_err();
     println!("{} steps: {found}", found.steps.len());
     assert!(found.violation.rule == rule && found.steps.len() <= 10, "{found}");
@@ -85,7 +92,7 @@ fn giving_up(terminal: bool) -> Scenario {
 #[test]
 fn a_reconciler_that_calls_a_curable_error_terminal_with_no_rearm_is_caught() {
     assert_has!(caught(giving_up(true), "convergence"), "TerminalFailed with no next attempt");
-    giving_up(false).check().unwrap();
+    giving_up(false).cover().unwrap();
 }
 
 fn reading(declared: bool) -> Scenario {
@@ -108,7 +115,7 @@ fn reading(declared: bool) -> Scenario {
 #[test]
 fn a_reconciler_that_reads_behind_the_librarys_back_is_caught() {
     caught(reading(false), "no lost wake-up");
-    reading(true).check().unwrap();
+    reading(true).cover().unwrap();
 }
 
 fn family(policy: Policy, cluster_faults: bool) -> Scenario {
@@ -146,7 +153,7 @@ fn family(policy: Policy, cluster_faults: bool) -> Scenario {
 /// cluster has faults too.
 #[test]
 fn the_library_keeps_its_promises_under_any_schedule_and_policy() {
-    let saved = include_str!("../../proptest-regressions/schedules.txt").lines();
+    let saved = include_str!("../../../proptest-regressions/schedules.txt").lines();
     let saved = saved.filter_map(|line| line.split('#').next()?.trim().parse().ok());
     let (first, steps) = (rounds("FIRST_SCHEDULE", 0), Rc::new(Cell::new(0)));
     for seed in saved.chain(first..first + rounds("SCHEDULES", 40)) {
@@ -155,9 +162,14 @@ fn the_library_keeps_its_promises_under_any_schedule_and_policy() {
         let policy = strategies::policy().new_tree(&mut runner).unwrap().current();
         let counted = steps.clone();
         let count = move |_: &Simulator| counted.replace(counted.get() + 1) < u64::MAX;
-        let scenario =
-            family(policy.clone(), seed % 4 != 0).always("counting", count).seed(seed).cases(1).steps(200);
-        if let Err(found) = scenario.converges_within(26 * HOUR).check() {
+        let scenario = family(policy.clone(), seed % 4 != 0)
+            .always("counting", count)
+            .seed(seed)
+            .aimed(0)
+            .cases(1)
+            .steps(200)
+            .regressions(None);
+        if let Err(found) = scenario.converges_within(26 * HOUR).cover() {
             panic!("add {seed} to proptest-regressions/schedules.txt\n{policy:?}\n{found}");
         }
     }
@@ -209,7 +221,7 @@ fn a_reconciler_can_write_children_through_the_simulators_client() {
         .object(&thing("a"))
         .object(&thing("a").size(2))
         .object(&config_map("a", "tampered"));
-    scenario.eventually("the child follows its parent", follows).check().unwrap();
+    scenario.eventually("the child follows its parent", follows).cover().unwrap();
 }
 
 proptest! {

@@ -1,0 +1,40 @@
+//! How long a default check takes in a debug build.
+
+#[path = "../../tests/offline/kit/gallery/disks.rs"]
+#[allow(dead_code, reason = "only the correct reconciler is timed")]
+mod disks;
+#[path = "../../tests/offline/kit/gallery/queues.rs"]
+#[allow(dead_code, reason = "only the correct reconciler is timed")]
+mod queues;
+
+use std::{process::Command, time::Instant};
+
+use anyhow::{Result, ensure};
+
+use crate::measure::{goal, median, root, rounds};
+
+/// Builds this program again as an author's tests are built, with no dependency optimised.
+pub fn run() -> Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).args(["bench", "--quiet", "--locked", "--package", "kube-rearm-benches"]);
+    cargo.args(["--profile", "dev", "--config", r#"profile.dev.package."*".opt-level=0"#, "--", "--check"]);
+    ensure!(cargo.status()?.success(), "the debug build failed");
+    Ok(())
+}
+
+pub fn check() -> Result<()> {
+    let scenarios: [(_, fn() -> _); 2] =
+        [("disks", || disks::scenario(None)), ("queues", || queues::scenario(None))];
+    for (name, scenario) in scenarios {
+        let mut times = Vec::new();
+        for seed in 0..rounds(3)? {
+            let start = Instant::now();
+            let coverage = scenario().seed(seed as u64).regressions(None).cover()?;
+            times.push(start.elapsed().as_secs_f64());
+            println!("  {name}: {} schedules in {:.1?}", coverage.schedules, start.elapsed());
+        }
+        let time = median(times);
+        goal("s, against 10", time, time < 10.0);
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! What a simulation is held to.
+
+mod promises;
+mod rest;
+mod settling;
+
+use std::time::Duration;
+
+pub(super) use promises::check_cloud;
+pub(super) use rest::retry;
+pub(super) use settling::{block, unsettled};
+
+use super::{Simulator, Violation};
+
+impl Simulator {
+    /// Checks what must hold at every moment: that nothing is stuck, root causes stay, no attempt
+    /// began before it was due, and both state and status are the fold of the log. On the model
+    /// [`Cloud`](super::Cloud) it checks for duplicates, leaks and foreign writes too.
+    pub fn check_promises(&self) -> Result<(), Violation> {
+        check_cloud(self).and_then(|()| promises::check_log(self))
+    }
+
+    /// Ends all faults, and checks that within `limit` every resource is Ready or gone, or waits
+    /// for an object that does not exist, for its users, or for a person to say whose a resource is.
+    /// It gives how long that took.
+    pub fn converge(&mut self, limit: Duration) -> Result<Duration, Violation> {
+        self.heal();
+        let took = settling::settle(self, limit)?;
+        self.has_gone_backwards.then(|| promises::check_backwards(self)).transpose().map(|_| took)
+    }
+
+    /// Checks what must hold once all has converged: that neither a restart nor a lost disk causes
+    /// an attempt or forgets anything, and that one more attempt on everything changes no object.
+    ///
+    /// The last fails for a reconciler that stamps the time into its status on every attempt.
+    pub fn check_at_rest(&mut self) -> Result<(), Violation> {
+        rest::check(self)
+    }
+}

@@ -1,0 +1,111 @@
+//! The model and its custody, kept in step.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{
+    custody::Custody,
+    model::{Entry, Model, Origin},
+};
+use crate::{Failure, store::ResourceId, testing::World};
+
+#[derive(Default)]
+pub(in crate::testing) struct State {
+    /// Whether anything is built on it.
+    pub is_used: bool,
+    pub model: Model,
+    pub custody: Custody,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub kind: &'a str,
+    pub by: Option<&'a ResourceId>,
+    pub now: Timestamp,
+}
+
+impl State {
+    pub fn of<T>(world: &World, look: impl FnOnce(&mut Self) -> T) -> T {
+        world.cloud(look)
+    }
+
+    /// Whoever is answerable for a write.
+    fn writer<'a>(&self, request: Request<'a>) -> Option<&'a ResourceId> {
+        request.by.filter(|_| !self.model.traits(request.kind).is_shared)
+    }
+
+    pub(super) fn create(&mut self, request: Request<'_>, fields: Value) -> Result<Value, Failure> {
+        let who = self.writer(request);
+        let origin = who.map_or(Origin::Other, |who| Origin::Object(who.uid.clone()));
+        let made = self.model.create(request.kind, fields, origin, request.now)?;
+        who.inspect(|who| self.custody.made(who, &self.model, request.now));
+        Ok(made)
+    }
+
+    pub(super) fn update(&mut self, request: Request<'_>, id: &str, patch: &Value) -> Result<Value, Failure> {
+        self.touch(request, id, false);
+        self.model.update(request.kind, id, patch, request.now)
+    }
+
+    pub(super) fn delete(&mut self, request: Request<'_>, id: &str) -> Result<(), Failure> {
+        self.touch(request, id, true);
+        self.model.delete(request.kind, id, request.now)
+    }
+
+    /// To ask is as bad as to be obeyed.
+    fn touch(&mut self, request: Request<'_>, id: &str, deletes: bool) {
+        let Request { kind, now, .. } = request;
+        if let Some((who, index)) = self.writer(request).zip(self.model.position(kind, id, now)) {
+            let lag = self.model.traits(kind).lag;
+            self.custody.touch(who, &mut self.model.entries[index], deletes, lag, now);
+        }
+    }
+
+    pub(super) fn tamper(&mut self, Request { kind, now, .. }: Request<'_>, id: &str, mut patch: Value) {
+        match self.model.position(kind, id, now) {
+            Some(index) => _ = self.tamper_at(index, &patch, now),
+            None if patch.is_null() => {}
+            None => {
+                json_patch::merge(&mut patch, &json!({"id": id}));
+                self.model.put(kind, patch, Origin::Other, now);
+            }
+        }
+    }
+
+    fn tamper_at(&mut self, index: usize, patch: &Value, now: Timestamp) -> bool {
+        let has_changed = self.model.entries[index].tamper(patch, now);
+        if has_changed {
+            self.custody.tampered_with(&self.model.entries[index]);
+        }
+        has_changed
+    }
+
+    /// On all of an object's resources of one kind, but for the deletion of what is in use. It tells
+    /// whether anything changed.
+    pub fn tamper_with_own(&mut self, uid: &str, kind: &str, patch: &Value, now: Timestamp) -> bool {
+        (0..self.model.entries.len()).fold(false, |any, index| {
+            let entry = &self.model.entries[index];
+            let is_meant = entry.kind == kind && self.custody.owns(uid, entry);
+            (is_meant
+                && !(patch.is_null() && self.model.is_in_use(entry, now))
+                && self.tamper_at(index, patch, now))
+                || any
+        })
+    }
+
+    /// An object's resources, oldest first.
+    pub fn own<'a>(&'a self, uid: &'a str, now: Timestamp) -> impl Iterator<Item = (&'a Entry, &'a Value)> {
+        self.model.live(now).filter(move |(entry, _)| self.custody.owns(uid, entry))
+    }
+
+    pub fn has_litter(&self, living: &[String], now: Timestamp) -> bool {
+        self.model.live(now).any(|(entry, _)| self.custody.is_litter(entry, living))
+    }
+
+    /// As a person would in the end: removes namesakes, and what no cleanup could have reached.
+    pub fn clear_litter(&mut self, living: &[String], now: Timestamp) {
+        for entry in self.model.entries.iter_mut().filter(|entry| self.custody.is_litter(entry, living)) {
+            entry.tamper(&Value::Null, now);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! What a run can be put through, for the report of what it covered.
+
+use std::fmt;
+
+/// It is counted when it strikes, and not when it is scheduled.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Hazard {
+    FailedCall,
+    LostReply,
+    HungCall,
+    Crash,
+    LostDisk,
+    FailedWrite,
+    LostWriteReply,
+    Drift,
+    Vanishing,
+    Namesake,
+    Restore,
+    Own(String),
+    Block(String),
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FailedCall => "failed call",
+            Self::LostReply => "lost reply",
+            Self::HungCall => "hung call",
+            Self::Crash => "crash in an attempt",
+            Self::LostDisk => "lost disk",
+            Self::FailedWrite => "failed write to the cluster",
+            Self::LostWriteReply => "lost reply from the cluster",
+            Self::Drift => "drifted field",
+            Self::Vanishing => "deletion outside",
+            Self::Namesake => "namesake",
+            Self::Restore => "restore from a backup",
+            Self::Own(name) => return write!(f, "step {name:?}"),
+            Self::Block(word) => return write!(f, "block on {word}"),
+        })
+    }
+}

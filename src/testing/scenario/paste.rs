@@ -1,0 +1,114 @@
+//! A schedule as the Rust of a test.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    Failure,
+    testing::{Fault, Object, Refused, Step},
+};
+
+fn duration(time: Duration) -> String {
+    match (time.as_secs(), time.subsec_nanos()) {
+        (seconds, 0) => format!("Duration::from_secs({seconds})"),
+        (0, nanos) if nanos % 1_000_000 == 0 => format!("Duration::from_millis({})", time.as_millis()),
+        (seconds, nanos) => format!("Duration::new({seconds}, {nanos})"),
+    }
+}
+
+fn failure(failure: &Failure) -> String {
+    let mut code = match failure.0.answered {
+        true => format!("Failure::new(Class::{}, {:?})", failure.class(), failure.message()),
+        false => format!("Failure::unanswered({:?})", failure.message()),
+    };
+    code.extend(failure.code().map(|text| format!(".with_code({text:?})")));
+    code.extend(failure.request_id().map(|id| format!(".with_request_id({id:?})")));
+    code.extend(
+        failure
+            .retry_after(Timestamp::UNIX_EPOCH)
+            .map(|time| format!(".with_retry_after({})", duration(time))),
+    );
+    code
+}
+
+fn fault(one: &Fault) -> String {
+    match one {
+        Fault::Fail(why) => format!("Fault::Fail({})", failure(why)),
+        Fault::Outage(why, length) => format!("Fault::Outage({}, {})", failure(why), duration(*length)),
+        Fault::After(calls, then) => format!("Fault::After({calls}, Box::new({}))", fault(then)),
+        Fault::LoseReply | Fault::Hang => format!("Fault::{one:?}"),
+    }
+}
+
+fn json(value: &Value) -> String {
+    format!("{:?}.parse().unwrap()", value.to_string())
+}
+
+fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
+    let object = |wanted: &Object| match objects.iter().position(|known| known == wanted) {
+        Some(index) => format!("object({index})"),
+        None => format!("todo!({:?})", wanted.target.to_string()),
+    };
+    Some(match step {
+        Step::Apply(one)
+        | Step::Delete(one)
+        | Step::Retry(one)
+        | Step::Replace(one)
+        | Step::Recreate(one)
+        | Step::Move(one)
+        | Step::Confirm(one) => object(one),
+        Step::Advance(time)
+        | Step::DelayWatches(time)
+        | Step::DropWatches(time)
+        | Step::DelayCommits(time)
+        | Step::FailWatches(time)
+        | Step::Sleep(time) => duration(*time),
+        Step::FailStatusWrites(count)
+        | Step::AdvanceCalls(count)
+        | Step::AdvanceWrites(count)
+        | Step::LoseWriteReply(count) => count.to_string(),
+        Step::Pause(one, paused) => format!("{}, {paused}", object(one)),
+        Step::Copy(one, name) => format!("{}, {name:?}.into()", object(one)),
+        Step::Fault(one) => fault(one),
+        Step::RefuseWrites(Refused::Field(name), time) => {
+            format!("Refused::Field({name:?}.into()), {}", duration(*time))
+        }
+        Step::RefuseWrites(which, time) => format!("Refused::{which:?}, {}", duration(*time)),
+        Step::SecondOperator(on) => on.to_string(),
+        Step::Tamper(one, kind, patch) => format!("{}, {kind:?}.into(), {}", object(one), json(patch)),
+        Step::Plant(kind, fields) => format!("{kind:?}.into(), {}", json(fields)),
+        Step::Own(name) => format!("{name:?}.into()"),
+        Step::Crash | Step::LoseDisk | Step::Failover | Step::Snapshot | Step::Restore => return None,
+    })
+}
+
+pub(super) fn test(rule: &str, seed: u64, steps: &[Step], objects: &[Object]) -> String {
+    let line = |step: &Step| {
+        let variant: String = format!("{step:?}").chars().take_while(char::is_ascii_alphabetic).collect();
+        let arguments = arguments(step, objects).map(|all| format!("({all})")).unwrap_or_default();
+        format!("        Step::{variant}{arguments},\n")
+    };
+    let lines: String = steps.iter().map(line).collect();
+    let words = rule.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let name = Vec::from_iter(["keeps"].into_iter().chain(words)).join("_").to_lowercase();
+    let paths = [
+        "kube_rearm::Class",
+        "kube_rearm::Failure",
+        "kube_rearm::testing::Fault",
+        "kube_rearm::testing::Refused",
+    ];
+    let paths = paths.into_iter().chain(["kube_rearm::testing::Step", "std::time::Duration"]);
+    let is_used =
+        |path: &&str| path.rsplit("::").next().is_some_and(|name| lines.contains(&format!("{name}::")));
+    let uses: String = paths.filter(is_used).map(|path| format!("    use {path};\n")).collect();
+    let object = match lines.contains("object(") {
+        true => "    let object = |index: usize| scenario.objects()[index].clone();\n",
+        false => "",
+    };
+    format!(
+        "#[test]\nfn {name}() {{\n{uses}    let scenario = scenario().seed({seed}); // the one that failed\n{object}    \
+         let steps = [\n{lines}    ];\n    scenario.replay(&steps).unwrap();\n}}\n"
+    )
+}
