@@ -271,6 +271,7 @@ impl Simulator {
                 let has_struck = State::of(&self.world, |state| state.model.plant(&kind, fields, now));
                 self.count(has_struck, Hazard::Namesake);
             }
+            Step::Twin(object) => self.step(Step::Apply(object.twin())),
             Step::Own(_) => {}
         }
     }
@@ -483,7 +484,8 @@ impl Simulator {
 
     /// The leader's history.
     pub fn query(&self) -> Query {
-        self.handle().and_then(|handle| handle.query()).unwrap_or_else(|| Query::new(self.stores.0.clone()))
+        let query = self.handle().and_then(|handle| handle.query());
+        query.unwrap_or_else(|| Query::new(self.stores.0.clone())).as_of(self.now())
     }
 
     /// The running operator's handle.

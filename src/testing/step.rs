@@ -36,6 +36,13 @@ impl Object {
     pub fn name(&self) -> &str {
         self.target.name.as_deref().unwrap_or_default()
     }
+
+    /// The same in another namespace, if its kind has them.
+    pub(super) fn twin(&self) -> Self {
+        let mut twin = self.clone();
+        twin.target.namespace.iter_mut().for_each(|namespace| *namespace = "elsewhere".into());
+        twin
+    }
 }
 
 impl From<&Object> for Object {
@@ -117,6 +124,8 @@ pub enum Step {
     /// Someone else makes a resource of this kind, with these fields, unless its name is taken or
     /// has only just come free. A scenario removes it again once the faults have stopped.
     Plant(String, Value),
+    /// Applies it in another namespace too. A scenario deletes that one once the faults have stopped.
+    Twin(Object),
     /// The [scenario's own step](super::Scenario::step) of this name. A bare simulator has none.
     Own(String),
 }
@@ -181,6 +190,7 @@ impl fmt::Display for Step {
                 write!(f, "someone sets {patch} on the {kind} of {}", object.target)
             }
             Self::Plant(kind, fields) => write!(f, "someone else makes {kind} {fields}"),
+            Self::Twin(object) => write!(f, "apply {:?}", object.twin()),
             Self::Own(name) => f.write_str(name),
             Self::Sleep(time) => write!(f, "the host sleeps for {}", Period::every(*time)),
         }

@@ -114,6 +114,11 @@ impl Aim<'_> {
                 self.story(&[&reference.vanishings, &[namesake, &delete].concat()]);
             }
         }
+        let namespaced = reference.managed.iter().filter(|object| object.target.namespace.is_some());
+        let twins = Vec::from_iter(namespaced.cloned().map(Step::Twin));
+        if holds(CloudRule::NothingForeignIsTouched) && !twins.is_empty() {
+            self.story(&[&twins, &[]]);
+        }
         for object in reference.managed.iter().filter(|_| holds(CloudRule::RestoreFindsItsOwn)) {
             for restore in [Step::Recreate, Step::Move].map(|step| [step(object.clone())]) {
                 self.story(&[&restore]);

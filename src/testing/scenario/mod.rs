@@ -77,6 +77,7 @@ impl Scenario {
                 eventually: Vec::new(),
                 blocks: Vec::new(),
                 waived: Default::default(),
+                clears_unset: false,
                 limit: 2 * HOUR,
             },
             random: Random { steps: 24, cluster_faults: false, backups: false },
@@ -158,6 +159,12 @@ impl Scenario {
     /// Does not check this rule, and leaves out the steps that are there only to test it.
     pub fn waive(self, rule: CloudRule) -> Self {
         self.with(|setup| _ = setup.waived.insert(rule))
+    }
+
+    /// A field that an edit takes out of the spec must be reset in the cloud. By default it may
+    /// stay as it is, as it does under the managed layer.
+    pub fn clears_what_is_unset(self) -> Self {
+        self.with(|setup| setup.clears_unset = true)
     }
 
     /// Sets how soon after the faults stop everything must be Ready. The default is two hours,

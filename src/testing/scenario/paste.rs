@@ -79,6 +79,7 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
         Step::SecondOperator(on) => on.to_string(),
         Step::Tamper(one, kind, patch) => format!("{}, {kind:?}.into(), {}", object(one), json(patch)),
         Step::Plant(kind, fields) => format!("{kind:?}.into(), {}", json(fields)),
+        Step::Twin(one) => object(one),
         Step::Own(name) => format!("{name:?}.into()"),
         Step::Crash | Step::LoseDisk | Step::Failover | Step::Snapshot | Step::Restore => return None,
     })

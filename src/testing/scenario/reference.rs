@@ -233,7 +233,8 @@ impl Reference {
                 probe.apply([to.version]);
                 let Some(after) = probe.snapshot().remove(&to.version.target) else { continue };
                 let given = leaves(&spec(to.version));
-                let leaves_out = leaves(&spec(from.version)).keys().any(|path| !given.contains_key(path));
+                let leaves_out = !setup.clears_unset
+                    && leaves(&spec(from.version)).keys().any(|path| !given.contains_key(path));
                 for field @ (slot, path) in
                     followed.iter().filter(|field| from.get(0, field) != to.get(0, field))
                 {
@@ -251,6 +252,9 @@ impl Reference {
             let resource = |(slot, fields): (&Slot, &Leaves)| {
                 let mut fields = fields.clone();
                 fields.retain(|path, _| wanted.contains(&(slot.clone(), path.clone())));
+                for (_, path) in wanted.iter().filter(|(own, _)| own == slot && setup.clears_unset) {
+                    fields.entry(path.clone()).or_default();
+                }
                 (slot.0.clone(), fields)
             };
             let resources = to.twins[0].iter().map(resource).collect();

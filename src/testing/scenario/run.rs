@@ -45,7 +45,8 @@ fn check_own(sim: &Simulator, rules: &[Rule]) -> Result<(), Violation> {
 /// The first field of `wanted` that `found` lacks, in words.
 fn difference(wanted: &Leaves, found: &Value) -> Option<String> {
     let found = leaves(found);
-    let (path, value) = wanted.iter().find(|(path, value)| found.get(*path) != Some(value))?;
+    let (path, value) =
+        wanted.iter().find(|(path, value)| found.get(*path).unwrap_or(&Value::Null) != *value)?;
     Some(format!(
         "{} {}, where its spec gives {value}",
         path.join("."),
@@ -64,7 +65,9 @@ impl<'a> Run<'a> {
 
     /// The error is the first rule that broke, and the timeline up to then.
     pub fn play(mut self, steps: &[Step], coverage: &mut Coverage) -> Result<(), (Violation, String)> {
-        let Err(noticed) = self.steps(steps).and_then(|()| self.ending(coverage)) else { return Ok(()) };
+        let Err(noticed) = self.steps(steps).and_then(|()| self.ending(steps, coverage)) else {
+            return Ok(());
+        };
         // The log is checked only now and then, so one of its rules may have broken before this.
         let violation = self.sim.check_promises().err().unwrap_or(noticed);
         let at = State::of(self.sim.world(), |state| state.custody.broken.as_ref().map(|(_, at)| *at));
@@ -92,9 +95,15 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn ending(&mut self, coverage: &mut Coverage) -> Result<(), Violation> {
+    fn ending(&mut self, steps: &[Step], coverage: &mut Coverage) -> Result<(), Violation> {
         let Self { setup, reference, .. } = *self;
         self.say("faults stop");
+        // Where the cloud uses names, only one of the two can be Ready.
+        for step in steps {
+            if let Step::Twin(object) = step {
+                self.steps(&[Step::Delete(object.twin())])?;
+            }
+        }
         if reference.uses_cloud {
             self.clear_litter()?;
         }

@@ -20,6 +20,8 @@ pub(super) struct Setup {
     pub eventually: Vec<Rule>,
     pub blocks: Vec<Block>,
     pub waived: BTreeSet<CloudRule>,
+    /// A field that a spec leaves out must be as in a new resource.
+    pub clears_unset: bool,
     pub limit: Duration,
 }
 

@@ -119,3 +119,34 @@ fn a_failing_seed_is_saved_once_and_run_again_however_the_file_was_saved() {
     std::fs::write(&file, text + "<<<<<<< HEAD\n").unwrap();
     assert_has!(only_saved().unwrap_err(), "seeds.txt: line 3 is not");
 }
+
+#[test]
+fn a_field_that_leaves_the_spec_must_be_cleared_only_if_the_scenario_says_so() {
+    let keeping = || {
+        let build = |world: &World| {
+            let cloud = kube_rearm::testing::Cloud::of(world);
+            let reconciler = script!(cloud, |cloud, thing, attempt| {
+                let (tag, key) = (json!(attempt.identity()), json!(thing.spec.secret));
+                match (cloud.find(|one| one["tag"] == tag).await?, attempt.lifecycle().is_deleting()) {
+                    (None, false) => drop(cloud.create(json!({"tag": tag, "key": key})).await?),
+                    (Some(one), true) => cloud.delete(one["id"].as_str().unwrap()).await?,
+                    (Some(one), false) if !key.is_null() && one["key"] != key => {
+                        drop(cloud.update(one["id"].as_str().unwrap(), json!({"key": key})).await?)
+                    }
+                    _ => {}
+                }
+                Ok(Progress::Ready)
+            });
+            Operator::new().manage_with(reconciler, KindOptions::new().with_identity())
+        };
+        let mut with_key = thing("a");
+        with_key.spec.secret = Some("k".into());
+        Scenario::new(build).object(&with_key).object(&thing("a")).aimed(3).cases(0).regressions(None)
+    };
+    keeping().cover().unwrap();
+    assert_has!(
+        keeping().clears_what_is_unset().cover().unwrap_err(),
+        "edits are applied",
+        r#"key "k", where its spec gives null"#
+    );
+}

@@ -24,6 +24,7 @@ pub enum Bug {
     NeverMakesAgain,
     IgnoresEdits,
     OwnsByUid,
+    OwnsByName,
     CreatesWithoutALook,
     KeepsTheIdInMemory,
     TakesALaggingReadForAbsence,
@@ -68,6 +69,9 @@ impl Disks {
     }
 
     fn tag(&self, attempt: &Attempt) -> String {
+        if self.has(Bug::OwnsByName) {
+            return attempt.resource().name.clone();
+        }
         let identity = attempt.identity().filter(|_| !self.has(Bug::OwnsByUid));
         identity.unwrap_or(attempt.idempotency_key().into())
     }

@@ -55,6 +55,7 @@ fn each_bug_on_a_cloud_of_ids_is_caught_by_its_rule() {
             (NeverMakesAgain, &DriftIsMended),
             (IgnoresEdits, &EditsAreApplied),
             (OwnsByUid, &RestoreFindsItsOwn),
+            (OwnsByName, &NothingForeignIsTouched),
             (CreatesWithoutALook, &NoDuplicate),
             (KeepsTheIdInMemory, &NoDuplicate),
             (TakesALaggingReadForAbsence, &NoDuplicate),
