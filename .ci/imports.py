@@ -10,9 +10,9 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 # Each uses only those before it.
-ORDER = "text annotations failure lifecycle store status author managed engine query operator testing".split()
+ORDER = "text annotations failure lifecycle store past status author managed engine archive query operator testing".split()
 # None of them sees another.
-OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "users", "secrets", "loops"}
+OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "users", "secrets", "loops", "journal"}
 
 COMMENT_OR_STRING = re.compile(r'''//[^\n]*|r(#+)".*?"\1|\br"[^"]*"|'\\?"'|"(?:\\.|[^"\\])*"''', re.S)
 USE = re.compile(r"\b(pub(?:\([^)]*\))?\s+)?use\s+([^;<]+);")

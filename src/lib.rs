@@ -28,6 +28,7 @@
 //! | `server` | yes | History, the page, metrics and probes over HTTP |
 //! | `rustls-tls` | yes | kube's TLS through rustls and ring |
 //! | `openssl-tls` | | kube's TLS through OpenSSL |
+//! | `archive` | | History in a bucket or a folder, by `REARM_ARCHIVE` |
 //! | `aws`, `azure`, `reqwest`, `tonic` | | Their errors as failures, with class, code, request id and hint |
 //! | `testing` | | The simulator and the proptest strategies |
 //! | `cli` | | The `kubectl-rearm` program |
@@ -40,6 +41,8 @@
 #![cfg_attr(not(feature = "operator"), allow(dead_code, unused_imports))]
 
 pub mod annotations;
+#[cfg(feature = "archive")]
+pub mod archive;
 #[cfg(feature = "operator")]
 mod author;
 #[cfg(feature = "operator")]
@@ -50,6 +53,7 @@ pub mod lifecycle;
 pub mod managed;
 #[cfg(feature = "operator")]
 mod operator;
+mod past;
 pub mod query;
 #[cfg(feature = "operator")]
 mod status;

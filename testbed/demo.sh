@@ -88,3 +88,8 @@ say "5. The history of it all."
 for resource in network/private subnet/apps subnet/typo; do
   show kubectl rearm history "$resource" --store "$REARM_STORE"
 done
+
+say "6. What happened, for someone who knows no resource's name."
+outages=$(show kubectl rearm outages --since 1h --store "$REARM_STORE")
+echo "$outages"
+[[ $outages == *OverQuota*'Ended by'*'Network default/private'*'Subnet default/apps'* ]] || fail "the outage is not shown"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing into .testbed/, and is quick when nothing is.
-#   install.sh [test] [bench]   also the tools that only the tests or the benchmarks need
+#   install.sh [test] [pods] [licences] [bench]   also the tools that only those need
 set -euo pipefail
 home=$(cd "$(dirname "$0")/.." && pwd)/.testbed
 mkdir -p "$home/bin"
@@ -45,26 +45,40 @@ chromium() {
   apt_as_root install -y --no-install-recommends chromium fonts-dejavu-core >/dev/null
 }
 
-# Only unpacked, since installing the package would start a server.
-promtool() (
-  echo "unpacking promtool from Debian's prometheus package" >&2
-  mkdir -p "$home/prometheus" && cd "$home/prometheus"
-  apt-get download -qq prometheus 2>/dev/null || { apt_as_root update && apt-get download -qq prometheus; }
-  dpkg-deb --extract prometheus_*.deb .
-  ln -sf "$PWD/usr/bin/promtool" "$home/bin/"
+# Only unpacked, since installing these packages would start servers.
+unpack() (
+  mkdir -p "$1" && cd "$1" && shift
+  apt-get download -qq "$@" || { apt_as_root update && apt-get download -qq "$@"; } || return
+  for package in *.deb; do dpkg-deb --extract "$package" . || return; done
 )
+
+# What drives Chromium, and checks a page for accessibility.
+browser() {
+  PATH=$home/node/bin:$PATH npm install --prefix "$home/browser" --no-audit --no-fund --ignore-scripts "$@"
+}
 
 once kubernetes conda "$home/kubernetes" kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd openssl python=3.11
 once neutron python_env "$home/neutron" neutron==29.0.0 eventlet
 for extra in "$@"; do
   case $extra in
     test)
-      once checkers conda "$home/checkers" lua strace
-      once moto python_env "$home/moto" 'moto[sqs]==5.*' flask flask-cors
-      type -P promtool >/dev/null || promtool
+      once checkers conda "$home/checkers" lua strace minio-server
+      once keystone "$home/neutron/bin/pip" install --quiet neutron==29.0.0 keystone==30.0.0
+      once node conda "$home/node" nodejs=22
+      once browser browser playwright-core@1.66.1 axe-core@4.14.1
+      once moto python_env "$home/moto" 'moto[sqs]==5.*' flask flask-cors 'duckdb==2.*'
+      if ! type -P promtool >/dev/null; then
+        once prometheus unpack "$home/prometheus" prometheus
+        ln -sf "$home/prometheus/usr/bin/promtool" "$home/bin/"
+      fi
       [[ -n ${CHROMIUM:-} ]] || type -P chromium >/dev/null || chromium
       ;;
+    pods)
+      once runtime unpack "$home/runtime" containerd runc containernetworking-plugins catatonit
+      { type -P buildah && type -P ip; } >/dev/null || { apt_as_root update && apt_as_root install -y --no-install-recommends buildah iproute2 >/dev/null; }
+      ;;
+    licences) once deny conda "$home/deny" cargo-deny ;;
     bench) once kopf python_env "$home/kopf" kopf matplotlib ;;
-    *) echo "usage: $0 [test] [bench]" >&2; exit 2 ;;
+    *) echo "usage: $0 [test] [pods] [licences] [bench]" >&2; exit 2 ;;
   esac
 done

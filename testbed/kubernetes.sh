@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a real Kubernetes API server and etcd on loopback. There are no nodes, so no pod runs.
+# Runs a real Kubernetes API server and etcd on loopback, or on the address in DIR/address.
 #   kubernetes.sh up DIR         start on free ports, or on DIR's earlier ones, and write DIR/kubeconfig
 #   kubernetes.sh down DIR       stop
 #   kubernetes.sh snapshot DIR   save etcd
@@ -8,6 +8,9 @@
 set -euo pipefail
 verb=${1:?up, down, snapshot or restore}
 dir=$(mkdir -p "${2:?a folder for its state}" && cd "$2" && pwd)
+# With no controllers, nothing would make the ServiceAccount that a pod needs.
+address=127.0.0.1 extra=--disable-admission-plugins=ServiceAccount
+if [[ -f $dir/address ]]; then address=$(<"$dir/address") extra=--kubelet-preferred-address-types=InternalIP; fi
 
 down() {
   local name pid
@@ -42,18 +45,18 @@ up() {
   echo $! >"$dir/etcd.pid"
 
   kube-apiserver --etcd-servers="$client" --secure-port="$port" \
-    --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
+    --bind-address="$address" --advertise-address="$address" --endpoint-reconciler-type=none \
     --cert-dir="$dir/certs" --token-auth-file="$dir/tokens.csv" --authorization-mode=RBAC \
     --service-account-key-file="$dir/sa.key" --service-account-signing-key-file="$dir/sa.key" \
     --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.0.0.0/24 \
-    --disable-admission-plugins=ServiceAccount </dev/null >>"$dir/apiserver.log" 2>&1 &
+    "$extra" </dev/null >>"$dir/apiserver.log" 2>&1 &
   echo $! >"$dir/apiserver.pid"
 
   (umask 077 && cat >"$dir/kubeconfig") <<YAML
 apiVersion: v1
 kind: Config
 current-context: testbed
-clusters: [{name: testbed, cluster: {server: "https://127.0.0.1:$port", certificate-authority: "$dir/certs/apiserver.crt"}}]
+clusters: [{name: testbed, cluster: {server: "https://$address:$port", certificate-authority: "$dir/certs/apiserver.crt"}}]
 users: [{name: admin, user: {token: "$token"}}]
 contexts: [{name: testbed, context: {cluster: testbed, user: admin, namespace: default}}]
 YAML

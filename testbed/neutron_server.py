@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs a real OpenStack Neutron API on loopback: SQLite, no Keystone, no agents.
 
-    neutron_server.py DIR
+    neutron_server.py DIR [ADDRESS]
 
 Serves on a free port until it is stopped, and writes its URL to DIR/url once it
 answers. Without Keystone every create names its `project_id`. It answers one
@@ -62,8 +62,9 @@ def main() -> None:
     config.init(["--config-file", str(config_file)])
     config.setup_logging()
     head.get_metadata().create_all(sqlalchemy.create_engine(f"sqlite:///{state}/neutron.db"))
-    server = make_server("127.0.0.1", 0, config.load_paste_app("neutron"), server_class=Server)
-    (state / "url").write_text(f"http://127.0.0.1:{server.server_port}")
+    address = sys.argv[2] if len(sys.argv) > 2 else "127.0.0.1"
+    server = make_server(address, 0, config.load_paste_app("neutron"), server_class=Server)
+    (state / "url").write_text(f"http://{address}:{server.server_port}")
     server.serve_forever()
 
 

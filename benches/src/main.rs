@@ -2,11 +2,13 @@
 //! docs/benchmarks.md gives the method and the figures.
 
 mod appends;
+mod archive;
 mod compaction;
 mod fleet;
 mod kit;
 mod latency;
 mod measure;
+mod on_call;
 mod operators;
 mod readers;
 mod recovery;
@@ -17,7 +19,7 @@ mod startup;
 
 use anyhow::{Result, bail};
 
-const ALL: [&str; 14] = [
+const ALL: [&str; 16] = [
     "startup",
     "large",
     "kopf",
@@ -32,6 +34,8 @@ const ALL: [&str; 14] = [
     "readers",
     "recovery",
     "kit",
+    "archive",
+    "on-call",
 ];
 
 fn main() -> Result<()> {
@@ -65,6 +69,8 @@ fn main() -> Result<()> {
             "edit" => runtime.block_on(latency::edit()),
             "appends" => runtime.block_on(appends::run()),
             "readers" => readers::run(),
+            "archive" => archive::run(),
+            "on-call" => runtime.block_on(on_call::run()),
             "kit" => kit::run(),
             "scale" => scale::run(),
             _ => recovery::run(),

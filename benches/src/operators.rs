@@ -72,7 +72,7 @@ impl Reconciler for NoOp {
 }
 
 pub async fn rearm() -> anyhow::Result<()> {
-    let operator = Operator::from_env()?.listen(None).resync_period(Period::NEVER);
+    let operator = Operator::new().listen(None).with_env()?.resync_period(Period::NEVER);
     Ok(operator.concurrency(CONCURRENCY.into()).manage(NoOp).run().await?)
 }
 

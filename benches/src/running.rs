@@ -34,6 +34,10 @@ pub struct Running {
 
 impl Running {
     pub fn start(program: Program, server: &Server, store: &Path) -> Result<Self> {
+        Self::with(program, server, store, &[])
+    }
+
+    pub fn with(program: Program, server: &Server, store: &Path, settings: &[(&str, &str)]) -> Result<Self> {
         let (own, root) = (std::env::current_exe()?, measure::root());
         let status = STATUS.lock().to_string();
         let (path, arguments): (_, &[&str]) = match program {
@@ -47,6 +51,7 @@ impl Running {
         };
         let mut command = Command::new(path);
         command.args(arguments).current_dir(root).stdout(Stdio::piped()).kill_on_drop(true);
+        command.envs(settings.iter().copied());
         let mut child = command.env("KUBECONFIG", &server.kubeconfig).env("REARM_STORE", store).spawn()?;
         let mut lines = BufReader::new(child.stdout.take().context("no output")?).lines();
         let (count, attempts) = watch::channel(0);

@@ -6,6 +6,7 @@ configMapGenerator:
   - name: neutron-operator-settings
     literals:
       - NEUTRON_URL=http://neutron-server.openstack.svc:9696
+      - OS_AUTH_URL=http://keystone-api.openstack.svc:5000/v3
       - REARM_STORE=/var/lib/rearm/store
       - REARM_LEASE=neutron-operator
       - REARM_METRICS_LISTEN=:8471

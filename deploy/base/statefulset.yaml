@@ -24,6 +24,8 @@ spec:
           image: neutron-operator
           envFrom:
             - configMapRef: {name: neutron-operator-settings}
+            # The bucket's credentials, such as AWS_ACCESS_KEY_ID.
+            - secretRef: {name: neutron-operator-archive, optional: true}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -42,6 +44,10 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: store, mountPath: /var/lib/rearm}
+            # `store verify` and `store export` work on a copy.
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {sizeLimit: 2Gi}}
   volumeClaimTemplates:
     - metadata: {name: store}
       spec:

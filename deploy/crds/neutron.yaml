@@ -31,7 +31,7 @@ spec:
             description: A Neutron network.
             properties:
               credentialsRef:
-                description: The name of a Secret whose `token` is sent as X-Auth-Token.
+                description: The name of a Secret with an application credential or a token.
                 nullable: true
                 type: string
               mtu:
@@ -171,7 +171,7 @@ spec:
                 description: Its addresses, such as 10.0.0.0/24. It cannot change once the subnet exists.
                 type: string
               credentialsRef:
-                description: The name of a Secret whose `token` is sent as X-Auth-Token.
+                description: The name of a Secret with an application credential or a token.
                 nullable: true
                 type: string
               networkId:
@@ -312,7 +312,7 @@ spec:
             description: A Neutron port.
             properties:
               credentialsRef:
-                description: The name of a Secret whose `token` is sent as X-Auth-Token.
+                description: The name of a Secret with an application credential or a token.
                 nullable: true
                 type: string
               ipAddress:

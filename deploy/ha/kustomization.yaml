@@ -2,7 +2,13 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: neutron-operator
-resources: [../base]
+resources: [../base, budget.yaml]
+configMapGenerator:
+  - name: neutron-operator-settings
+    behavior: merge
+    literals:
+      # Name a bucket, such as s3://history/prod. Without one, history goes with each pod.
+      - REARM_ARCHIVE=off
 patches:
   - target: {kind: StatefulSet}
     options: {allowKindChange: true}
@@ -11,11 +17,15 @@ patches:
       - {op: replace, path: /spec/replicas, value: 2}
       - {op: remove, path: /spec/serviceName}
       - {op: remove, path: /spec/volumeClaimTemplates}
-      - {op: add, path: /spec/template/spec/volumes, value: [{name: store, emptyDir: {sizeLimit: 2Gi}}]}
+      - {op: add, path: /spec/template/spec/volumes/-, value: {name: store, emptyDir: {sizeLimit: 2Gi}}}
       - op: add
         path: /spec/template/spec/topologySpreadConstraints
         value:
           - maxSkew: 1
             topologyKey: kubernetes.io/hostname
+            whenUnsatisfiable: ScheduleAnyway
+            labelSelector: {matchLabels: {app.kubernetes.io/name: neutron-operator}}
+          - maxSkew: 1
+            topologyKey: topology.kubernetes.io/zone
             whenUnsatisfiable: ScheduleAnyway
             labelSelector: {matchLabels: {app.kubernetes.io/name: neutron-operator}}

@@ -55,3 +55,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Attempts on {{ $labels.kind }} start over a minute late. Look for a throttle, or raise the concurrency."
+      - alert: RearmWaitingTooLong
+        expr: max by (job, kind) (rearm_held_longest_seconds{reason="waiting"}) > 1800
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} has waited for over 30 minutes. Run: kubectl rearm list -A"
+      - alert: RearmPausedTooLong
+        expr: max by (job, kind) (rearm_held_longest_seconds{reason="paused"}) > 86400
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} has been paused for over a day. Run: kubectl rearm list -A"
+      - alert: RearmDeletingTooLong
+        expr: max by (job, kind) (rearm_held_longest_seconds{reason="deleting"}) > 3600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }} has been in deletion for over an hour. Run: kubectl rearm list -A"
+      - alert: RearmArchiveLags
+        expr: rearm_archive_lag_seconds > 600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Nothing has reached the archive for ten minutes. That history goes with the pod. The log says why.
+      - alert: RearmArchiveLostEvents
+        expr: increase(rearm_archive_lost_events_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The store is past its limit, and has dropped events that were not archived.

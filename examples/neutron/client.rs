@@ -2,9 +2,17 @@
 
 use std::time::Duration;
 
-use kube_rearm::{Failure, async_trait};
+use anyhow::Context;
+use kube_rearm::{Class, Failure, async_trait};
 use reqwest::{Client, Url, redirect::Policy};
 use serde_json::{Value, json};
+
+use super::keystone::{Application, Keystone};
+
+pub enum Login {
+    Token(String),
+    Application(Application),
+}
 
 pub enum Call<'a> {
     /// Those with any of these values in this field.
@@ -21,29 +29,55 @@ pub enum Call<'a> {
 /// A trait, so that tests can put a fake in its place.
 #[async_trait]
 pub trait Neutron: Send + Sync {
-    async fn send(&self, kind: &str, token: Option<&str>, call: Call<'_>) -> Result<Value, Failure>;
+    async fn send(&self, kind: &str, login: Option<&Login>, call: Call<'_>) -> Result<Value, Failure>;
 }
 
 pub struct Http {
     client: Client,
     base: Url,
+    keystone: Option<Keystone>,
+}
+
+fn parse(url: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(url.trim())?;
+    anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "it must start with http:// or https://");
+    Ok(url)
 }
 
 impl Http {
-    pub fn new(url: &str) -> anyhow::Result<Self> {
-        let base = Url::parse(url.trim())?;
-        anyhow::ensure!(matches!(base.scheme(), "http" | "https"), "it must start with http:// or https://");
+    pub fn new(neutron: &str, keystone: Option<&str>) -> anyhow::Result<Self> {
+        let base = parse(neutron).context("NEUTRON_URL")?;
+        let keystone = keystone.map(parse).transpose().context("OS_AUTH_URL")?;
         #[allow(deprecated, reason = "ring is what kube uses by default, and it builds without CMake")]
         rustls::crypto::ring::default_provider().install_default().ok();
         // A redirect would carry the token to another host.
-        let client = Client::builder().timeout(Duration::from_secs(60)).redirect(Policy::none()).build()?;
-        Ok(Self { client, base })
+        let mut client = Client::builder().timeout(Duration::from_secs(60)).redirect(Policy::none());
+        if keystone.iter().chain([&base]).all(|url| url.scheme() == "http") {
+            client = client.tls_certs_only([]);
+        }
+        let client = client
+            .build()
+            .context("an https:// URL needs a CA bundle, in /etc/ssl/certs or SSL_CERT_FILE")?;
+        Ok(Self { client, base, keystone: keystone.map(Keystone::new) })
+    }
+
+    async fn token(&self, login: Option<&Login>) -> Result<Option<String>, Failure> {
+        match (login, &self.keystone) {
+            (None, _) => Ok(None),
+            (Some(Login::Token(token)), _) => Ok(Some(token.clone())),
+            (Some(Login::Application(own)), Some(keystone)) => {
+                keystone.token(&self.client, own).await.map(Some).map_err(Failure::without_effect)
+            }
+            (Some(_), None) => {
+                Err(Failure::new(Class::Auth, "an application credential needs the operator's OS_AUTH_URL"))
+            }
+        }
     }
 }
 
 #[async_trait]
 impl Neutron for Http {
-    async fn send(&self, kind: &str, token: Option<&str>, call: Call<'_>) -> Result<Value, Failure> {
+    async fn send(&self, kind: &str, login: Option<&Login>, call: Call<'_>) -> Result<Value, Failure> {
         let (plural, is_project) = (format!("{kind}s"), matches!(call, Call::Project));
         let url = |segments: &[&str]| {
             let mut url = self.base.clone();
@@ -69,7 +103,8 @@ impl Neutron for Http {
             Call::Delete(id) => self.client.delete(url(&[&plural, id])),
             Call::Project => self.client.get(url(&["quotas", "project"])),
         };
-        if let Some(token) = token {
+        let token = self.token(login).await?;
+        if let Some(token) = &token {
             request = request.header("X-Auth-Token", token);
         }
         let reply = request.send().await.map_err(reqwest::Error::without_url)?;
@@ -80,7 +115,17 @@ impl Neutron for Http {
             return Ok(Value::Null);
         }
         if !status.is_success() {
-            return Err(Failure::from_reply(status, &headers, &body));
+            if let (Some(Login::Application(own)), Some(keystone), 401) =
+                (login, &self.keystone, status.as_u16())
+            {
+                keystone.forget(own);
+            }
+            // The library hides what it has read from a Secret, and has not seen this.
+            let issued = token.filter(|_| matches!(login, Some(Login::Application(_))));
+            let body = issued.iter().fold(String::from_utf8_lossy(&body).into_owned(), |body, token| {
+                body.replace(token, "[redacted]")
+            });
+            return Err(Failure::from_reply(status, &headers, body));
         }
         if body.is_empty() {
             return Ok(Value::Null);

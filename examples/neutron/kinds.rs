@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub struct Account {
     /// The OpenStack project.
     pub project_id: String,
-    /// The name of a Secret whose `token` is sent as X-Auth-Token.
+    /// The name of a Secret with an application credential or a token.
     pub credentials_ref: Option<String>,
 }
 

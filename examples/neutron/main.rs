@@ -1,9 +1,11 @@
 //! An operator for OpenStack Neutron: Network, Subnet and Port.
 //!
-//! It talks to `NEUTRON_URL`, given without `/v2.0`. `NEUTRON_ADOPT=true` lets an annotation take
-//! over what no object has made. `--crd` prints its CRDs.
+//! It talks to `NEUTRON_URL`, given without `/v2.0`, and signs in at `OS_AUTH_URL` where a resource has
+//! an application credential. `NEUTRON_ADOPT=true` lets an annotation take over what no object has made.
+//! `--crd` prints its CRDs, and `--rbac` its roles.
 
 mod client;
+mod keystone;
 mod kinds;
 mod reconcilers;
 
@@ -26,8 +28,14 @@ async fn main() -> anyhow::Result<()> {
             print!("{}", serde_saphyr::to_string_multiple(&crds)?);
             return Ok(());
         }
+        Some("--rbac") => {
+            let uncalled = Arc::new(client::Http::new("http://localhost", None)?);
+            let roles = reconcilers::manage(Operator::new(), uncalled, false).rbac("neutron-operator");
+            print!("{}", serde_saphyr::to_string_multiple(&roles)?);
+            return Ok(());
+        }
         Some(other) => anyhow::bail!(
-            "unknown argument {other:?}: the only one is --crd, and settings come from the environment"
+            "unknown argument {other:?}: the only ones are --crd and --rbac, and settings come from the environment"
         ),
     }
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
@@ -36,7 +44,8 @@ async fn main() -> anyhow::Result<()> {
     let operator = Operator::from_env()?.version(env!("CARGO_PKG_VERSION"));
     let url =
         std::env::var("NEUTRON_URL").context("NEUTRON_URL must be set, such as http://127.0.0.1:9696")?;
-    let neutron = Arc::new(client::Http::new(&url).context("NEUTRON_URL")?);
+    let keystone = std::env::var("OS_AUTH_URL").ok().filter(|url| !url.trim().is_empty());
+    let neutron = Arc::new(client::Http::new(&url, keystone.as_deref())?);
     let adopts = match std::env::var("NEUTRON_ADOPT").unwrap_or_default().trim().to_lowercase().as_str() {
         "" => false,
         other => other.parse().context("NEUTRON_ADOPT must be true or false")?,

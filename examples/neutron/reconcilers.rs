@@ -12,7 +12,8 @@ use kube_rearm::{
 use serde_json::{Value, json};
 
 use super::{
-    client::{Call, Neutron},
+    client::{Call, Login, Neutron},
+    keystone::Application,
     kinds::{Kind, Network, NeutronStatus, OnNetwork, Port, Subnet, given},
 };
 
@@ -40,10 +41,7 @@ impl<K: Kind> Verbs<K> {
             Some(name) => Some(attempt.require(name).await?),
             None => None,
         };
-        let missing = || Failure::new(Class::Auth, "the credentials have no key `token`");
-        let token = secret.map(|secret| secret.data.unwrap_or_default().remove("token").ok_or_else(missing));
-        let token = token.transpose()?.map(|bytes| String::from_utf8_lossy(&bytes.0).trim().to_owned());
-        self.0.send(&K::kind(&()).to_lowercase(), token.as_deref(), call).await
+        self.0.send(&K::kind(&()).to_lowercase(), secret.map(login).transpose()?.as_ref(), call).await
     }
 
     /// The first with any of `values` in `field`, which is checked in case Neutron ignored the filter.
@@ -164,6 +162,15 @@ impl<K: Kind> External for Verbs<K> {
         let all = tags(found).filter(|tag| !tag.starts_with(HOLDER)).chain([holder.as_str()]).collect();
         self.send(resource, attempt, Call::Tag(id(found), all)).await.map(drop)
     }
+}
+
+fn login(secret: Secret) -> Result<Login, Failure> {
+    let data = secret.data.unwrap_or_default();
+    let value = |key: &str| data.get(key).map(|bytes| String::from_utf8_lossy(&bytes.0).trim().to_owned());
+    let application = value("application_credential_id").zip(value("application_credential_secret"));
+    let missing = "the credentials have no key `token`, and not both of `application_credential_id` and `application_credential_secret`";
+    let login = application.map(|(id, secret)| Login::Application(Application { id, secret }));
+    login.or(value("token").map(Login::Token)).ok_or_else(|| Failure::new(Class::Auth, missing))
 }
 
 async fn network_id(network: &OnNetwork, attempt: &Attempt) -> Result<String, Failure> {

@@ -77,6 +77,7 @@ pub(crate) struct Relation {
     pub target: Target,
     pub namespaced: bool,
     pub labels: Option<String>,
+    pub is_owned: bool,
     pub wakes: Mapper,
 }
 
@@ -204,6 +205,7 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
     pub fn owns_matching<Child: Resource<DynamicType = (), Scope: 'static>>(self, selector: &str) -> Self {
         let (owner, namespaced) = target_of::<K>();
         self.relate::<Child>(
+            true,
             Some(selector.trim().to_owned()).filter(|labels| !labels.is_empty()),
             Box::new(move |child| {
                 let references = child.metadata.owner_references.iter().flatten();
@@ -225,6 +227,7 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
         I: IntoIterator<Item = ObjectRef<K>>,
     {
         self.relate::<Other>(
+            false,
             None,
             Box::new(move |other| {
                 decode(other)
@@ -238,11 +241,12 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
 
     fn relate<Other: Resource<DynamicType = (), Scope: 'static>>(
         mut self,
+        is_owned: bool,
         labels: Option<String>,
         wakes: Mapper,
     ) -> Self {
         let (target, namespaced) = target_of::<Other>();
-        self.options.relations.push(Relation { target, namespaced, labels, wakes });
+        self.options.relations.push(Relation { target, namespaced, labels, is_owned, wakes });
         self
     }
 

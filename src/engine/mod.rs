@@ -15,6 +15,7 @@ mod controls;
 mod feeds;
 mod fence;
 mod holding;
+mod journal;
 mod loops;
 mod metrics;
 mod panics;

@@ -19,6 +19,7 @@ use super::{
     cluster::{Cluster, Source, WatchEvent},
     config::Config,
     fence::Fence,
+    journal::Journal,
     loops::Loops,
     metrics::{Meter, Metrics},
     publish::{Publish, Report, Surroundings},
@@ -76,6 +77,7 @@ type Notification = (String, String, Name);
 pub(crate) struct Remote {
     wakes: mpsc::Sender<Notification>,
     unready: watch::Receiver<Option<String>>,
+    pub kinds: Vec<String>,
 }
 
 impl Remote {
@@ -110,6 +112,7 @@ pub(crate) struct Engine {
     inbox: Inbox,
     calls: Calls,
     meter: Meter,
+    journal: Journal,
     unready: watch::Sender<Option<String>>,
     now: Timestamp,
 }
@@ -123,7 +126,11 @@ impl Engine {
         let (wakes, notifications) = mpsc::channel(NOTIFICATIONS);
         let watches = Watches::new(config.clone());
         let unready = watch::Sender::new(watches.unready_reason());
-        let remote = Remote { wakes, unready: unready.subscribe() };
+        let remote = Remote {
+            wakes,
+            unready: unready.subscribe(),
+            kinds: config.kinds.iter().map(|kind| kind.target.kind.clone()).collect(),
+        };
         let engine = Self {
             watches,
             resources: Resources::new(config.clone(), store.clone(), parts.seed, parts.others_led),
@@ -137,6 +144,7 @@ impl Engine {
             inbox: Inbox { answers, letters, notifications },
             calls,
             meter: Meter::new(parts.metrics.clone(), config),
+            journal: Journal::default(),
             unready,
             now: clock.now(),
             parts,
@@ -222,6 +230,7 @@ impl Engine {
     fn spread(&mut self, change: Change) {
         let (resource, now) = (&change.resource, self.now);
         self.meter.follow(&change, now);
+        self.journal.follow(&change, now);
         self.attempts.follow(&change);
         self.watches.follow(&change, now);
         self.wakes.follow(&change, now);

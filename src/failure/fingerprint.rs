@@ -9,6 +9,7 @@ use regex::Regex;
 
 use super::{Class, pattern};
 
+const MAX_PLACES: usize = 8;
 const LABELLED_ID: &str = r#"(?i)\b(?:(?:request|activity|correlation|operation|trace|tracking|transaction|host|ray|error|incident|reference)[ _-]?id(?: is)?|correlation|tracking)["']?[ :=#]+["']?([[:alpha:]_-]*\d[[:alnum:]+/=_-]*)|\b(req-[[:alnum:]-]*\d[[:alnum:]-]*)"#;
 
 static REQUEST_ID: LazyLock<Regex> = LazyLock::new(|| pattern(LABELLED_ID));
@@ -47,6 +48,24 @@ pub(crate) fn fingerprint(class: Class, code: Option<&str>, message: &str, own: 
     format!("{:016x}", crate::text::digest(parts))
 }
 
+/// The fingerprints that it has if `name` is a plain word everywhere, or everywhere but in one place.
+pub(crate) fn fingerprints_with_name(
+    class: Class,
+    code: Option<&str>,
+    message: &str,
+    own: &[&str],
+    name: &str,
+) -> Vec<String> {
+    let places: Vec<_> = places_of(message, name).take(MAX_PLACES).collect();
+    let without = |start: usize| format!("{}\0{}", &message[..start], &message[start + name.len()..]);
+    let readings = places
+        .first()
+        .map(|_| message.to_owned())
+        .into_iter()
+        .chain(places.iter().filter(|_| places.len() > 1).map(|start| without(*start)));
+    readings.map(|reading| fingerprint(class, code, &reading, own)).collect()
+}
+
 /// Whether two messages are the same but for tokens that look like ids, none of which `is_held`.
 #[cfg(feature = "operator")]
 pub(crate) fn differ_only_in_ids(one: &str, other: &str, is_held: impl Fn(&str) -> bool) -> bool {
@@ -66,17 +85,20 @@ pub(crate) fn differ_only_in_ids(one: &str, other: &str, is_held: impl Fn(&str) 
 }
 
 /// Whole words only: a resource named `db` leaves `db-2` alone.
-fn without_word(text: &str, word: &str) -> String {
+fn places_of<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> + 'a {
     let joins = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-    let mut kept = String::with_capacity(text.len());
-    let mut from = 0;
-    for (start, _) in text.match_indices(word) {
-        let end = start + word.len();
-        if !text[..start].ends_with(joins) && !text[end..].starts_with(joins) {
-            kept.push_str(&text[from..start]);
-            kept.push('\0');
-            from = end;
-        }
+    let starts = text.match_indices(word).map(|(start, _)| start);
+    starts.filter(move |&start| {
+        !text[..start].ends_with(joins) && !text[start + word.len()..].starts_with(joins)
+    })
+}
+
+fn without_word(text: &str, word: &str) -> String {
+    let (mut kept, mut from) = (String::with_capacity(text.len()), 0);
+    for start in places_of(text, word) {
+        kept.push_str(&text[from..start]);
+        kept.push('\0');
+        from = start + word.len();
     }
     kept + &text[from..]
 }

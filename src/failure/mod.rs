@@ -23,7 +23,7 @@ use std::{fmt, time::Duration};
 pub use class::{Class, ParseClassError};
 #[cfg(feature = "operator")]
 pub(crate) use fingerprint::differ_only_in_ids;
-pub(crate) use fingerprint::fingerprint;
+pub(crate) use fingerprint::{fingerprint, fingerprints_with_name};
 #[cfg(feature = "operator")]
 pub(crate) use hint::{header, retry_after};
 use jiff::Timestamp;

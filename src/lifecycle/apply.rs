@@ -32,7 +32,7 @@ impl Lifecycle {
             let (sequence, event) = (record.sequence, record.event.name());
             return Err(IllegalEvent { sequence, event, after: self.sequence, state: self.state });
         }
-        let at = record.at;
+        let (at, troubles) = (record.at, self.troubles());
         match &record.event.0 {
             Fact::Observed { generation } => {
                 self.generation = *generation;
@@ -109,6 +109,7 @@ impl Lifecycle {
         if !matches!(record.event.0, Fact::Restored { .. } | Fact::Noted { .. }) {
             self.updated_at = at;
         }
+        self.look_back(troubles, record);
         Ok(())
     }
 

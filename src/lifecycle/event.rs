@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Closure, Lifecycle, Note, Origin, Report, State, Target};
+use super::{Cause, Closure, Lifecycle, Note, Origin, Reason, Report, State, Target};
 
 /// One event, with its place in a resource's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -140,34 +140,6 @@ pub(crate) enum Verdict {
     Terminal,
 }
 
-/// Why a resource was re-armed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Reason {
-    /// Its generation changed.
-    Spec,
-    /// The retry annotation changed.
-    Manual,
-    /// Something that it read changed.
-    Dependency,
-    /// An object that it owns or watches changed.
-    Related,
-    /// Its own labels or annotations changed.
-    Metadata,
-    /// The host program asked.
-    Notified,
-    /// A sibling turned Ready.
-    Sibling,
-    /// Another resource recovered from the same cause.
-    SharedCause,
-    /// The operator has a new version.
-    OperatorVersion,
-    /// The operator stopped before it had published the last outcome.
-    Unpublished,
-    /// The timer of TerminalFailed ran out.
-    Resync,
-}
-
 impl Event {
     /// A stable name: `Observed`, `Rearmed`, `DeletionRequested`, `Paused`, `Resumed`, `Started`,
     /// `Remembered`, `Succeeded`, `InProgress`, `Waiting`, `Failed`, `Interrupted`, `Rescheduled`,
@@ -202,6 +174,14 @@ impl Event {
             Fact::Finished { ending: Ending::Failed { cause, .. }, .. } | Fact::Refused { cause, .. } => {
                 Some(cause)
             }
+            _ => None,
+        }
+    }
+
+    /// The state that it puts in the place of all before it, if it does.
+    pub(crate) fn snapshot(&self) -> Option<&Lifecycle> {
+        match &self.0 {
+            Fact::Restored { snapshot, .. } | Fact::Trimmed { snapshot } => Some(snapshot),
             _ => None,
         }
     }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Closure, Inputs, Note, State, Target, WaitReason, episode::Episode, is_default};
+use super::{
+    Cause, Closure, Hindsight, Inputs, Note, State, Target, WaitReason, episode::Episode, is_default,
+};
 
 /// All that is known about one resource: the fold of its events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +63,8 @@ pub struct Lifecycle {
     /// The checkpoint last restored, so that it is not taken twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) restored_from: Option<Box<Origin>>,
+    #[serde(flatten)]
+    pub(crate) hindsight: Hindsight,
 }
 
 /// Which store wrote a checkpoint, and at which sequence number.

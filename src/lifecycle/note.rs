@@ -49,7 +49,7 @@ impl WaitReason {
         }
     }
 
-    pub(super) fn of(note: &Note) -> Option<Self> {
+    pub(crate) fn of(note: &Note) -> Option<Self> {
         Self::ALL.into_iter().find(|reason| reason.code() == note.reason)
     }
 }

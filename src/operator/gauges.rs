@@ -1,17 +1,50 @@
 //! The metrics that are read from the running operator at each scrape.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric},
-    metrics::gauge::ConstGauge,
+    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
 };
 
 use super::live::Live;
+use crate::store::Store;
 
 pub(super) struct Gauges(pub Arc<Mutex<Live>>);
+
+/// How many resources wait, are paused or are being deleted, and for how long at most.
+fn encode_held(store: &Store, kinds: &[String], encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    const REASONS: [&str; 3] = ["waiting", "paused", "deleting"];
+    let (mut held, now) =
+        (BTreeMap::from_iter(kinds.iter().map(|kind| (kind, [[0_i64; 2]; 3]))), Timestamp::now());
+    for (id, life) in store.resources() {
+        let times =
+            [life.hindsight.waiting_since, life.hindsight.paused_since, life.hindsight.deleting_since];
+        for ([count, longest], since) in held.get_mut(&id.kind).into_iter().flatten().zip(times) {
+            if let Some(since) = since {
+                (*count, *longest) = (*count + 1, now.duration_since(since).as_secs().max(*longest));
+            }
+        }
+    }
+    let families = [
+        ("rearm_held_resources", "Resources that wait, are paused or are being deleted."),
+        ("rearm_held_longest_seconds", "How long the oldest of them has been so."),
+    ];
+    for (index, (name, help)) in families.into_iter().enumerate() {
+        let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (kind, reason, figures) in held
+            .iter()
+            .flat_map(|(kind, all)| REASONS.iter().zip(all).map(move |(reason, one)| (kind, reason, one)))
+        {
+            ConstGauge::new(figures[index])
+                .encode(family.encode_family(&[("kind", kind.as_str()), ("reason", reason)])?)?;
+        }
+    }
+    Ok(())
+}
 
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
@@ -25,8 +58,30 @@ impl Collector for Gauges {
                 live.unreachable.is_none().into(),
             ),
         ];
-        let store = live.store.clone();
+        let (store, archive) = (live.store.clone(), live.archive_health);
+        let kinds = live.engine.as_ref().map(|engine| engine.kinds.clone());
         drop(live);
+        if let Some((store, kinds)) = store.as_ref().zip(kinds) {
+            encode_held(store, &kinds, &mut encoder)?;
+        }
+        if let Some(health) = archive {
+            let lag = health.behind_since.map_or(0, |since| since.elapsed().as_secs().cast_signed());
+            gauges.extend([
+                ("rearm_archive_lag_seconds", "How long the oldest unsent event has waited.", lag),
+                ("rearm_archive_healthy", "Whether the last send succeeded.", (!health.is_failing).into()),
+            ]);
+            for (name, help, value) in [
+                ("rearm_archive_failures", "Sends that failed.", health.failures),
+                (
+                    "rearm_archive_lost_events",
+                    "Events that retention dropped before they were sent.",
+                    health.lost,
+                ),
+            ] {
+                let counter = ConstCounter::new(value);
+                counter.encode(encoder.encode_descriptor(name, help, None, counter.metric_type())?)?;
+            }
+        }
         if let Some(store) = store {
             gauges.extend([
                 (

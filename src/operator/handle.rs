@@ -61,10 +61,12 @@ impl Handle {
             .is_some_and(|engine| engine.wake(K::group(&()).into(), K::kind(&()).into(), name))
     }
 
-    /// This replica's history, while the operator runs.
+    /// This replica's history, and its archive's, while the operator runs.
     pub fn query(&self) -> Option<Query> {
         let live = self.live.lock();
-        live.store.clone().map(|store| Query::new(store).incident_gap(live.incident_gap))
+        live.store
+            .clone()
+            .map(|store| Query::new(store).beside(live.archive.clone()).incident_gap(live.incident_gap))
     }
 
     /// Whether this replica runs attempts.

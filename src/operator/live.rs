@@ -1,8 +1,11 @@
 //! What a running operator shares with its handles.
 
-use std::time::Duration;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use crate::{engine::Remote, query::INCIDENT_GAP, store::Store};
+use crate::{engine::Remote, past::Elsewhere, query::INCIDENT_GAP, store::Store};
 
 pub(crate) struct Live {
     pub token: Option<String>,
@@ -15,6 +18,17 @@ pub(crate) struct Live {
     pub unreachable: Option<String>,
     /// Why the Lease cannot be used.
     pub lease_trouble: Option<String>,
+    pub archive: Option<Arc<dyn Elsewhere>>,
+    pub archive_health: Option<ArchiveHealth>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ArchiveHealth {
+    /// Since when there is something to send.
+    pub behind_since: Option<Instant>,
+    pub is_failing: bool,
+    pub failures: u64,
+    pub lost: u64,
 }
 
 impl Default for Live {
@@ -26,6 +40,8 @@ impl Default for Live {
             engine: None,
             unreachable: None,
             lease_trouble: None,
+            archive: None,
+            archive_health: None,
         }
     }
 }

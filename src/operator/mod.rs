@@ -1,6 +1,8 @@
 //! The engine on a real cluster.
 
 mod api;
+#[cfg(feature = "archive")]
+mod archiving;
 mod builder;
 mod choices;
 mod contact;
@@ -10,6 +12,7 @@ mod gauges;
 mod handle;
 mod lease;
 mod live;
+mod rbac;
 mod run;
 #[cfg(feature = "server")]
 mod serve;

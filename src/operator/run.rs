@@ -19,6 +19,12 @@ use crate::{
     store::{Store, StoreError},
 };
 
+#[cfg(feature = "archive")]
+use {
+    super::archiving::Archiving,
+    crate::archive::{Archive, Archiver},
+};
+
 impl Operator {
     /// Runs until it is told to stop, and then lets running attempts end.
     ///
@@ -26,6 +32,13 @@ impl Operator {
     /// with no room for the status. Trouble with the cluster or the disk is waited out.
     pub async fn run(mut self) -> Result<(), Error> {
         self.validate()?;
+        #[cfg(feature = "archive")]
+        let archive = self
+            .archive
+            .as_deref()
+            .map(Archive::open)
+            .transpose()
+            .map_err(|error| Error::setting("REARM_ARCHIVE", error))?;
         self.log_settings();
         let stop = CancellationToken::new();
         let mut tasks = tokio::task::JoinSet::new();
@@ -47,6 +60,8 @@ impl Operator {
         let opened = opened.unwrap_or_else(|error| Err(StoreError::Unavailable(error.to_string())));
         let store = opened.map_err(|error| Error::Store(self.store.clone(), error))?;
         store.set_retention(self.retention);
+        #[cfg(feature = "archive")]
+        let archiving = archive.map(|archive| self.archive_to(archive, &store)).transpose()?;
         let _lent = self.handle.lend_store(&store);
 
         let client = match self.client.take() {
@@ -71,12 +86,26 @@ impl Operator {
             pod,
             handle: self.handle,
             stop,
+            #[cfg(feature = "archive")]
+            archiving,
         };
         match elector {
             Some(elector) => host.follow_lease(elector).await,
             None => host.follow(self.leadership).await?,
         }
+        #[cfg(feature = "archive")]
+        if let Some(archiving) = host.archiving {
+            archiving.finish().await;
+        }
         Ok(())
+    }
+
+    #[cfg(feature = "archive")]
+    fn archive_to(&self, archive: Archive, store: &Store) -> Result<Archiving, Error> {
+        tracing::info!("REARM_ARCHIVE: history goes to {archive}");
+        let archiver = Archiver::new(&archive, store, &super::settings::default_lease(&self.config));
+        self.handle.live.lock().archive = Some(Arc::new(archive));
+        Archiving::start(archiver, self.handle.live.clone())
     }
 }
 
@@ -88,6 +117,8 @@ struct Host {
     pod: Option<String>,
     handle: Handle,
     stop: CancellationToken,
+    #[cfg(feature = "archive")]
+    archiving: Option<Archiving>,
 }
 
 impl Host {
@@ -154,6 +185,8 @@ impl Host {
             asleep_since: last_awake.filter(|_| !others_led),
         });
         let _lent = self.handle.lend_engine(remote);
+        #[cfg(feature = "archive")]
+        let _term = self.archiving.as_ref().map(Archiving::lead);
         tokio::select! {
             never = clock.keep_following(Timestamp::now) => match never {},
             () = engine.run(self.stop.clone()) => {}

@@ -1,6 +1,9 @@
 //! The two listeners: history, and metrics with the probes.
 
-use std::net::SocketAddr;
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+};
 
 use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
@@ -36,6 +39,26 @@ impl Handle {
     }
 }
 
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = socket2::Socket::new(socket2::Domain::for_address(address), socket2::Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(cfg!(unix))?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(1024)?;
+    TcpListener::from_std(socket.into())
+}
+
+/// Every interface means both families, or IPv4 alone on a host that has no IPv6.
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    listen(address).or_else(|error| match address.ip() == Ipv6Addr::UNSPECIFIED {
+        true => listen((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+        false => Err(error),
+    })
+}
+
 async fn serve(
     setting: &str,
     address: SocketAddr,
@@ -43,7 +66,7 @@ async fn serve(
     tasks: &mut JoinSet<()>,
 ) -> Result<u16, Error> {
     let refuse = |error| Error::setting(setting, format!("cannot listen on {address}: {error}"));
-    let listener = TcpListener::bind(address).await.map_err(refuse)?;
+    let listener = bind(address).map_err(refuse)?;
     let bound = listener.local_addr().map_err(refuse)?;
     tracing::info!("{setting}: listening on http://{bound}");
     tasks.spawn(async move { drop(axum::serve(listener, router).await) });

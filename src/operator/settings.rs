@@ -13,8 +13,11 @@ use crate::{
 
 type Apply = fn(Operator, &str) -> Result<Operator, String>;
 
-const SETTINGS: [(&str, Apply); 9] = [
+const SETTINGS: [(&str, Apply); 10] = [
     ("REARM_STORE", |operator, folder| Ok(operator.store(folder))),
+    ("REARM_ARCHIVE", |operator, url| {
+        Ok(operator.archive(Some(url).filter(|url| !url.eq_ignore_ascii_case("off"))))
+    }),
     ("REARM_RESYNC_PERIOD", |operator, text| Ok(operator.resync_period(period(text)?))),
     ("REARM_TERMINAL_PERIOD", |operator, text| Ok(operator.terminal_period(period(text)?))),
     ("REARM_LISTEN", |operator, text| Ok(operator.listen(address(text)?))),
@@ -45,7 +48,7 @@ fn address(text: &str) -> Result<Option<SocketAddr>, String> {
     let text = text.to_lowercase();
     let full = match text.split_once(':') {
         _ if text == "off" => return Ok(None),
-        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("", port)) => format!("[::]:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.clone(),
     };
@@ -68,7 +71,7 @@ fn is_name(name: &str, extra: &[char]) -> bool {
 
 /// The same for two installations that would manage the same objects, in whatever order they name
 /// them. Releases must agree on it, so it never changes.
-fn default_lease(config: &Config) -> String {
+pub(super) fn default_lease(config: &Config) -> String {
     let shard = config.kinds.iter().map(|kind| {
         let filter = config.filter(&kind.target);
         let namespaces =
@@ -105,6 +108,13 @@ impl Operator {
     /// `REARM_STORE`: the store's folder. The default is `rearm-store` in the working directory.
     pub fn store(mut self, folder: impl Into<PathBuf>) -> Self {
         self.store = folder.into();
+        self
+    }
+
+    /// `REARM_ARCHIVE`: the bucket or folder that history is copied to, if any, as an `s3://`,
+    /// `gs://`, `az://` or `file://` URL. It needs the `archive` feature.
+    pub fn archive(mut self, url: Option<&str>) -> Self {
+        self.archive = url.map(Into::into);
         self
     }
 
@@ -190,6 +200,9 @@ impl Operator {
                 "REARM_LISTEN and REARM_METRICS_LISTEN",
                 "they need the `server` feature",
             ));
+        }
+        if !cfg!(feature = "archive") && self.archive.is_some() {
+            return Err(Error::setting("REARM_ARCHIVE", "it needs kube-rearm's `archive` feature"));
         }
         match self.listen {
             Listen::At(address) if !address.ip().is_loopback() && self.handle.live.lock().token.is_none() => {

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::lifecycle::{Closure, Lifecycle, is_unset};
 
 pub(super) fn serialize<S: Serializer>(life: &Arc<Lifecycle>, serializer: S) -> Result<S::Ok, S::Error> {
-    let (episode, inputs) = (&life.episode, &life.inputs);
+    let (episode, inputs, hindsight) = (&life.episode, &life.inputs, &life.hindsight);
     // A flag beside the closure, since a client of the first release refuses one that it does not know.
     let orphaned = life.closed == Some(Closure::Orphaned);
     let always = [
@@ -49,6 +49,13 @@ pub(super) fn serialize<S: Serializer>(life: &Arc<Lifecycle>, serializer: S) -> 
         ("operatorVersion", json!(life.operator_version)),
         ("statusSequence", json!(life.status_sequence)),
         ("restoredFrom", json!(life.restored_from)),
+        ("firstSeen", json!(hindsight.first_seen)),
+        ("forgottenUntil", json!(hindsight.forgotten_until)),
+        ("past", json!(hindsight.past)),
+        ("episodeSince", json!(hindsight.episode_since)),
+        ("waitingSince", json!(hindsight.waiting_since)),
+        ("pausedSince", json!(hindsight.paused_since)),
+        ("deletingSince", json!(hindsight.deleting_since)),
     ];
     serializer.collect_map(always.into_iter().chain(if_set.into_iter().filter(|(_, value)| !is_unset(value))))
 }

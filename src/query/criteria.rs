@@ -18,9 +18,9 @@ const MAX_LIMIT: usize = 1000;
 #[must_use]
 pub struct Criteria {
     #[serde(deserialize_with = "typed")]
-    kind: Option<String>,
+    pub(super) kind: Option<String>,
     #[serde(deserialize_with = "typed")]
-    namespace: Option<String>,
+    pub(super) namespace: Option<String>,
     #[serde(deserialize_with = "typed")]
     pub(super) name: Option<String>,
     #[serde(deserialize_with = "typed")]
@@ -30,15 +30,25 @@ pub struct Criteria {
     #[serde(deserialize_with = "typed")]
     pub(super) cause: Option<String>,
     #[serde(deserialize_with = "typed")]
-    since: Option<Timestamp>,
+    pub(super) problem: Option<String>,
     #[serde(deserialize_with = "typed")]
-    until: Option<Timestamp>,
+    pub(super) search: Option<String>,
+    #[serde(deserialize_with = "flag")]
+    pub(super) failing: Option<bool>,
+    #[serde(deserialize_with = "flag")]
+    pub(super) paused: Option<bool>,
+    #[serde(deserialize_with = "flag")]
+    pub(super) deleting: Option<bool>,
     #[serde(deserialize_with = "typed")]
-    deleted: Option<bool>,
+    pub(super) since: Option<Timestamp>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) until: Option<Timestamp>,
+    #[serde(deserialize_with = "flag")]
+    pub(super) deleted: Option<bool>,
     #[serde(deserialize_with = "typed")]
     pub(super) after: Option<String>,
     #[serde(deserialize_with = "typed")]
-    limit: Option<usize>,
+    pub(super) limit: Option<usize>,
 }
 
 /// As a form sends it: spaces around a value mean nothing, and an empty one is not set.
@@ -47,6 +57,13 @@ fn typed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Resul
     Some(text.trim())
         .filter(|text| !text.is_empty())
         .map(str::parse)
+        .transpose()
+        .map_err(serde::de::Error::custom)
+}
+
+fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
+    typed::<_, String>(input)?
+        .map(|text| text.to_lowercase().parse())
         .transpose()
         .map_err(serde::de::Error::custom)
 }
@@ -93,13 +110,25 @@ impl Criteria {
         self
     }
 
-    /// Only events at or after this time, or resources whose last event is.
+    /// Only the resources of the [problem](super::Problem) with this id, or of all whose ids start so.
+    pub fn problem(mut self, id: impl Into<String>) -> Self {
+        self.problem = Some(id.into());
+        self
+    }
+
+    /// Only resources with this text in their name, a cause or a request id, in any letter case.
+    pub fn search(mut self, text: impl Into<String>) -> Self {
+        self.search = Some(text.into());
+        self
+    }
+
+    /// Only events at or after this time, resources whose last event is, or episodes and outages that last until then.
     pub fn since(mut self, time: Timestamp) -> Self {
         self.since = Some(time);
         self
     }
 
-    /// Only events at or before this time, or resources whose last event is.
+    /// Only events at or before this time, resources whose last event is, or episodes and outages that began by then.
     pub fn until(mut self, time: Timestamp) -> Self {
         self.until = Some(time);
         self
@@ -123,8 +152,19 @@ impl Criteria {
         self
     }
 
+    /// Only its kind and namespace.
+    #[cfg(feature = "server")]
+    pub(super) fn place(&self) -> Self {
+        Self { kind: self.kind.clone(), namespace: self.namespace.clone(), ..Self::default() }
+    }
+
+    pub(super) fn span(&self) -> (Timestamp, Timestamp) {
+        (self.since.unwrap_or(Timestamp::MIN), self.until.unwrap_or(Timestamp::MAX))
+    }
+
     pub(super) fn keeps_time(&self, at: Timestamp) -> bool {
-        self.since.is_none_or(|since| at >= since) && self.until.is_none_or(|until| at <= until)
+        let (since, until) = self.span();
+        (since..=until).contains(&at)
     }
 
     pub(super) fn keeps_cause(&self, cause: Option<&Cause>) -> bool {
@@ -135,14 +175,22 @@ impl Criteria {
                 .is_none_or(|start| cause.is_some_and(|cause| cause.fingerprint.starts_with(start)))
     }
 
-    pub(super) fn keeps_resource(&self, id: &ResourceId, life: &Lifecycle) -> bool {
+    pub(super) fn keeps_id(&self, id: &ResourceId) -> bool {
         self.name.as_ref().is_none_or(|name| *name == id.name)
             && (self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace)
-            && (self.deleted == Some(true) || life.closed.is_none())
+            && self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
+    }
+
+    /// By all that can be told from the resource alone.
+    pub(super) fn keeps_resource(&self, id: &ResourceId, life: &Lifecycle) -> bool {
+        (self.deleted == Some(true) || life.closed.is_none())
             && self.state.is_none_or(|state| state == life.state)
             && self.keeps_time(life.updated_at)
-            && self.keeps_cause(life.root_cause())
-            && self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
+            && self.class.is_none_or(|class| life.root_cause().is_some_and(|root| root.class == class))
+            && self.failing.is_none_or(|failing| failing == life.root_cause().is_some())
+            && self.paused.is_none_or(|paused| paused == life.paused)
+            && self.deleting.is_none_or(|deleting| deleting == life.deleting)
+            && self.keeps_id(id)
     }
 
     /// Takes a page, and gives the cursor of its last item if more follow.
@@ -156,6 +204,13 @@ impl Criteria {
             items.by_ref().take(self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).collect();
         let next = items.peek().and(page.last()).map(cursor);
         (page, next)
+    }
+
+    /// A page of a list that has no key but its order.
+    pub(super) fn numbered_page<T>(&self, items: Vec<T>) -> (Vec<T>, Option<String>) {
+        let later = (1..).zip(items).filter(|(place, _)| Some(*place) > self.after_number());
+        let (page, next) = self.page(later, |(place, _)| place.to_string());
+        (page.into_iter().map(|(_, item)| item).collect(), next)
     }
 
     pub(super) fn after_number(&self) -> Option<u64> {

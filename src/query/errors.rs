@@ -5,9 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Criteria, Query, Resource, history::partial};
+use super::{
+    Coverage, Criteria, Query, Resource,
+    trail::{Step, Trail},
+};
 use crate::{
-    lifecycle::{Cause, Ending, Fact, Lifecycle, Reason, Record, time::elapsed},
+    lifecycle::{Cause, Ending, Fact, Lifecycle, PastEpisode, Reason, ended_by, time::elapsed},
+    past::UNKNOWN_END,
     store::StoreError,
 };
 
@@ -19,6 +23,9 @@ pub struct Errors {
     pub resource: Resource,
     /// Why some failures may be missing, after a failover or retention.
     pub partial: Option<String>,
+    /// Which span this covers. Of any other, no episode says nothing.
+    #[serde(default)]
+    pub coverage: Coverage,
     /// This page, newest first.
     pub episodes: Vec<Episode>,
     /// If more follow, what to give to [`Criteria::after`].
@@ -38,10 +45,10 @@ pub struct Episode {
     pub ended: Option<Timestamp>,
     /// The event that ended it, in words.
     pub ended_by: Option<String>,
-    /// Its failures, oldest first.
+    /// Its failures, oldest first. One that is known only from status has none.
     pub incidents: Vec<Incident>,
     #[serde(skip)]
-    sequence: u64,
+    place: u64,
 }
 
 /// Failures that came close together, and are best read together.
@@ -69,6 +76,25 @@ pub struct Occurrences {
 }
 
 impl Episode {
+    fn open(began: Timestamp, root_cause: &Cause) -> Self {
+        Self {
+            root_cause: root_cause.clone(),
+            began,
+            ended: None,
+            ended_by: None,
+            incidents: Vec::new(),
+            place: 0,
+        }
+    }
+
+    fn close(self, at: Timestamp, by: &str) -> Self {
+        Self { ended: Some(at), ended_by: Some(by.into()), ..self }
+    }
+
+    fn overlaps(&self, (since, until): (Timestamp, Timestamp)) -> bool {
+        self.began <= until && self.ended.is_none_or(|ended| ended >= since)
+    }
+
     fn add(&mut self, cause: &Cause, gap: Duration) {
         let at = cause.last_seen;
         if self.incidents.last().is_none_or(|last| elapsed(last.ended, at) >= gap) {
@@ -87,59 +113,116 @@ impl Episode {
     }
 }
 
-fn ends_episode(record: &Record, after: &Lifecycle) -> bool {
-    match &record.event.0 {
+fn ends_episode(step: &Step) -> bool {
+    match &step.record.event.0 {
         Fact::Rearmed { reason, .. } => *reason == Reason::Spec,
         Fact::DeletionRequested { .. } | Fact::Closed { .. } => true,
         // A failure that leaves no root cause belonged to a generation that has been replaced.
         Fact::Finished { ending: Ending::Succeeded { .. } | Ending::Failed { .. }, .. }
-        | Fact::Restored { .. }
-        | Fact::Contradicted { .. } => after.root_cause().is_none(),
+        | Fact::Contradicted { .. } => step.episode.is_none(),
         _ => false,
     }
 }
 
-impl Query {
-    /// The failures of the resource with this UID that meet `criteria`, or none if it is unknown.
-    pub fn errors(&self, uid: &str, criteria: &Criteria) -> Result<Option<Errors>, StoreError> {
-        let Some(resource) = self.resource(uid) else { return Ok(None) };
-        let records = self.store.records(uid)?;
-        let (mut life, mut episodes, mut open) = (Lifecycle::default(), Vec::new(), None::<Episode>);
-        for record in &records {
-            life.apply(record)?;
-            let failure = record.event.failure();
-            if let Some(root) = life.root_cause().or(failure).filter(|_| life.closed.is_none()) {
-                let episode = open.get_or_insert_with(|| Episode {
-                    root_cause: root.clone(),
-                    began: life.episode.failing_since.unwrap_or(record.at),
-                    ended: None,
-                    ended_by: None,
-                    incidents: Vec::new(),
-                    sequence: record.sequence,
-                });
-                episode.root_cause.clone_from(root);
-                let kept = |cause: &&Cause| {
-                    criteria.keeps_time(record.at)
-                        && criteria.keeps_cause(Some(cause))
-                        && criteria.state.is_none_or(|state| state == life.state)
-                };
-                failure.filter(kept).into_iter().for_each(|cause| episode.add(cause, self.incident_gap));
-            }
-            if let Some(episode) = open.take_if(|_| ends_episode(record, &life)) {
-                let ended_by = failure.map_or_else(|| record.event.to_string(), |_| "superseded".into());
-                episodes.push(Episode { ended: Some(record.at), ended_by: Some(ended_by), ..episode });
+#[derive(Default)]
+struct Episodes {
+    closed: Vec<Episode>,
+    open: Option<Episode>,
+}
+
+impl Episodes {
+    fn follow(&mut self, step: &Step, keeps: impl Fn(&Cause) -> bool, gap: Duration) {
+        let (record, failure) = (&step.record, step.record.event.failure());
+        if record.sequence == 1 || record.event.snapshot().is_some() {
+            self.take_over(record.event.snapshot().unwrap_or(&Lifecycle::default()), record.at);
+        }
+        let own = step.episode.as_ref().map(|(began, root)| (*began, root));
+        if let Some((began, root)) =
+            own.or(failure.map(|cause| (record.at, cause))).filter(|_| !step.is_closed)
+        {
+            let episode = self.open.get_or_insert_with(|| Episode::open(began, root));
+            episode.root_cause.clone_from(root);
+            failure.into_iter().filter(|cause| keeps(cause)).for_each(|cause| episode.add(cause, gap));
+        }
+        if let Some(episode) = self.open.take_if(|_| ends_episode(step)) {
+            let by = failure.map_or_else(|| ended_by(record, None), |_| "superseded".into());
+            self.closed.push(episode.close(record.at, &by));
+        }
+    }
+
+    /// Goes on from a state that came from elsewhere, with the episodes that it remembers.
+    fn take_over(&mut self, life: &Lifecycle, at: Timestamp) {
+        for PastEpisode { root_cause, began, ended, ended_by, .. } in &life.hindsight.past {
+            let is_same = |known: &Episode| known.overlaps((*began, *began));
+            if let Some(open) = self
+                .open
+                .take_if(|open| open.overlaps((*began, *ended)) && open.root_cause.last_seen <= *ended)
+            {
+                self.closed.push(Episode { root_cause: root_cause.clone(), ..open }.close(*ended, ended_by));
+            } else if !self.closed.iter().chain(&self.open).any(is_same) {
+                self.closed.push(Episode::open(*began, root_cause).close(*ended, ended_by));
             }
         }
-        // One whose failures were all trimmed, or are in another store, still has its root cause.
-        let kept = episodes.into_iter().chain(open).rev().filter(|episode| {
-            let root = &episode.root_cause;
-            let root_kept = criteria.keeps_time(root.last_seen)
-                && criteria.keeps_cause(Some(root))
+        let since = life.hindsight.episode_since;
+        let is_over =
+            |open: &mut Episode| since.is_none_or(|since| since > open.root_cause.last_seen.max(open.began));
+        self.closed.extend(self.open.take_if(is_over).map(|open| open.close(at, UNKNOWN_END)));
+        // The last replica may have seen it end, and have stopped before it could say so.
+        self.open = self
+            .open
+            .take()
+            .or_else(|| self.closed.pop_if(|last| Some(last.began) == since))
+            .map(|open| Episode { ended: None, ended_by: None, ..open });
+    }
+}
+
+impl Errors {
+    pub(super) fn of(trail: &Trail, criteria: &Criteria, gap: Duration) -> Self {
+        let (mut all, life) = (Episodes::default(), &trail.resource.lifecycle);
+        for step in &trail.steps {
+            let keeps = |cause: &Cause| {
+                criteria.keeps_time(step.record.at)
+                    && criteria.keeps_cause(Some(cause))
+                    && criteria.state.is_none_or(|state| state == step.state)
+            };
+            all.follow(step, keeps, gap);
+        }
+        if trail.steps.is_empty() {
+            all.take_over(life, life.updated_at);
+            all.open = life
+                .hindsight
+                .episode_since
+                .zip(life.root_cause())
+                .map(|(began, root)| Episode::open(began, root));
+        }
+        let (mut episodes, mut place) = (all.closed, 0);
+        episodes.sort_by_key(|episode| episode.began);
+        episodes.extend(all.open);
+        for episode in &mut episodes {
+            place = episode.began.as_millisecond().unsigned_abs().max(place + 1);
+            episode.place = place;
+        }
+        let kept = episodes.into_iter().rev().filter(|episode| {
+            let by_root = episode.overlaps(criteria.span())
+                && criteria.keeps_cause(Some(&episode.root_cause))
                 && criteria.state.is_none();
-            (root_kept || !episode.incidents.is_empty())
-                && criteria.after_number().is_none_or(|n| episode.sequence < n)
+            (by_root || !episode.incidents.is_empty())
+                && criteria.after_number().is_none_or(|n| episode.place < n)
         });
-        let (episodes, next) = criteria.page(kept, |last| last.sequence.to_string());
-        Ok(Some(Errors { resource, partial: partial(&records), episodes, next }))
+        let (episodes, next) = criteria.page(kept, |last| last.place.to_string());
+
+        // A snapshot knows the episodes before it, though not their failures.
+        let start = trail.steps.first().map_or(Some(&**life), |first| first.record.event.snapshot());
+        let since = start.map(Lifecycle::known_since).or(trail.coverage.since);
+        let coverage = Coverage { since, ..trail.coverage.clone() }.within(criteria.span());
+        Self { resource: trail.resource.clone(), partial: coverage.partial(), coverage, episodes, next }
+    }
+}
+
+impl Query {
+    /// The episodes of the resource with this UID that meet `criteria` and overlap its span, or none
+    /// if it is unknown.
+    pub fn errors(&self, uid: &str, criteria: &Criteria) -> Result<Option<Errors>, StoreError> {
+        Ok(Trail::of(&self.sources, uid)?.map(|trail| Errors::of(&trail, criteria, self.incident_gap)))
     }
 }

@@ -1,14 +1,11 @@
 //! Many resources at once.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Criteria, Query, body};
-use crate::{
-    lifecycle::{Cause, Lifecycle},
-    store::ResourceId,
-};
+use super::{Criteria, Query, Resource, grouping::Fingerprints};
+use crate::{lifecycle::Cause, store::ResourceId};
 
 /// How many resources a group names.
 const SAMPLE: usize = 10;
@@ -23,18 +20,9 @@ pub struct Page<T> {
     pub items: Vec<T>,
     /// If more follow, what to give to [`Criteria::after`].
     pub next: Option<String>,
-}
-
-/// A resource as it stands.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Resource {
-    /// Which one.
-    #[serde(flatten)]
-    pub id: Arc<ResourceId>,
-    /// Its state and causes.
-    #[serde(with = "body")]
-    pub lifecycle: Arc<Lifecycle>,
+    /// What could not be read of the archive, and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
 }
 
 /// The resources that one root cause blocks.
@@ -52,25 +40,20 @@ pub struct CauseGroup {
 }
 
 impl Query {
-    pub(super) fn all(&self) -> impl Iterator<Item = Resource> {
-        self.store.resources().map(|(id, lifecycle)| Resource { id, lifecycle })
-    }
-
-    pub(super) fn resource(&self, uid: &str) -> Option<Resource> {
-        self.store.resource(uid).map(|(id, lifecycle)| Resource { id, lifecycle })
-    }
-
-    /// The resources that meet `criteria`, in order of UID.
+    /// The resources that meet `criteria`, in order of UID. The archive is asked only for a name
+    /// [with its deleted holders](Criteria::with_deleted).
     pub fn resources(&self, criteria: &Criteria) -> Page<Resource> {
-        let later = self.all().filter(|found| criteria.after.as_ref().is_none_or(|uid| found.id.uid > *uid));
-        let kept = later.filter(|found| criteria.keeps_resource(&found.id, &found.lifecycle));
-        let (items, next) = criteria.page(kept, |last| last.id.uid.clone());
-        Page { items, next }
+        let (all, skipped) = self.select(criteria);
+        let later =
+            all.into_iter().filter(|found| criteria.after.as_ref().is_none_or(|uid| found.id.uid > *uid));
+        let (items, next) = criteria.page(later, |last| last.id.uid.clone());
+        Page { items, next, skipped }
     }
 
     /// The current root causes of the resources that meet `criteria`, the widest first.
     pub fn causes(&self, criteria: &Criteria) -> Page<CauseGroup> {
         let troubled: Vec<_> = self
+            .sources
             .all()
             .filter(|Resource { lifecycle: life, .. }| {
                 life.root_cause().is_some() || life.waiting_for.is_some()
@@ -86,10 +69,14 @@ impl Query {
             }
         }
 
+        let (kept, _) = self.select(criteria);
+        let fingerprints = Fingerprints::of(
+            troubled.iter().filter_map(|found| Some((&*found.id, found.lifecycle.root_cause()?))),
+        );
         let mut groups = BTreeMap::<&str, Members<'_>>::new();
-        for found in troubled.iter().filter(|found| criteria.keeps_resource(&found.id, &found.lifecycle)) {
+        for found in &kept {
             if let Some(root) = found.lifecycle.root_cause() {
-                groups.entry(&root.fingerprint).or_default().push((root, found));
+                groups.entry(fingerprints.shared(&found.id, root)).or_default().push((root, found));
             }
         }
         let mut ranked = Vec::new();
@@ -105,9 +92,8 @@ impl Query {
         }
         ranked.sort_by_key(|(waiting, members)| Reverse(waiting + members.len()));
 
-        let later = (1..).zip(ranked).filter(|(place, _)| Some(*place) > criteria.after_number());
-        let (page, next) = criteria.page(later, |(place, _)| place.to_string());
-        let group = |(_, (waiting, members)): (u64, (usize, Members<'_>))| {
+        let (page, next) = criteria.numbered_page(ranked);
+        let group = |(waiting, members): (usize, Members<'_>)| {
             Some(CauseGroup {
                 cause: members.iter().map(|(cause, _)| *cause).min_by_key(|cause| cause.first_seen)?.clone(),
                 failing: members.len() as u64,
@@ -115,6 +101,6 @@ impl Query {
                 resources: members.iter().take(SAMPLE).map(|(_, found)| Resource::clone(found)).collect(),
             })
         };
-        Page { items: page.into_iter().filter_map(group).collect(), next }
+        Page { items: page.into_iter().filter_map(group).collect(), next, skipped: Vec::new() }
     }
 }

@@ -3,9 +3,12 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Criteria, Query, Resource};
+use super::{
+    Coverage, Criteria, Query, Resource,
+    trail::{Step, Trail},
+};
 use crate::{
-    lifecycle::{Cause, Fact, Lifecycle, Reason, Record, State},
+    lifecycle::{Cause, Reason, State},
     store::StoreError,
 };
 
@@ -17,6 +20,9 @@ pub struct History {
     pub resource: Resource,
     /// Why some events are missing, after a failover or retention.
     pub partial: Option<String>,
+    /// Which span this covers, and each gap in it.
+    #[serde(default)]
+    pub coverage: Coverage,
     /// This page.
     pub entries: Vec<Entry>,
     /// If more follow, what to give to [`Criteria::after`].
@@ -27,8 +33,11 @@ pub struct History {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Its place in the log.
+    /// Its place in the log. Where several logs are merged, it counts on through them.
     pub sequence: u64,
+    /// The id of the store that recorded it.
+    #[serde(default)]
+    pub store: String,
     /// When it happened.
     pub at: Timestamp,
     /// Its [name](crate::lifecycle::Event::name).
@@ -45,45 +54,36 @@ pub struct Entry {
     pub failure: Option<Cause>,
 }
 
-pub(super) fn partial(records: &[Record]) -> Option<String> {
-    records.iter().rev().find_map(|record| match record.event.0 {
-        Fact::Restored { .. } => {
-            Some(format!("before {:.0} another replica or a lost store kept some events", record.at))
-        }
-        Fact::Trimmed { .. } => Some(format!("retention has dropped the events up to {:.0}", record.at)),
-        _ => None,
-    })
-}
-
-pub(super) fn entries(records: &[Record]) -> Result<Vec<Entry>, StoreError> {
-    let mut life = Lifecycle::default();
-    let entry = |record: &Record| {
-        life.apply(record)?;
-        Ok(Entry {
-            sequence: record.sequence,
+impl Entry {
+    pub(super) fn of(Step { place, store, record, state, .. }: &Step) -> Self {
+        Self {
+            sequence: *place,
+            store: store.clone(),
             at: record.at,
             event: record.event.name().into(),
-            state: life.state,
+            state: *state,
             summary: record.event.to_string(),
             reason: record.event.rearm_reason(),
             failure: record.event.failure().cloned(),
-        })
-    };
-    records.iter().map(entry).collect()
+        }
+    }
 }
 
 impl Query {
-    /// The events of the resource with this UID that meet `criteria`, or none if it is unknown.
+    /// The events of the resource with this UID that meet `criteria`, or none if it is unknown. They
+    /// begin with those of the object that it was restored from, if there is one.
     pub fn history(&self, uid: &str, criteria: &Criteria) -> Result<Option<History>, StoreError> {
-        let Some(resource) = self.resource(uid) else { return Ok(None) };
-        let records = self.store.records(uid)?;
-        let kept = entries(&records)?.into_iter().filter(|entry| {
-            Some(entry.sequence) > criteria.after_number()
-                && criteria.keeps_time(entry.at)
-                && criteria.keeps_cause(entry.failure.as_ref())
-                && criteria.state.is_none_or(|state| state == entry.state)
+        let Some(Trail { resource, steps, coverage }) = Trail::of(&self.sources, uid)? else {
+            return Ok(None);
+        };
+        let kept = steps.iter().filter(|step| {
+            Some(step.place) > criteria.after_number()
+                && criteria.keeps_time(step.record.at)
+                && criteria.keeps_cause(step.record.event.failure())
+                && criteria.state.is_none_or(|state| state == step.state)
         });
-        let (entries, next) = criteria.page(kept, |last| last.sequence.to_string());
-        Ok(Some(History { resource, partial: partial(&records), entries, next }))
+        let (entries, next) = criteria.page(kept.map(Entry::of), |last| last.sequence.to_string());
+        let coverage = coverage.within(criteria.span());
+        Ok(Some(History { resource, partial: coverage.partial(), coverage, entries, next }))
     }
 }

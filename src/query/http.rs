@@ -4,18 +4,18 @@ use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     Json, Router,
-    extract::{Path, Query as Params, Request, State, rejection::QueryRejection},
+    extract::{Path, Query as Params, RawQuery, Request, State, rejection::QueryRejection},
     middleware::{self, Next},
     response::{Html, IntoResponse, Response},
     routing::get,
 };
 use base64::Engine;
 use http::{HeaderValue, StatusCode, header, uri::Authority};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
-use super::{Criteria, Query, page};
+use super::{Criteria, Outages, Query, page};
 use crate::store::StoreError;
 
 /// Queries run on blocking threads, and only so many, so that reconciling keeps its share.
@@ -26,7 +26,7 @@ const WAITING: usize = 64;
 const SAFETY: [(header::HeaderName, &str); 3] = [
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'",
+        "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::CACHE_CONTROL, "no-store"),
@@ -87,6 +87,8 @@ pub(crate) fn router(source: Source, token: Option<String>) -> Router {
         .route("/", get(home))
         .route("/api/v1/resources", get(|server, asked| fleet(server, asked, Query::resources)))
         .route("/api/v1/causes", get(|server, asked| fleet(server, asked, Query::causes)))
+        .route("/api/v1/overview", get(|server, asked| fleet(server, asked, Query::overview)))
+        .route("/api/v1/outages", get(outages))
         .route("/api/v1/history/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::history)))
         .route("/api/v1/errors/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::errors)))
         .route_layer(middleware::from_fn_with_state(server.clone(), guard))
@@ -145,7 +147,12 @@ impl Server {
         let query = (self.source)().map_err(|why| unavailable(&why))?;
         let answer = tokio::task::spawn_blocking(move || (question(&query), turn).0).await;
         let found = answer.map_err(|error| unavailable(&error))?.map_err(|error| unavailable(&error))?;
-        found.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "this store has no resource with that UID".into()))
+        found.ok_or_else(|| {
+            Refusal(
+                StatusCode::NOT_FOUND,
+                "this history has no resource with that UID, or no such outage".into(),
+            )
+        })
     }
 }
 
@@ -158,6 +165,14 @@ async fn fleet<T: Serialize + Send + 'static>(
     server.ask(move |query| Ok(Some(Json(question(query, &criteria))))).await
 }
 
+async fn outages(
+    State(server): State<Arc<Server>>,
+    asked: Asked<Criteria>,
+) -> Result<Json<Outages>, Refusal> {
+    let criteria = asked?.0;
+    server.ask(move |query| query.outages(&criteria).map(Some)).await.map(Json)
+}
+
 async fn one<T: Serialize + Send + 'static>(
     State(server): State<Arc<Server>>,
     Path(uid): Path<String>,
@@ -168,23 +183,16 @@ async fn one<T: Serialize + Send + 'static>(
     server.ask(move |query| question(query, &uid, &criteria)).await.map(Json)
 }
 
-#[derive(Deserialize)]
-struct Chosen {
-    uid: Option<String>,
-}
-
-/// One path, so that its links hold wherever it is mounted.
-async fn home(
-    State(server): State<Arc<Server>>,
-    chosen: Asked<Chosen>,
-    asked: Asked<Criteria>,
-) -> Result<Html<String>, Refusal> {
-    let page = match chosen?.0.uid {
-        Some(uid) => server.ask(move |query| page::resource(query, &uid)).await?,
-        None => {
-            let criteria = asked?.0;
-            server.ask(move |query| Ok(Some(page::fleet(query, &criteria)))).await?
+/// Whatever goes wrong is said on a page.
+async fn home(State(server): State<Arc<Server>>, RawQuery(parameters): RawQuery) -> Response {
+    let page = match page::Asked::read(&parameters.unwrap_or_default()) {
+        Ok(asked) if asked.is_script() => {
+            return ([(header::CONTENT_TYPE, "text/javascript")], page::SCRIPT).into_response();
         }
+        Ok(asked) => server.ask(move |query| page::render(query, &asked)).await,
+        Err(why) => Err(Refusal(StatusCode::BAD_REQUEST, why)),
     };
-    Ok(Html(page.into_string()))
+    let (status, page) =
+        page.map_or_else(|Refusal(status, why)| (status, page::refusal(&why)), |page| (StatusCode::OK, page));
+    (status, Html(page.into_string())).into_response()
 }

@@ -1,5 +1,5 @@
-//! History as people read it: one resource's events, its errors by episode and incident, and the
-//! fleet grouped by root cause.
+//! History as people read it: one resource's events, its errors by episode and incident, the
+//! fleet grouped by root cause, and outages.
 //!
 //! The same types are what the HTTP routes and `kubectl rearm -o json` give.
 //!
@@ -19,41 +19,93 @@
 //! # Ok(()) }
 //! ```
 
+mod advice;
 mod body;
+mod coverage;
 mod criteria;
 mod errors;
 mod fleet;
+mod grouping;
 mod history;
 #[cfg(feature = "server")]
 pub(crate) mod http;
+mod outages;
+mod overview;
 #[cfg(feature = "server")]
 mod page;
+mod resource;
+mod select;
+mod sources;
+mod trail;
+mod tree;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+pub use advice::NextStep;
+pub use coverage::{Coverage, Gap, Source};
 pub use criteria::Criteria;
 pub use errors::{Episode, Errors, Incident, Occurrences};
-pub use fleet::{CauseGroup, Page, Resource};
+pub use fleet::{CauseGroup, Page};
 pub use history::{Entry, History};
+use jiff::Timestamp;
+pub use outages::{Affected, Outage, Outages};
+pub use overview::{Latest, Overview, Problem, ProblemKind};
+pub use resource::Resource;
+use sources::Sources;
+pub use tree::{Node, Tree};
 
-use crate::store::Store;
+use crate::{past::Elsewhere, store::Store};
 
-/// Read-only questions to a store. Its methods block, briefly, and hold up no writer.
+/// Read-only questions to a store, an archive or statuses. Its methods block, and hold up no writer.
 #[derive(Clone, Debug)]
 pub struct Query {
-    store: Store,
+    sources: Sources,
     incident_gap: Duration,
 }
 
 pub(crate) const INCIDENT_GAP: Duration = Duration::from_secs(5 * 60);
 
 impl Query {
-    /// Asks this store.
-    pub fn new(store: Store) -> Self {
-        Self { store, incident_gap: INCIDENT_GAP }
+    fn of(sources: Sources) -> Self {
+        Self { sources, incident_gap: INCIDENT_GAP }
     }
 
-    /// Failures less than this far apart are one incident. The default is five minutes.
+    /// Asks this store.
+    pub fn new(store: Store) -> Self {
+        Self::of(Sources { store: Some(store), ..Sources::default() })
+    }
+
+    /// Asks what objects' statuses hold: each one's present trouble and its last three episodes.
+    pub fn from_statuses(resources: impl IntoIterator<Item = Resource>) -> Self {
+        let statuses = resources.into_iter().map(|one| (one.id.uid.clone(), one)).collect();
+        Self::of(Sources { statuses: Some(Arc::new(statuses)), ..Sources::default() })
+    }
+
+    /// Asks this archive alone. It finds a resource by its name or its UID, and lists none.
+    #[cfg(feature = "archive")]
+    pub fn from_archive(archive: crate::archive::Archive) -> Self {
+        Self::of(Sources::default()).with_archive(archive)
+    }
+
+    /// Asks this archive too, and merges the answers.
+    #[cfg(feature = "archive")]
+    #[must_use]
+    pub fn with_archive(self, archive: crate::archive::Archive) -> Self {
+        self.beside(Some(Arc::new(archive)))
+    }
+
+    pub(crate) fn beside(mut self, archive: Option<Arc<dyn Elsewhere>>) -> Self {
+        self.sources.archive = archive;
+        self
+    }
+
+    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
+    pub(crate) fn as_of(mut self, now: Timestamp) -> Self {
+        self.sources.now = Some(now);
+        self
+    }
+
+    /// Failures less than this far apart are one incident, and one outage. The default is five minutes.
     #[must_use]
     pub fn incident_gap(mut self, gap: Duration) -> Self {
         self.incident_gap = gap;

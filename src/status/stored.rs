@@ -21,8 +21,9 @@ use super::{
 use crate::{
     failure::{Class, Handling},
     lifecycle::{
-        self as live, Episode, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE, MAX_TALLIES, Note,
-        Origin, Running, State, Tally, WaitReason, is_default, is_unset,
+        self as live, Episode, Hindsight, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE, MAX_PAST,
+        MAX_PAST_MESSAGE, MAX_TALLIES, Note, Origin, Reason, Running, State, Tally, WaitReason, is_default,
+        is_unset,
         time::{after, whole},
     },
     text::{clean, cut},
@@ -77,6 +78,14 @@ struct Checkpoint {
     operator_version: Option<String>,
     status_sequence: u64,
     restored_from: Option<Origin>,
+    first_seen: Option<Timestamp>,
+    forgotten_until: Option<Timestamp>,
+    past: Vec<PastEpisode>,
+    episode_since: Option<Timestamp>,
+    waiting_since: Option<Timestamp>,
+    paused_since: Option<Timestamp>,
+    deleting_since: Option<Timestamp>,
+    woken_by: Option<Reason>,
     chain: Vec<String>,
     chain_reason: Option<WaitReason>,
     chain_cause: Option<String>,
@@ -102,6 +111,17 @@ struct Cause {
     unanswered: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     handling: Handling,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PastEpisode {
+    root_cause: Cause,
+    #[serde(default, skip_serializing_if = "is_default")]
+    scope: String,
+    began: Timestamp,
+    ended: Timestamp,
+    ended_by: String,
 }
 
 /// With no version, only a target.
@@ -172,6 +192,11 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
     let knows_state = stored.state.is_some();
     published.lifecycle = stored.into_lifecycle();
     let life = &mut published.lifecycle;
+    // Episodes that were left out may have been at any time.
+    if json["past"].as_array().is_some_and(|all| all.len() > life.hindsight.past.len()) {
+        life.hindsight.forgotten_until = Some(life.updated_at);
+    }
+    life.fill_hindsight();
     let count =
         |json: &Value| json.as_array().map(Vec::len).or(json.as_object().map(Fields::len)).unwrap_or(0);
     // An attempt finds again what was left out.
@@ -189,7 +214,7 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
 pub(crate) fn write(published: &Published) -> Fields {
     let Published { lifecycle, store, uid, name_digest, chain, scope_held_until, turn_by, operator } =
         published.clone();
-    let Lifecycle { episode, inputs, .. } = lifecycle;
+    let Lifecycle { episode, inputs, hindsight, .. } = lifecycle;
     let cycle = chain.reason == Some(WaitReason::Cycle);
     let target = |target| Edge { version: None, ..Edge::from(live::Edge { target, ..Default::default() }) };
     let mut json = fields(&Checkpoint {
@@ -232,6 +257,14 @@ pub(crate) fn write(published: &Published) -> Fields {
         operator_version: lifecycle.operator_version,
         status_sequence: lifecycle.status_sequence,
         restored_from: lifecycle.restored_from.map(|origin| *origin),
+        first_seen: hindsight.first_seen,
+        forgotten_until: hindsight.forgotten_until,
+        past: hindsight.past.into_iter().map(PastEpisode::from).collect(),
+        episode_since: hindsight.episode_since,
+        waiting_since: hindsight.waiting_since,
+        paused_since: hindsight.paused_since,
+        deleting_since: hindsight.deleting_since,
+        woken_by: hindsight.woken_by,
         chain: chain.names(),
         // With one link, the note has the reason.
         chain_reason: chain.reason.filter(|_| !cycle && chain.links.len() > 1),
@@ -278,6 +311,16 @@ impl Checkpoint {
             message: clean(&note.message, MAX_NOTE),
             held: note.held,
         };
+        let hindsight = Hindsight {
+            first_seen: self.first_seen,
+            forgotten_until: self.forgotten_until,
+            past: self.past.into_iter().rev().take(MAX_PAST).rev().map(PastEpisode::bounded).collect(),
+            episode_since: self.episode_since,
+            waiting_since: self.waiting_since,
+            paused_since: self.paused_since,
+            deleting_since: self.deleting_since,
+            woken_by: self.woken_by,
+        };
         Lifecycle {
             state: self.state.unwrap_or_default(),
             since: self.since,
@@ -305,7 +348,29 @@ impl Checkpoint {
                 .map(|from| Box::new(Origin { store: clean(&from.store, MAX_ID), ..from })),
             episode,
             inputs,
+            hindsight,
         }
+    }
+}
+
+impl PastEpisode {
+    fn bounded(self) -> live::PastEpisode {
+        let Self { root_cause, scope, began, ended, ended_by } = self;
+        let mut root_cause = *root_cause.bounded();
+        root_cause.message = cut(&root_cause.message, MAX_PAST_MESSAGE);
+        live::PastEpisode {
+            root_cause,
+            scope: cut(&scope, MAX_SCOPE),
+            began,
+            ended,
+            ended_by: clean(&ended_by, MAX_LABEL),
+        }
+    }
+}
+
+impl From<live::PastEpisode> for PastEpisode {
+    fn from(live::PastEpisode { root_cause, scope, began, ended, ended_by }: live::PastEpisode) -> Self {
+        Self { root_cause: Box::new(root_cause).into(), scope, began, ended, ended_by }
     }
 }
 

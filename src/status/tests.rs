@@ -18,7 +18,14 @@ fn blocked(more: Value) -> Checkpoint {
 #[test]
 fn what_the_first_release_wrote_is_read_whole_and_written_the_same() {
     for json in released() {
-        assert_eq!(Value::from(stored::write(&stored::read(&json).unwrap())), json);
+        let mut read = stored::read(&json).unwrap();
+        assert_eq!(
+            read.lifecycle.known_since(),
+            read.lifecycle.updated_at,
+            "it says nothing of what came before"
+        );
+        read.lifecycle.hindsight = Default::default();
+        assert_eq!(Value::from(stored::write(&read)), json);
     }
 }
 
@@ -34,12 +41,10 @@ fn every_state_of_a_log_comes_back_from_its_checkpoint() {
         .unwrap()
     });
     for life in (1..=log.len()).map(|end| Lifecycle::replay(&log[..end]).unwrap()).chain(frozen) {
-        let published = Published {
-            lifecycle: Lifecycle { closed: None, ..life },
-            store: "s".into(),
-            uid: Some("u".into()),
-            ..Published::default()
-        };
+        let mut lifecycle = Lifecycle { closed: None, ..life };
+        lifecycle.fill_hindsight();
+        let published =
+            Published { lifecycle, store: "s".into(), uid: Some("u".into()), ..Published::default() };
         assert_eq!(stored::read(&stored::write(&published).into()).unwrap(), published);
     }
 }

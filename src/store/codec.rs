@@ -56,7 +56,7 @@ impl Totals {
 
 /// A log goes by a number and not by its UID. sled copies a page's keys on every insert, and keeps
 /// one this short inline. And new logs then share pages, where random UIDs would touch them all.
-fn key(log: u64, sequence: u64, part: u8) -> Vec<u8> {
+pub(super) fn key(log: u64, sequence: u64, part: u8) -> Vec<u8> {
     [&log.to_be_bytes()[..], &sequence.to_be_bytes(), &[part]].concat()
 }
 

@@ -38,6 +38,10 @@ impl Disk {
         Self { meta, folder, compacted: 0, compaction: None, remover: None }
     }
 
+    pub fn path(&self) -> Option<std::path::PathBuf> {
+        self.folder.as_ref().map(|folder| folder.path.clone())
+    }
+
     /// If the slot is empty, it opens the log again.
     pub fn commit(&mut self, slot: &Slot, change: &Change) -> Result<(), StoreError> {
         let meta = change.meta_after(&self.meta);

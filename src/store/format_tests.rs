@@ -39,7 +39,10 @@ fn hex(store: &Store) -> String {
 
 fn checkpoints(store: &Store) -> String {
     let records = store.records("everything").unwrap();
-    let state = |end| serde_json::to_string(&Lifecycle::replay(&records[..end]).unwrap()).unwrap() + "\n";
+    let as_released = |life| Lifecycle { hindsight: Default::default(), ..life };
+    let state = |end| {
+        serde_json::to_string(&as_released(Lifecycle::replay(&records[..end]).unwrap())).unwrap() + "\n"
+    };
     (1..=records.len()).map(state).collect()
 }
 

@@ -23,15 +23,42 @@ pub(super) struct Head {
     pub trimmed: u64,
     /// When the oldest event after that happened.
     pub oldest: Option<Timestamp>,
+    /// When a failure or a wait last ended, or a snapshot may have told of one.
+    pub eased: Option<Timestamp>,
+    /// The time of its last snapshot. Before it, events are missing.
+    pub whole_since: Option<Timestamp>,
+    /// The sequence number that the archive has up to.
+    pub sent: u64,
+    /// The state at that point, if it is at hand, so that sending need not read the whole log.
+    pub at_sent: Option<Arc<Lifecycle>>,
 }
 
 impl Head {
     fn new(log: u64, id: ResourceId) -> Self {
-        Self { log, id: Arc::new(id), lifecycle: Arc::default(), trimmed: 0, oldest: None }
+        Self {
+            log,
+            id: Arc::new(id),
+            lifecycle: Arc::default(),
+            trimmed: 0,
+            oldest: None,
+            eased: None,
+            whole_since: None,
+            sent: 0,
+            at_sent: None,
+        }
     }
 
     fn apply(&mut self, record: &Record) -> Result<(), StoreError> {
+        let before = self.lifecycle.trouble_marks();
         Arc::make_mut(&mut self.lifecycle).apply(record)?;
+        if before != [None; 4] && before != self.lifecycle.trouble_marks() {
+            self.eased = Some(record.at);
+        } else if let Some(snapshot) = record.event.snapshot() {
+            self.eased = self.eased.max(snapshot.hindsight.past.last().map(|episode| episode.ended));
+        }
+        if record.event.snapshot().is_some() {
+            self.whole_since = self.whole_since.max(Some(record.at));
+        }
         match record.event.0 {
             Fact::Trimmed { .. } => self.trimmed = record.sequence,
             _ => self.oldest = self.oldest.or(Some(record.at)),
@@ -75,10 +102,13 @@ impl Loader {
 
 impl Index {
     /// The next few resources after the one with this UID.
-    pub fn chunk(&self, after: Option<&str>) -> Vec<(Arc<ResourceId>, Arc<Lifecycle>)> {
+    pub fn chunk(&self, after: Option<&str>) -> Vec<Head> {
         let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-        let heads = self.heads.range::<str, _>((start, Bound::Unbounded)).take(CHUNK);
-        heads.map(|(_, head)| (head.id.clone(), head.lifecycle.clone())).collect()
+        self.heads
+            .range::<str, _>((start, Bound::Unbounded))
+            .take(CHUNK)
+            .map(|(_, head)| head.clone())
+            .collect()
     }
 
     /// Folds in all of `records` or none, and gives what is to be written.

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    ops::Bound,
+    ops::{Bound, RangeInclusive},
     path::Path,
     time::{Duration, Instant},
 };
@@ -19,6 +19,9 @@ use crate::lifecycle::Record;
 const CACHE: u64 = 16 << 20;
 /// sled's own threads keep its file locked for a moment after it is dropped.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
+
+/// Every record of a log, without its header.
+pub(super) const WHOLE: RangeInclusive<u64> = 1..=u64::MAX;
 
 pub(super) struct Log {
     db: sled::Db,
@@ -129,10 +132,12 @@ impl Log {
         self.db.scan_prefix(log.to_be_bytes()).map(owned).collect()
     }
 
-    pub fn records(&self, log: u64) -> Result<Vec<Record>, StoreError> {
+    /// Those with these sequence numbers.
+    pub fn records(&self, log: u64, sequences: RangeInclusive<u64>) -> Result<Vec<Record>, StoreError> {
         let mut records = Vec::new();
-        join(self.db.scan_prefix(log.to_be_bytes()), |_, sequence, payload| {
-            records.extend((sequence > 0).then(|| codec::record(sequence, payload)).transpose()?);
+        let keys = codec::key(log, *sequences.start(), 0)..=codec::key(log, *sequences.end(), u8::MAX);
+        join(self.db.range(keys), |_, sequence, payload| {
+            records.push(codec::record(sequence, payload)?);
             Ok(())
         })?;
         Ok(records)

@@ -18,6 +18,8 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "archive")]
+mod backlog;
 mod codec;
 mod compaction;
 mod disk;
@@ -30,6 +32,7 @@ mod log;
 mod migrate;
 mod open;
 mod retention;
+mod run;
 mod shared;
 mod sweep;
 mod transfer;
@@ -39,10 +42,13 @@ mod writer;
 
 use std::{fmt, path::Path, sync::Arc};
 
+#[cfg(feature = "archive")]
+pub(crate) use backlog::Backlog;
 pub use error::StoreError;
 pub use id::ResourceId;
 use jiff::Timestamp;
 pub use retention::Retention;
+pub(crate) use run::Run;
 use shared::{Progress, Shared};
 use tokio::sync::watch;
 use writer::Writer;
@@ -133,17 +139,37 @@ impl Store {
     /// A resource's log, oldest first. It is empty for an unknown UID.
     pub fn records(&self, uid: &str) -> Result<Vec<Record>, StoreError> {
         let number = self.shared.number(uid);
-        self.shared.read(|log| number.map_or(Ok(Vec::new()), |number| log.records(number)))
+        self.shared.read(|log| number.map_or(Ok(Vec::new()), |number| log.records(number, log::WHOLE)))
     }
 
     /// Every resource, deleted ones too, in order of UID.
     pub fn resources(&self) -> impl Iterator<Item = (Arc<ResourceId>, Arc<Lifecycle>)> + use<> {
-        let shared = self.shared.clone();
-        let first = shared.state.lock().index.chunk(None);
-        let chunks = std::iter::successors(Some(first), move |chunk| {
-            Some(shared.state.lock().index.chunk(Some(&chunk.last()?.0.uid)))
-        });
-        chunks.flatten()
+        self.shared.heads().map(|head| (head.id, head.lifecycle))
+    }
+
+    /// The resources whose logs may tell of a failure or a wait that ended at or after `time`.
+    pub(crate) fn eased_since(&self, time: Timestamp) -> impl Iterator<Item = Arc<ResourceId>> + use<> {
+        self.shared.heads().filter(move |head| head.eased >= Some(time)).map(|head| head.id)
+    }
+
+    /// From when it has all of a resource's events, unless that is from its first.
+    pub(crate) fn whole_since(&self, uid: &str) -> Option<Timestamp> {
+        self.shared.state.lock().index.heads.get(uid)?.whole_since
+    }
+
+    /// Nothing is appended to a copy, so it ends where its last event does.
+    pub(crate) fn is_copy(&self) -> bool {
+        self.writer.check_writable().is_err()
+    }
+
+    pub(crate) fn retention(&self) -> Retention {
+        self.shared.state.lock().retention
+    }
+
+    /// From now on, retention waits for the archive with this name.
+    #[cfg(feature = "archive")]
+    pub(crate) fn backlog(&self, archive: &str) -> Backlog {
+        Backlog::attach(self.shared.clone(), archive)
     }
 
     /// Sets how much history is kept.

@@ -10,13 +10,20 @@ use crate::lifecycle::time::DAY;
 pub struct Retention {
     pub(super) max_age: Duration,
     pub(super) max_events: u64,
-    pub(super) deleted_age: Duration,
+    pub(crate) deleted_age: Duration,
     pub(super) max_deleted: usize,
+    pub(super) max_unarchived: u64,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { max_age: 30 * DAY, max_events: 500, deleted_age: 7 * DAY, max_deleted: 10_000 }
+        Self {
+            max_age: 30 * DAY,
+            max_events: 500,
+            deleted_age: 7 * DAY,
+            max_deleted: 10_000,
+            max_unarchived: 512 << 20,
+        }
     }
 }
 
@@ -47,6 +54,14 @@ impl Retention {
     #[must_use]
     pub fn max_deleted(mut self, resources: usize) -> Self {
         self.max_deleted = resources;
+        self
+    }
+
+    /// Where there is an archive, nothing that it lacks is dropped until the store takes this many
+    /// bytes on disk. The default is 512 MiB.
+    #[must_use]
+    pub fn max_unarchived(mut self, bytes: u64) -> Self {
+        self.max_unarchived = bytes;
         self
     }
 }

@@ -1,6 +1,6 @@
 //! What appenders, readers and the writer share: the index, the queue and the log.
 
-use std::{collections::BTreeSet, mem, sync::Arc, thread, time::Duration};
+use std::{collections::BTreeSet, mem, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -11,7 +11,7 @@ use super::{
     codec::Entry,
     disk::{self, Disk, Slot},
     error::contained,
-    index::Index,
+    index::{Head, Index},
     log::{Change, Log},
 };
 use crate::lifecycle::Record;
@@ -40,6 +40,10 @@ pub(super) struct State {
     too_long: BTreeSet<String>,
     sweep: Option<Timestamp>,
     pub closing: bool,
+    /// An archive follows the store, so retention waits for it.
+    pub is_archived: bool,
+    /// How many events retention has dropped all the same, that the archive has not been told of.
+    pub lost: u64,
 }
 
 /// All that was queued up to a ticket.
@@ -52,6 +56,9 @@ pub(super) struct Work {
 
 pub(super) struct Shared {
     pub id: String,
+    /// None for a copy.
+    #[cfg_attr(not(feature = "archive"), expect(dead_code))]
+    pub folder: Option<PathBuf>,
     pub damage: Option<String>,
     pub state: Mutex<State>,
     pub progress: watch::Sender<Progress>,
@@ -64,6 +71,7 @@ impl Shared {
     pub fn new(log: Log, index: Index, disk: Disk, damage: Option<String>) -> Arc<Self> {
         Arc::new(Self {
             id: disk.meta.id.clone(),
+            folder: disk.path(),
             damage,
             state: Mutex::new(State { index, ..State::default() }),
             progress: watch::Sender::default(),
@@ -102,6 +110,20 @@ impl Shared {
         let log = self.log.read();
         let log = log.as_ref().ok_or_else(|| StoreError::Unavailable(outage()))?;
         contained(|| read(log))
+    }
+
+    /// In order of UID.
+    pub fn heads(self: &Arc<Self>) -> impl Iterator<Item = Head> + use<> {
+        let (shared, first) = (self.clone(), self.state.lock().index.chunk(None));
+        let next =
+            move |chunk: &Vec<Head>| Some(shared.state.lock().index.chunk(Some(&chunk.last()?.id.uid)));
+        std::iter::successors(Some(first), next).flatten()
+    }
+
+    /// Whether retention leaves alone what the archive lacks.
+    pub fn waits_for_archive(&self) -> bool {
+        let (size, state) = (self.size_on_disk(), self.state.lock());
+        state.is_archived && size < state.retention.max_unarchived
     }
 
     /// The number of a resource's log.

@@ -4,7 +4,11 @@ use std::{collections::BTreeSet, ops::Bound};
 
 use jiff::Timestamp;
 
-use super::{Retention, StoreError, codec, log::Change, shared::Shared};
+use super::{
+    Retention, StoreError, codec,
+    log::{Change, WHOLE},
+    shared::Shared,
+};
 use crate::lifecycle::{Event, Fact, Lifecycle, Record, time::elapsed};
 
 /// How many logs a step looks over in memory, for each entry that it could have read.
@@ -115,11 +119,14 @@ impl Sweep {
 fn drop_log(shared: &Shared, uid: &str, number: u64, change: &mut Change) -> Result<(), StoreError> {
     let entries = shared.read(|log| log.entries(number))?;
     let stored = entries.last().map(|(key, _)| codec::split_key(key)).transpose()?;
-    let heads = &mut shared.state.lock().index.heads;
-    // One that has been opened again, or has events still queued, waits for the next sweep.
-    let head = heads.get(uid).filter(|head| head.lifecycle.closed.is_some());
-    if head.is_some_and(|head| Some((number, head.lifecycle.sequence)) == stored) {
-        heads.remove(uid);
+    let (waits, mut state) = (shared.waits_for_archive(), shared.state.lock());
+    // One that has been opened again, or has events still queued or unsent, waits for the next sweep.
+    let head = state.index.heads.get(uid).filter(|head| head.lifecycle.closed.is_some());
+    let head = head.filter(|head| Some((number, head.lifecycle.sequence)) == stored);
+    let unsent = head.map(|head| head.lifecycle.sequence.saturating_sub(head.sent.max(head.trimmed)));
+    if let Some(unsent) = unsent.filter(|unsent| *unsent == 0 || !waits) {
+        state.index.heads.remove(uid);
+        state.lost += if state.is_archived { unsent } else { 0 };
         change.remove.extend(entries);
     }
     Ok(())
@@ -132,12 +139,19 @@ fn trim(
     now: Option<Timestamp>,
     change: &mut Change,
 ) -> Result<(), StoreError> {
-    let retention = shared.state.lock().retention;
-    let records = shared.read(|log| log.records(number))?;
+    let (waits, state) = (shared.waits_for_archive(), shared.state.lock());
+    let Some(head) = state.index.heads.get(uid) else { return Ok(()) };
+    let (retention, limit) = (state.retention, if waits { head.sent } else { u64::MAX });
+    if limit <= head.trimmed {
+        return Ok(());
+    }
+    drop(state);
+    let records = shared.read(|log| log.records(number, WHOLE))?;
     let max = usize::try_from(retention.max_events).unwrap_or(usize::MAX);
     let surplus = if records.len() > max { records.len() - (max - max / 4) } else { 0 };
     let is_old = |record: &&Record| now.is_some_and(|now| elapsed(record.at, now) > retention.max_age);
-    let (gone, kept) = records.split_at(surplus.max(records.iter().take_while(is_old).count()));
+    let due = surplus.max(records.iter().take_while(is_old).count());
+    let (gone, kept) = records.split_at(due.min(records.partition_point(|record| record.sequence <= limit)));
     let Some(last) = gone.last() else { return Ok(()) };
 
     let snapshot = Box::new(Lifecycle::replay(gone)?);
@@ -147,7 +161,10 @@ fn trim(
     remove.retain(|(key, _)| codec::split_key(key).is_ok_and(|(_, n)| (1..=last.sequence).contains(&n)));
     change.remove.extend(remove);
     change.insert.extend(insert);
-    if let Some(head) = shared.state.lock().index.heads.get_mut(uid) {
+    let state = &mut *shared.state.lock();
+    if let Some(head) = state.index.heads.get_mut(uid) {
+        state.lost +=
+            if state.is_archived { last.sequence.saturating_sub(head.sent.max(head.trimmed)) } else { 0 };
         let queued = (head.lifecycle.sequence > last.sequence).then_some(head.lifecycle.updated_at);
         (head.trimmed, head.oldest) = (last.sequence, kept.first().map(|record| record.at).or(queued));
     }

@@ -18,3 +18,48 @@ tests:
         exp_alerts:
           - exp_labels: {job: o, severity: critical}
             exp_annotations: {summary: No replica runs attempts.}
+  - interval: 1m
+    input_series:
+      - {series: 'rearm_held_longest_seconds{job="o", kind="Network", reason="waiting"}', values: "0+60x70"}
+      - {series: 'rearm_held_longest_seconds{job="o", kind="Port", reason="waiting"}', values: "20+0x70"}
+      - {series: 'rearm_held_longest_seconds{job="o", kind="Network", reason="paused"}', values: "85800+60x70"}
+      - {series: 'rearm_held_longest_seconds{job="o", kind="Network", reason="deleting"}', values: "0+60x70"}
+      - {series: 'rearm_archive_lag_seconds{job="o"}', values: "45+0x9 60+60x20 0+0x40"}
+      - {series: 'rearm_archive_lost_events_total{job="o"}', values: "0+0x20 7+0x50"}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: RearmWaitingTooLong}
+      - {eval_time: 10m, alertname: RearmPausedTooLong}
+      - {eval_time: 60m, alertname: RearmDeletingTooLong}
+      - {eval_time: 19m, alertname: RearmArchiveLags}
+      - {eval_time: 32m, alertname: RearmArchiveLags}
+      - {eval_time: 20m, alertname: RearmArchiveLostEvents}
+      - eval_time: 33m
+        alertname: RearmWaitingTooLong
+        exp_alerts:
+          - exp_labels: {job: o, kind: Network, severity: warning}
+            exp_annotations: {summary: "A Network has waited for over 30 minutes. Run: kubectl rearm list -A"}
+      - eval_time: 13m
+        alertname: RearmPausedTooLong
+        exp_alerts:
+          - exp_labels: {job: o, kind: Network, severity: warning}
+            exp_annotations: {summary: "A Network has been paused for over a day. Run: kubectl rearm list -A"}
+      - eval_time: 63m
+        alertname: RearmDeletingTooLong
+        exp_alerts:
+          - exp_labels: {job: o, kind: Network, severity: warning}
+            exp_annotations: {summary: "A Network has been in deletion for over an hour. Run: kubectl rearm list -A"}
+      - eval_time: 25m
+        alertname: RearmArchiveLags
+        exp_alerts:
+          - exp_labels: {job: o, severity: warning}
+            exp_annotations: {summary: "Nothing has reached the archive for ten minutes. That history goes with the pod. The log says why."}
+      - eval_time: 25m
+        alertname: RearmArchiveLostEvents
+        exp_alerts:
+          - exp_labels: {job: o, severity: warning}
+            exp_annotations: {summary: "The store is past its limit, and has dropped events that were not archived."}
+      - eval_time: 6m
+        alertname: RearmNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No replica runs attempts."}

@@ -8,12 +8,29 @@ use crate::{
 };
 
 #[test]
-fn the_crds_are_what_the_code_generates() {
-    let generated = run(Command::new(example("neutron")).arg("--crd"), "").ok();
-    assert!(
-        generated == include_str!("../../deploy/crds/neutron.yaml"),
-        "write it anew with `neutron --crd`"
+fn the_crds_and_the_roles_are_what_the_code_generates() {
+    for (flag, file) in [("--crd", "deploy/crds/neutron.yaml"), ("--rbac", "deploy/base/rbac.yaml")] {
+        let generated = run(Command::new(example("neutron")).arg(flag), "").ok();
+        assert!(generated == std::fs::read_to_string(file).unwrap(), "write it anew: neutron {flag} >{file}");
+    }
+}
+
+#[test]
+fn the_roles_have_what_is_owned_and_watched() {
+    use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
+    let options = KindOptions::new().owns::<Deployment>().watches(|_: ConfigMap| None);
+    let roles = Operator::new()
+        .post_events(false)
+        .manage_with(script!((), |(), _, _| Ok(Progress::Ready)), options)
+        .rbac("o");
+    let rules = Vec::from_iter(
+        roles[1]["rules"].as_array().unwrap().iter().map(|rule| json!([rule["resources"], rule["verbs"]])),
     );
+    let (owned, watched) = (
+        json!([["deployments"], ["get", "list", "watch", "create", "patch"]]),
+        json!([["configmaps"], ["get", "list", "watch"]]),
+    );
+    assert_eq!((rules.len(), &rules[2], &rules[3]), (5, &owned, &watched));
 }
 
 #[test]
@@ -46,7 +63,9 @@ fn both_layouts_pass_a_server_side_apply_and_the_restricted_profile() {
 fn promtool_passes_the_metrics_and_the_alert_rules() {
     let bed = Bed::new();
     bed.network_quota(1);
-    let operator = bed.start("neutron", &[]);
+    let operator = bed
+        .start("neutron", &[("REARM_ARCHIVE", &format!("file://{}/archive", bed.folder.path().display()))]);
+    until(|| operator.log(), || bed.probe(&operator, "metrics").1.contains("rearm_archive_healthy"));
     for (object, state) in [("Network/first", "Ready"), ("Network/second", "RetryBackoff")] {
         bed.apply(object, json!({}));
         bed.reaches(object, state);
@@ -64,12 +83,40 @@ fn promtool_passes_the_metrics_and_the_alert_rules() {
 
     run(Command::new("promtool").args(["check", "rules", "deploy/monitoring/alerts.yaml"]), "").ok();
     run(Command::new("promtool").args(["test", "rules", "tests/cluster/alerts.yaml"]), "").ok();
-    for name in regex::Regex::new(r"rearm_\w+")
-        .unwrap()
-        .find_iter(include_str!("../../deploy/monitoring/alerts.yaml"))
-    {
-        assert_has!(metrics, format!("\n{}", name.as_str()));
+    let dashboard: Value = include_str!("../../deploy/monitoring/dashboard.json").parse().unwrap();
+    let targets =
+        dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let queries = Vec::from_iter(
+        targets.map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "5m")),
+    );
+    let rules = Vec::from_iter(
+        queries.iter().enumerate().map(|(n, query)| json!({"record": format!("panel{n}"), "expr": query})),
+    );
+    let file = bed.folder.path().join("dashboard.yaml");
+    std::fs::write(&file, json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string()).unwrap();
+    run(Command::new("promtool").args(["check", "rules"]).arg(file), "").ok();
+
+    let alerts =
+        include_str!("../../deploy/monitoring/alerts.yaml").lines().filter(|line| line.contains("expr:"));
+    let [names, labels] = [r"rearm_\w+", r"\b(kind|state|class|reason|le)\b"]
+        .map(|pattern| regex::Regex::new(pattern).unwrap());
+    for query in queries.iter().map(String::as_str).chain(alerts) {
+        for name in names.find_iter(query).map(|name| name.as_str()) {
+            let series = metrics.lines().find(|line| line.split(['{', ' ']).next() == Some(name));
+            let series = series.unwrap_or_else(|| panic!("there is no {name}"));
+            labels.find_iter(query).for_each(|label| assert_has!(series, format!("{}=", label.as_str())));
+        }
     }
+}
+
+#[test]
+fn every_interface_means_both_families() {
+    let bed = Bed::new();
+    let operator = bed.start("minimal", &[("REARM_METRICS_LISTEN", ":0")]);
+    let port: u16 = operator.url("REARM_METRICS_LISTEN").rsplit(':').next().unwrap().parse().unwrap();
+    std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
+    let has_ipv6 = std::net::TcpListener::bind(("::1", 0)).is_ok();
+    assert_eq!(std::net::TcpStream::connect(("::1", port)).is_ok(), has_ipv6);
 }
 
 fn lua(value: &Value) -> String {

@@ -4,6 +4,7 @@
 #[allow(dead_code, reason = "each test program uses a part")]
 mod common;
 
+mod archive;
 mod azure;
 mod backwards;
 mod bed;
@@ -13,6 +14,8 @@ mod election;
 mod failover;
 mod front;
 mod guest;
+mod habits;
+mod keystone;
 mod managed;
 mod migration;
 mod neutron;

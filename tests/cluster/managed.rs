@@ -292,7 +292,8 @@ fn with_nothing_to_search_by_a_create_with_no_answer_waits_for_a_person() {
     let bed = Bed::new();
     let (url, tricks) = bed.front(|tricks| tricks.loses_creates = true);
     bed.operate(
-        bed.operator().manage(Managed::new(Plain::<false>(Http::new(&url).unwrap(), bed.namespace.clone()))),
+        bed.operator()
+            .manage(Managed::new(Plain::<false>(Http::new(&url, None).unwrap(), bed.namespace.clone()))),
     );
     bed.apply("Thing/a", json!({"size": 1400}));
     assert_has!(bed.fails_with("Thing/a", "OutcomeUnknown"), "--id ID", "--id nothing:");
@@ -307,7 +308,7 @@ fn with_nothing_to_search_by_a_create_with_no_answer_waits_for_a_person() {
 fn a_namesake_is_observed_and_never_changed_or_deleted_until_someone_adopts_it() {
     let bed = Bed::new();
     let id = bed.make("network", json!({"name": "a", "mtu": 1300}));
-    let verbs = Plain::<true>(Http::new(&setting("NEUTRON_URL")).unwrap(), bed.namespace.clone());
+    let verbs = Plain::<true>(Http::new(&setting("NEUTRON_URL"), None).unwrap(), bed.namespace.clone());
     bed.operate(bed.operator().manage(Managed::new(verbs).allow_adoption(true)));
     bed.apply("Thing/a", json!({"size": 1400}));
     assert_has!(bed.fails_with("Thing/a", "NotOwned"), id);

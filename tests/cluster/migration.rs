@@ -61,7 +61,10 @@ fn objects_live_through_the_upgrade_and_the_rollback() {
     follows_children(1);
     drop(new);
 
+    // Nothing would bring it up to date, so only the old CRD makes the status current again.
+    assert!(bed.get("Site/kept")["status"]["observedGeneration"].is_i64());
     let _old = deploy("migration-before");
+    bed.wait("Site/kept", |site| site["status"]["observedGeneration"].is_null());
     remove("new");
     follows_children(2);
     let (site, after) = (bed.get("Site/kept"), bed.get("Deployment/kept")["metadata"].take());

@@ -50,7 +50,7 @@ impl Bed {
     fn operate_neutron(&self, operator: Operator) {
         self.operate(reconcilers::manage(
             operator,
-            Arc::new(client::Http::new(&setting("NEUTRON_URL")).unwrap()),
+            Arc::new(client::Http::new(&setting("NEUTRON_URL"), None).unwrap()),
             false,
         ));
     }
@@ -241,6 +241,6 @@ fn credentials_are_sent_once_rbac_allows_them_and_an_echo_of_them_is_hidden() {
         bed.reaches("Network/n", "RetryBackoff")["rootCause"]["message"],
         "\"[redacted]\" is not known"
     );
-    assert_has!(operator.logs("attempt{"), "kind=\"Network\"", "name=\"n\"", "[redacted]");
+    assert_has!(operator.logs("new cause: Auth"), "Network", "[redacted]");
     assert!(!operator.log().contains("opensesame"));
 }

@@ -3,7 +3,7 @@
 use crate::{azure, bed::*};
 
 /// Two that fail for one cause, one that waits behind them, and one that is Ready.
-fn fleet(bed: &Bed) -> std::sync::Arc<std::sync::atomic::AtomicBool> {
+pub fn fleet(bed: &Bed) -> std::sync::Arc<std::sync::atomic::AtomicBool> {
     let mended = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false));
     bed.operate(bed.operator().shared_cause_wakes(false).manage(script!(
         mended,
@@ -97,7 +97,7 @@ fn it_acts_on_no_more_than_was_named() {
     assert_has!(bed.rearm("retry thing/behind --same-cause").refused(1), "no root cause of its own");
     assert!(!bed.get("Thing/").to_string().contains("annotations"));
     bed.apply("ConfigMap/plain", json!({}));
-    assert_has!(bed.rearm("pause cm/plain").err, "no status.lifecycle");
+    assert_has!(bed.rearm("pause cm/plain --force").err, "no status.lifecycle");
 }
 
 #[test]

@@ -8,6 +8,8 @@ use std::{path::PathBuf, time::Duration};
 
 #[path = "../../examples/neutron/client.rs"]
 pub mod client;
+#[path = "../../examples/neutron/keystone.rs"]
+pub mod keystone;
 #[path = "../../examples/neutron/kinds.rs"]
 pub mod kinds;
 #[path = "../../examples/neutron/reconcilers.rs"]

@@ -150,11 +150,12 @@ fn a_cured_failure_of_an_old_generation_is_not_shown() {
     (1..16).for_each(|size| drop(sim.add(thing("a").size(size))));
     sim.fail("a", Failure::invalid("too large"));
     sim.add(thing("a").size(99));
-    let status = sim.status(&a);
+    let mut status = sim.status(&a);
     assert_eq!(
         (&status["observedGeneration"], &status["lifecycle"]["rootCause"]["message"]),
         (&json!(17), &json!("too large"))
     );
+    assert_has!(status["lifecycle"]["past"].take(), "OverQuota");
     assert!(!status.to_string().contains("OverQuota"));
 }
 

@@ -1,24 +1,20 @@
-//! The routes, and the page in a real browser.
+//! The routes.
 
-use std::process::Command;
-
-use kube_rearm::{query::Query, store::Store};
+use kube_rearm::query::Query;
 
 use crate::{
     cloud::*,
-    common::plugin::run,
-    five_stories::on_azure,
-    plugin::{HOSTILE, rearm, saved},
+    plugin::{HOSTILE, rearm},
 };
 
-struct Server {
-    url: String,
+pub struct Server {
+    pub url: String,
     runtime: tokio::runtime::Runtime,
 }
 
 impl Server {
     /// Under a prefix, as a host would mount it.
-    fn new(query: Query, token: Option<&str>) -> Self {
+    pub fn new(query: Query, token: Option<&str>) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/rearm", listener.local_addr().unwrap());
@@ -40,39 +36,12 @@ impl Server {
         })
     }
 
-    fn get(&self, path: &str) -> (u16, String) {
+    pub fn get(&self, path: &str) -> (u16, String) {
         self.send(http::Method::GET, path, ("accept", "*/*"))
-    }
-
-    /// The document once Chromium has loaded it. A screenshot goes to `target/tmp`.
-    fn browse(&self, path: &str, name: &str) -> String {
-        let profile = tempfile::tempdir().unwrap();
-        let mut browser = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
-        browser.args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-sync",
-            "--dump-dom",
-        ]);
-        browser.args([
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--hide-scrollbars",
-            "--window-size=1000,820",
-        ]);
-        browser.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-        if std::os::unix::fs::MetadataExt::uid(&profile.path().metadata().unwrap()) == 0 {
-            browser.arg("--no-sandbox");
-        }
-        browser.arg(format!("--user-data-dir={}", profile.path().display()));
-        browser.arg(format!("--screenshot={}/{name}.png", env!("CARGO_TARGET_TMPDIR")));
-        run(browser.arg(format!("{}{path}", self.url)), "").ok()
     }
 }
 
-fn failing() -> (Simulator, String) {
+pub fn failing() -> (Simulator, String) {
     let mut sim = simulate(|operator| operator);
     sim.fail("a", Failure::invalid(HOSTILE).with_code(HOSTILE));
     let a = sim.add(thing("a"));
@@ -115,58 +84,4 @@ fn a_foreign_host_is_refused_unless_it_has_the_token() {
     let errors = |more: &str| rearm(&format!("errors thing/a --server {}{more}", guarded.url), "");
     assert_has!(errors("").refused(4), "needs its token");
     assert_has!(errors(" --history-token sesame").ok(), "Root cause");
-}
-
-#[test]
-fn the_page_shows_causes_a_timeline_incidents_and_dependencies() {
-    let mut sim = on_azure(|operator| operator);
-    let account = sim.add(thing("account").needs("group"));
-    sim.advance(2 * MINUTE);
-    for one in [thing("group"), thing("database").needs("account"), thing("rule").needs("group")] {
-        sim.add(one);
-    }
-    sim.advance(16 * MINUTE);
-    let server = Server::new(sim.query(), None);
-    let fleet = server.browse("", "causes");
-    let link = format!("?uid={}", sim.get(&account).unwrap().metadata.uid.unwrap());
-    assert_has!(fleet, "high demand", "1 waiting behind", "workspace1", link);
-    let page = server.browse(&link, "resource");
-    assert_has!(
-        page,
-        "class=\"AwaitingDependency\" style=\"flex-grow:121000\"",
-        "Incident from",
-        "Thing default/group"
-    );
-    assert!(page.find("high demand") < page.find("failed provisioning"));
-}
-
-#[test]
-fn markup_in_an_error_stays_text_on_the_page() {
-    let (sim, uid) = failing();
-    let server = Server::new(sim.query(), None);
-    for path in [String::new(), format!("?uid={uid}"), "?name=a".into()] {
-        let page = server.browse(&path, "markup");
-        assert_has!(page, "&lt;script&gt;", "· kube-rearm</title>");
-        assert!(!page.contains("<script") && !page.contains("<img") && !page.contains("<link"));
-    }
-}
-
-#[test]
-fn the_page_is_no_larger_for_a_hundred_thousand_resources() {
-    let (sim, uid) = failing();
-    let folder = saved(&sim);
-    let (store, records) = (Store::open(&folder).unwrap(), sim.records(&thing("a")));
-    for n in 1..100_000 {
-        let id = kube_rearm::store::ResourceId::new(
-            "test",
-            "Thing",
-            None,
-            &format!("t{n}"),
-            &format!("{uid}-{n:06}"),
-        );
-        drop(store.append(&id, &records).unwrap());
-    }
-    let server = Server::new(Query::new(store), None);
-    assert_has!(server.browse("", "large"), "100000 failing");
-    assert!(["", "?state=TerminalFailed"].iter().all(|path| server.get(path).1.len() < 64 << 10));
 }

@@ -18,6 +18,7 @@ use kube_rearm::{
     Attempt, Class, Failure, KindOptions, Operation, Progress, Reconciler, State, annotations, lifecycle,
 };
 
+mod archive;
 mod attempts;
 mod backwards;
 mod children;
@@ -37,6 +38,8 @@ mod model;
 mod neutron;
 mod operations;
 mod options;
+mod outages;
+mod page;
 mod plugin;
 mod query;
 mod recovery;

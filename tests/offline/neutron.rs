@@ -21,7 +21,12 @@ struct Fake(Cloud);
 
 #[async_trait]
 impl Neutron for Fake {
-    async fn send(&self, kind: &str, _token: Option<&str>, call: Call<'_>) -> Result<Value, Failure> {
+    async fn send(
+        &self,
+        kind: &str,
+        _: Option<&crate::common::client::Login>,
+        call: Call<'_>,
+    ) -> Result<Value, Failure> {
         let cloud =
             self.0.kind(kind).refers_by("network_id").fixed("project_id").fixed("network_id").fixed("cidr");
         match call {

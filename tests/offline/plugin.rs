@@ -166,3 +166,71 @@ fn a_mistake_gets_one_clear_line() {
     }
     assert_has!(rearm("completion bash", "").ok(), "kubectl-rearm", "history");
 }
+
+#[test]
+fn each_commands_help_shows_only_the_flags_that_it_takes_and_all_are_accepted_anywhere() {
+    for (command, shown, hidden) in [
+        ("classify", "--output", "--namespace"),
+        ("pause", "--dry-run", "--server"),
+        ("history", "--archive", "--selector"),
+        ("store verify", "--store", "--context"),
+    ] {
+        let help = rearm(&format!("{command} --help"), "").ok();
+        assert!(help.contains(shown) && !help.contains(hidden), "{help}");
+    }
+    for arguments in [
+        "-n a -o json classify",
+        "classify -n a -o json --request-timeout=0",
+        "classify -o json --request-timeout 5",
+    ] {
+        assert_eq!(rearm(arguments, r#"{"status": 503}"#).json()["class"], "Transient");
+    }
+    assert_has!(rearm("--server a:1 pause thing/a", "").refused(1), "takes no --store");
+}
+
+#[test]
+fn the_next_step_fits_a_forbidden_read_a_stuck_deletion_and_a_resource_in_use() {
+    let step = |failure: Failure, deletes: bool| {
+        let mut sim = simulate(|operator| operator);
+        let a = sim.add(thing("a"));
+        sim.fail("a", failure);
+        sim.then(if deletes { Step::Delete((&a).into()) } else { Step::Apply((&a.size(1)).into()) });
+        let folder = saved(&sim);
+        let out = rearm(&format!("why thing/a --store {}", folder.path().display()), "").ok();
+        Vec::from_iter(out.split_once("Next step").unwrap().1.split_whitespace()).join(" ")
+    };
+    let forbidden = Failure::new(Class::Auth, r#"User "o" cannot get resource "pods" in API group """#)
+        .with_code("Forbidden");
+    assert_has!(step(forbidden, false), "in its RBAC");
+    let stuck = step(Failure::invalid("it is protected"), true);
+    assert!(stuck.contains("deletion-policy=abandon") && !stuck.contains("Mend the spec"), "{stuck}");
+    assert_has!(step(Failure::new(Class::Conflict, "it has ports"), true), "what still uses it in the cloud");
+    assert_has!(
+        step(Failure::new(Class::Conflict, "no answer").with_code("OutcomeUnknown"), false),
+        "Look in the cloud",
+        "adopt thing/a -n default --id ID"
+    );
+}
+
+#[test]
+fn the_release_script_packs_a_plugin_that_runs_and_a_krew_manifest_that_fits_it() {
+    let (out, programs) = (tempfile::tempdir().unwrap(), std::path::Path::new(PROGRAM).parent().unwrap());
+    run(
+        Command::new(".ci/release").env("PROGRAMS", programs).arg("https://example.org/v/").arg(out.path()),
+        "",
+    )
+    .ok();
+    let manifest: Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(out.path().join("rearm.yaml")).unwrap()).unwrap();
+    let platform = &manifest["spec"]["platforms"][0];
+    let archive = platform["uri"].as_str().unwrap().strip_prefix("https://example.org/v/").unwrap();
+    let script = "sha256sum $0 && tar -xzf $0 && ./kubectl-rearm --version && ./kubectl_complete-rearm wh && ls LICENSE";
+    let said = run(Command::new("bash").args(["-c", script, archive]).current_dir(&out), "").ok();
+    assert_has!(
+        said,
+        platform["sha256"].as_str().unwrap(),
+        &manifest["spec"]["version"].as_str().unwrap()[1..],
+        "why\t"
+    );
+    assert_eq!(platform["selector"]["matchLabels"]["os"], "linux");
+}

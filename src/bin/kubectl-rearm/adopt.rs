@@ -1,14 +1,15 @@
 //! `adopt`. It only sets an annotation, and the operator decides.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use kube_rearm::{annotations, managed::inherited_id};
 use serde_json::json;
 
 use crate::{
-    args::{Adopt, Flags},
-    cluster::{Cluster, Found},
-    control::connect,
+    args::{Adopt, DryRun, Flags, Names},
+    cluster::Cluster,
+    control::{check_managed, connect},
     exit::{Exit, Usage},
+    found::Found,
     output::safe,
 };
 
@@ -16,16 +17,9 @@ pub fn inherited(found: &Found) -> Option<&str> {
     inherited_id(found.life.as_ref()?, &found.id.uid)
 }
 
-async fn all_inherited(cluster: &Cluster<'_>, words: &[String]) -> anyhow::Result<Vec<Found>> {
-    ensure!(
-        words.len() < 2 && !words.concat().contains('/'),
-        Usage("--all takes a KIND at most, and no name".into())
-    );
-    let (heirs, others): (Vec<_>, Vec<_>) = cluster
-        .fleet(words.first().map(String::as_str))
-        .await?
-        .into_iter()
-        .partition(|one| inherited(one).is_some());
+async fn all_inherited(cluster: &Cluster<'_>, names: &Names) -> anyhow::Result<Vec<Found>> {
+    let (heirs, others): (Vec<_>, Vec<_>) =
+        cluster.fleet(names.only_kind("--all")?).await?.into_iter().partition(|one| inherited(one).is_some());
     let has_earlier_seed = |found: &&Found| {
         let seed = found.object.metadata.annotations.as_ref().and_then(|all| all.get(annotations::IDENTITY));
         seed.is_some_and(|seed| *seed != found.id.uid)
@@ -41,10 +35,12 @@ async fn all_inherited(cluster: &Cluster<'_>, words: &[String]) -> anyhow::Resul
 
 pub async fn run(flags: &Flags, args: &Adopt) -> anyhow::Result<Exit> {
     let cluster = connect(flags).await?;
-    let targets = match args.all {
-        true => all_inherited(&cluster, &args.targets.words).await?,
-        false => cluster.select(&args.targets).await?,
+    let change = &args.change;
+    let targets = match change.targets.all {
+        true => all_inherited(&cluster, &change.targets.names).await?,
+        false => cluster.select(&change.targets).await?,
     };
+    check_managed(&cluster, &targets, change).await?;
     if args.id.is_some() && targets.len() > 1 {
         bail!(Usage("--id is for one object".into()));
     }
@@ -53,15 +49,19 @@ pub async fn run(flags: &Flags, args: &Adopt) -> anyhow::Result<Exit> {
         let nothing = || format!("{} has inherited nothing: name a resource with --id", found.id);
         pairs.push((found, args.id.as_deref().or(inherited(found)).with_context(nothing)?));
     }
-    for (found, id) in pairs.iter().filter(|_| !args.dry_run) {
-        cluster.annotate(found, json!({annotations::ADOPT: id, annotations::ADOPTED: null})).await?;
+    for (found, id) in &pairs {
+        cluster
+            .annotate(found, json!({annotations::ADOPT: id, annotations::ADOPTED: null}), change.dry_run)
+            .await?;
     }
     let items: Vec<_> = pairs.iter().map(|(found, id)| json!({"resource": found.id, "id": id})).collect();
-    let verb = if args.dry_run { "would adopt" } else { "will adopt" };
-    flags.show(&json!({"items": items}), || match pairs.as_slice() {
-        [] => "Nothing here is inherited.\n".into(),
-        pairs => {
-            pairs.iter().map(|(found, id)| format!("{} {verb} {}\n", safe(&found.id), safe(id))).collect()
+    let verb = if change.dry_run == DryRun::None { "will adopt" } else { "would adopt" };
+    flags.show_named(&json!({"items": items}), targets.iter().map(|found| &*found.id), || {
+        match pairs.as_slice() {
+            [] => "Nothing here is inherited.\n".into(),
+            pairs => {
+                pairs.iter().map(|(found, id)| format!("{} {verb} {}\n", safe(&found.id), safe(id))).collect()
+            }
         }
     })?;
     Ok(Exit::Done)

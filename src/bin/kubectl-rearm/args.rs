@@ -4,10 +4,9 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{bail, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use jiff::Timestamp;
 use kube_rearm::{Class, Period, State};
 
-use crate::exit::Usage;
+use crate::{exit::Usage, window::Window};
 
 /// Why a resource is not Ready, and what to do about it.
 #[derive(Parser)]
@@ -43,20 +42,29 @@ pub struct Flags {
     /// The kubeconfig context
     #[arg(long, global = true)]
     pub context: Option<String>,
+    /// The user to act as
+    #[arg(long = "as", global = true, value_name = "USER")]
+    pub as_user: Option<String>,
+    /// A group to act as, with --as. It may be repeated
+    #[arg(long, global = true, value_name = "GROUP")]
+    pub as_group: Vec<String>,
     /// Read history from the operator at this URL, not through a port-forward
-    #[arg(long, global = true, value_name = "URL", conflicts_with = "store")]
+    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["store", "archive"])]
     pub server: Option<String>,
     /// Read history from a copy of the store in this folder
     #[arg(long, global = true, value_name = "DIR")]
     pub store: Option<PathBuf>,
+    /// Read history from the archive at this s3://, gs://, az:// or file:// URL, with no cluster
+    #[arg(long, global = true, value_name = "URL")]
+    pub archive: Option<String>,
     /// The operator's token, if it has one. REARM_TOKEN goes only to --server, or to a pod in --operator-namespace
     #[arg(long, global = true, value_name = "TOKEN")]
     pub history_token: Option<String>,
     /// The operator's namespace. History is then read from no pod outside it
     #[arg(long, global = true, env = "REARM_OPERATOR_NAMESPACE", value_name = "NAMESPACE")]
     pub operator_namespace: Option<String>,
-    /// How long to wait for each answer
-    #[arg(long, global = true, default_value = "30s", value_parser = duration, value_name = "TIME")]
+    /// How long to wait for each answer; 0 waits for ever
+    #[arg(long, global = true, default_value = "30s", value_parser = patience, value_name = "TIME")]
     pub request_timeout: Duration,
 }
 
@@ -65,6 +73,7 @@ pub enum Format {
     Json,
     Yaml,
     Wide,
+    Name,
 }
 
 #[derive(Subcommand)]
@@ -75,14 +84,18 @@ pub enum Command {
     History(Past),
     /// Show a resource's failures, by episode and incident
     Errors(Past),
-    /// Show what is not Ready, grouped by cause
+    /// Show what is not Ready, paused or being deleted, grouped by cause
     List(List),
+    /// Show what went wrong across the fleet, and when. It looks in every namespace unless given one
+    Outages(Outages),
+    /// Show what a resource needs, and what needs it
+    Tree(Names),
     /// Force an attempt now
     Retry(Retry),
     /// Stop attempts, cleanup too
-    Pause(Targets),
+    Pause(Change),
     /// Let attempts run again
-    Resume(Targets),
+    Resume(Change),
     /// Confirm that an inherited outside resource is this object's, or name one to take over
     Adopt(Adopt),
     /// Classify replies, given as JSON Lines of {status, headers, body}
@@ -102,31 +115,45 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Targets {
-    /// KIND/NAME, KIND NAME, or KIND with -l
+pub struct Names {
+    /// KIND/NAME, or KIND NAME. There may be several, and KIND may be KIND,KIND
     #[arg(value_name = "KIND/NAME")]
     pub words: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Targets {
+    #[command(flatten)]
+    pub names: Names,
+    /// Every one of KIND. For adopt, all that was inherited, of any kind if none is given
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    /// Show it again whenever it changes
+    #[arg(short, long, conflicts_with = "exit_code")]
+    pub watch: bool,
+    /// Exit with 3 unless all of it is Ready
+    #[arg(long)]
+    pub exit_code: bool,
 }
 
 #[derive(Args)]
 pub struct Why {
     #[command(flatten)]
     pub targets: Targets,
-    /// Exit with 3 unless it is Ready
-    #[arg(long)]
-    pub exit_code: bool,
+    #[command(flatten)]
+    pub mode: Watch,
 }
 
 #[derive(Args)]
 pub struct Past {
     #[command(flatten)]
-    pub targets: Targets,
-    /// Only since this long ago (1h) or this time (2030-01-01T12:00:00Z)
-    #[arg(long, value_parser = time, value_name = "TIME")]
-    pub since: Option<Timestamp>,
-    /// Only until this long ago or this time
-    #[arg(long, value_parser = time, value_name = "TIME")]
-    pub until: Option<Timestamp>,
+    pub names: Names,
+    #[command(flatten)]
+    pub window: Window,
     /// Only failures of this class
     #[arg(long)]
     pub class: Option<Class>,
@@ -140,17 +167,51 @@ pub struct Past {
 
 #[derive(Args)]
 pub struct List {
-    /// By default, every kind that has a lifecycle
+    /// KIND or KIND,KIND. By default, every kind that has a lifecycle
     pub kind: Option<String>,
-    /// Exit with 3 unless everything is Ready
+    #[command(flatten)]
+    pub mode: Watch,
+}
+
+#[derive(Args)]
+pub struct Outages {
+    /// Only resources of this kind
+    pub kind: Option<String>,
+    #[command(flatten)]
+    pub window: Window,
+    /// Only causes of this class
     #[arg(long)]
-    pub exit_code: bool,
+    pub class: Option<Class>,
+    /// Only the cause with this id
+    #[arg(long, value_name = "ID")]
+    pub cause: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DryRun {
+    #[value(alias = "false")]
+    None,
+    #[value(alias = "true")]
+    Client,
+    Server,
+}
+
+#[derive(Args)]
+pub struct Change {
+    #[command(flatten)]
+    pub targets: Targets,
+    /// Say what would be done, and change nothing. With `server`, the API server checks it too
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value = "none", default_missing_value = "client", ignore_case = true)]
+    pub dry_run: DryRun,
+    /// Do it even where no operator seems to manage the kind
+    #[arg(long)]
+    pub force: bool,
 }
 
 #[derive(Args)]
 pub struct Retry {
     #[command(flatten)]
-    pub targets: Targets,
+    pub change: Change,
     /// Everything with the root cause that `list` shows under this id
     #[arg(long, value_name = "ID", conflicts_with = "same_cause")]
     pub cause: Option<String>,
@@ -168,16 +229,10 @@ pub struct Retry {
 #[derive(Args)]
 pub struct Adopt {
     #[command(flatten)]
-    pub targets: Targets,
-    /// Everything that was inherited, of one KIND or of all
-    #[arg(long, conflicts_with = "id")]
-    pub all: bool,
+    pub change: Change,
     /// The outside id, for one object
-    #[arg(long, value_parser = id)]
+    #[arg(long, value_parser = id, conflicts_with = "all")]
     pub id: Option<String>,
-    /// Say what would be confirmed, and change nothing
-    #[arg(long)]
-    pub dry_run: bool,
 }
 
 #[derive(Subcommand)]
@@ -216,21 +271,29 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a positive time with its unit, such as 30s or 1h30m")
 }
 
-fn time(text: &str) -> Result<Timestamp, &'static str> {
-    let ago = duration(text).ok().and_then(|ago| Timestamp::now().checked_sub(ago).ok());
-    ago.or(text.trim().parse().ok())
-        .ok_or("write how long ago, such as 1h, or a time with its zone, such as 2030-01-01T12:00:00Z")
+/// As for kubectl, a bare number is in seconds.
+fn patience(text: &str) -> Result<Duration, &'static str> {
+    const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
+    match text.trim().to_lowercase().as_str() {
+        "0" | "0s" | "0m" | "0h" => Ok(FOR_EVER),
+        text => duration(text).or_else(|_| duration(&format!("{text}s"))),
+    }
 }
 
-impl Targets {
+/// The kinds in `KIND,KIND`.
+pub fn kinds(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|kind| !kind.is_empty())
+}
+
+impl Names {
     /// Each a kind, and perhaps a name.
     pub fn parse(&self) -> anyhow::Result<Vec<(&str, Option<&str>)>> {
         let words: Vec<_> = self.words.iter().map(|word| word.trim()).collect();
         let pairs: Vec<_> = match words.as_slice() {
             [] => bail!(Usage("name a resource, as KIND/NAME".into())),
-            [kind] if !kind.contains('/') => vec![(*kind, None)],
-            [kind, names @ ..] if !kind.contains('/') => {
-                names.iter().map(|name| (*kind, Some(*name))).collect()
+            [all] if !all.contains('/') => kinds(all).map(|kind| (kind, None)).collect(),
+            [all, names @ ..] if !all.contains('/') => {
+                kinds(all).flat_map(|kind| names.iter().map(move |name| (kind, Some(*name)))).collect()
             }
             _ => words
                 .iter()
@@ -242,9 +305,24 @@ impl Targets {
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
         };
         ensure!(
-            pairs.iter().all(|(kind, name)| is_name(kind) && name.is_none_or(is_name)),
+            !pairs.is_empty() && pairs.iter().all(|(kind, name)| is_name(kind) && name.is_none_or(is_name)),
             Usage(format!("{:?} is not KIND/NAME", words.join(" ")))
         );
         Ok(pairs)
+    }
+
+    /// Each a kind and a name.
+    pub fn each(&self) -> anyhow::Result<Vec<(&str, String)>> {
+        let named = self.parse()?.into_iter().map(|(kind, name)| Some((kind, name?.to_lowercase())));
+        named.collect::<Option<_>>().ok_or_else(|| Usage("name a resource, as KIND/NAME".into()).into())
+    }
+
+    /// For a flag that picks by itself, and takes no name.
+    pub fn only_kind(&self, flag: &str) -> anyhow::Result<Option<&str>> {
+        ensure!(
+            self.words.len() < 2 && !self.words.concat().contains('/'),
+            Usage(format!("{flag} takes a KIND at most, and no name"))
+        );
+        Ok(self.words.first().map(String::as_str))
     }
 }

@@ -1,101 +1,108 @@
 //! The cluster, found and addressed as kubectl does it.
 
+use std::sync::Arc;
+
 use anyhow::{Context, anyhow, bail, ensure};
 use futures::{StreamExt, stream};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::{
-    Api, Client, Config, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
+    Api, Client, Config,
+    api::{DynamicObject, ListParams, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig},
+    core::Request,
 };
-use kube_rearm::{Checkpoint, Failure, lifecycle::Lifecycle, store::ResourceId};
+use kube_rearm::Failure;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{
-    args::{Flags, Targets},
+    args::{DryRun, Flags, Targets, kinds},
     exit::Usage,
+    found::Found,
+    kinds::{Kind, Kinds},
 };
 
 const AT_ONCE: usize = 16;
+const PAGE: u32 = 500;
 
 pub struct Cluster<'a> {
     pub client: Client,
     pub flags: &'a Flags,
-    kinds: Vec<Kind>,
+    pub kinds: Kinds,
 }
 
-#[derive(Clone)]
-pub struct Kind {
-    pub resource: ApiResource,
-    namespaced: bool,
-    has_status: bool,
-    names: Vec<String>,
+/// Of a list, only what is used. Specs and managed fields are most of it.
+#[derive(Deserialize)]
+struct Listed {
+    metadata: kube::core::ListMeta,
+    items: Option<Vec<Item>>,
 }
 
-/// An object, with what its status holds.
-pub struct Found {
-    pub kind: Kind,
-    pub id: ResourceId,
-    pub object: DynamicObject,
-    pub checkpoint: Option<Checkpoint>,
-    pub life: Option<Lifecycle>,
+#[derive(Deserialize)]
+struct Item {
+    metadata: Metadata,
+    #[serde(default)]
+    status: Value,
 }
 
-impl Found {
-    pub fn new(kind: &Kind, object: DynamicObject) -> Self {
-        let (resource, uid) = (&kind.resource, object.uid().unwrap_or_default());
-        let id = ResourceId::new(
-            &resource.group,
-            &resource.kind,
-            object.namespace().as_deref(),
-            &object.name_any(),
-            &uid,
-        );
-        let checkpoint: Option<Checkpoint> =
-            serde_json::from_value(object.data["status"]["lifecycle"].clone()).ok().flatten();
-        Self {
-            kind: kind.clone(),
-            id,
-            life: checkpoint.as_ref().and_then(Checkpoint::lifecycle),
-            checkpoint,
-            object,
-        }
-    }
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    generation: Option<i64>,
+    creation_timestamp: Option<jiff::Timestamp>,
+    deletion_timestamp: Option<jiff::Timestamp>,
+    annotations: Option<std::collections::BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+}
 
-    /// Whether its status was written for it, and did not come with a backup.
-    pub fn is_own(&self) -> bool {
-        self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_about(&self.object.metadata))
-    }
-
-    /// Whether its status is about its present spec.
-    pub fn is_current(&self) -> bool {
-        self.is_own()
-            && self
-                .life
-                .as_ref()
-                .is_some_and(|life| life.generation() == self.object.metadata.generation.unwrap_or(0))
-    }
-
-    /// Whether an operator has written its checkpoint, or its CRD has the default status.
-    pub fn is_managed(&self) -> bool {
-        self.life.is_some() || self.object.data["status"] == serde_json::json!({"observedGeneration": -1})
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.is_current() && self.life.as_ref().is_some_and(|life| life.state() == kube_rearm::State::Ready)
+impl From<Item> for DynamicObject {
+    fn from(Item { metadata, status }: Item) -> Self {
+        let Metadata {
+            name,
+            namespace,
+            uid,
+            generation,
+            creation_timestamp,
+            deletion_timestamp,
+            annotations,
+            finalizers,
+        } = metadata;
+        let [creation_timestamp, deletion_timestamp] =
+            [creation_timestamp, deletion_timestamp].map(|time| time.map(Into::into));
+        let metadata = kube::api::ObjectMeta {
+            name,
+            namespace,
+            uid,
+            generation,
+            creation_timestamp,
+            deletion_timestamp,
+            annotations,
+            finalizers,
+            ..Default::default()
+        };
+        Self { types: None, metadata, data: Value::from_iter([("status", status)]) }
     }
 }
 
 impl Flags {
-    /// How to name a resource on a command line, on the same cluster.
-    pub fn argument(&self, id: &ResourceId) -> String {
-        let mut words = vec![format!("{}/{}", id.kind.to_lowercase(), id.name)];
+    /// What a suggested command needs, to reach the same cluster as the same user.
+    pub fn connection(&self) -> String {
         let kubeconfig = self.kubeconfig.as_ref().map(|file| file.display().to_string());
-        for (flag, value) in
-            [("-n", &id.namespace), ("--context", &self.context), ("--kubeconfig", &kubeconfig)]
-        {
-            words.extend(value.iter().flat_map(|value| [flag.into(), value.clone()]));
-        }
-        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+        let single = [("--context", &self.context), ("--kubeconfig", &kubeconfig), ("--as", &self.as_user)];
+        let given = single.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
+        let given = given.chain(self.as_group.iter().map(|group| ("--as-group", group)));
+        given
+            .map(|(flag, value)| format!(" {flag} {}", shlex::try_quote(value).unwrap_or_default()))
+            .collect()
+    }
+
+    fn own_proxy(&self) -> Option<http::Uri> {
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+        let context = self.context.clone().or(file.current_context)?;
+        let cluster = file.contexts.into_iter().find(|one| one.name == context)?.context?.cluster;
+        file.clusters.into_iter().find(|one| one.name == cluster)?.cluster?.proxy_url?.parse().ok()
     }
 
     async fn config(&self) -> anyhow::Result<Config> {
@@ -107,7 +114,17 @@ impl Flags {
                 .await
                 .map_err(|_| anyhow!("found no kubeconfig: set KUBECONFIG, or give --kubeconfig"))?,
         };
+        // kube lets NO_PROXY overrule a kubeconfig's own proxy, and kubectl does not.
+        config.proxy_url = self.own_proxy().or(config.proxy_url);
         config.default_retry = false;
+        // Each call has --request-timeout.
+        (config.read_timeout, config.write_timeout) = (None, None);
+        ensure!(self.as_user.is_some() || self.as_group.is_empty(), Usage("--as-group needs --as".into()));
+        if let Some(user) = &self.as_user {
+            ensure!(!user.trim().is_empty(), Usage("--as needs a user's name".into()));
+            config.auth_info.impersonate = Some(user.trim().into());
+            config.auth_info.impersonate_groups = Some(self.as_group.clone());
+        }
         Ok(config)
     }
 
@@ -130,23 +147,6 @@ impl Flags {
     }
 }
 
-fn kinds_in(list: APIResourceList) -> Vec<Kind> {
-    let (group, version) = list.group_version.rsplit_once('/').unwrap_or(("", &list.group_version));
-    let kinds = list.resources.iter().filter(|resource| !resource.name.contains('/')).map(|resource| Kind {
-        resource: ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(group, version, &resource.kind),
-            &resource.name,
-        ),
-        namespaced: resource.namespaced,
-        has_status: list.resources.iter().any(|other| other.name == format!("{}/status", resource.name)),
-        names: [resource.name.clone(), resource.singular_name.clone(), resource.kind.to_lowercase()]
-            .into_iter()
-            .chain(resource.short_names.clone().unwrap_or_default())
-            .collect(),
-    });
-    kinds.collect()
-}
-
 impl<'a> Cluster<'a> {
     pub async fn connect(flags: &'a Flags) -> anyhow::Result<Self> {
         let mut config = flags.config().await?;
@@ -157,40 +157,21 @@ impl<'a> Cluster<'a> {
             config.default_namespace = namespace;
         }
         let client = Client::try_from(config)?;
-        let mut kinds = kinds_in(flags.timed(client.list_core_api_resources("v1")).await?);
-        let groups = flags.timed(client.list_api_groups()).await?.groups;
-        let versions = groups.iter().filter_map(|group| group.preferred_version.as_ref());
+        let (core, groups) = tokio::try_join!(
+            flags.timed(client.list_core_api_resources("v1")),
+            flags.timed(client.list_api_groups())
+        )?;
+        // A kind need not be in its group's preferred version.
+        let versions = groups.groups.iter().flat_map(|group| {
+            let others =
+                group.versions.iter().filter(|version| Some(*version) != group.preferred_version.as_ref());
+            group.preferred_version.iter().chain(others)
+        });
         let lists =
             stream::iter(versions).map(|v| flags.timed(client.list_api_group_resources(&v.group_version)));
         // An aggregated API that is down must not hide the others.
-        kinds.extend(
-            lists.buffered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten().flat_map(kinds_in),
-        );
-        Ok(Self { client, flags, kinds })
-    }
-
-    pub fn kind(&self, typed: &str) -> anyhow::Result<&Kind> {
-        let lower = typed.trim().to_lowercase();
-        let (name, group) = lower.split_once('.').unwrap_or((&lower, ""));
-        let in_group = |ApiResource { group: own, version, .. }: &ApiResource| {
-            own.starts_with(group) || format!("{version}.{own}") == group
-        };
-        let found: Vec<_> = self
-            .kinds
-            .iter()
-            .filter(|kind| kind.names.iter().any(|n| n == name) && in_group(&kind.resource))
-            .collect();
-        match found.as_slice() {
-            [] => bail!("the cluster has no kind {typed:?}"),
-            [kind] => Ok(kind),
-            several => {
-                let names: Vec<_> = several
-                    .iter()
-                    .map(|kind| format!("{}.{}", kind.resource.plural, kind.resource.group))
-                    .collect();
-                bail!("{typed:?} could be {}", names.join(" or "))
-            }
-        }
+        let lists = lists.buffered(AT_ONCE).collect::<Vec<_>>().await.into_iter().flatten();
+        Ok(Self { kinds: Kinds::new([core].into_iter().chain(lists)), client, flags })
     }
 
     pub fn api(&self, kind: &Kind, namespace: Option<&str>) -> Api<DynamicObject> {
@@ -204,15 +185,21 @@ impl<'a> Cluster<'a> {
     pub async fn annotate(
         &self,
         Found { kind, id, .. }: &Found,
-        annotations: serde_json::Value,
+        annotations: Value,
+        dry_run: DryRun,
     ) -> anyhow::Result<()> {
-        let patch =
-            Patch::Merge(serde_json::json!({"metadata": {"uid": id.uid, "annotations": annotations}}));
-        let (api, params) = (self.api(kind, id.namespace.as_deref()), PatchParams::default());
+        if dry_run == DryRun::Client {
+            return Ok(());
+        }
+        let patch = Patch::Merge(json!({"metadata": {"uid": id.uid, "annotations": annotations}}));
+        let (api, params) = (
+            self.api(kind, id.namespace.as_deref()),
+            PatchParams { dry_run: dry_run == DryRun::Server, ..PatchParams::default() },
+        );
         self.flags.timed(api.patch(&id.name, &params, &patch)).await.map(drop).with_context(|| id.to_string())
     }
 
-    fn namespace(&self) -> Option<&str> {
+    pub fn namespace(&self) -> Option<&str> {
         Some(self.client.default_namespace()).filter(|_| !self.flags.all_namespaces)
     }
 
@@ -223,7 +210,7 @@ impl<'a> Cluster<'a> {
             }
             namespace => {
                 let object = self.flags.timed(self.api(kind, namespace).get_opt(name)).await?;
-                Vec::from_iter(object.map(|object| Found::new(kind, object)))
+                Vec::from_iter(object.map(|object| Found::new(&Arc::new(kind.clone()), object)))
             }
         };
         ensure!(
@@ -242,55 +229,92 @@ impl<'a> Cluster<'a> {
     }
 
     pub async fn list(&self, kind: &Kind, params: ListParams) -> anyhow::Result<Vec<Found>> {
-        let (api, mut found) = (self.api(kind, self.namespace()), Vec::new());
-        let mut params = ListParams { label_selector: self.flags.selector.clone(), ..params.limit(500) };
+        self.list_in(self.namespace(), kind, params).await
+    }
+
+    async fn list_in(
+        &self,
+        namespace: Option<&str>,
+        kind: &Kind,
+        params: ListParams,
+    ) -> anyhow::Result<Vec<Found>> {
+        let (request, kind) =
+            (Request::new(self.api(kind, namespace).resource_url()), Arc::new(kind.clone()));
+        let mut params = ListParams { label_selector: self.flags.selector.clone(), ..params.limit(PAGE) };
+        let mut pages = Vec::new();
         loop {
-            let page = self.flags.timed(api.list(&params)).await?;
-            found.extend(page.items.into_iter().map(|object| Found::new(kind, object)));
+            let page: Listed = self.flags.timed(self.client.request(request.list(&params)?)).await?;
+            let kind = kind.clone();
+            // While the next page is on its way.
+            pages.push(tokio::task::spawn_blocking(move || {
+                Vec::from_iter(page.items.into_iter().flatten().map(|item| Found::new(&kind, item.into())))
+            }));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(found);
+                return Ok(futures::future::try_join_all(pages).await?.into_iter().flatten().collect());
             }
         }
     }
 
     pub async fn select(&self, targets: &Targets) -> anyhow::Result<Vec<Found>> {
-        let mut found = Vec::new();
-        for (typed, name) in targets.parse()? {
-            let kind = self.kind(typed)?;
+        let (mut found, picks) = (Vec::new(), self.flags.selector.is_some() || targets.all);
+        for (typed, name) in targets.names.parse()? {
+            let kind = self.kinds.named(typed)?;
             match name {
-                Some(_) if self.flags.selector.is_some() => bail!(Usage("give names or -l, not both".into())),
+                Some(_) if picks => bail!(Usage("give names, or -l or --all, not both".into())),
                 Some(name) => found.push(self.get(kind, &name.to_lowercase()).await?),
-                None if self.flags.selector.is_some() => {
-                    found.extend(self.list(kind, ListParams::default()).await?)
-                }
-                None => bail!(Usage(format!("name one as {typed}/NAME, or select some with -l"))),
+                None if picks => found.extend(self.list(kind, ListParams::default()).await?),
+                None => bail!(Usage(format!("name one as {typed}/NAME, or select some with -l or --all"))),
             }
         }
-        ensure!(!found.is_empty(), "nothing matches the selector");
+        ensure!(
+            !found.is_empty(),
+            if targets.all { "there are none here" } else { "nothing matches the selector" }
+        );
         Ok(found)
     }
 
-    /// The objects of one kind, or of every custom kind that has a lifecycle and may be listed.
-    pub async fn fleet(&self, kind: Option<&str>) -> anyhow::Result<Vec<Found>> {
-        if let Some(kind) = kind {
-            return self.list(self.kind(kind)?, ListParams::default()).await;
+    /// The objects of these kinds, or of every custom kind that has a lifecycle and may be listed.
+    pub async fn fleet(&self, typed: Option<&str>) -> anyhow::Result<Vec<Found>> {
+        self.fleet_in(self.namespace(), typed).await
+    }
+
+    /// In every namespace if that is allowed, and otherwise in the chosen one.
+    pub async fn whole_fleet(&self, typed: Option<&str>) -> anyhow::Result<Vec<Found>> {
+        match (self.fleet_in(None, typed).await, self.namespace()) {
+            (Err(_), Some(namespace)) => self
+                .fleet(typed)
+                .await
+                .inspect(|_| eprintln!("note: only namespace {namespace} could be listed")),
+            (all, _) => all,
         }
-        let is_custom = |group: &str| group.contains('.') && !group.ends_with(".k8s.io");
-        let kinds: Vec<_> =
-            self.kinds.iter().filter(|kind| kind.has_status && is_custom(&kind.resource.group)).collect();
-        let lists = stream::iter(&kinds).map(|kind| self.list(kind, ListParams::default())).buffered(AT_ONCE);
+    }
+
+    async fn fleet_in(&self, namespace: Option<&str>, typed: Option<&str>) -> anyhow::Result<Vec<Found>> {
+        let mut chosen = kinds(typed.unwrap_or_default())
+            .map(|one| self.kinds.named(one))
+            .collect::<Result<Vec<_>, _>>()?;
+        let is_named = !chosen.is_empty();
+        if !is_named {
+            chosen.extend(self.kinds.custom());
+        }
+        let lists = stream::iter(&chosen)
+            .map(|kind| self.list_in(namespace, kind, ListParams::default()))
+            .buffered(AT_ONCE);
         let (listed, mut refused): (Vec<_>, Vec<_>) =
             lists.collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
         if let Some(Err(error)) = refused.pop() {
-            ensure!(!listed.is_empty(), error);
+            ensure!(!listed.is_empty() && !is_named, error);
             eprintln!(
                 "warning: {} of {} kinds could not be listed: {}",
                 refused.len() + 1,
-                kinds.len(),
+                chosen.len(),
                 crate::output::describe(&error)
             );
         }
-        Ok(listed.into_iter().flatten().filter(|list| list.iter().any(Found::is_managed)).flatten().collect())
+        let mut seen = std::collections::HashSet::new();
+        let lists =
+            listed.into_iter().flatten().filter(|list| is_named || list.iter().any(Found::is_managed));
+        Ok(lists.flatten().filter(|found| seen.insert(found.id.clone())).collect())
     }
 }

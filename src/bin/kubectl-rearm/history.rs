@@ -2,125 +2,169 @@
 
 use std::fmt::Write;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use k8s_openapi::api::core::v1::Event;
 use kube::{Api, api::ListParams};
-use kube_rearm::{
-    Checkpoint,
-    query::{Criteria, Episode, Errors, History, Resource},
-};
-use serde_json::json;
+use kube_rearm::query::{Coverage, Criteria, Episode, Errors, History, Query, Resource};
+use serde_json::{Value, json};
 
 use crate::{
     args::{Flags, Past},
     cluster::Cluster,
-    exit::Exit,
-    holder::{Unknown, find, one},
-    output::{self, bold, describe, safe, table, time, title},
+    exit::{Exit, Usage},
+    found::Found,
+    holder::{Unknown, find},
+    output::{self, bold, describe, paragraphs, safe, table, time, title},
     source::{Source, Unreached},
     why,
 };
 
 /// So that `errors` fits one screen, unless the output is wide.
-const EPISODES: usize = 2;
+const EPISODES: usize = 3;
 const INCIDENTS: usize = 3;
 
+/// What is said of one resource.
+struct Answer(Value, String);
+
 pub async fn history(flags: &Flags, args: &Past) -> anyhow::Result<Exit> {
-    let ask = async |source: &Source<'_>, uid: &str| source.history(uid, &args.criteria()).await;
-    answer(flags, args, ask, history_text).await
+    let criteria = args.criteria()?;
+    let ask = async |source: &Source<'_>, uid: &str| {
+        let history = source.history(uid, &criteria).await?;
+        Ok(Answer(json!(history), history_text(flags, &history)))
+    };
+    answer(flags, args, ask, |found| Answer(json!({}), why::text(flags, found, None))).await
 }
 
 pub async fn errors(flags: &Flags, args: &Past) -> anyhow::Result<Exit> {
-    let ask = async |source: &Source<'_>, uid: &str| source.errors(uid, &args.criteria()).await;
-    answer(flags, args, ask, errors_text).await
+    let criteria = args.criteria()?;
+    let tell = |errors: Errors| Answer(json!(errors), errors_text(flags, &errors));
+    let ask = async |source: &Source<'_>, uid: &str| source.errors(uid, &criteria).await.map(tell);
+    let from_status = |found: &Found| {
+        let errors = Query::from_statuses(found.resource()).errors(&found.id.uid, &criteria).ok().flatten();
+        errors.map_or_else(|| Answer(json!({}), why::text(flags, found, None)), tell)
+    };
+    answer(flags, args, ask, from_status).await
 }
 
 impl Past {
-    fn criteria(&self) -> Criteria {
-        let criteria = self.since.into_iter().fold(Criteria::new(), Criteria::since);
-        let criteria = self.until.into_iter().fold(criteria, Criteria::until);
-        let criteria = self.class.into_iter().fold(criteria, Criteria::class);
-        self.state.into_iter().fold(criteria, Criteria::state)
+    fn criteria(&self) -> anyhow::Result<Criteria> {
+        Ok(self
+            .state
+            .into_iter()
+            .fold(self.class.into_iter().fold(self.window.criteria()?, Criteria::class), Criteria::state))
     }
 }
 
-async fn answer<T: serde::Serialize>(
-    flags: &Flags,
-    args: &Past,
-    ask: impl AsyncFn(&Source<'_>, &str) -> anyhow::Result<T>,
-    text: fn(&Flags, &T) -> String,
-) -> anyhow::Result<Exit> {
-    let (kind, name) = one(&args.targets)?;
-    let source = match Source::named(flags)? {
-        Some(source) => Ok(source),
-        None => {
-            let cluster = Cluster::connect(flags).await?;
-            let address = match cluster.get(cluster.kind(kind)?, &name).await {
-                Ok(found) => found.checkpoint.as_ref().and_then(Checkpoint::history_address),
-                // It may be deleted, and another of its kind still knows the operator.
-                Err(missing) => {
-                    let others = cluster.fleet(Some(kind)).await.unwrap_or_default();
-                    Some(
-                        others
-                            .iter()
-                            .find_map(|other| other.checkpoint.as_ref()?.history_address())
-                            .ok_or(missing)?,
-                    )
-                }
-            };
-            Source::discover(&cluster, address).await.context(Unreached(String::new()))
+async fn operator_of<'a>(
+    flags: &'a Flags,
+    (kind, name): (&str, &str),
+) -> anyhow::Result<Result<Source<'a>, anyhow::Error>> {
+    let cluster = Cluster::connect(flags).await?;
+    let address = match cluster.get(cluster.kinds.named(kind)?, name).await {
+        Ok(found) => found.address(),
+        // It may be deleted, or hidden from this user. Another of its kind, or a Lease, still knows the operator.
+        Err(missing) => {
+            match cluster.fleet(Some(kind)).await.unwrap_or_default().iter().find_map(Found::address) {
+                None => Some(Source::addresses(&cluster).await.pop().ok_or(missing)?),
+                address => address,
+            }
         }
     };
-    let asked = async {
-        let source = source?;
-        ask(&source, &find(flags, &source, &args.targets, args.uid.as_deref()).await?.id.uid).await
-    };
-    match asked.await {
-        Ok(found) => flags.show(&found, || text(flags, &found)).map(|()| Exit::Done),
-        Err(error) if error.is::<Unknown>() || flags.store.is_some() => Err(error),
-        Err(error) => from_cluster(flags, args, error).await,
+    Ok(Source::discover(&cluster, address).await.context(Unreached(String::new())))
+}
+
+async fn answer(
+    flags: &Flags,
+    args: &Past,
+    ask: impl AsyncFn(&Source<'_>, &str) -> anyhow::Result<Answer>,
+    from_status: impl Fn(&Found) -> Answer,
+) -> anyhow::Result<Exit> {
+    let (names, named) = (args.names.each()?, Source::named(flags)?);
+    ensure!(args.uid.is_none() || names.len() == 1, Usage("--uid is for one name".into()));
+    let (mut exit, mut answers) = (Exit::Done, Vec::new());
+    for (kind, name) in &names {
+        let name = (*kind, name.as_str());
+        let look_up = async |source: &Source<'_>| {
+            ask(source, &find(flags, source, name, args.uid.as_deref()).await?.id.uid).await
+        };
+        let asked = match &named {
+            Some(source) => look_up(source).await,
+            None => match operator_of(flags, name).await? {
+                Ok(source) => look_up(&source).await,
+                Err(error) => Err(error),
+            },
+        };
+        answers.push(match asked {
+            Err(error) if !error.is::<Unknown>() && !matches!(named, Some(Source::Local(_))) => {
+                exit = Exit::Unreached;
+                from_cluster(flags, args, name, error, &from_status).await?
+            }
+            asked => asked?,
+        });
     }
+    let (mut data, texts): (Vec<_>, Vec<_>) =
+        answers.into_iter().map(|Answer(data, text)| (data, text)).unzip();
+    flags.remark(&args.window.reading())?;
+    flags
+        .show(&if data.len() == 1 { data.remove(0) } else { json!({"items": data}) }, || texts.join("\n"))?;
+    Ok(exit)
 }
 
 /// What status and Events hold, where the operator cannot be asked.
-async fn from_cluster(flags: &Flags, args: &Past, error: anyhow::Error) -> anyhow::Result<Exit> {
+async fn from_cluster(
+    flags: &Flags,
+    args: &Past,
+    (kind, name): (&str, &str),
+    error: anyhow::Error,
+    from_status: impl Fn(&Found) -> Answer,
+) -> anyhow::Result<Answer> {
     let Ok(cluster) = Cluster::connect(flags).await else { return Err(error) };
-    let Some(found) = cluster.select(&args.targets).await.ok().and_then(|mut found| found.pop()) else {
+    let found = async { cluster.get(cluster.kinds.named(kind)?, name).await }.await.ok();
+    let Some(found) = found
+        .filter(|found| args.uid.as_ref().is_none_or(|uid| found.id.uid.eq_ignore_ascii_case(uid.trim())))
+    else {
         return Err(error);
     };
     let api =
         Api::<Event>::namespaced(cluster.client.clone(), found.id.namespace.as_deref().unwrap_or("default"));
     let about = ListParams::default().fields(&format!("involvedObject.uid={}", found.id.uid));
-    let mut events = flags.timed(api.list(&about)).await.map(|list| list.items).unwrap_or_default();
+    let listed = flags.timed(api.list(&about)).await;
     let last = |event: &Event| event.last_timestamp.as_ref().map(|time| time.0);
-    events.retain(|event| last(event) >= args.since);
+    let mut events = Vec::from_iter(listed.iter().flatten().filter(|event| last(event) >= args.window.since));
     events.sort_by_key(|event| event.first_timestamp.clone());
 
     eprintln!("warning: {}. This is only what status and Events hold.", describe(&error));
-    let status = why::data(&found.id, found.life.as_ref(), found.checkpoint.as_ref());
-    let row = |event: &Event| {
+    let row = |event: &&Event| {
         let message = flags.brief(event.message.as_deref().unwrap_or_default(), 160);
         vec![last(event).map(time).unwrap_or_default(), event.count.unwrap_or(1).to_string(), message]
     };
-    let events_text = if events.is_empty() {
-        "No Events.\n".into()
-    } else {
-        table(&["LAST SEEN", "COUNT", "EVENT"], events.iter().map(row))
+    let events_text = match &listed {
+        Err(_) => "Its Events cannot be read.\n".into(),
+        Ok(_) if events.is_empty() => "No Events.\n".into(),
+        Ok(_) => table(&["LAST SEEN", "COUNT", "EVENT"], events.iter().map(row)),
     };
-    let data = json!({"partial": describe(&error), "status": status, "events": events});
-    flags.show(&data, || format!("{}\n{events_text}", why::text(flags, &found)))?;
-    Ok(Exit::Unreached)
+    let Answer(mut data, text) = from_status(&found);
+    let status = why::data(&found.id, found.life.as_deref(), found.checkpoint.as_ref());
+    (data["partial"], data["status"], data["events"]) = (describe(&error).into(), status, json!(events));
+    Ok(Answer(data, format!("{text}\n{events_text}")))
 }
 
-fn heading(resource: &Resource, partial: Option<&String>) -> String {
+fn heading(flags: &Flags, resource: &Resource, partial: Option<&String>, coverage: &Coverage) -> String {
     let life = &resource.lifecycle;
     let state = life.closure().map_or(output::state(life.state()), |closure| closure.to_string());
-    let partial = partial.map(|why| format!("This history is partial: {}.\n", safe(why)));
-    format!("{}: {state}\n{}", safe(&resource.id), partial.unwrap_or_default())
+    // The first release says only this of what is missing.
+    let why = partial
+        .map(|why| if coverage.sources.is_empty() { format!(": {}", safe(why)) } else { String::new() });
+    let partial = why.map(|why| format!("This history is partial{why}.\n")).unwrap_or_default();
+    format!("{}: {state}\n{partial}{}", safe(&resource.id), flags.coverage(coverage))
 }
 
 fn history_text(flags: &Flags, history: &History) -> String {
-    let rows = history.entries.iter().map(|entry| {
+    let mut gaps = history.coverage.gaps.iter().filter(|gap| gap.from.is_some()).peekable();
+    let rows = history.entries.iter().flat_map(|entry| {
+        let gap = std::iter::from_fn(|| gaps.next_if(|gap| gap.to <= entry.at))
+            .last()
+            .map(|_| vec!["…".into(), String::new(), "(gap)".into()]);
         let summary = match &entry.failure {
             Some(cause) => {
                 let id = cause
@@ -132,17 +176,28 @@ fn history_text(flags: &Flags, history: &History) -> String {
             }
             None => safe(&entry.summary),
         };
-        vec![time(entry.at), entry.state.to_string(), summary]
+        gap.into_iter().chain([vec![time(entry.at), entry.state.to_string(), summary]])
     });
-    heading(&history.resource, history.partial.as_ref()) + &table(&["TIME", "STATE", "EVENT"], rows)
+    heading(flags, &history.resource, history.partial.as_ref(), &history.coverage)
+        + &table(&["TIME", "STATE", "EVENT"], rows)
 }
 
 fn errors_text(flags: &Flags, errors: &Errors) -> String {
-    let mut out = heading(&errors.resource, errors.partial.as_ref());
+    let mut out = heading(flags, &errors.resource, errors.partial.as_ref(), &errors.coverage);
     let shown = if flags.is_wide() { usize::MAX } else { EPISODES };
-    errors.episodes.iter().take(shown).for_each(|episode| episode_text(flags, &mut out, episode));
+    for episode in errors.episodes.iter().take(shown) {
+        episode_text(flags, &mut out, episode);
+        let latest = errors
+            .resource
+            .lifecycle
+            .latest_failure()
+            .filter(|_| episode.ended.is_none() && episode.incidents.is_empty());
+        if let Some(latest) = latest.filter(|latest| latest.fingerprint != episode.root_cause.fingerprint) {
+            flags.cause(&mut out, "Latest failure", latest);
+        }
+    }
     match errors.episodes.len() {
-        0 => out += "No failures.\n",
+        0 => out += &paragraphs(&errors.coverage.none("failures")),
         all if all > shown => {
             _ = writeln!(out, "\nAnd {} earlier episodes: -o wide shows them.", all - shown)
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use crate::cluster::{Cluster, Found};
+use crate::{cluster::Cluster, found::Found};
 
 /// For each scope and cause, the UIDs of its members and the last failure among them.
 #[derive(Default)]
@@ -13,8 +13,7 @@ pub struct Lines(BTreeMap<(String, String), (BTreeSet<String>, Timestamp)>);
 
 fn place(found: &Found) -> Option<((String, String), Timestamp)> {
     let cause = found.checkpoint.as_ref()?.turn_by().and(found.life.as_ref()?.latest_failure())?;
-    let scope = found.object.data["status"]["lifecycle"]["scope"].to_string();
-    Some(((scope, cause.fingerprint.clone()), cause.last_seen))
+    Some(((found.scope.clone(), cause.fingerprint.clone()), cause.last_seen))
 }
 
 impl Lines {
@@ -27,7 +26,7 @@ impl Lines {
             for other in cluster.list(kind, Default::default()).await.unwrap_or_default() {
                 let Some((key, failed)) = place(&other) else { continue };
                 let (members, tried) = lines.0.entry(key).or_default();
-                members.insert(other.id.uid);
+                members.insert(other.id.uid.clone());
                 *tried = failed.max(*tried);
             }
         }

@@ -6,21 +6,30 @@ mod adopt;
 mod args;
 mod classify;
 mod cluster;
+mod complete;
 mod control;
 mod exit;
+mod found;
+mod help;
 mod history;
 mod holder;
+mod kinds;
 mod lines;
 mod list;
+mod outages;
 mod output;
+mod presence;
 mod source;
 mod store;
+mod tree;
+mod watch;
 mod why;
+mod window;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command};
-use clap::{CommandFactory, Parser};
+use clap::FromArgMatches;
 use exit::{Exit, Usage};
 
 #[tokio::main]
@@ -29,7 +38,13 @@ async fn main() -> ExitCode {
     #[cfg(feature = "rustls-tls")]
     #[allow(deprecated, reason = "ring is what this feature stands for, and it builds without CMake")]
     rustls::crypto::ring::default_provider().install_default().ok();
-    let cli = match Cli::try_parse() {
+    let words = Vec::from_iter(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+    if let [first, rest @ ..] = &words[..]
+        && first == "__complete"
+    {
+        return ExitCode::from(u8::from(output::print(&complete::offers(rest).await).is_err()));
+    }
+    let cli = match help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) if error.to_string().starts_with("error: ") => {
             let text = error.to_string();
@@ -59,15 +74,17 @@ async fn run(Cli { flags, command }: Cli) -> anyhow::Result<Exit> {
         Command::History(args) => history::history(&flags, &args).await,
         Command::Errors(args) => history::errors(&flags, &args).await,
         Command::List(args) => list::run(&flags, &args).await,
+        Command::Outages(args) => outages::run(&flags, &args).await,
+        Command::Tree(names) => tree::run(&flags, &names).await,
         Command::Retry(args) => control::retry(&flags, &args).await,
-        Command::Pause(targets) => control::pause(&flags, &targets, true).await,
-        Command::Resume(targets) => control::pause(&flags, &targets, false).await,
+        Command::Pause(change) => control::pause(&flags, &change, true).await,
+        Command::Resume(change) => control::pause(&flags, &change, false).await,
         Command::Adopt(args) => adopt::run(&flags, &args).await,
         Command::Classify { file } => classify::run(&flags, file.as_deref()),
         Command::Store(command) => store::run(&flags, &command),
         Command::Completion { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "kubectl-rearm", &mut script);
+            clap_complete::generate(shell, &mut help::command(), "kubectl-rearm", &mut script);
             output::print(&String::from_utf8_lossy(&script))?;
             Ok(Exit::Done)
         }

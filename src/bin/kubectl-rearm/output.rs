@@ -8,11 +8,18 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use comfy_table::{Table, presets};
-use jiff::{SignedDuration, Timestamp};
-use kube_rearm::{Cause, Period, State, store::StoreError};
+use jiff::Timestamp;
+use kube_rearm::{
+    Cause, Period, State,
+    query::{Coverage, NextStep},
+    store::{ResourceId, StoreError},
+};
 use serde::Serialize;
 
-use crate::args::{Flags, Format};
+use crate::{
+    args::{Flags, Format},
+    exit::Usage,
+};
 
 const WIDTH: usize = 100;
 const LABEL: usize = 16;
@@ -70,8 +77,45 @@ impl Flags {
         Ok(print(&match self.output {
             Some(Format::Json) => escaped(&serde_json::to_string_pretty(data)?) + "\n",
             Some(Format::Yaml) => escaped(&serde_saphyr::to_string(data)?),
+            Some(Format::Name) => anyhow::bail!(Usage("this command has no names to print".into())),
             _ => text(),
         })?)
+    }
+
+    /// As [`show`](Self::show), for an answer about these resources.
+    pub fn show_named<'a>(
+        &self,
+        data: &impl Serialize,
+        ids: impl IntoIterator<Item = &'a ResourceId>,
+        text: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
+        if self.output != Some(Format::Name) {
+            return self.show(data, text);
+        }
+        let mut seen = std::collections::HashSet::new();
+        let line = |id: &ResourceId| {
+            let dot = if id.group.is_empty() { "" } else { "." };
+            safe(format!("{}{dot}{}/{}", id.kind.to_lowercase(), id.group, id.name)) + "\n"
+        };
+        Ok(print(&ids.into_iter().filter(|id| seen.insert(*id)).map(line).collect::<String>())?)
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.output, None | Some(Format::Wide))
+    }
+
+    /// Words that belong to an answer. They go beside one that a program reads.
+    pub fn remark(&self, text: &str) -> io::Result<()> {
+        if self.is_text() { print(text) } else { io::stderr().write_all(text.as_bytes()) }
+    }
+
+    pub fn next_step(&self, out: &mut String, step: Option<&NextStep>) {
+        if let Some(step) = step {
+            self.field(out, "Next step", &step.advice);
+            out.extend(step.command.iter().map(|command| {
+                format!("{:LABEL$}{}\n", "", safe(format!("{command}{}", self.connection())))
+            }));
+        }
     }
 
     /// `text` after a label, wrapped under itself.
@@ -143,10 +187,33 @@ pub fn time(at: Timestamp) -> String {
 
 /// `in 3m20s` or `2h5m ago`.
 pub fn relative(at: Timestamp) -> String {
-    let ahead = at.duration_since(Timestamp::now());
-    let seconds = ahead.unsigned_abs().as_secs().max(1);
-    let length = Period::every(Duration::from_secs(if seconds < 3600 { seconds } else { seconds / 60 * 60 }));
-    if ahead > SignedDuration::ZERO { format!("in {length}") } else { format!("{length} ago") }
+    let now = Timestamp::now();
+    if at > now { format!("in {}", length(now, at)) } else { format!("{} ago", length(at, now)) }
+}
+
+pub fn length(from: Timestamp, to: Timestamp) -> Period {
+    let seconds = to.duration_since(from).unsigned_abs().as_secs().max(1);
+    Period::every(Duration::from_secs(if seconds < 3600 { seconds } else { seconds / 60 * 60 }))
+}
+
+/// Wrapped, with nothing left that a terminal would act on.
+pub fn paragraphs(text: &str) -> String {
+    let options =
+        textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    text.lines().map(|line| textwrap::fill(&safe(line), &options) + "\n").collect()
+}
+
+impl Flags {
+    pub fn coverage(&self, coverage: &Coverage) -> String {
+        let (mut coverage, shown) = (coverage.clone(), if self.is_wide() { usize::MAX } else { 10 });
+        let more = coverage.gaps.drain(..coverage.gaps.len().saturating_sub(shown)).count();
+        paragraphs(&coverage.to_string())
+            + &if more > 0 {
+                format!("And {more} earlier gaps: -o wide shows them.\n")
+            } else {
+                String::new()
+            }
+    }
 }
 
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {

@@ -1,4 +1,4 @@
-//! Where history comes from: a store's folder, a URL, or the leading operator by port-forward.
+//! Where history comes from: a store's folder, an archive, a URL, or the leading operator by port-forward.
 
 use anyhow::{Context, bail, ensure};
 use http::{Request, Uri, header};
@@ -7,14 +7,16 @@ use hyper::body::Bytes;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{Api, ResourceExt};
 use kube_rearm::{
-    query::{Criteria, Errors, History, Page, Query, Resource},
+    archive::Archive,
+    query::{Criteria, Errors, History, Outages, Page, Query, Resource},
     store::Store,
 };
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{args::Flags, cluster::Cluster};
+use crate::{args::Flags, cluster::Cluster, exit::Usage};
 
+const HISTORY: &str = "kube-rearm.io/history";
 const MAX_ANSWER: usize = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,7 +24,7 @@ const MAX_ANSWER: usize = 256 << 20;
 pub struct Unreached(pub String);
 
 pub enum Source<'a> {
-    Store(Query),
+    Local(Query),
     Operator(Route, &'a Flags),
 }
 
@@ -32,7 +34,7 @@ pub enum Route {
 }
 
 /// `pod/NAMESPACE/NAME:PORT` or `lease/NAMESPACE/NAME`. It comes from status, and goes into a URL.
-fn parts(address: &str) -> anyhow::Result<[&str; 3]> {
+pub fn parts(address: &str) -> anyhow::Result<[&str; 3]> {
     let is_plain = |part: &&str| {
         part.starts_with(char::is_alphanumeric)
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c))
@@ -50,6 +52,10 @@ impl Flags {
         self.history_token.as_deref().or(ambient.filter(|_| is_named || self.trusted_namespace().is_some()))
     }
 
+    pub fn names_source(&self) -> bool {
+        self.store.is_some() || self.archive.is_some() || self.server.is_some()
+    }
+
     fn trusted_namespace(&self) -> Option<String> {
         self.operator_namespace
             .as_ref()
@@ -59,10 +65,19 @@ impl Flags {
 }
 
 impl<'a> Source<'a> {
-    /// The one that `--store` or `--server` names.
+    /// The one that `--store`, `--archive` or `--server` names.
     pub fn named(flags: &'a Flags) -> anyhow::Result<Option<Self>> {
-        if let Some(folder) = &flags.store {
-            return Ok(Some(Self::Store(Query::new(Store::open_copy(folder)?))));
+        let archive = flags
+            .archive
+            .as_deref()
+            .map(Archive::open)
+            .transpose()
+            .map_err(|error| Usage(format!("--archive: {error}")))?;
+        if let Some(query) = match flags.store.as_ref().map(Store::open_copy).transpose()? {
+            Some(store) => Some(archive.into_iter().fold(Query::new(store), Query::with_archive)),
+            None => archive.map(Query::from_archive),
+        } {
+            return Ok(Some(Self::Local(query)));
         }
         let Some(url) = flags.server.as_deref().map(str::trim) else { return Ok(None) };
         let full = if url.contains("://") { url.into() } else { format!("http://{url}") };
@@ -70,9 +85,24 @@ impl<'a> Source<'a> {
         Ok(Some(Self::Operator(Route::Url(url.context("--server takes an http:// URL")?), flags)))
     }
 
+    pub fn given(flags: &'a Flags) -> anyhow::Result<Self> {
+        Self::named(flags)?.context("give --server, --store or --archive")
+    }
+
+    /// The Leases in `--operator-namespace` whose holders serve history, for when no object names one.
+    pub async fn addresses(cluster: &Cluster<'a>) -> Vec<String> {
+        let Some(namespace) = cluster.flags.trusted_namespace() else { return Vec::new() };
+        let leases = cluster
+            .flags
+            .timed(Api::<Lease>::namespaced(cluster.client.clone(), &namespace).list(&Default::default()))
+            .await;
+        let serving = leases.into_iter().flatten().filter(|lease| lease.annotations().contains_key(HISTORY));
+        serving.map(|lease| format!("lease/{namespace}/{}", lease.name_any())).collect()
+    }
+
     pub async fn discover(cluster: &Cluster<'a>, address: Option<String>) -> anyhow::Result<Self> {
-        let mut address =
-            address.context("its status names no pod that serves history: give --server or --store")?;
+        let mut address = address
+            .context("its status names no pod that serves history: give --server, --store or --archive")?;
         if let ["lease", namespace, name] = parts(&address)? {
             let lease = cluster
                 .flags
@@ -80,9 +110,10 @@ impl<'a> Source<'a> {
                 .await?;
             let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref());
             ensure!(holder.is_some(), "no replica holds the Lease {namespace}/{name}");
-            let pod = lease.annotations().get("kube-rearm.io/history");
-            address =
-                pod.context("the leader names no pod that serves history: give --server or --store")?.clone();
+            let pod = lease.annotations().get(HISTORY);
+            address = pod
+                .context("the leader names no pod that serves history: give --server, --store or --archive")?
+                .clone();
         }
         let [_, namespace, pod] = parts(&address)?;
         if let Some(own) = cluster.flags.trusted_namespace() {
@@ -100,22 +131,36 @@ impl<'a> Source<'a> {
         Ok(Self::Operator(route, cluster.flags))
     }
 
-    pub async fn resources(&self, criteria: &Criteria) -> anyhow::Result<Vec<Resource>> {
+    /// Every resource that is not deleted, for the commands that show the fleet as it stands.
+    pub async fn fleet(&self, flags: &Flags) -> anyhow::Result<Vec<Resource>> {
+        ensure!(
+            flags.archive.is_none() || flags.store.is_some(),
+            Usage("an archive does not list the fleet: ask it for `outages`".into())
+        );
+        ensure!(
+            flags.selector.is_none(),
+            "history holds no labels, so -l cannot go with --server or --store"
+        );
+        Ok(self.resources(&Criteria::new()).await?.0)
+    }
+
+    /// With what could not be read.
+    pub async fn resources(&self, criteria: &Criteria) -> anyhow::Result<(Vec<Resource>, Vec<String>)> {
         let (mut all, mut criteria) = (Vec::new(), criteria.clone().limit(1000));
         loop {
             let page: Page<Resource> = match self {
-                Self::Store(query) => query.resources(&criteria),
+                Self::Local(query) => query.resources(&criteria),
                 Self::Operator(route, flags) => route.get(flags, "resources", &criteria).await?,
             };
             all.extend(page.items);
-            let Some(next) = page.next else { return Ok(all) };
+            let Some(next) = page.next else { return Ok((all, page.skipped)) };
             criteria = criteria.after(next);
         }
     }
 
     pub async fn history(&self, uid: &str, criteria: &Criteria) -> anyhow::Result<History> {
         let page = async |criteria: Criteria| match self {
-            Self::Store(query) => query.history(uid, &criteria)?.context("its history has gone"),
+            Self::Local(query) => query.history(uid, &criteria)?.context("its history has gone"),
             Self::Operator(route, flags) => route.get(flags, &format!("history/{uid}"), &criteria).await,
         };
         let mut all: History = page(criteria.clone().limit(1000)).await?;
@@ -127,11 +172,25 @@ impl<'a> Source<'a> {
         Ok(all)
     }
 
+    pub async fn outages(&self, criteria: &Criteria) -> anyhow::Result<Outages> {
+        let page = async |criteria: Criteria| match self {
+            Self::Local(query) => Ok(query.outages(&criteria)?),
+            Self::Operator(route, flags) => route.get(flags, "outages", &criteria).await,
+        };
+        let mut all: Outages = page(criteria.clone().limit(1000)).await?;
+        while let Some(next) = all.next.take() {
+            let more = page(criteria.clone().limit(1000).after(next)).await?;
+            all.items.extend(more.items);
+            all.next = more.next;
+        }
+        Ok(all)
+    }
+
     /// The newest thousand episodes.
     pub async fn errors(&self, uid: &str, criteria: &Criteria) -> anyhow::Result<Errors> {
         let criteria = criteria.clone().limit(1000);
         match self {
-            Self::Store(query) => query.errors(uid, &criteria)?.context("its history has gone"),
+            Self::Local(query) => query.errors(uid, &criteria)?.context("its history has gone"),
             Self::Operator(route, flags) => route.get(flags, &format!("errors/{uid}"), &criteria).await,
         }
     }

@@ -1,67 +1,100 @@
 //! `why`: all that one object's status says. It needs only the right to read that object.
 
-use std::fmt::Write;
+use std::{fmt::Write, sync::Arc};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube_rearm::{
-    Checkpoint, Class, State, annotations,
-    lifecycle::{Lifecycle, WaitReason},
+    Checkpoint, State, annotations,
+    lifecycle::Lifecycle,
+    query::{NextStep, Resource},
     store::ResourceId,
 };
 use serde_json::{Value, json};
 
 use crate::{
     args::{Flags, Why},
-    cluster::{Cluster, Found},
+    cluster::Cluster,
     exit::Exit,
+    found::Found,
     holder,
     lines::Lines,
     output::{self, relative, safe, time},
+    presence::Absent,
     source::Source,
+    watch::{self, View},
 };
 
 pub async fn run(flags: &Flags, args: &Why) -> anyhow::Result<Exit> {
-    let (all_ready, mut data, texts): (bool, Vec<Value>, Vec<String>) = match Source::named(flags)? {
-        Some(source) => {
-            let found = holder::find(flags, &source, &args.targets, None).await?;
-            let (id, life) = (&found.id, &found.lifecycle);
-            (
-                life.state() == State::Ready && life.closure().is_none(),
-                vec![data(id, Some(life), None)],
-                vec![explain(flags, id, life, None)],
-            )
-        }
-        None => {
-            let cluster = Cluster::connect(flags).await?;
-            let found = cluster.select(&args.targets).await?;
-            let lines = Lines::around(&cluster, &found).await;
-            let describe = |found: &Found| {
-                let mut data = data(&found.id, found.life.as_ref(), found.checkpoint.as_ref());
-                let mut text = text(flags, found);
-                if let Some((others, tried)) = lines.of(found) {
-                    data["causeLastTriedAt"] = json!(tried);
-                    let turns =
-                        format!("with {others} more here. The cause was last tried {}", relative(tried));
-                    flags.field(&mut text, "Takes turns", turns);
-                }
-                (data, text)
-            };
-            let (data, texts) = found.iter().map(describe).unzip();
-            (found.iter().all(Found::is_ready), data, texts)
+    let is_one = |count| count == 1 && flags.selector.is_none() && !args.targets.all;
+    let view = |all: Vec<(Arc<ResourceId>, Value, String)>, is_ready| {
+        let (ids, (mut data, texts)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            all.into_iter().map(|(id, data, text)| (id, (data, text))).unzip();
+        let timeless = |one: &Value| {
+            ["state", "paused", "deleting", "latestFailure", "note", "chain", "current", "operatorRuns"]
+                .map(|key| one[key].to_string())
+                .concat()
+        };
+        let gist = data.iter().map(timeless).collect();
+        View {
+            data: if is_one(data.len()) { data.remove(0) } else { json!({"items": data}) },
+            text: texts.join("\n"),
+            ids,
+            is_ready,
+            gist,
         }
     };
-    let data =
-        if data.len() == 1 && flags.selector.is_none() { data.remove(0) } else { json!({"items": data}) };
-    flags.show(&data, || texts.join("\n"))?;
-    Ok(if args.exit_code && !all_ready { Exit::NotReady } else { Exit::Done })
+    if flags.names_source() {
+        let look = async || {
+            let (source, mut all, mut is_ready) = (Source::given(flags)?, Vec::new(), true);
+            for (kind, name) in args.targets.names.each()? {
+                let one @ Resource { id, lifecycle: life, .. } =
+                    &holder::find(flags, &source, (kind, &name), None).await?;
+                let (mut data, mut text) = (data(id, Some(life), None), explain(flags, id, life, None));
+                if life.closure().is_none() {
+                    flags.field(&mut text, "Next attempt", next_attempt(life, None));
+                }
+                flags.next_step(&mut text, one.next_step(None).as_ref());
+                data["nextStep"] = json!(one.next_step(None));
+                is_ready &= life.state() == State::Ready && life.closure().is_none();
+                all.push((id.clone(), data, text));
+            }
+            Ok(view(all, is_ready))
+        };
+        return watch::show(flags, &args.mode, look).await;
+    }
+    let cluster = Cluster::connect(flags).await?;
+    let look = async || {
+        let found = cluster.select(&args.targets).await?;
+        let (lines, absent) = (Lines::around(&cluster, &found).await, Absent::among(&cluster, &found).await);
+        let describe = |found: &Found| {
+            let (mut data, absence) =
+                (data(&found.id, found.life.as_deref(), found.checkpoint.as_ref()), absent.of(found));
+            let mut text = text(flags, found, absence);
+            (data["current"], data["operatorRuns"]) =
+                (found.is_current().into(), json!(absence.map(|_| false)));
+            data["nextStep"] = json!(next_step(found).filter(|_| obstacle(found, absence).is_none()));
+            if let Some((others, tried)) = lines.of(found) {
+                data["causeLastTriedAt"] = json!(tried);
+                flags.field(
+                    &mut text,
+                    "Takes turns",
+                    format!("with {others} more here. The cause was last tried {}", relative(tried)),
+                );
+            }
+            (found.id.clone(), data, text)
+        };
+        Ok(view(found.iter().map(describe).collect(), found.iter().all(Found::is_ready)))
+    };
+    watch::show(flags, &args.mode, look).await
 }
 
 pub fn data(id: &ResourceId, life: Option<&Lifecycle>, checkpoint: Option<&Checkpoint>) -> Value {
     json!({
         "group": id.group, "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": id.uid,
         "state": life.map(Lifecycle::state),
-        "since": life.map(Lifecycle::since),
+        "since": life.map(Lifecycle::trouble_since),
+        "stateSince": life.map(Lifecycle::since),
         "paused": life.is_some_and(Lifecycle::is_paused),
         "deleting": life.is_some_and(Lifecycle::is_deleting),
         "rootCause": life.and_then(Lifecycle::root_cause),
@@ -76,7 +109,40 @@ pub fn data(id: &ResourceId, life: Option<&Lifecycle>, checkpoint: Option<&Check
     })
 }
 
-pub fn text(flags: &Flags, found: &Found) -> String {
+fn next_step(found: &Found) -> Option<NextStep> {
+    let end = found.checkpoint.as_ref()?.chain_end();
+    found.resource()?.next_step(end.map(|(end, reason)| {
+        (ResourceId::new("", &end.kind, end.namespace.as_deref(), &end.name, ""), reason)
+    }))
+}
+
+/// What has happened to the object that its status does not know of.
+fn news(found: &Found) -> Option<&'static str> {
+    let life = found.life.as_ref()?;
+    Some(match () {
+        () if !found.is_own() => "This status was written for another object, as in a restored backup.",
+        () if found.object.metadata.deletion_timestamp.is_some() && !life.is_deleting() => {
+            "It has been deleted since, and waits for its finalizers."
+        }
+        () if !found.is_current() => "The spec has changed since, and no operator has seen this generation.",
+        () if life.is_paused() && !found.object.annotations().contains_key(annotations::PAUSED) => {
+            "It has no pause annotation now."
+        }
+        () => return None,
+    })
+}
+
+/// What must be done before anything that its status would suggest.
+fn obstacle(found: &Found, absence: Option<&str>) -> Option<String> {
+    match (absence, found.held_by_others()) {
+        (Some(_), _) => Some("Start the operator, or see why its pod does not run. Until then nothing is tried.".into()),
+        (_, Some(finalizers)) => Some(format!("The finalizers {finalizers} hold it. Look at the controllers that own them.")),
+        _ => news(found).map(|_| "If this lasts, check that the operator runs, and that its namespaces and selector include this.".into()),
+    }
+}
+
+/// `absence` says why no operator runs, if that is known.
+pub fn text(flags: &Flags, found: &Found, absence: Option<&str>) -> String {
     let Some(life) = &found.life else {
         let mut out = format!(
             "{} has no status.lifecycle: no kube-rearm operator has written one yet.\n",
@@ -99,17 +165,18 @@ pub fn text(flags: &Flags, found: &Found) -> String {
             flags.field(&mut out, kind, condition["message"].as_str().unwrap_or_default());
         }
     }
-    let is_paused = found.object.annotations().contains_key(annotations::PAUSED);
-    let change = match () {
-        () if !found.is_own() => "This status was written for another object, as in a restored backup.",
-        () if found.object.metadata.deletion_timestamp.is_some() && !life.is_deleting() => {
-            "It has been deleted since, and waits for its finalizers."
+    news(found).into_iter().for_each(|news| flags.field(&mut out, "Out of date", news));
+    match absence {
+        Some(why) => flags.field(&mut out, "Operator", format!("No operator is running: {why}.")),
+        None if found.is_current() => {
+            flags.field(&mut out, "Next attempt", next_attempt(life, found.checkpoint.as_ref()))
         }
-        () if !found.is_current() => "The spec has changed since.",
-        () if life.is_paused() && !is_paused => "It has no pause annotation now.",
-        () => return out,
-    };
-    flags.field(&mut out, "Out of date", format!("{change} If this lasts, check that the operator runs."));
+        None => {}
+    }
+    match obstacle(found, absence) {
+        Some(advice) => flags.field(&mut out, "Next step", advice),
+        None => flags.next_step(&mut out, next_step(found).as_ref()),
+    }
     out
 }
 
@@ -119,14 +186,14 @@ fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<
     let (deleting, paused) =
         (flag(life.is_deleting(), ", being deleted"), flag(life.is_paused(), ", paused"));
     if let Some(closure) = life.closure() {
-        return format!("{} has gone: {closure}.\n", safe(id));
+        return format!("{} has gone: {closure}, at {}.\n", safe(id), time(life.updated_at()));
     }
     writeln!(
         out,
         "{} is {}{deleting}{paused}, since {}",
         safe(id),
         output::state(life.state()),
-        relative(life.since())
+        relative(life.trouble_since())
     )
     .ok();
     if let Some(root) = life.root_cause() {
@@ -160,11 +227,6 @@ fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<
     }
     if let Some(cause) = checkpoint.and_then(Checkpoint::chain_cause) {
         flags.field(&mut out, "Because", cause);
-    }
-    flags.field(&mut out, "Next attempt", next_attempt(life, checkpoint));
-    if let Some(step) = next_step(flags, id, life, checkpoint) {
-        flags.field(&mut out, "Next step", step.0);
-        out.extend(step.1.map(|command| format!("{:16}kubectl rearm {}\n", "", safe(command))));
     }
     out
 }
@@ -200,80 +262,4 @@ fn next_attempt(life: &Lifecycle, checkpoint: Option<&Checkpoint>) -> String {
         State::Ready => "a check",
     };
     format!("{} ({}): {reason}", relative(due), time(due))
-}
-
-/// Advice, and perhaps a command.
-fn next_step(
-    flags: &Flags,
-    id: &ResourceId,
-    life: &Lifecycle,
-    checkpoint: Option<&Checkpoint>,
-) -> Option<(&'static str, Option<String>)> {
-    let argument = |id: &ResourceId| flags.argument(id);
-    if life.is_paused() {
-        return Some(("Resume it:", Some(format!("resume {}", argument(id)))));
-    }
-    let end = checkpoint.and_then(Checkpoint::chain_end);
-    match (end.as_ref().map(|(_, reason)| *reason).or(life.wait_reason()), end) {
-        (Some(WaitReason::Cycle), _) => {
-            return Some(("This is a cycle. Remove one of its references.", None));
-        }
-        (Some(WaitReason::NotFound), _) => {
-            return Some(("Create what it waits for, or mend the reference.", None));
-        }
-        (Some(WaitReason::Forbidden), _) => {
-            return Some(("Let the operator get, list and watch what it waits for.", None));
-        }
-        (Some(WaitReason::KindNotInstalled), _) => {
-            return Some(("Install the CRD of what it waits for.", None));
-        }
-        (_, Some((end, _))) => {
-            let end = ResourceId::new("", &end.kind, end.namespace.as_deref(), &end.name, "");
-            return Some(("Look at the end of the chain:", Some(format!("why {}", argument(&end)))));
-        }
-        (_, None) => {}
-    }
-    let root = life.root_cause()?;
-    let advice = match root.class {
-        _ if matches!(
-            root.code.as_deref(),
-            Some(
-                "BadDeletionPolicy"
-                    | "BadManagement"
-                    | "BadAdoption"
-                    | "AdoptionNotAllowed"
-                    | "IdentityChanged"
-            )
-        ) =>
-        {
-            return Some(("Mend or remove that annotation.", None));
-        }
-        _ if root.code.as_deref() == Some("Inherited") => {
-            return Some(("If no other cluster needs it:", Some(format!("adopt {}", argument(id)))));
-        }
-        _ if matches!(
-            root.code.as_deref(),
-            Some("OutcomeUnknown" | "NeverListed" | "HeldElsewhere" | "PlaceChanged")
-        ) =>
-        {
-            return Some(("Do as the message says. That is acted on at once.", None));
-        }
-        _ if matches!(root.code.as_deref(), Some("StatusRefused" | "FinalizerRefused")) => {
-            return Some((
-                "Mend the CRD, the operator's RBAC or the webhook. The write is retried by itself.",
-                None,
-            ));
-        }
-        Class::Transient | Class::Throttled => {
-            return Some(("None yet: this usually clears by itself.", None));
-        }
-        Class::Invalid => return Some(("Mend the spec. An edit is tried at once.", None)),
-        Class::Quota => "Raise the quota, free some of it, or choose another region. Then, to skip the wait:",
-        Class::Dependency => "Create or mend what the message names. Then, to skip the wait:",
-        Class::Conflict => "Free what is in use, or choose another name. Then, to skip the wait:",
-        Class::Auth => "Mend the credentials or their permissions. Then, to skip the wait:",
-        Class::Aftermath => "Remove what an earlier failure left behind. Then, to skip the wait:",
-        _ => "Mend what the message says. Then, to skip the wait:",
-    };
-    Some((advice, Some(format!("retry {} --wait", argument(id)))))
 }

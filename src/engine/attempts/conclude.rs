@@ -63,7 +63,7 @@ impl Conclusion<'_> {
         let own_names: Vec<_> = ids.chain([id.uid.as_str(), &id.name]).collect();
         let mut cause = Box::new(Cause::new(&failure, self.now, &own_names, |raw| self.redact(raw)));
         self.learn(&mut cause, failure.http_status());
-        tracing::warn!(class = %cause.class, code = cause.code, request_id = cause.request_id, "failed: {}", cause.message);
+        tracing::debug!(class = %cause.class, code = cause.code, request_id = cause.request_id, "failed: {}", cause.message);
         AttemptResult::Failed {
             cause,
             hint: failure.retry_after(self.now),

@@ -51,7 +51,7 @@ pub(super) fn outcome(change: &Change, now: Timestamp) -> Option<Notice> {
         (None, Some(root))
             if life.state == State::Ready && matches!(change.occasion, Occasion::Ended { .. }) =>
         {
-            tracing::info!("recovered from {root}");
+            tracing::debug!("recovered from {root}");
             let message = format!("Recovered from {}", cut(&root.to_string(), MAX_CAUSE));
             Some(notice(id, source, &Remark::normal("Recovered", message), now))
         }

@@ -372,6 +372,7 @@ fn what_the_first_release_wrote_is_taken_up_whole_with_or_without_its_store() {
                     sequence,
                     status_sequence,
                     restored_from: None,
+                    hindsight: theirs.hindsight.clone(),
                     ..(*change.resource.life).clone()
                 },
                 theirs

@@ -106,7 +106,8 @@ pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) 
     theirs.throttled &= theirs.inputs.scope == *draft.resource.controls.scope;
     let episode = &mut theirs.episode;
     let causes = [&mut episode.root_cause, &mut episode.latest_failure, &mut episode.unresolved];
-    let messages = causes.into_iter().flatten().map(|cause| &mut cause.message);
+    let past = theirs.hindsight.past.iter_mut().map(|episode| &mut episode.root_cause.message);
+    let messages = causes.into_iter().flatten().map(|cause| &mut cause.message).chain(past);
     for message in messages.chain(theirs.note.as_mut().map(|note| &mut note.message)) {
         *message = redactor.redact(message);
     }

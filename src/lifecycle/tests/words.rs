@@ -74,7 +74,7 @@ fn every_event_reads_as_a_line() {
 fn a_checkpoint_leaves_out_what_is_not_set() {
     let json = serde_json::to_value(Rig::new().life).unwrap();
     let keys: Vec<_> = json.as_object().unwrap().keys().collect();
-    assert_eq!(keys, ["generation", "nextAttemptAt", "sequence", "since", "state", "updatedAt"]);
+    assert_eq!(keys, ["firstSeen", "generation", "nextAttemptAt", "sequence", "since", "state", "updatedAt"]);
 }
 
 #[test]

@@ -1,0 +1,113 @@
+//! Questions to an archive of a month.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use kube_rearm::{
+    Class, Failure, Policy,
+    archive::{Archive, Archiver},
+    jiff::Timestamp,
+    lifecycle::{Input, Outcome},
+    query::{Criteria, Query},
+    store::{ResourceId, Store},
+};
+
+use crate::measure::{self, goal, median};
+
+const RESOURCES: usize = 10_000;
+const SEND: Duration = Duration::from_secs(45);
+const SENDS_A_DAY: usize = 1920;
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn attempt(store: &Store, number: usize, is_edit: bool, outcome: Outcome, now: Timestamp) -> Result<()> {
+    let id =
+        ResourceId::new("bench", "Widget", Some("default"), &format!("w{number}"), &format!("{number:036}"));
+    let (mut life, mut records) = ((*store.lifecycle(&id.uid).unwrap_or_default()).clone(), Vec::new());
+    let first =
+        if is_edit { Input::Generation(life.generation() + 1) } else { Input::Retry(now.to_string()) };
+    for input in [first, Input::Start, Input::Finish(life.attempts() + 1, outcome)] {
+        records.extend(life.step(input, &Policy::default(), now, 0)?);
+    }
+    Ok(drop(store.append(&id, &records)?))
+}
+
+/// Edits all day, and each night an hour in which a quota fails 400 resources. Gives the end.
+fn fill(store: &Store, archive: &Archive) -> Result<Timestamp> {
+    let (mut now, mut random): (Timestamp, _) =
+        ("2030-01-01T00:00:00Z".parse()?, fastrand::Rng::with_seed(0));
+    let (mut archiver, mut events) = (Archiver::new(archive, store, "bench"), 0);
+    archiver.lead(now);
+    (0..RESOURCES).try_for_each(|number| attempt(store, number, true, Outcome::ready(), now))?;
+    // It ends just before its last part would be indexed, which is the most that a question reads.
+    for send in 0..30 * SENDS_A_DAY + 500 {
+        now += SEND;
+        let (struck, step) = (send / SENDS_A_DAY % 25 * 400, (send % SENDS_A_DAY).wrapping_sub(160));
+        for number in (struck..struck + 400).filter(|number| step < 88 && number % 8 == step % 8) {
+            let quota = Failure::new(Class::Quota, "the quota is used up")
+                .with_request_id(format!("req-{:032x}", random.u128(..)));
+            attempt(
+                store,
+                number,
+                false,
+                if step < 80 { Outcome::failed(&quota, now) } else { Outcome::ready() },
+                now,
+            )?;
+        }
+        for _ in 0..3 + usize::from(send % 2 == 0) {
+            attempt(
+                store,
+                (struck + 400 + random.usize(..RESOURCES - 400)) % RESOURCES,
+                true,
+                Outcome::ready(),
+                now,
+            )?;
+        }
+        events += archiver.send(now)?;
+    }
+    println!("  {events} events of {RESOURCES} resources");
+    ensure!(events >= 1_000_000);
+    Ok(now)
+}
+
+/// Each with a new client, which has nothing in its cache.
+fn time(what: &str, query: &dyn Fn() -> Result<Query>, ask: impl Fn(&Query) -> Result<usize>) -> Result<()> {
+    let (mut times, mut found) = (Vec::new(), 0);
+    for _ in 0..measure::rounds(5)? {
+        let began = Instant::now();
+        found = ask(&query()?)?;
+        times.push(began.elapsed().as_secs_f64());
+    }
+    ensure!(found > 0, "{what} found nothing");
+    let time = median(times);
+    goal(&format!("s for {what} ({found} found), against 1"), time, time < 1.0);
+    Ok(())
+}
+
+pub fn run() -> Result<()> {
+    let folder = measure::folder()?;
+    let (store, url) =
+        (Store::open(folder.path().join("store"))?, format!("file://{}/archive", folder.path().display()));
+    let end = fill(&store, &Archive::open(&url)?)?;
+    let outages = |query: &Query, criteria| Ok(query.outages(&criteria)?.items.len());
+    let alone = || Ok(Query::from_archive(Archive::open(&url)?));
+    let merged = || Ok(Query::new(store.clone()).with_archive(Archive::open(&url)?));
+    for (source, query) in
+        [("the archive", &alone as &dyn Fn() -> Result<Query>), ("it and the store", &merged)]
+    {
+        println!("  from {source}:");
+        time("last night's outages", query, |query| outages(query, Criteria::new().since(end - 8 * HOUR)))?;
+        time("a resource's history, by name", query, |query| {
+            let found = query
+                .resources(&Criteria::new().name("w4242").with_deleted())
+                .items
+                .pop()
+                .context("no resource")?;
+            Ok(query
+                .history(&found.id.uid, &Criteria::new().limit(1000))?
+                .context("no history")?
+                .entries
+                .len())
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! A whole operator with an archive over 10,000 objects: what archiving costs it, and how soon a person
+//! gets an answer.
+
+use std::{
+    collections::BTreeMap,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use kube_rearm::{
+    archive::Archive,
+    query::{Criteria, Query},
+};
+
+use crate::{
+    measure::{self, goal, median},
+    operators::WidgetSpec,
+    running::{Program, Running},
+    server::Server,
+};
+
+const COUNT: usize = 10_000;
+
+/// In clock ticks, by thread. Some of them end, so it is read again and again.
+fn note_archive_threads(pid: u32, threads: &mut BTreeMap<i32, u64>) -> Result<()> {
+    let stats = procfs::process::Process::new(pid.cast_signed())?
+        .tasks()?
+        .flatten()
+        .filter_map(|task| task.stat().ok());
+    threads.extend(
+        stats
+            .filter(|stat| ["rearm-archive", "rearm-bucket"].contains(&&*stat.comm))
+            .map(|stat| (stat.pid, stat.utime + stat.stime)),
+    );
+    Ok(())
+}
+
+fn time(command: &mut Command, wanted: &str) -> Result<f64> {
+    let mut times = Vec::new();
+    for _ in 0..measure::rounds(5)? {
+        let (began, output) = (Instant::now(), command.output()?);
+        times.push(began.elapsed().as_secs_f64());
+        ensure!(String::from_utf8_lossy(&output.stdout).contains(wanted), "{command:?}: {output:?}");
+    }
+    Ok(median(times))
+}
+
+pub async fn run() -> Result<()> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([
+        "build",
+        "--quiet",
+        "--locked",
+        "--release",
+        "-p",
+        "kube-rearm-benches",
+        "-p",
+        "kube-rearm",
+        "--bin",
+        "kubectl-rearm",
+    ]);
+    ensure!(cargo.args(["--features", "kube-rearm/cli"]).current_dir(measure::root()).status()?.success());
+    let plugin = std::env::current_exe()?.with_file_name("..").join("kubectl-rearm");
+
+    let server =
+        Server::with(COUNT, |number| WidgetSpec { fails: number % 10 == 1, ..WidgetSpec::default() }).await?;
+    let (folder, address) =
+        (measure::folder()?, std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string());
+    let url = format!("file://{}/archive", folder.path().display());
+    let settings = [("REARM_ARCHIVE", &*url), ("REARM_LISTEN", &*address)];
+    let all_ready = server.until_ready_is("True", COUNT / 10 * 9).await?;
+    let running = Running::with(Program::Rearm, &server, &folder.path().join("store"), &settings)?;
+    all_ready.await?;
+    let (ready, query, mut threads) =
+        (kube_rearm::jiff::Timestamp::now(), Query::from_archive(Archive::open(&url)?), BTreeMap::new());
+    while query.outages(&Criteria::new())?.coverage.until < Some(ready) {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        note_archive_threads(running.pid()?, &mut threads)?;
+    }
+    let (own, all) = (
+        threads.values().sum::<u64>() as f64 / procfs::ticks_per_second() as f64,
+        measure::cpu_time(running.pid()?)?,
+    );
+    let share = 100.0 * own / all.as_secs_f64();
+    goal(
+        &format!("% of the operator's CPU went to archiving ({own:.2} s of {all:.1?}), against 5"),
+        share,
+        share < 5.0,
+    );
+
+    let page = time(Command::new("curl").args(["-s", &address]), "1000 failing")?;
+    goal("s for the front page, against 1", page, page < 1.0);
+    let mut list = Command::new(plugin);
+    let from_cluster = time(list.env("KUBECONFIG", &server.kubeconfig).arg("list"), "1000 failing")?;
+    goal("s for `list`, against 1", from_cluster, from_cluster < 1.0);
+    let from_operator = time(list.args(["--server", &address]), "1000 failing")?;
+    goal("s for `list --server`, against 1", from_operator, from_operator < 1.0);
+    let raw = ["get", "--raw", "/apis/bench.kube-rearm.io/v1/widgets"];
+    println!(
+        "  {:.2} s for kubectl to fetch the same objects",
+        time(Command::new("kubectl").env("KUBECONFIG", &server.kubeconfig).args(raw), "WidgetList")?
+    );
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! What a part holds, so that a question need not read its segments. It is derived from them, and a
+//! reader does without it where it is missing.
+
+use std::{collections::BTreeSet, io, sync::Arc};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{
+    ArchiveError,
+    bucket::Bucket,
+    layout::Part,
+    segment::{self, Segment},
+};
+use crate::{
+    lifecycle::Lifecycle,
+    past::{Spells, Term, Terms, Wanted},
+    store::StoreError,
+    text::digest,
+};
+
+pub(super) const NAMES: &str = "names";
+pub(super) const SPELLS: &str = "spells";
+
+/// A digest of a name, one of a UID, and a segment that has events of that resource.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Names(BTreeSet<(u32, u32, u32)>);
+
+#[derive(Default)]
+pub(super) struct Index {
+    names: Names,
+    spells: Spells,
+    terms: Terms,
+}
+
+/// Two that are equal by chance cost a segment that is read in vain.
+fn short(text: &str) -> u32 {
+    digest([text]) as u32
+}
+
+impl Names {
+    pub fn segments(&self, wanted: Wanted<'_>) -> BTreeSet<u32> {
+        let (name, uid) = match wanted {
+            Wanted::Name(name) => (Some(short(name)), None),
+            Wanted::Uid(uid) => (None, Some(short(uid))),
+        };
+        self.0.iter().filter(|one| Some(one.0) == name || Some(one.1) == uid).map(|one| one.2).collect()
+    }
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(Vec<Term>, T), String> {
+    serde_json::from_str(&segment::unpack(bytes)?).map_err(|error| format!("it is not understood ({error})"))
+}
+
+impl Index {
+    /// Gives the state at the end of each run.
+    pub fn add(&mut self, number: u32, segment: &Segment) -> Result<Vec<Arc<Lifecycle>>, StoreError> {
+        segment.terms.iter().for_each(|term| self.terms.add(term.clone()));
+        let with_events = segment.runs.iter().filter(|run| !run.records.is_empty());
+        self.names.0.extend(with_events.map(|run| (short(&run.id.name), short(&run.id.uid), number)));
+        segment.runs.iter().map(|run| self.spells.add(run)).collect()
+    }
+
+    fn encode(&self, body: &impl Serialize) -> Result<Vec<u8>, StoreError> {
+        let whole = (Vec::from_iter(self.terms.iter()), body);
+        segment::pack(|out| Ok(serde_json::to_writer(out, &whole).map_err(io::Error::from)?))
+    }
+
+    pub fn put(&self, bucket: &Bucket, part: &Part) -> Result<(), ArchiveError> {
+        bucket.put(part.index(SPELLS), self.encode(&self.spells)?)?;
+        bucket.put(part.index(NAMES), self.encode(&self.names)?)
+    }
+}

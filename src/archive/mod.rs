@@ -1,0 +1,32 @@
+//! History in a bucket or a folder, where it outlives every pod.
+//!
+//! An operator that has `REARM_ARCHIVE` sends and reads by itself. Use this module to ask an archive
+//! with no cluster, or to fill one from a [`Store`](crate::store::Store) of your own.
+//!
+//! ```
+//! use kube_rearm::archive::{Archive, Archiver};
+//! use kube_rearm::query::{Criteria, Query};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let (url, store) = (format!("file://{}/a", folder.path().display()), kube_rearm::store::Store::open(folder.path().join("s"))?);
+//! let (archive, now) = (Archive::open(&url)?, kube_rearm::jiff::Timestamp::now());
+//! let mut archiver = Archiver::new(&archive, &store, "my-shard");
+//! archiver.lead(now);
+//! archiver.send(now)?;
+//! assert!(Query::from_archive(archive).outages(&Criteria::new())?.items.is_empty());
+//! # Ok(()) }
+//! ```
+
+mod address;
+mod archiver;
+mod bucket;
+mod error;
+mod index;
+mod layout;
+mod reader;
+mod segment;
+
+pub use archiver::Archiver;
+pub use error::ArchiveError;
+pub use reader::Archive;

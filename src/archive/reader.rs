@@ -1,0 +1,284 @@
+//! Finding and reading the few files that a question needs.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    ops::RangeInclusive,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::{Timestamp, ToSpan, civil::Date};
+use object_store::path::Path;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::{
+    ArchiveError, address,
+    bucket::Bucket,
+    index::{self, Index, NAMES, Names, SPELLS},
+    layout::{self, PART_LIFE, Part, VERSION},
+    segment::Segment,
+};
+use crate::{
+    lifecycle::time::elapsed,
+    past::{Elsewhere, Findings, Spells, Wanted},
+    store::Run,
+    text::clean,
+};
+
+/// After a failed read, others fail at once for this long, so that a page does not wait each time.
+const REST: Duration = Duration::from_secs(10);
+/// How many days back a replica looks for parts that were left without an index.
+const TIDY_DAYS: i32 = 7;
+
+/// An archive. Clones share one client.
+#[derive(Clone)]
+pub struct Archive {
+    pub(super) url: Arc<str>,
+    pub(super) bucket: Arc<Bucket>,
+    last_failure: Arc<Mutex<Option<(Instant, String)>>>,
+}
+
+/// One question's look into the archive.
+struct Reader<'a> {
+    bucket: &'a Bucket,
+    findings: &'a mut Findings,
+}
+
+impl Archive {
+    /// The one at `s3://BUCKET/PATH`, `gs://BUCKET/PATH`, `az://CONTAINER/PATH` or `file:///FOLDER`.
+    /// Credentials come from the provider's usual environment variables. It makes no call yet.
+    pub fn open(url: &str) -> Result<Self, ArchiveError> {
+        let url = address::parse(url)?;
+        let bucket = Arc::new(Bucket::new(address::connect(&url)?)?);
+        Ok(Self { url: url.as_str().into(), bucket, last_failure: Arc::default() })
+    }
+
+    fn ask<T>(
+        &self,
+        findings: &mut Findings,
+        question: impl FnOnce(Reader<'_>) -> Result<T, ArchiveError>,
+    ) -> Result<T, String> {
+        if let Some((_, why)) = self.last_failure.lock().clone().filter(|(at, _)| at.elapsed() < REST) {
+            return Err(why);
+        }
+        question(Reader { bucket: &self.bucket, findings }).map_err(|error| {
+            let why = format!("the archive at {self} cannot be read: {error}");
+            *self.last_failure.lock() = Some((Instant::now(), why.clone()));
+            why
+        })
+    }
+
+    /// Indexes the parts that a replica left open when it stopped.
+    pub(super) fn tidy(&self, now: Timestamp) -> Result<(), ArchiveError> {
+        let mut reader = Reader { bucket: &self.bucket, findings: &mut Findings::default() };
+        let recent = reader.days()?.split_off(&layout::day(now).saturating_sub(TIDY_DAYS.days()));
+        let mut parts = reader.parts(&recent, Date::MIN..=Date::MAX)?;
+        parts.retain(|part| part.began().is_some_and(|began| elapsed(began, now) > 2 * PART_LIFE));
+        for part in reader.indexes(parts, NAMES, |_, _: Names| ())? {
+            let (mut index, mut is_whole, before) = (Index::default(), true, reader.findings.skipped.len());
+            let files = reader.files(vec![part.clone()])?;
+            reader.segments(&files, None, |path, segment| {
+                is_whole &=
+                    layout::segment_number(path).is_some_and(|number| index.add(number, &segment).is_ok());
+            })?;
+            if is_whole && reader.findings.skipped.len() == before {
+                index.put(&self.bucket, &part)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Reader<'_> {
+    fn skip(&mut self, path: &Path, why: &str) {
+        self.findings.skipped.push(clean(&format!("{path}: {why}"), 1024));
+    }
+
+    /// The folder of each day.
+    fn days(&mut self) -> Result<BTreeMap<Date, Path>, ArchiveError> {
+        let mut days = BTreeMap::new();
+        for folder in self
+            .bucket
+            .list(vec![Path::default(), layout::events()])?
+            .into_iter()
+            .flat_map(|found| found.folders)
+        {
+            let is_version =
+                |name: &str| name.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
+            if folder.filename().is_some_and(|name| is_version(name) && name != VERSION) {
+                self.skip(&folder, "it has a newer format than this release reads");
+            }
+            days.extend(
+                layout::value(&folder, "day")
+                    .and_then(|day| day.parse().ok())
+                    .map(|day| (day, folder.clone())),
+            );
+        }
+        Ok(days)
+    }
+
+    fn parts(
+        &self,
+        days: &BTreeMap<Date, Path>,
+        wanted: RangeInclusive<Date>,
+    ) -> Result<Vec<Part>, ArchiveError> {
+        let (days, folders): (Vec<Date>, _) = days
+            .iter()
+            .filter(|(day, _)| wanted.contains(day))
+            .map(|(day, folder)| (*day, folder.clone()))
+            .unzip();
+        let stores = days
+            .into_iter()
+            .zip(self.bucket.list(folders)?)
+            .flat_map(|(day, found)| found.folders.into_iter().map(move |store| (day, store)));
+        let stores = Vec::from_iter(stores);
+        let mut parts = Vec::new();
+        for ((day, store), found) in
+            stores.iter().zip(self.bucket.list(stores.iter().map(|(_, store)| store.clone()).collect())?)
+        {
+            let part = |folder| {
+                Some(Part {
+                    day: *day,
+                    store: layout::value(store, "store")?.into(),
+                    name: layout::value(folder, "part")?.into(),
+                })
+            };
+            parts.extend(found.folders.iter().filter_map(part));
+        }
+        Ok(parts)
+    }
+
+    /// Hands over each part's index, and gives the parts that have none to use.
+    fn indexes<T: DeserializeOwned>(
+        &mut self,
+        parts: Vec<Part>,
+        extension: &str,
+        mut take: impl FnMut(&Part, T),
+    ) -> Result<Vec<Part>, ArchiveError> {
+        let by_path: BTreeMap<_, _> = parts.into_iter().map(|part| (part.index(extension), part)).collect();
+        let read = self.bucket.read(&Vec::from_iter(by_path.keys().cloned()), |path, bytes| {
+            let (terms, body) = index::decode(bytes)?;
+            terms.into_iter().for_each(|term| self.findings.terms.add(term));
+            Ok(by_path.get(path).map(|part| take(part, body)))
+        })?;
+        let mut bare = Vec::new();
+        for ((path, part), read) in by_path.into_iter().zip(read) {
+            match read {
+                Some(Ok(_)) => continue,
+                Some(Err(why)) => self.skip(&path, &format!("{why}, so its segments were read in its place")),
+                None => {}
+            }
+            bare.push(part);
+        }
+        Ok(bare)
+    }
+
+    fn files(&self, parts: Vec<Part>) -> Result<Vec<Path>, ArchiveError> {
+        Ok(self
+            .bucket
+            .list(parts.iter().map(Part::folder).collect())?
+            .into_iter()
+            .flat_map(|found| found.files)
+            .collect())
+    }
+
+    fn segments(
+        &mut self,
+        paths: &[Path],
+        word: Option<&str>,
+        mut take: impl FnMut(&Path, Segment),
+    ) -> Result<(), ArchiveError> {
+        let read = self.bucket.read(paths, |path, bytes| {
+            let segment = Segment::decode(bytes, word)?;
+            segment.terms.iter().for_each(|term| self.findings.terms.add(term.clone()));
+            take(path, segment);
+            Ok(())
+        })?;
+        for (path, read) in paths.iter().zip(read) {
+            if let Err(why) = read.unwrap_or(Err("it is missing".into())) {
+                self.skip(path, &why);
+            }
+        }
+        Ok(())
+    }
+
+    fn runs(mut self, wanted: Wanted<'_>) -> Result<Vec<(String, Run)>, ArchiveError> {
+        let (days, mut paths, mut runs) = (self.days()?, Vec::new(), Vec::new());
+        let bare = self.indexes(self.parts(&days, Date::MIN..=Date::MAX)?, NAMES, |part, names: Names| {
+            paths.extend(names.segments(wanted).into_iter().map(|number| part.segment(number)));
+        })?;
+        paths.extend(self.files(bare)?);
+        let (column, value) = match wanted {
+            Wanted::Name(name) => ("name", name),
+            Wanted::Uid(uid) => ("uid", uid),
+        };
+        self.segments(
+            &paths,
+            Some(&format!(r#""{column}":{}"#, serde_json::json!(value))),
+            |path, segment| {
+                let store = path
+                    .parts()
+                    .find_map(|part| Some(part.as_ref().strip_prefix("store=")?.to_owned()))
+                    .unwrap_or_default();
+                let is_wanted = |run: &Run| {
+                    !run.records.is_empty() && [&run.id.name, &run.id.uid].iter().any(|own| *own == value)
+                };
+                runs.extend(segment.runs.into_iter().filter(is_wanted).map(|run| (store.clone(), run)));
+            },
+        )?;
+        Ok(runs)
+    }
+
+    fn spells_of(&mut self, parts: Vec<Part>, into: &mut Spells) -> Result<(), ArchiveError> {
+        let bare = self.indexes(parts, SPELLS, |_, spells| into.merge(spells))?;
+        // Decoding has replayed each run, so none fails here.
+        self.segments(&self.files(bare)?, None, |_, segment| {
+            segment.runs.iter().for_each(|run| drop(into.add(run)))
+        })
+    }
+
+    /// Each day names every trouble that goes on, so those around the span are enough.
+    fn spells(mut self, since: Timestamp, until: Timestamp, into: &mut Spells) -> Result<(), ArchiveError> {
+        let (days, mut last) = (self.days()?, layout::day(until).saturating_add(1.day()));
+        let earlier = days.range(..layout::day(since)).next_back();
+        let first = earlier.map_or(Date::MIN, |(day, _)| *day);
+        self.findings.is_cut = days.range(..first).next().is_some();
+        self.spells_of(self.parts(&days, first..=last)?, into)?;
+        while let Some(&next) = days.keys().find(|day| **day > last).filter(|_| into.any_open(until)) {
+            self.spells_of(self.parts(&days, next..=next)?, into)?;
+            last = next;
+        }
+        Ok(())
+    }
+}
+
+impl Elsewhere for Archive {
+    fn runs(&self, wanted: Wanted<'_>, findings: &mut Findings) -> Result<Vec<(String, Run)>, String> {
+        self.ask(findings, |reader| reader.runs(wanted))
+    }
+
+    fn spells(
+        &self,
+        since: Timestamp,
+        until: Timestamp,
+        into: &mut Spells,
+        findings: &mut Findings,
+    ) -> Result<(), String> {
+        self.ask(findings, |reader| reader.spells(since, until, into))
+    }
+}
+
+/// Its URL.
+impl fmt::Display for Archive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.url)
+    }
+}
+
+impl fmt::Debug for Archive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Archive").field(&self.url).finish()
+    }
+}

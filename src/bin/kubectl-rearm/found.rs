@@ -1,0 +1,87 @@
+use std::sync::Arc;
+
+use kube::{ResourceExt, api::DynamicObject};
+use kube_rearm::{Checkpoint, lifecycle::Lifecycle, query::Resource, store::ResourceId};
+
+use crate::kinds::Kind;
+
+/// An object, with what its status holds.
+pub struct Found {
+    pub kind: Arc<Kind>,
+    pub id: Arc<ResourceId>,
+    pub object: DynamicObject,
+    pub checkpoint: Option<Checkpoint>,
+    pub scope: String,
+    pub life: Option<Arc<Lifecycle>>,
+}
+
+impl Found {
+    pub fn new(kind: &Arc<Kind>, mut object: DynamicObject) -> Self {
+        let (resource, uid) = (&kind.resource, object.uid().unwrap_or_default());
+        let id = ResourceId::new(
+            &resource.group,
+            &resource.kind,
+            object.namespace().as_deref(),
+            &object.name_any(),
+            &uid,
+        );
+        let scope = object.data["status"]["lifecycle"]["scope"].as_str().unwrap_or_default().into();
+        let checkpoint: Option<Checkpoint> = object
+            .data
+            .pointer_mut("/status/lifecycle")
+            .and_then(|json| serde_json::from_value(json.take()).ok()?);
+        Self {
+            kind: kind.clone(),
+            id: id.into(),
+            life: checkpoint.as_ref().and_then(Checkpoint::lifecycle).map(Arc::new),
+            checkpoint,
+            scope,
+            object,
+        }
+    }
+
+    /// Whether its status was written for it, and did not come with a backup.
+    pub fn is_own(&self) -> bool {
+        self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_about(&self.object.metadata))
+    }
+
+    /// Whether its status is about its present spec.
+    pub fn is_current(&self) -> bool {
+        self.is_own()
+            && self
+                .life
+                .as_ref()
+                .is_some_and(|life| life.generation() == self.object.metadata.generation.unwrap_or(0))
+    }
+
+    /// Whether an operator has written its checkpoint, or its CRD has the default status.
+    pub fn is_managed(&self) -> bool {
+        self.life.is_some() || self.object.data["status"] == serde_json::json!({"observedGeneration": -1})
+    }
+
+    /// As its status has it, if that was written for it.
+    pub fn resource(&self) -> Option<Resource> {
+        Some(Resource::new(self.id.clone(), self.life.clone().filter(|_| self.is_own())?))
+    }
+
+    pub fn address(&self) -> Option<String> {
+        self.checkpoint.as_ref()?.history_address()
+    }
+
+    /// The finalizers of an object that is deleted, and that its operator is done with or never had to clean up.
+    pub fn held_by_others(&self) -> Option<String> {
+        let (life, finalizers) = (
+            self.life.as_ref().filter(|_| self.object.metadata.deletion_timestamp.is_some())?,
+            self.object.finalizers(),
+        );
+        let is_done = !life.is_deleting() || life.state() == kube_rearm::State::Ready;
+        (is_done && !finalizers.iter().any(|one| one.starts_with("kube-rearm.io/")))
+            .then(|| finalizers.join(", "))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.is_current()
+            && self.object.metadata.deletion_timestamp.is_none()
+            && self.life.as_ref().is_some_and(|life| life.state() == kube_rearm::State::Ready)
+    }
+}

@@ -1,0 +1,43 @@
+//! What the store, the archive and status have in common, so that one query can ask them all.
+
+mod spells;
+mod term;
+
+use std::fmt;
+
+use jiff::Timestamp;
+pub(crate) use spells::{Spell, Spells, Trouble, UNKNOWN_END};
+pub(crate) use term::{Term, Terms};
+
+use crate::store::Run;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Wanted<'a> {
+    Name(&'a str),
+    Uid(&'a str),
+}
+
+/// What a look into an archive has learnt of the archive itself.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub terms: Terms,
+    /// Each file that could not be read, and why.
+    pub skipped: Vec<String>,
+    /// It has older days than were read.
+    pub is_cut: bool,
+}
+
+/// History that is kept elsewhere. An error says why none of it can be read.
+pub(crate) trait Elsewhere: fmt::Debug + Send + Sync {
+    /// Each with the id of the store that it came from.
+    fn runs(&self, wanted: Wanted<'_>, findings: &mut Findings) -> Result<Vec<(String, Run)>, String>;
+
+    /// Adds at least the spells that overlap this span.
+    fn spells(
+        &self,
+        since: Timestamp,
+        until: Timestamp,
+        into: &mut Spells,
+        findings: &mut Findings,
+    ) -> Result<(), String>;
+}

@@ -1,0 +1,48 @@
+//! Which spans of time the archive is known to have whole.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// A replica's time as the leader, as far as it has sent. Its JSON form is a stored format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Term {
+    pub store: String,
+    /// The same for replicas that take over from each other.
+    pub shard: String,
+    pub since: Timestamp,
+    /// All events of this store up to here have been sent.
+    pub through: Timestamp,
+    /// It ended at `through`.
+    pub ended: bool,
+    /// How many events retention dropped before they could be sent.
+    pub lost: u64,
+}
+
+/// The latest word on each term, by shard and start.
+#[derive(Debug, Default)]
+pub(crate) struct Terms(BTreeMap<(String, Timestamp, String), Term>);
+
+impl Terms {
+    pub fn add(&mut self, term: Term) {
+        let known =
+            self.0.entry((term.shard.clone(), term.since, term.store.clone())).or_insert(term.clone());
+        if (term.through, term.ended) > (known.through, known.ended) {
+            *known = term;
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Term> {
+        self.0.values()
+    }
+
+    /// None if all that `store` wrote before `time` has been sent. Else, up to when it has.
+    pub fn cut_short(&self, store: &str, time: Timestamp) -> Option<Timestamp> {
+        let own = self.iter().filter(|term| term.store == store);
+        match own.max_by_key(|term| term.through) {
+            Some(last) if last.ended || last.through >= time => None,
+            last => Some(last.map_or(Timestamp::MIN, |last| last.through)),
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! What is wrong now, how much it holds up, since when, and what to do. The page, the plugin and
+//! the routes all show this one model.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Criteria, NextStep, Query, Resource,
+    grouping::{Group, group, scoped},
+};
+use crate::{
+    lifecycle::{Cause, Lifecycle, State, WaitReason},
+    past::{Spell, Trouble},
+    text::digest,
+};
+
+const SAMPLE: usize = 10;
+const LATEST: usize = 3;
+
+/// The fleet as it stands, without what is deleted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Overview {
+    /// How many resources there are.
+    pub total: u64,
+    /// How many are in each state.
+    pub states: BTreeMap<State, u64>,
+    /// How many are paused, in any state.
+    pub paused: u64,
+    /// How many are being deleted, in any state.
+    pub deleting: u64,
+    /// What matters most first. Each resource that is not at rest is in exactly one.
+    pub problems: Vec<Problem>,
+}
+
+/// One reason why resources are not at rest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Problem {
+    /// What [`Criteria::problem`] takes. For a failure it starts with the fingerprint.
+    pub id: String,
+    /// What sort of reason it is.
+    pub kind: ProblemKind,
+    /// In a few words, such as `Quota OverQuota`.
+    pub title: String,
+    /// The root cause, as the resource that met it first has it.
+    pub cause: Option<Cause>,
+    /// The scope of its failures.
+    pub scope: String,
+    /// When the first of its resources met it.
+    pub since: Timestamp,
+    /// How many resources it holds up.
+    pub size: u64,
+    /// How many of them fail.
+    pub failing: u64,
+    /// How many of them wait.
+    pub waiting: u64,
+    /// What the last attempts met instead of the root cause: the three most common.
+    pub latest: Vec<Latest>,
+    /// What to do.
+    pub next_step: Option<NextStep>,
+    /// Up to ten of them, the failing ones first.
+    pub resources: Vec<Resource>,
+    #[serde(skip)]
+    members: Vec<Resource>,
+}
+
+/// In the order in which they matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ProblemKind {
+    /// Attempts fail.
+    Failure,
+    /// Nothing fails, and something that is required cannot be had.
+    Wait,
+    /// Deletion is under way or put off.
+    Deletion,
+    /// Someone has paused them.
+    Pause,
+    /// An attempt or an operation is owed or under way.
+    Work,
+}
+
+/// Something newer than the root cause.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Latest {
+    /// In one line.
+    pub summary: String,
+    /// How many resources have met it.
+    pub resources: u64,
+}
+
+/// A problem with all of its resources, before any is filtered out.
+struct Draft<'a> {
+    id: String,
+    kind: ProblemKind,
+    title: String,
+    scope: &'a str,
+    since: Timestamp,
+    /// The first is the one that advice is about.
+    members: Vec<&'a Resource>,
+}
+
+impl<'a> Draft<'a> {
+    fn of(group: &Group<'a>, by_uid: &HashMap<&str, &'a Resource>) -> Option<Self> {
+        let first = group.first()?;
+        let (kind, title) = match &first.trouble {
+            Trouble::Failure { cause, .. } => (
+                ProblemKind::Failure,
+                format!("{} {}", cause.class, cause.code.as_deref().unwrap_or_default()),
+            ),
+            Trouble::Wait { note, .. } => (ProblemKind::Wait, note.message.clone()),
+        };
+        let members = group
+            .first_hand
+            .iter()
+            .chain(&group.behind)
+            .filter_map(|share| by_uid.get(share.spell.id.uid.as_str()).copied());
+        let id = scoped(&group.id, group.scope);
+        Some(Self {
+            id,
+            kind,
+            title: title.trim_end().into(),
+            scope: group.scope,
+            since: first.began,
+            members: members.collect(),
+        })
+    }
+
+    fn finish(self, criteria: &Criteria) -> Option<Problem> {
+        let first = *self.members.first()?;
+        let mut members =
+            Vec::from_iter(self.members.into_iter().filter(|one| criteria.keeps_id(&one.id)).cloned());
+        members.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
+        let count =
+            |test: fn(&Lifecycle) -> bool| members.iter().filter(|one| test(&one.lifecycle)).count() as u64;
+        let (failing, waiting) = (
+            count(|life| life.root_cause().is_some()),
+            count(|life| life.root_cause().is_none() && life.waiting_for.is_some()),
+        );
+        let mut next_step = members.first().filter(|_| failing > 0).unwrap_or(first).next_step(None);
+        let is_retry = |command: &&mut String| command.starts_with("kubectl rearm retry") && failing > 1;
+        if let Some(command) = next_step.as_mut().and_then(|step| step.command.as_mut()).filter(is_retry) {
+            *command = command.replace(" --wait", " --same-cause");
+            if members.iter().any(|one| one.id.namespace != first.id.namespace) {
+                *command = format!(
+                    "kubectl rearm retry --cause {} -A",
+                    self.id.chars().take(8).filter(char::is_ascii_hexdigit).collect::<String>()
+                );
+            }
+        }
+        let problem = Problem {
+            id: self.id,
+            kind: self.kind,
+            title: self.title,
+            cause: first.lifecycle.root_cause().cloned(),
+            scope: self.scope.into(),
+            since: self.since,
+            size: members.len() as u64,
+            failing,
+            waiting,
+            latest: latest(&members),
+            next_step,
+            resources: members.iter().take(SAMPLE).cloned().collect(),
+            members,
+        };
+        Some(problem).filter(|problem| {
+            problem.size > 0
+                && criteria
+                    .class
+                    .is_none_or(|class| problem.cause.as_ref().is_some_and(|cause| cause.class == class))
+        })
+    }
+}
+
+fn latest(members: &[Resource]) -> Vec<Latest> {
+    let mut all = BTreeMap::<&str, Latest>::new();
+    for life in members.iter().map(|one| &one.lifecycle) {
+        let Some(root) = life.root_cause() else { continue };
+        let (key, news): (_, &dyn ToString) = match (life.note.as_deref(), life.latest_failure()) {
+            (Some(note), _) => (&note.reason, &note.message),
+            (None, Some(latest)) if !latest.repeats(root) => (&latest.fingerprint, latest),
+            _ => continue,
+        };
+        all.entry(key).or_insert_with(|| Latest { summary: news.to_string(), resources: 0 }).resources += 1;
+    }
+    let mut all = Vec::from_iter(all.into_values());
+    all.sort_by_key(|one| Reverse(one.resources));
+    all.truncate(LATEST);
+    all
+}
+
+/// Why one that neither fails nor waits is not at rest, and since when.
+fn otherwise(life: &Lifecycle) -> Option<(ProblemKind, String, Timestamp)> {
+    let reason = life.note.as_ref().map(|note| format!(": {}", note.reason)).unwrap_or_default();
+    Some(match life.hindsight.paused_since {
+        Some(since) => (ProblemKind::Pause, "Paused".into(), since),
+        None if life.deleting => {
+            (ProblemKind::Deletion, format!("Being deleted{reason}"), life.trouble_since())
+        }
+        None if life.state == State::Ready => return None,
+        None => (ProblemKind::Work, format!("An attempt is owed or under way{reason}"), life.since),
+    })
+}
+
+fn drafts<'a>(unsettled: &'a [Resource], spells: &'a [Spell]) -> Vec<Draft<'a>> {
+    let (mut others, mut busy) = (BTreeMap::<_, Draft<'_>>::new(), HashMap::new());
+    for one in unsettled.iter().filter(|one| one.lifecycle.trouble_marks() == [None; 4]) {
+        let Some((kind, title, since)) = otherwise(&one.lifecycle) else { continue };
+        let id = format!("{:016x}", digest([&title]));
+        busy.insert((&one.id.kind, &one.id.namespace, Some(&one.id.name)), id.clone());
+        let draft = others.entry(id.clone()).or_insert(Draft {
+            id,
+            kind,
+            title,
+            scope: "",
+            since,
+            members: Vec::new(),
+        });
+        draft.since = draft.since.min(since);
+        draft.members.push(one);
+    }
+    let (by_uid, mut drafts) = (unsettled.iter().map(|one| (one.id.uid.as_str(), one)).collect(), Vec::new());
+    for draft in group(spells, Duration::MAX).iter().filter_map(|group| Draft::of(group, &by_uid)) {
+        // To wait for what is only paused or busy is no problem of its own.
+        let first =
+            draft.members.first().map(|first| &first.lifecycle).filter(|life| {
+                life.root_cause().is_none() && life.wait_reason() == Some(WaitReason::NotReady)
+            });
+        let awaited = first
+            .and_then(|life| life.waiting_for.as_deref())
+            .and_then(|on| busy.get(&(&on.kind, &on.namespace, on.name.as_ref())));
+        match awaited.and_then(|id| others.get_mut(id)) {
+            Some(other) => other.members.extend(draft.members),
+            None => drafts.push(draft),
+        }
+    }
+    drafts.extend(others.into_values());
+    drafts
+}
+
+impl Overview {
+    /// The problem with this id, or else all whose ids start so.
+    pub(super) fn with_id(mut self, id: &str) -> Vec<Problem> {
+        let is_whole = self.problems.iter().any(|problem| problem.id == id);
+        self.problems.retain(|problem| if is_whole { problem.id == id } else { problem.id.starts_with(id) });
+        self.problems
+    }
+}
+
+impl Problem {
+    /// All of its resources, the failing ones first. JSON does not carry them.
+    pub fn members(&self) -> &[Resource] {
+        &self.members
+    }
+}
+
+impl Query {
+    /// How the resources stand that meet the kind, namespace and name of `criteria`.
+    pub fn overview(&self, criteria: &Criteria) -> Overview {
+        let (mut overview, mut unsettled) = (
+            Overview { states: State::ALL.map(|state| (state, 0)).into(), ..Overview::default() },
+            Vec::new(),
+        );
+        for one in self.sources.all().filter(|one| one.lifecycle.closed.is_none()) {
+            let life = &one.lifecycle;
+            if criteria.keeps_id(&one.id) {
+                overview.total += 1;
+                *overview.states.entry(life.state).or_default() += 1;
+                overview.paused += u64::from(life.paused);
+                overview.deleting += u64::from(life.deleting);
+            }
+            if !life.is_at_rest() || life.paused || life.deleting {
+                unsettled.push(one);
+            }
+        }
+        // Each counts once: under its root cause, or with none under its wait.
+        let spells = Vec::from_iter(
+            unsettled.iter().filter_map(|one| Spell::open(&one.id, &one.lifecycle).into_iter().next()),
+        );
+        overview.problems =
+            drafts(&unsettled, &spells).into_iter().filter_map(|draft| draft.finish(criteria)).collect();
+        overview.problems.sort_by(|a, b| {
+            let rank = |one: &Problem| (one.kind.max(ProblemKind::Wait), Reverse(one.size), one.since);
+            rank(a).cmp(&rank(b)).then_with(|| a.id.cmp(&b.id))
+        });
+        overview
+    }
+}

@@ -1,0 +1,104 @@
+//! What a query can ask.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{Resource, Source};
+use crate::{
+    past::{Elsewhere, Findings, Wanted},
+    store::{Run, Store, StoreError},
+};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Sources {
+    pub store: Option<Store>,
+    /// By UID.
+    pub statuses: Option<Arc<BTreeMap<String, Resource>>>,
+    pub archive: Option<Arc<dyn Elsewhere>>,
+    pub now: Option<Timestamp>,
+}
+
+impl Sources {
+    pub fn now(&self) -> Timestamp {
+        self.now.unwrap_or_else(Timestamp::now)
+    }
+
+    /// Whether they know how things stand now, and not only up to their last event.
+    pub fn are_live(&self) -> bool {
+        self.statuses.is_some() || self.store.as_ref().is_some_and(|store| !store.is_copy())
+    }
+
+    pub fn names(&self) -> Vec<Source> {
+        let all = [
+            (self.statuses.is_some(), Source::Status),
+            (self.store.is_some(), Source::Store),
+            (self.archive.is_some(), Source::Archive),
+        ];
+        all.into_iter().filter_map(|(is_asked, source)| is_asked.then_some(source)).collect()
+    }
+
+    /// In order of UID. The archive lists none.
+    pub fn all(&self) -> impl Iterator<Item = Resource> {
+        let stored =
+            self.store.iter().flat_map(Store::resources).map(|(id, lifecycle)| Resource { id, lifecycle });
+        stored.chain(self.statuses.iter().flat_map(|all| all.values().cloned()))
+    }
+
+    pub fn resource(&self, uid: &str) -> Option<Resource> {
+        let stored = self.store.as_ref().and_then(|store| store.resource(uid));
+        stored
+            .map(|(id, lifecycle)| Resource { id, lifecycle })
+            .or_else(|| self.statuses.as_ref()?.get(uid).cloned())
+    }
+
+    /// All of a resource's log in the store.
+    pub fn log(&self, uid: &str) -> Result<Option<Run>, StoreError> {
+        let Some((store, (id, _))) =
+            self.store.as_ref().and_then(|store| Some((store, store.resource(uid)?)))
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Run { id, before: Arc::default(), records: store.records(uid)? })
+            .filter(|run| !run.records.is_empty()))
+    }
+
+    /// An archive that cannot be read is an error only where there is nothing else to ask.
+    pub fn ask_archive<T: Default>(
+        &self,
+        findings: &mut Findings,
+        question: impl FnOnce(&dyn Elsewhere, &mut Findings) -> Result<T, String>,
+    ) -> Result<T, StoreError> {
+        match self.archive.as_deref().map(|archive| question(archive, findings)).transpose() {
+            Ok(answer) => Ok(answer.unwrap_or_default()),
+            Err(why) if self.store.is_none() && self.statuses.is_none() => {
+                Err(std::io::Error::other(why).into())
+            }
+            Err(why) => {
+                findings.skipped.push(why);
+                Ok(T::default())
+            }
+        }
+    }
+
+    /// Every holder of this name, deleted ones too, as each was last known.
+    pub fn holders(&self, name: &str, findings: &mut Findings) -> Result<Vec<Resource>, StoreError> {
+        let mut holders = BTreeMap::<String, (Timestamp, Resource)>::new();
+        for (_, run) in
+            self.ask_archive(findings, |archive, findings| archive.runs(Wanted::Name(name), findings))?
+        {
+            let (at, lifecycle) =
+                (run.records.last().map_or(Timestamp::MIN, |last| last.at), run.replay(|_, _| ())?);
+            if holders
+                .get(&run.id.uid)
+                .is_none_or(|(known, other)| (*known, other.lifecycle.sequence) < (at, lifecycle.sequence))
+            {
+                holders.insert(run.id.uid.clone(), (at, Resource { id: run.id, lifecycle }));
+            }
+        }
+        for own in self.all().filter(|one| one.id.name == name) {
+            holders.insert(own.id.uid.clone(), (own.lifecycle.updated_at, own));
+        }
+        Ok(holders.into_values().map(|(_, holder)| holder).collect())
+    }
+}

@@ -1,0 +1,168 @@
+//! One resource's events from every store that has had it, in order, and what is missing between them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Coverage, Gap, Resource, sources::Sources};
+use crate::{
+    lifecycle::{Cause, Contradiction, Fact, Record, State},
+    past::{Findings, Terms, Wanted},
+    store::{ResourceId, StoreError},
+};
+
+/// How many restores from a backup a history is followed through.
+const MAX_RESTORES: usize = 8;
+
+pub(super) struct Trail {
+    pub resource: Resource,
+    pub steps: Vec<Step>,
+    pub coverage: Coverage,
+}
+
+/// An event, and what it led to.
+pub(super) struct Step {
+    /// It grows along the trail. Within one log it is the sequence number.
+    pub place: u64,
+    pub store: String,
+    pub record: Record,
+    pub state: State,
+    /// When the open episode began, and its root cause.
+    pub episode: Option<(Timestamp, Cause)>,
+    pub is_closed: bool,
+}
+
+/// The steps of one UID, and the resource as the latest of them left it.
+fn gather(
+    sources: &Sources,
+    uid: &str,
+    findings: &mut Findings,
+) -> Result<(Vec<Step>, Option<Resource>), StoreError> {
+    let mut runs =
+        sources.ask_archive(findings, |archive, findings| archive.runs(Wanted::Uid(uid), findings))?;
+    runs.extend(sources.store.as_ref().map(|store| store.id().to_owned()).zip(sources.log(uid)?));
+    let (mut stores, mut latest) = (BTreeMap::<_, BTreeMap<_, Step>>::new(), None);
+    for (store, run) in &runs {
+        let steps = stores.entry(store).or_default();
+        let lifecycle = run.replay(|record, life| {
+            // What retention has folded may still be in the archive.
+            let is_known = |known: &Step| !matches!(known.record.event.0, Fact::Trimmed { .. });
+            if !steps.get(&(record.sequence, record.at)).is_some_and(is_known) {
+                let episode = life.hindsight.episode_since.zip(life.root_cause().cloned());
+                let step = Step {
+                    place: 0,
+                    store: store.clone(),
+                    record: record.clone(),
+                    state: life.state,
+                    episode,
+                    is_closed: life.closed.is_some(),
+                };
+                steps.insert((record.sequence, record.at), step);
+            }
+        })?;
+        let end = run.records.last().map(|last| (last.at, last.sequence));
+        if latest.as_ref().is_none_or(|(known, _)| *known < end) {
+            latest = Some((end, Resource { id: run.id.clone(), lifecycle }));
+        }
+    }
+    let mut all = Vec::new();
+    for steps in stores.into_values() {
+        let mut steps = Vec::from_iter(steps.into_values());
+        // A store that was put back from a backup uses its sequence numbers again.
+        if steps.array_windows().any(|[a, b]| a.record.sequence == b.record.sequence) {
+            steps.sort_by_key(|step| step.record.at);
+        }
+        // A clock that went back does not reorder a log.
+        let mut time = Timestamp::MIN;
+        all.extend(steps.into_iter().map(|step| {
+            time = time.max(step.record.at);
+            (time, step)
+        }));
+    }
+    all.sort_by_key(|(time, _)| *time);
+    Ok((all.into_iter().map(|(_, step)| step).collect(), latest.map(|(_, resource)| resource)))
+}
+
+fn gaps(steps: &[Step], terms: &Terms, live_store: Option<&str>) -> Vec<Gap> {
+    let (mut gaps, mut known) = (Vec::new(), BTreeSet::new());
+    for (index, Step { store, record, .. }) in steps.iter().enumerate() {
+        let (previous, to) = (steps[..index].last(), record.at);
+        let mut from = previous.map(|step| step.record.at);
+        let unsent = previous.filter(|step| step.store != *store && Some(step.store.as_str()) != live_store);
+        let why = match &record.event.0 {
+            Fact::Trimmed { .. } => Some(format!("retention has dropped the events up to {to:.0}")),
+            Fact::Restored { origin, .. }
+                if origin.as_ref().is_none_or(|from| !known.contains(&(&from.store, from.sequence))) =>
+            {
+                Some(format!("before {to:.0} another replica or a lost store kept some events"))
+            }
+            _ if record.sequence > 1 && !known.contains(&(store, record.sequence - 1)) => {
+                Some(format!("some events before {to:.0} are missing from the archive"))
+            }
+            _ => unsent.and_then(|step| terms.cut_short(&step.store, to)).map(|through| {
+                from = from.max(Some(through));
+                format!("before {to:.0} a replica stopped without sending its last events, if it had any")
+            }),
+        };
+        gaps.extend(why.map(|why| Gap { from, to, why }));
+        known.insert((store, record.sequence));
+    }
+    gaps
+}
+
+/// The object that this one was restored from: the last of its name before it.
+fn forebear(
+    sources: &Sources,
+    id: &ResourceId,
+    steps: &[Step],
+    findings: &mut Findings,
+) -> Result<Option<Resource>, StoreError> {
+    let is_backup =
+        |step: &Step| matches!(step.record.event.0, Fact::Contradicted { how: Contradiction::Backup, .. });
+    let Some(first) = steps.first().filter(|_| steps.iter().any(is_backup)) else { return Ok(None) };
+    let born =
+        |holder: &Resource| holder.lifecycle.hindsight.first_seen.unwrap_or(holder.lifecycle.known_since());
+    let is_earlier = |holder: &Resource| {
+        (&holder.id.group, &holder.id.kind, &holder.id.namespace) == (&id.group, &id.kind, &id.namespace)
+            && holder.id.uid != id.uid
+            && born(holder) < first.record.at
+    };
+    Ok(sources.holders(&id.name, findings)?.into_iter().filter(is_earlier).max_by_key(born))
+}
+
+impl Trail {
+    pub fn of(sources: &Sources, uid: &str) -> Result<Option<Self>, StoreError> {
+        let mut findings = Findings::default();
+        let (steps, latest) = gather(sources, uid, &mut findings)?;
+        let own = sources.resource(uid);
+        let is_live = sources.are_live() && own.is_some();
+        let Some(resource) = own.or(latest) else { return Ok(None) };
+        let mut lives = vec![steps];
+        while let Some(steps) = lives.last().filter(|_| lives.len() <= MAX_RESTORES)
+            && let Some(earlier) = forebear(sources, &resource.id, steps, &mut findings)?
+        {
+            lives.push(gather(sources, &earlier.id.uid, &mut findings)?.0);
+        }
+        let live_store = sources.store.as_ref().map(|store| store.id());
+        let gaps = lives.iter().flat_map(|steps| gaps(steps, &findings.terms, live_store)).collect();
+        let (mut steps, mut place) = (Vec::from_iter(lives.into_iter().rev().flatten()), 0_u64);
+        for step in &mut steps {
+            place = step.record.sequence.max(place.saturating_add(1));
+            step.place = place;
+        }
+        let last = steps.last().map_or(resource.lifecycle.updated_at, |last| last.record.at);
+        let sent = findings
+            .terms
+            .iter()
+            .filter(|term| steps.last().is_some_and(|last| last.store == term.store))
+            .map(|term| term.through);
+        let coverage = Coverage {
+            since: steps.first().map(|first| first.record.at),
+            until: sent.chain(is_live.then(|| sources.now())).chain([last]).max(),
+            sources: sources.names(),
+            gaps,
+            skipped: findings.skipped,
+        };
+        Ok(Some(Self { resource, steps, coverage }))
+    }
+}
