@@ -54,7 +54,7 @@ impl Operator {
     /// | Role | Is for | Bound |
     /// |---|---|---|
     /// | `NAME`, `NAME-election` | The operator | Yes |
-    /// | `NAME-secrets` | The operator, in each namespace whose Secrets it may read and hold | No |
+    /// | `NAME-secrets` | The operator, to read and hold Secrets. Only a ClusterRoleBinding outlasts a namespace | No |
     /// | `NAME-history` | Whoever may read the history of every namespace | No |
     /// | `NAME-view`, `NAME-edit` | Users of the managed kinds | Through `view`, `edit` and `admin` |
     pub fn rbac(&self, name: &str) -> Vec<Value> {

@@ -20,6 +20,12 @@ pub(super) fn delete(world: &World, objects: &mut Objects, target: &Target) {
     State::of(world, |state| state.custody.vanished(&uid, target.to_string(), had_finalizer));
 }
 
+pub(super) fn restore(world: &World, objects: &mut Objects) {
+    objects.restore();
+    let uids = objects.stored.values().filter_map(ResourceExt::uid);
+    State::of(world, |state| uids.for_each(|uid| state.custody.is_back(&uid)));
+}
+
 pub(super) fn replace(world: &World, objects: &mut Objects, Object { target, json }: Object) {
     let had_seed = objects.get(&target).map(has_seed);
     let Some(Ok(new)) = had_seed.map(|_| objects.put(&target, Part::Metadata, json)) else { return };

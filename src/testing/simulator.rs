@@ -229,7 +229,7 @@ impl Simulator {
                 self.stores.0.stall(true);
             }
             Step::Snapshot => self.change(Objects::snapshot),
-            Step::Restore => self.change(Objects::restore),
+            Step::Restore => self.change(|objects| backups::restore(&self.world, objects)),
             Step::Replace(object) => self.change(|objects| backups::replace(&self.world, objects, object)),
             Step::Recreate(ref object) | Step::Move(ref object) => {
                 let (target, with_status) = (&object.target, matches!(step, Step::Recreate(_)));

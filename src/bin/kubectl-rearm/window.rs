@@ -9,7 +9,7 @@ use jiff::{
 };
 use kube_rearm::{Period, query::Criteria};
 
-use crate::{exit::Usage, output::time};
+use crate::exit::Usage;
 
 #[derive(Args)]
 pub struct Window {
@@ -58,7 +58,7 @@ impl Window {
         let line = |(word, at): (&str, Option<Timestamp>)| {
             let local = at?.to_zoned(zone.clone());
             let name = zone.iana_name().map_or(local.strftime("%Z").to_string(), Into::into);
-            Some(format!("{word} {}, which is {} in {name}.\n", time(at?), local.strftime("%Y-%m-%d %H:%M")))
+            Some(format!("{word} {:.0}, which is {} in {name}.\n", at?, local.strftime("%Y-%m-%d %H:%M")))
         };
         [("Since", self.since), ("Until", self.until)].into_iter().filter_map(line).collect()
     }

@@ -89,6 +89,11 @@ impl Custody {
         }
     }
 
+    /// A restore of etcd has undone its deletion, if it was deleted.
+    pub fn is_back(&mut self, uid: &str) {
+        self.unguarded.remove(uid);
+    }
+
     pub fn tampered_with(&mut self, entry: &Entry) {
         if let Origin::Object(uid) = &entry.origin {
             self.tampered.insert(self.lineage(uid).into());

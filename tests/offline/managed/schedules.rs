@@ -40,6 +40,13 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         .prop_map(move |all| [vec![login()], all.concat()].concat())
 }
 
+#[test]
+fn an_object_that_went_with_no_finalizer_and_came_back_with_etcd_has_leaked_nothing() {
+    let a = || (&thing("a")).into();
+    let steps = [Step::Apply(a()), Step::Snapshot, Step::Delete(a()), Step::Advance(MINUTE), Step::Restore];
+    Scenario::new(lagging::<TAG>).replay(&steps).unwrap();
+}
+
 proptest! {
     // `PROPTEST_CASES=850` makes it 100,000 steps in all.
     #![proptest_config(seeded("managed", 40))]
