@@ -65,3 +65,10 @@ impl Part {
 pub(super) fn segment_number(path: &Path) -> Option<u32> {
     path.filename()?.strip_suffix(".jsonl.gz")?.parse().ok()
 }
+
+pub(super) fn store_of(segment: &Path) -> String {
+    segment
+        .parts()
+        .find_map(|part| Some(part.as_ref().strip_prefix("store=")?.to_owned()))
+        .unwrap_or_default()
+}

@@ -116,6 +116,7 @@ impl Reader<'_> {
                     .map(|day| (day, folder.clone())),
             );
         }
+        self.findings.is_empty = days.is_empty() && self.findings.skipped.is_empty();
         Ok(days)
     }
 
@@ -218,10 +219,7 @@ impl Reader<'_> {
             &paths,
             Some(&format!(r#""{column}":{}"#, serde_json::json!(value))),
             |path, segment| {
-                let store = path
-                    .parts()
-                    .find_map(|part| Some(part.as_ref().strip_prefix("store=")?.to_owned()))
-                    .unwrap_or_default();
+                let store = layout::store_of(path);
                 let is_wanted = |run: &Run| {
                     !run.records.is_empty() && [&run.id.name, &run.id.uid].iter().any(|own| *own == value)
                 };
@@ -232,10 +230,12 @@ impl Reader<'_> {
     }
 
     fn spells_of(&mut self, parts: Vec<Part>, into: &mut Spells) -> Result<(), ArchiveError> {
-        let bare = self.indexes(parts, SPELLS, |_, spells| into.merge(spells))?;
-        // Decoding has replayed each run, so none fails here.
-        self.segments(&self.files(bare)?, None, |_, segment| {
-            segment.runs.iter().for_each(|run| drop(into.add(run)))
+        let bare = self.indexes(parts, SPELLS, |part, spells| into.merge(spells, &part.store))?;
+        self.segments(&self.files(bare)?, None, |path, segment| {
+            let mut spells = Spells::default();
+            // Decoding has replayed each run, so none fails here.
+            segment.runs.iter().for_each(|run| drop(spells.add(run)));
+            into.merge(spells, &layout::store_of(path));
         })
     }
 

@@ -20,6 +20,7 @@ pub(crate) fn ended_by(record: &Record, woken_by: Option<Reason>) -> String {
         Fact::Finished { ending: Ending::Succeeded { .. }, .. } => "succeeded",
         Fact::Finished { ending: Ending::Failed { .. }, .. } | Fact::Refused { .. } => "failed otherwise",
         Fact::Finished { .. } => "got further",
+        Fact::Rearmed { reason: Reason::Spec, .. } => return "an edit of the spec".into(),
         _ => return record.event.to_string(),
     };
     let after = match woken_by {

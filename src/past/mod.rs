@@ -25,6 +25,8 @@ pub(crate) struct Findings {
     pub skipped: Vec<String>,
     /// It has older days than were read.
     pub is_cut: bool,
+    /// Nothing has been written there.
+    pub is_empty: bool,
 }
 
 /// History that is kept elsewhere. An error says why none of it can be read.

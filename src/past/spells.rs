@@ -1,10 +1,14 @@
 //! One resource's time with one failure or one wait. Outages are made of these.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Terms;
 use crate::{
     failure::Class,
     lifecycle::{Cause, Closure, Lifecycle, Note, PastEpisode, Target, ended_by},
@@ -40,6 +44,9 @@ pub(crate) struct Spells {
     all: BTreeMap<u64, Spell>,
     /// By a digest of the UID.
     sightings: BTreeMap<u64, Sighting>,
+    /// The stores in the archive that have seen each resource.
+    #[serde(skip)]
+    witnesses: BTreeMap<u64, BTreeSet<Arc<str>>>,
 }
 
 impl Spell {
@@ -151,7 +158,12 @@ impl Spells {
     }
 
     #[cfg(feature = "archive")]
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self, store: &str) {
+        let store = Arc::<str>::from(store);
+        other
+            .sightings
+            .keys()
+            .for_each(|uid| _ = self.witnesses.entry(*uid).or_default().insert(store.clone()));
         other.all.into_values().for_each(|spell| self.keep(spell));
         other.sightings.into_iter().for_each(|(uid, sighting)| self.sight(uid, sighting));
     }
@@ -168,6 +180,19 @@ impl Spells {
         self.all
             .values()
             .any(|spell| spell.began <= time && spell.ended_by.is_none() && !self.is_stale(spell))
+    }
+
+    /// Ends the spells of resources that were deleted in a replica's last, unsent minute.
+    pub fn bury(&mut self, terms: &Terms, exists: impl Fn(&str) -> bool) {
+        for spell in self.all.values_mut().filter(|spell| spell.ended_by.is_none() && !exists(&spell.id.uid))
+        {
+            let uid = digest([&spell.id.uid]);
+            if terms.outlived(self.witnesses.get(&uid).into_iter().flatten().map(|store| &**store)).is_some()
+            {
+                spell.ended_by = Some(UNKNOWN_END.into());
+                self.sightings.entry(uid).and_modify(|last| last.1 = true);
+            }
+        }
     }
 
     pub fn is_deleted(&self, uid: &str) -> bool {

@@ -37,6 +37,16 @@ impl Terms {
         self.0.values()
     }
 
+    /// A new leader takes up every object. So one that only these stores know has gone, if each has
+    /// had another after it. It gives when the last of those took over.
+    pub fn outlived<'a>(&self, stores: impl IntoIterator<Item = &'a str>) -> Option<Timestamp> {
+        let successor = |store: &str| {
+            let own = self.iter().filter(|term| term.store == store).max_by_key(|term| term.since)?;
+            self.iter().find(|term| term.shard == own.shard && term.since > own.since).map(|term| term.since)
+        };
+        stores.into_iter().map(successor).collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
     /// None if all that `store` wrote before `time` has been sent. Else, up to when it has.
     pub fn cut_short(&self, store: &str, time: Timestamp) -> Option<Timestamp> {
         let own = self.iter().filter(|term| term.store == store);

@@ -98,7 +98,7 @@ impl Coverage {
 
     pub(super) fn partial(&self) -> Option<String> {
         let skipped = || (!self.skipped.is_empty()).then(|| "some of the archive could not be read".into());
-        self.gaps.last().map(|gap| gap.why.clone()).or_else(skipped)
+        self.gaps.last().map(|gap| format!("before {:.0} {}", gap.to, gap.why)).or_else(skipped)
     }
 }
 

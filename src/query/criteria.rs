@@ -39,9 +39,9 @@ pub struct Criteria {
     pub(super) paused: Option<bool>,
     #[serde(deserialize_with = "flag")]
     pub(super) deleting: Option<bool>,
-    #[serde(deserialize_with = "typed")]
+    #[serde(deserialize_with = "time")]
     pub(super) since: Option<Timestamp>,
-    #[serde(deserialize_with = "typed")]
+    #[serde(deserialize_with = "time")]
     pub(super) until: Option<Timestamp>,
     #[serde(deserialize_with = "flag")]
     pub(super) deleted: Option<bool>,
@@ -59,6 +59,10 @@ fn typed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Resul
         .map(str::parse)
         .transpose()
         .map_err(serde::de::Error::custom)
+}
+
+fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+    typed(input).map_err(|_| serde::de::Error::custom("write an RFC 3339 time, such as 2030-01-01T12:00:00Z"))
 }
 
 fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {

@@ -10,7 +10,7 @@ use super::{
     trail::{Step, Trail},
 };
 use crate::{
-    lifecycle::{Cause, Ending, Fact, Lifecycle, PastEpisode, Reason, ended_by, time::elapsed},
+    lifecycle::{Cause, Ending, Fact, Lifecycle, PastEpisode, Reason, time::elapsed},
     past::UNKNOWN_END,
     store::StoreError,
 };
@@ -145,7 +145,7 @@ impl Episodes {
             failure.into_iter().filter(|cause| keeps(cause)).for_each(|cause| episode.add(cause, gap));
         }
         if let Some(episode) = self.open.take_if(|_| ends_episode(step)) {
-            let by = failure.map_or_else(|| ended_by(record, None), |_| "superseded".into());
+            let by = failure.map_or_else(|| record.event.to_string(), |_| "superseded".into());
             self.closed.push(episode.close(record.at, &by));
         }
     }
@@ -195,6 +195,9 @@ impl Errors {
                 .zip(life.root_cause())
                 .map(|(began, root)| Episode::open(began, root));
         }
+        all.closed.extend(
+            all.open.take_if(|_| life.closed.is_some()).map(|open| open.close(life.updated_at, UNKNOWN_END)),
+        );
         let (mut episodes, mut place) = (all.closed, 0);
         episodes.sort_by_key(|episode| episode.began);
         episodes.extend(all.open);

@@ -213,7 +213,9 @@ impl Outages {
 fn coverage(sources: &Sources, findings: Findings) -> Coverage {
     let (mut since, mut until) = (None::<Timestamp>, sources.are_live().then(|| sources.now()));
     let (mut forgetful, mut forgotten, mut gaps) = (0, None, Vec::new());
+    let mut last_event = None;
     for one in sources.all() {
+        last_event = last_event.max(Some(one.lifecycle.updated_at));
         let life = &one.lifecycle;
         let first = life.hindsight.first_seen.unwrap_or(life.known_since());
         (since, until) = (Some(since.unwrap_or(first).min(first)), until.max(Some(life.updated_at)));
@@ -256,6 +258,11 @@ fn coverage(sources: &Sources, findings: Findings) -> Coverage {
                 gaps.push(Gap { from: Some(term.since), to: term.through, why });
             }
             through = through.max(term.through);
+            // What it had not sent is in the store itself.
+            if Some(term.store.as_str()) == own {
+                through = through
+                    .max(last_event.filter(|at| next.is_none_or(|next| *at < next.since)).unwrap_or(through));
+            }
             until = until.max(Some(through));
             let Some(to) = next.map(|next| next.since).filter(|to| *to > through) else { continue };
             if Some(term.store.as_str()) != own && findings.terms.cut_short(&term.store, to).is_some() {
@@ -300,10 +307,12 @@ impl Query {
         sources.ask_archive(&mut findings, |archive, findings| {
             archive.spells(since, until, &mut spells, findings)
         })?;
+        spells.bury(&findings.terms, |uid| sources.resource(uid).is_some());
         let coverage = coverage(sources, findings);
         let (all, now) = (spells.take(), coverage.until.unwrap_or(sources.now()));
         let is_wanted = |outage: &Outage| {
             outage.overlaps(span)
+                && since <= now.max(sources.now())
                 && criteria
                     .class
                     .is_none_or(|class| outage.cause.as_ref().is_some_and(|cause| cause.class == class))

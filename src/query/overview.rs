@@ -147,7 +147,17 @@ impl<'a> Draft<'a> {
             count(|life| life.root_cause().is_some()),
             count(|life| life.root_cause().is_none() && life.waiting_for.is_some()),
         );
-        let mut next_step = members.first().filter(|_| failing > 0).unwrap_or(first).next_step(None);
+        // To resume one of them does nothing for the cause.
+        let bears_it = |one: &&Resource| {
+            let (own, theirs) = (&one.lifecycle, &first.lifecycle);
+            !own.paused
+                && if failing > 0 {
+                    own.root_cause().is_some()
+                } else {
+                    own.waiting_for == theirs.waiting_for
+                }
+        };
+        let mut next_step = members.iter().find(bears_it).unwrap_or(first).next_step(None);
         let is_retry = |command: &&mut String| command.starts_with("kubectl rearm retry") && failing > 1;
         if let Some(command) = next_step.as_mut().and_then(|step| step.command.as_mut()).filter(is_retry) {
             *command = command.replace(" --wait", " --same-cause");

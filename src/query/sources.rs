@@ -1,12 +1,16 @@
 //! What a query can ask.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
 use super::{Resource, Source};
 use crate::{
-    past::{Elsewhere, Findings, Wanted},
+    lifecycle::Closure,
+    past::{Elsewhere, Findings, Terms, Wanted},
     store::{Run, Store, StoreError},
 };
 
@@ -69,11 +73,14 @@ impl Sources {
         findings: &mut Findings,
         question: impl FnOnce(&dyn Elsewhere, &mut Findings) -> Result<T, String>,
     ) -> Result<T, StoreError> {
+        let is_alone = self.store.is_none() && self.statuses.is_none();
+        let refuse = |why: &str| Err(std::io::Error::other(why).into());
         match self.archive.as_deref().map(|archive| question(archive, findings)).transpose() {
-            Ok(answer) => Ok(answer.unwrap_or_default()),
-            Err(why) if self.store.is_none() && self.statuses.is_none() => {
-                Err(std::io::Error::other(why).into())
+            Ok(_) if is_alone && findings.is_empty => {
+                refuse("there is no archive there: give the URL that REARM_ARCHIVE has")
             }
+            Ok(answer) => Ok(answer.unwrap_or_default()),
+            Err(why) if is_alone => refuse(&why),
             Err(why) => {
                 findings.skipped.push(why);
                 Ok(T::default())
@@ -83,22 +90,37 @@ impl Sources {
 
     /// Every holder of this name, deleted ones too, as each was last known.
     pub fn holders(&self, name: &str, findings: &mut Findings) -> Result<Vec<Resource>, StoreError> {
-        let mut holders = BTreeMap::<String, (Timestamp, Resource)>::new();
-        for (_, run) in
+        let mut runs = BTreeMap::<_, Vec<_>>::new();
+        for (store, run) in
             self.ask_archive(findings, |archive, findings| archive.runs(Wanted::Name(name), findings))?
         {
-            let (at, lifecycle) =
-                (run.records.last().map_or(Timestamp::MIN, |last| last.at), run.replay(|_, _| ())?);
-            if holders
-                .get(&run.id.uid)
-                .is_none_or(|(known, other)| (*known, other.lifecycle.sequence) < (at, lifecycle.sequence))
-            {
-                holders.insert(run.id.uid.clone(), (at, Resource { id: run.id, lifecycle }));
-            }
+            runs.entry(run.id.uid.clone()).or_default().push((store, run));
         }
-        for own in self.all().filter(|one| one.id.name == name) {
-            holders.insert(own.id.uid.clone(), (own.lifecycle.updated_at, own));
+        let mut holders = BTreeMap::new();
+        for (uid, runs) in runs {
+            holders.extend(last_known(&runs, &findings.terms)?.map(|(holder, _)| (uid, holder)));
         }
-        Ok(holders.into_values().map(|(_, holder)| holder).collect())
+        holders.extend(self.all().filter(|one| one.id.name == name).map(|own| (own.id.uid.clone(), own)));
+        Ok(holders.into_values().collect())
     }
+}
+
+/// As the latest of its runs left it. One that no later leader found is taken for deleted, and comes
+/// with the time by which it had gone.
+pub(super) fn last_known(
+    runs: &[(String, Run)],
+    terms: &Terms,
+) -> Result<Option<(Resource, Option<Timestamp>)>, StoreError> {
+    let Some((_, run)) =
+        runs.iter().max_by_key(|(_, run)| run.records.last().map(|last| (last.at, last.sequence)))
+    else {
+        return Ok(None);
+    };
+    let mut lifecycle = run.replay(|_, _| ())?;
+    let stores = BTreeSet::from_iter(runs.iter().map(|(store, _)| store.as_str()));
+    let gone_by = terms.outlived(stores).filter(|_| lifecycle.closed.is_none());
+    if gone_by.is_some() {
+        Arc::make_mut(&mut lifecycle).closed = Some(Closure::Deleted);
+    }
+    Ok(Some((Resource { id: run.id.clone(), lifecycle }, gone_by)))
 }

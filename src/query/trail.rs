@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{Coverage, Gap, Resource, sources::Sources};
+use super::{
+    Coverage, Gap, Resource,
+    sources::{Sources, last_known},
+};
 use crate::{
     lifecycle::{Cause, Contradiction, Fact, Record, State},
     past::{Findings, Terms, Wanted},
-    store::{ResourceId, StoreError},
+    store::{ResourceId, Run, StoreError},
 };
 
 /// How many restores from a backup a history is followed through.
@@ -32,19 +35,19 @@ pub(super) struct Step {
     pub is_closed: bool,
 }
 
-/// The steps of one UID, and the resource as the latest of them left it.
-fn gather(
-    sources: &Sources,
-    uid: &str,
-    findings: &mut Findings,
-) -> Result<(Vec<Step>, Option<Resource>), StoreError> {
+/// All that is known of one UID, each with the id of its store.
+fn runs(sources: &Sources, uid: &str, findings: &mut Findings) -> Result<Vec<(String, Run)>, StoreError> {
     let mut runs =
         sources.ask_archive(findings, |archive, findings| archive.runs(Wanted::Uid(uid), findings))?;
     runs.extend(sources.store.as_ref().map(|store| store.id().to_owned()).zip(sources.log(uid)?));
-    let (mut stores, mut latest) = (BTreeMap::<_, BTreeMap<_, Step>>::new(), None);
-    for (store, run) in &runs {
+    Ok(runs)
+}
+
+fn in_order(runs: &[(String, Run)]) -> Result<Vec<Step>, StoreError> {
+    let mut stores = BTreeMap::<_, BTreeMap<_, Step>>::new();
+    for (store, run) in runs {
         let steps = stores.entry(store).or_default();
-        let lifecycle = run.replay(|record, life| {
+        run.replay(|record, life| {
             // What retention has folded may still be in the archive.
             let is_known = |known: &Step| !matches!(known.record.event.0, Fact::Trimmed { .. });
             if !steps.get(&(record.sequence, record.at)).is_some_and(is_known) {
@@ -60,10 +63,6 @@ fn gather(
                 steps.insert((record.sequence, record.at), step);
             }
         })?;
-        let end = run.records.last().map(|last| (last.at, last.sequence));
-        if latest.as_ref().is_none_or(|(known, _)| *known < end) {
-            latest = Some((end, Resource { id: run.id.clone(), lifecycle }));
-        }
     }
     let mut all = Vec::new();
     for steps in stores.into_values() {
@@ -80,7 +79,7 @@ fn gather(
         }));
     }
     all.sort_by_key(|(time, _)| *time);
-    Ok((all.into_iter().map(|(_, step)| step).collect(), latest.map(|(_, resource)| resource)))
+    Ok(all.into_iter().map(|(_, step)| step).collect())
 }
 
 fn gaps(steps: &[Step], terms: &Terms, live_store: Option<&str>) -> Vec<Gap> {
@@ -90,21 +89,21 @@ fn gaps(steps: &[Step], terms: &Terms, live_store: Option<&str>) -> Vec<Gap> {
         let mut from = previous.map(|step| step.record.at);
         let unsent = previous.filter(|step| step.store != *store && Some(step.store.as_str()) != live_store);
         let why = match &record.event.0 {
-            Fact::Trimmed { .. } => Some(format!("retention has dropped the events up to {to:.0}")),
+            Fact::Trimmed { .. } => Some("retention has dropped the events"),
             Fact::Restored { origin, .. }
                 if origin.as_ref().is_none_or(|from| !known.contains(&(&from.store, from.sequence))) =>
             {
-                Some(format!("before {to:.0} another replica or a lost store kept some events"))
+                Some("another replica or a lost store kept some events")
             }
             _ if record.sequence > 1 && !known.contains(&(store, record.sequence - 1)) => {
-                Some(format!("some events before {to:.0} are missing from the archive"))
+                Some("some events are missing from the archive")
             }
             _ => unsent.and_then(|step| terms.cut_short(&step.store, to)).map(|through| {
                 from = from.max(Some(through));
-                format!("before {to:.0} a replica stopped without sending its last events, if it had any")
+                "a replica stopped without sending its last events, if it had any"
             }),
         };
-        gaps.extend(why.map(|why| Gap { from, to, why }));
+        gaps.extend(why.map(|why| Gap { from, to, why: why.into() }));
         known.insert((store, record.sequence));
     }
     gaps
@@ -133,24 +132,31 @@ fn forebear(
 impl Trail {
     pub fn of(sources: &Sources, uid: &str) -> Result<Option<Self>, StoreError> {
         let mut findings = Findings::default();
-        let (steps, latest) = gather(sources, uid, &mut findings)?;
-        let own = sources.resource(uid);
+        let (own, known) = (sources.resource(uid), runs(sources, uid, &mut findings)?);
         let is_live = sources.are_live() && own.is_some();
-        let Some(resource) = own.or(latest) else { return Ok(None) };
-        let mut lives = vec![steps];
+        let found =
+            if own.is_some() { own.map(|own| (own, None)) } else { last_known(&known, &findings.terms)? };
+        let Some((resource, gone_by)) = found else { return Ok(None) };
+        let mut lives = vec![in_order(&known)?];
         while let Some(steps) = lives.last().filter(|_| lives.len() <= MAX_RESTORES)
             && let Some(earlier) = forebear(sources, &resource.id, steps, &mut findings)?
         {
-            lives.push(gather(sources, &earlier.id.uid, &mut findings)?.0);
+            lives.push(in_order(&runs(sources, &earlier.id.uid, &mut findings)?)?);
         }
         let live_store = sources.store.as_ref().map(|store| store.id());
-        let gaps = lives.iter().flat_map(|steps| gaps(steps, &findings.terms, live_store)).collect();
+        let mut gaps: Vec<_> =
+            lives.iter().flat_map(|steps| gaps(steps, &findings.terms, live_store)).collect();
         let (mut steps, mut place) = (Vec::from_iter(lives.into_iter().rev().flatten()), 0_u64);
         for step in &mut steps {
             place = step.record.sequence.max(place.saturating_add(1));
             step.place = place;
         }
         let last = steps.last().map_or(resource.lifecycle.updated_at, |last| last.record.at);
+        gaps.extend(gone_by.map(|to| Gap {
+            from: Some(last),
+            to,
+            why: "it was deleted, and a replica stopped before it had sent that".into(),
+        }));
         let sent = findings
             .terms
             .iter()
@@ -158,7 +164,7 @@ impl Trail {
             .map(|term| term.through);
         let coverage = Coverage {
             since: steps.first().map(|first| first.record.at),
-            until: sent.chain(is_live.then(|| sources.now())).chain([last]).max(),
+            until: sent.chain(is_live.then(|| sources.now())).chain([last]).chain(gone_by).max(),
             sources: sources.names(),
             gaps,
             skipped: findings.skipped,

@@ -187,6 +187,13 @@ fn why_and_list_say_what_holds_a_deletion_and_that_no_operator_runs() {
         r#"{kind="Subnet",reason="paused"} 1"#
     );
 
+    let from_operator =
+        |arguments: &str| bed.rearm(&format!("{arguments} --server {}", operator.url("REARM_LISTEN")));
+    assert_has!(from_operator("list net").ok(), "network/n");
+    for command in ["list netwrk --exit-code", "outages netwrk"] {
+        assert_has!(from_operator(command).refused(1), "no kind \"netwrk\"");
+    }
+
     bed.apply("Network/held", json!({}));
     bed.reaches("Network/held", "Ready");
     bed.patch(

@@ -167,6 +167,35 @@ fn history_is_one_across_replicas_and_marks_what_a_killed_one_had_not_sent() {
 }
 
 #[test]
+fn what_the_next_leader_does_not_find_was_deleted_in_the_gap() {
+    let mut bench = Bench::new();
+    let [first, other_shard, second] =
+        ["1", "2", "3"].map(|name| Store::open(bench.folder.path().join(name)).unwrap());
+    let (mut killed, mut neighbour) =
+        (bench.lead(&first), Archiver::new(&bench.archive(), &other_shard, "other"));
+    neighbour.lead(bench.now);
+    bench.attempt(&first, "gone", Some("req-1"));
+    bench.attempt(&other_shard, "elsewhere", Some("req-2"));
+    [&mut killed, &mut neighbour].into_iter().for_each(|archiver| _ = archiver.send(bench.now).unwrap());
+    bench.now += MINUTE;
+    bench.lead(&second).send(bench.now).unwrap();
+    for query in [bench.query(), Query::new(second).with_archive(bench.archive())] {
+        let members = query.outages(&Criteria::new()).unwrap().items.remove(0).resources;
+        assert_eq!(
+            Vec::from_iter(members.iter().map(|one| (one.deleted, one.ended.is_some()))),
+            [(false, false), (true, true)]
+        );
+        let errors = query.errors("gone", &Criteria::new()).unwrap().unwrap();
+        assert!(errors.episodes[0].ended.is_some() && errors.partial.unwrap().contains("it was deleted"));
+    }
+    assert_has!(bench.rearm("why thing/gone").ok(), "has gone");
+    let why = bench.rearm("why thing/elsewhere");
+    assert_has!(why.err, "how it stood at 2030");
+    assert_has!(why.out, "RetryBackoff");
+    assert_has!(bench.rearm("outages thng").err, "none with a resource of the kind thng");
+}
+
+#[test]
 fn a_segment_sent_twice_is_read_once_and_a_bad_one_is_named_and_skipped() {
     let mut bench = Bench::new();
     let store = bench.store();
@@ -322,6 +351,9 @@ fn a_frozen_archive_reads_as_the_store_that_it_came_from() {
 #[test]
 fn times_are_read_as_people_type_them_and_the_zone_is_named() {
     let bench = Bench::new();
+    assert_has!(bench.rearm("outages").refused(1), "there is no archive there");
+    bench.lead(&bench.store()).send(bench.now).unwrap();
+    assert_has!(bench.rearm("outages thing/a").refused(2), "a KIND at most");
     let ask = |flag: &str, time: &str| {
         run(
             std::process::Command::new(PROGRAM).env("TZ", "CET-1CEST,M3.5.0,M10.5.0/3").args([
@@ -343,7 +375,7 @@ fn times_are_read_as_people_type_them_and_the_zone_is_named() {
         ("--since", "2026-12-25T03:00:00-05:00", "2026-12-25T08:00:00Z"),
         ("--since", "8H", "in CE"),
     ] {
-        assert_has!(ask(flag, typed).ok(), read, "Nothing is known of outages");
+        assert_has!(ask(flag, typed).ok(), read);
     }
     assert_has!(ask("--since", "2026-10-25 02:30").refused(2), "clocks changed");
     assert_has!(ask("--since", "25/12/2026").refused(2), "such as");

@@ -234,3 +234,14 @@ fn the_log_has_one_line_for_a_new_cause_and_one_for_its_end_and_sums_up_repeats(
     );
     assert_has!(log, "resources=30");
 }
+
+#[test]
+fn one_paused_member_does_not_change_the_advice_for_a_cause_and_the_future_has_no_outage() {
+    let mut sim = simulate(|operator| operator);
+    sim.fail("*", quota());
+    ["a", "b"].into_iter().for_each(|name| drop(sim.add(thing(name))));
+    sim.then(Step::Pause((&thing("a")).into(), true));
+    let step = sim.query().overview(&Criteria::new()).problems.remove(0).next_step.unwrap();
+    assert_has!(step.advice, "Raise the quota");
+    assert!(outages(&sim.query(), Criteria::new().since(sim.now() + HOUR)).is_empty());
+}

@@ -65,7 +65,7 @@ async fn operator_of<'a>(
         // It may be deleted, or hidden from this user. Another of its kind, or a Lease, still knows the operator.
         Err(missing) => {
             match cluster.fleet(Some(kind)).await.unwrap_or_default().iter().find_map(Found::address) {
-                None => Some(Source::addresses(&cluster).await.pop().ok_or(missing)?),
+                None => Some(Source::addresses(&cluster).await.pop().ok_or_else(|| anyhow::anyhow!("{missing:#}, and nothing names its operator: if it was deleted, give --operator-namespace, --server or --archive"))?),
                 address => address,
             }
         }

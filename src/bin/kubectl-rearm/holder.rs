@@ -10,14 +10,21 @@ use crate::{args::Flags, cluster::Cluster, output::safe, source::Source};
 #[error("{0}")]
 pub struct Unknown(String);
 
-/// Only the cluster knows short names.
-pub async fn full_kind(flags: &Flags, typed: &str) -> String {
-    let cluster = Cluster::connect(flags).await.ok();
-    cluster
-        .as_ref()
-        .and_then(|cluster| cluster.kinds.named(typed).ok())
-        .map_or(typed, |kind| &kind.resource.kind)
-        .into()
+/// Only the cluster knows short names, and that a kind does not exist. With none at hand it stays as typed.
+pub async fn full_kind(flags: &Flags, typed: &str) -> anyhow::Result<String> {
+    match Cluster::connect(flags).await {
+        Ok(cluster) => Ok(cluster.kinds.named(typed)?.resource.kind.clone()),
+        Err(_) => Ok(typed.into()),
+    }
+}
+
+/// An offline source speaks of the time of its last event.
+pub fn note_age<'a>(flags: &Flags, resources: impl Iterator<Item = &'a Resource>) {
+    if let Some(last) =
+        resources.map(|one| one.lifecycle.updated_at()).max().filter(|_| flags.server.is_none())
+    {
+        eprintln!("note: this is how it stood at {last:.0}, the last event there");
+    }
 }
 
 /// The newest holder of the name, or the one with `uid`.
@@ -31,7 +38,7 @@ pub async fn find(
     let named = namespace.iter().fold(Criteria::new().name(name).with_deleted(), Criteria::namespace);
     let (mut holders, skipped) = source.resources(&named.clone().kind(kind)).await?;
     if holders.is_empty() && !source.resources(&named).await?.0.is_empty() {
-        holders = source.resources(&named.kind(full_kind(flags, kind).await)).await?.0;
+        holders = source.resources(&named.kind(full_kind(flags, kind).await.unwrap_or(kind.into()))).await?.0;
     }
     holders.retain(|holder| uid.is_none_or(|uid| holder.id.uid.eq_ignore_ascii_case(uid.trim())));
     holders.sort_by_key(|holder| (holder.lifecycle.closure().is_none(), holder.lifecycle.since()));

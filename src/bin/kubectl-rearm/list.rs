@@ -20,6 +20,7 @@ use crate::{
     cluster::Cluster,
     exit::Exit,
     found::Found,
+    holder::{full_kind, note_age},
     output::{bold, length, relative, safe, table},
     presence::Absent,
     source::Source,
@@ -43,11 +44,21 @@ struct Fleet {
 impl Fleet {
     async fn from_source(flags: &Flags, source: &Source<'_>, typed: Option<&str>) -> anyhow::Result<Self> {
         let mut all = source.fleet(flags).await?;
+        note_age(flags, all.iter());
         if let Some(typed) = typed {
             let query = Query::from_statuses(all.clone());
-            let samples =
-                kinds(typed).flat_map(|kind| query.resources(&Criteria::new().kind(kind).limit(1)).items);
-            let chosen = Vec::from_iter(samples.map(|one| one.id));
+            let (sample, mut chosen) =
+                (|kind: &str| query.resources(&Criteria::new().kind(kind).limit(1)).items.pop(), Vec::new());
+            for kind in kinds(typed) {
+                let found = match sample(kind) {
+                    None => sample(&full_kind(flags, kind).await?),
+                    found => found,
+                };
+                if found.is_none() {
+                    eprintln!("warning: no resource here has the kind {}", safe(kind));
+                }
+                chosen.extend(found.map(|one| one.id));
+            }
             all.retain(|one| chosen.iter().any(|id| (&id.group, &id.kind) == (&one.id.group, &one.id.kind)));
         }
         let criteria = flags.chosen_namespace().await.into_iter().fold(Criteria::new(), Criteria::namespace);

@@ -56,6 +56,10 @@ async fn from_cluster(flags: &Flags, kind: Option<&str>, criteria: &Criteria) ->
 
 pub async fn run(flags: &Flags, args: &args::Outages) -> anyhow::Result<Exit> {
     ensure!(flags.selector.is_none(), Usage("history holds no labels, so `outages` takes no -l".into()));
+    ensure!(
+        !args.kind.iter().any(|kind| kind.contains('/')),
+        Usage("`outages` takes a KIND at most: for one resource, use `errors`".into())
+    );
     let namespace =
         flags.namespace.iter().filter(|_| !flags.all_namespaces).map(|name| name.trim().to_lowercase());
     let criteria = namespace.fold(args.window.criteria()?, Criteria::namespace);
@@ -64,19 +68,34 @@ pub async fn run(flags: &Flags, args: &args::Outages) -> anyhow::Result<Exit> {
     let (source, mut each) = (Source::named(flags)?, Vec::new());
     let kinds = Vec::from_iter(args::kinds(args.kind.as_deref().unwrap_or_default()).map(Some));
     for kind in if kinds.is_empty() { vec![None] } else { kinds } {
-        let criteria = match kind {
-            Some(kind) if source.is_none() => criteria.clone().kind(full_kind(flags, kind).await),
-            _ => kind.into_iter().fold(criteria.clone(), Criteria::kind),
+        let Some(source) = &source else {
+            let full = match kind {
+                Some(kind) => Some(full_kind(flags, kind).await?),
+                None => None,
+            };
+            each.push(
+                from_cluster(flags, kind, &full.into_iter().fold(criteria.clone(), Criteria::kind)).await?,
+            );
+            continue;
         };
-        each.push(match &source {
-            Some(source) => source.outages(&criteria).await?,
-            None => from_cluster(flags, kind, &criteria).await?,
-        });
+        let mut found = source.outages(&kind.into_iter().fold(criteria.clone(), Criteria::kind)).await?;
+        if let Some(kind) = kind.filter(|_| found.items.is_empty()) {
+            found = source.outages(&criteria.clone().kind(full_kind(flags, kind).await?)).await?;
+            if found.items.is_empty() && !source.outages(&criteria).await?.items.is_empty() {
+                eprintln!("note: there are outages, but none with a resource of the kind {}", safe(kind));
+            }
+        }
+        each.push(found);
     }
     let mut outages = each.pop().unwrap_or_default();
     each.into_iter().for_each(|more| outages.merge(more));
     flags.remark(&args.window.reading())?;
-    let ids = outages.items.iter().flat_map(|outage| &outage.resources).map(|one| &*one.id);
+    let ids = outages
+        .items
+        .iter()
+        .flat_map(|outage| &outage.resources)
+        .filter(|one| !one.deleted)
+        .map(|one| &*one.id);
     flags.show_named(&outages, ids, || text(flags, &outages))?;
     Ok(Exit::Done)
 }

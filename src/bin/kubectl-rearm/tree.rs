@@ -30,7 +30,7 @@ pub async fn run(flags: &Flags, names: &Names) -> anyhow::Result<Exit> {
                 let id = match query.resources(&named).items.pop() {
                     Some(known) => ResourceId::clone(&known.id),
                     None => {
-                        ResourceId::new("", &full_kind(flags, kind).await, namespace.as_deref(), &name, "")
+                        ResourceId::new("", &full_kind(flags, kind).await?, namespace.as_deref(), &name, "")
                     }
                 };
                 trees.push(known(query.tree(&id), || {

@@ -50,6 +50,7 @@ pub async fn run(flags: &Flags, args: &Why) -> anyhow::Result<Exit> {
             for (kind, name) in args.targets.names.each()? {
                 let one @ Resource { id, lifecycle: life, .. } =
                     &holder::find(flags, &source, (kind, &name), None).await?;
+                holder::note_age(flags, [one].into_iter());
                 let (mut data, mut text) = (data(id, Some(life), None), explain(flags, id, life, None));
                 if life.closure().is_none() {
                     flags.field(&mut text, "Next attempt", next_attempt(life, None));
@@ -218,7 +219,11 @@ fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<
     if let Some(note) = life.note() {
         flags.field(
             &mut out,
-            if life.state() == State::AwaitingDependency { "Waiting" } else { "Under way" },
+            match life.state() {
+                State::AwaitingDependency => "Waiting",
+                _ if life.is_deleting() => "Deletion",
+                _ => "Under way",
+            },
             note,
         );
     }
