@@ -24,9 +24,14 @@ const CACHE: usize = 16 << 20;
 pub(super) struct Bucket {
     objects: Arc<dyn ObjectStore>,
     runtime: runtime::Handle,
-    /// With the sum of their sizes.
-    cache: Mutex<(HashMap<Path, Arc<[u8]>>, usize)>,
+    cache: Mutex<Cache>,
     _stop: oneshot::Sender<()>,
+}
+
+#[derive(Default)]
+struct Cache {
+    files: HashMap<Path, Arc<[u8]>>,
+    size: usize,
 }
 
 /// What is directly in a folder, in order.
@@ -118,7 +123,7 @@ impl Bucket {
         };
         let mut results = Vec::new();
         for paths in paths.chunks(8 * AT_ONCE) {
-            let cached = Vec::from_iter(paths.iter().map(|path| self.cache.lock().0.get(path).cloned()));
+            let cached = Vec::from_iter(paths.iter().map(|path| self.cache.lock().files.get(path).cloned()));
             let missing =
                 paths.iter().zip(&cached).filter(|(_, bytes)| bytes.is_none()).map(|(path, _)| path.clone());
             let mut fetched = self.each(missing.collect(), TRANSFER_TIME, get)?.into_iter();
@@ -134,10 +139,10 @@ impl Bucket {
 
     fn remember(&self, path: &Path, bytes: Arc<[u8]>) {
         let mut cache = self.cache.lock();
-        if cache.1 > CACHE {
+        if cache.size > CACHE {
             *cache = Default::default();
         }
         let size = bytes.len();
-        cache.1 += if cache.0.insert(path.clone(), bytes).is_none() { size } else { 0 };
+        cache.size += if cache.files.insert(path.clone(), bytes).is_none() { size } else { 0 };
     }
 }

@@ -100,7 +100,7 @@ impl Query {
     }
 
     #[cfg_attr(not(feature = "testing"), expect(dead_code))]
-    pub(crate) fn as_of(mut self, now: Timestamp) -> Self {
+    pub(crate) fn at(mut self, now: Timestamp) -> Self {
         self.sources.now = Some(now);
         self
     }

@@ -485,7 +485,7 @@ impl Simulator {
     /// The leader's history.
     pub fn query(&self) -> Query {
         let query = self.handle().and_then(|handle| handle.query());
-        query.unwrap_or_else(|| Query::new(self.stores.0.clone())).as_of(self.now())
+        query.unwrap_or_else(|| Query::new(self.stores.0.clone())).at(self.now())
     }
 
     /// The running operator's handle.

@@ -22,7 +22,11 @@ use crate::{
 };
 
 const AT_ONCE: usize = 16;
+const FIRST_PAGE: u32 = 100;
 const PAGE: u32 = 500;
+/// With this many more, a kind is read in one piece from the API server's cache, which may be a moment
+/// behind. Pages can come from etcd, which takes five times as long.
+const CACHED: std::ops::Range<i64> = 1000..25_000;
 
 pub struct Cluster<'a> {
     pub client: Client,
@@ -240,18 +244,29 @@ impl<'a> Cluster<'a> {
     ) -> anyhow::Result<Vec<Found>> {
         let (request, kind) =
             (Request::new(self.api(kind, namespace).resource_url()), Arc::new(kind.clone()));
-        let mut params = ListParams { label_selector: self.flags.selector.clone(), ..params.limit(PAGE) };
-        let mut pages = Vec::new();
+        let whole = ListParams { label_selector: self.flags.selector.clone(), ..params };
+        let (mut params, mut parts) = (whole.clone().limit(FIRST_PAGE), Vec::new());
         loop {
             let page: Listed = self.flags.timed(self.client.request(request.list(&params)?)).await?;
-            let kind = kind.clone();
-            // While the next page is on its way.
-            pages.push(tokio::task::spawn_blocking(move || {
-                Vec::from_iter(page.items.into_iter().flatten().map(|item| Found::new(&kind, item.into())))
-            }));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(futures::future::try_join_all(pages).await?.into_iter().flatten().collect());
+            if parts.is_empty()
+                && params.limit.is_some()
+                && page.metadata.remaining_item_count.is_some_and(|more| CACHED.contains(&more))
+            {
+                params = whole.clone().match_any();
+                continue;
+            }
+            let mut items = page.items.unwrap_or_default().into_iter().peekable();
+            while items.peek().is_some() {
+                let (kind, items) = (kind.clone(), Vec::from_iter(items.by_ref().take(PAGE as usize)));
+                parts.push(tokio::task::spawn_blocking(move || {
+                    Vec::from_iter(items.into_iter().map(|item| Found::new(&kind, item.into())))
+                }));
+            }
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => params = whole.clone().limit(PAGE).continue_token(&token),
+                None => {
+                    return Ok(futures::future::try_join_all(parts).await?.into_iter().flatten().collect());
+                }
             }
         }
     }
