@@ -28,7 +28,7 @@ fn attempt(store: &Store, number: usize, is_edit: bool, outcome: Outcome, now: T
     for input in [first, Input::Start, Input::Finish(life.attempts() + 1, outcome)] {
         records.extend(life.step(input, &Policy::default(), now, 0)?);
     }
-    Ok(drop(store.append(&id, &records)?))
+    Ok(store.append(&id, &records).map(drop)?)
 }
 
 /// Edits all day, and each night an hour in which a quota fails 400 resources. Gives the end.

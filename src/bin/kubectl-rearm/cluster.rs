@@ -12,7 +12,7 @@ use kube::{
 };
 use kube_rearm::Failure;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     args::{DryRun, Flags, Targets, kinds},
@@ -34,60 +34,11 @@ pub struct Cluster<'a> {
     pub kinds: Kinds,
 }
 
-/// Of a list, only what is used. Specs and managed fields are most of it.
+/// Its items are decoded later, on every core.
 #[derive(Deserialize)]
 struct Listed {
     metadata: kube::core::ListMeta,
-    items: Option<Vec<Item>>,
-}
-
-#[derive(Deserialize)]
-struct Item {
-    metadata: Metadata,
-    #[serde(default)]
-    status: Value,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    generation: Option<i64>,
-    creation_timestamp: Option<jiff::Timestamp>,
-    deletion_timestamp: Option<jiff::Timestamp>,
-    annotations: Option<std::collections::BTreeMap<String, String>>,
-    finalizers: Option<Vec<String>>,
-}
-
-impl From<Item> for DynamicObject {
-    fn from(Item { metadata, status }: Item) -> Self {
-        let Metadata {
-            name,
-            namespace,
-            uid,
-            generation,
-            creation_timestamp,
-            deletion_timestamp,
-            annotations,
-            finalizers,
-        } = metadata;
-        let [creation_timestamp, deletion_timestamp] =
-            [creation_timestamp, deletion_timestamp].map(|time| time.map(Into::into));
-        let metadata = kube::api::ObjectMeta {
-            name,
-            namespace,
-            uid,
-            generation,
-            creation_timestamp,
-            deletion_timestamp,
-            annotations,
-            finalizers,
-            ..Default::default()
-        };
-        Self { types: None, metadata, data: Value::from_iter([("status", status)]) }
-    }
+    items: Option<Vec<Box<RawValue>>>,
 }
 
 impl Flags {
@@ -259,16 +210,16 @@ impl<'a> Cluster<'a> {
             while items.peek().is_some() {
                 let (kind, items) = (kind.clone(), Vec::from_iter(items.by_ref().take(PAGE as usize)));
                 parts.push(tokio::task::spawn_blocking(move || {
-                    Vec::from_iter(items.into_iter().map(|item| Found::new(&kind, item.into())))
+                    items.iter().map(|item| Found::listed(&kind, item.get())).collect::<Result<Vec<_>, _>>()
                 }));
             }
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => params = whole.clone().limit(PAGE).continue_token(&token),
-                None => {
-                    return Ok(futures::future::try_join_all(parts).await?.into_iter().flatten().collect());
-                }
+                None => break,
             }
         }
+        let parts = futures::future::try_join_all(parts).await?.into_iter().collect::<Result<Vec<_>, _>>()?;
+        Ok(parts.into_iter().flatten().collect())
     }
 
     pub async fn select(&self, targets: &Targets) -> anyhow::Result<Vec<Found>> {

@@ -3,7 +3,60 @@ use std::sync::Arc;
 use kube::{ResourceExt, api::DynamicObject};
 use kube_rearm::{Checkpoint, lifecycle::Lifecycle, query::Resource, store::ResourceId};
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use crate::kinds::Kind;
+
+/// Of a listed object, only what is used. Its spec and managed fields are most of it.
+#[derive(Deserialize)]
+struct Item {
+    metadata: Metadata,
+    #[serde(default)]
+    status: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    generation: Option<i64>,
+    creation_timestamp: Option<jiff::Timestamp>,
+    deletion_timestamp: Option<jiff::Timestamp>,
+    annotations: Option<std::collections::BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+}
+
+impl From<Item> for DynamicObject {
+    fn from(Item { metadata, status }: Item) -> Self {
+        let Metadata {
+            name,
+            namespace,
+            uid,
+            generation,
+            creation_timestamp,
+            deletion_timestamp,
+            annotations,
+            finalizers,
+        } = metadata;
+        let [creation_timestamp, deletion_timestamp] =
+            [creation_timestamp, deletion_timestamp].map(|time| time.map(Into::into));
+        let metadata = kube::api::ObjectMeta {
+            name,
+            namespace,
+            uid,
+            generation,
+            creation_timestamp,
+            deletion_timestamp,
+            annotations,
+            finalizers,
+            ..Default::default()
+        };
+        Self { types: None, metadata, data: Value::from_iter([("status", status)]) }
+    }
+}
 
 /// An object, with what its status holds.
 pub struct Found {
@@ -12,6 +65,7 @@ pub struct Found {
     pub object: DynamicObject,
     pub checkpoint: Option<Checkpoint>,
     pub scope: String,
+    is_own: bool,
     pub life: Option<Arc<Lifecycle>>,
 }
 
@@ -25,24 +79,32 @@ impl Found {
             &object.name_any(),
             &uid,
         );
+        let names_it = object.data["status"]["lifecycle"]["uid"] == uid;
         let scope = object.data["status"]["lifecycle"]["scope"].as_str().unwrap_or_default().into();
         let checkpoint: Option<Checkpoint> = object
             .data
             .pointer_mut("/status/lifecycle")
             .and_then(|json| serde_json::from_value(json.take()).ok()?);
+        let life = checkpoint.as_ref().and_then(Checkpoint::lifecycle).map(Arc::new);
         Self {
+            is_own: life.is_some()
+                && (names_it || checkpoint.as_ref().is_some_and(|own| own.is_about(&object.metadata))),
             kind: kind.clone(),
             id: id.into(),
-            life: checkpoint.as_ref().and_then(Checkpoint::lifecycle).map(Arc::new),
+            life,
             checkpoint,
             scope,
             object,
         }
     }
 
+    pub fn listed(kind: &Arc<Kind>, json: &str) -> serde_json::Result<Self> {
+        Ok(Self::new(kind, serde_json::from_str::<Item>(json)?.into()))
+    }
+
     /// Whether its status was written for it, and did not come with a backup.
     pub fn is_own(&self) -> bool {
-        self.checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.is_about(&self.object.metadata))
+        self.is_own
     }
 
     /// Whether its status is about its present spec.
