@@ -37,8 +37,8 @@
 
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
-// Much of the lower modules is there for the engine.
-#![cfg_attr(not(feature = "operator"), allow(dead_code, unused_imports))]
+// Much of the lower modules is there for the engine and the archive.
+#![cfg_attr(not(all(feature = "operator", feature = "archive")), allow(dead_code, unused_imports))]
 
 pub mod annotations;
 #[cfg(feature = "archive")]

@@ -47,7 +47,6 @@ pub use criteria::Criteria;
 pub use errors::{Episode, Errors, Incident, Occurrences};
 pub use fleet::{CauseGroup, Page};
 pub use history::{Entry, History};
-use jiff::Timestamp;
 pub use outages::{Affected, Outage, Outages};
 pub use overview::{Latest, Overview, Problem, ProblemKind};
 pub use resource::Resource;
@@ -99,8 +98,8 @@ impl Query {
         self
     }
 
-    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
-    pub(crate) fn at(mut self, now: Timestamp) -> Self {
+    #[cfg(feature = "testing")]
+    pub(crate) fn at(mut self, now: jiff::Timestamp) -> Self {
         self.sources.now = Some(now);
         self
     }

@@ -57,7 +57,6 @@ pub(super) struct Work {
 pub(super) struct Shared {
     pub id: String,
     /// None for a copy.
-    #[cfg_attr(not(feature = "archive"), expect(dead_code))]
     pub folder: Option<PathBuf>,
     pub damage: Option<String>,
     pub state: Mutex<State>,
