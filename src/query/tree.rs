@@ -37,6 +37,8 @@ pub struct Node {
     pub id: ResourceId,
     /// None unless it is managed.
     pub state: Option<State>,
+    /// Whether it is managed, and being deleted.
+    pub deleting: bool,
     /// What is wrong with it, in words.
     pub trouble: Option<String>,
     /// Whether the subject's trouble begins here.
@@ -100,6 +102,7 @@ impl<'a> Graph<'a> {
                 |one| ResourceId::clone(&one.id),
             ),
             state: own.map(|one| one.lifecycle.state),
+            deleting: own.is_some_and(|one| one.lifecycle.deleting),
             trouble,
             is_root_cause: self.root_cause == Some(name),
             waits,

@@ -175,6 +175,7 @@ fn why_and_list_say_what_holds_a_deletion_and_that_no_operator_runs() {
     bed.rearm("pause subnet/s").ok();
     bed.wait("Subnet/s", |found| condition(found, "Paused").is_object());
     assert_has!(bed.rearm("why network/n").ok(), "Delete what uses it", "kubectl rearm tree network/n");
+    assert_has!(bed.rearm("tree network/n").ok(), ", being deleted", "└─ Subnet");
     assert_has!(
         bed.rearm("list").ok(),
         "1 paused. 1 being deleted.",

@@ -82,6 +82,7 @@ fn collect<'a>(nodes: &'a [Node], ids: &mut Vec<&'a ResourceId>) {
 
 fn line(flags: &Flags, node: &Node) -> String {
     let state = node.state.map(|state| format!("  {}", output::state(state))).unwrap_or_default();
+    let deleting = if node.deleting { ", being deleted" } else { "" };
     // What it waits for is the next line, or the one above.
     let trouble = node
         .trouble
@@ -89,7 +90,7 @@ fn line(flags: &Flags, node: &Node) -> String {
         .filter(|_| node.is_root_cause || node.state != Some(kube_rearm::State::AwaitingDependency));
     let mark = if node.is_root_cause { format!("  {}", bold("<- root cause")) } else { String::new() };
     format!(
-        "{}{state}{mark}{}",
+        "{}{state}{deleting}{mark}{}",
         safe(&node.id),
         trouble.map(|text| format!(": {}", flags.brief(text, 80))).unwrap_or_default()
     )

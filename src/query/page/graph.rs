@@ -51,9 +51,12 @@ fn lay_out<'a>(
 
 fn shape(node: &Node, is_subject: bool) -> Markup {
     let state = node.state.map(|state| state.to_string());
-    let class = state.as_deref().unwrap_or(if node.trouble.is_some() { "Failure" } else { "Unmanaged" });
-    let word =
-        state.as_deref().unwrap_or(if node.trouble.is_some() { "cannot be had" } else { "not managed" });
+    let (class, word) = match state.as_deref() {
+        Some(_) if node.deleting => ("Deletion", "Deleting"),
+        Some(state) => (state, state),
+        None if node.trouble.is_some() => ("Failure", "cannot be had"),
+        None => ("Unmanaged", "not managed"),
+    };
     let to = match node.state {
         Some(_) => address(&[("uid", &node.id.uid)]),
         None => address(&Criteria::new().search(node.id.to_string())),
