@@ -218,6 +218,8 @@ fn the_log_has_one_line_for_a_new_cause_and_one_for_its_end_and_sums_up_repeats(
     let file = tempfile::NamedTempFile::new().unwrap();
     let subscriber =
         tracing_subscriber::fmt().with_writer(std::sync::Arc::new(file.reopen().unwrap())).finish();
+    // With a lone subscriber, tracing lets the first thread that reaches a line decide if it is ever logged.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     tracing::subscriber::with_default(subscriber, || {
         let mut sim = simulate(|operator| operator);
         sim.fail("*", quota());

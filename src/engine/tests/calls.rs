@@ -94,6 +94,8 @@ impl std::io::Write for Log {
 async fn missing_rights_to_events_are_warned_of_once_and_nothing_else_is_taken_for_them() {
     let log = Log::default();
     let writer = log.clone();
+    // With a lone subscriber, tracing lets the first thread that reaches a line decide if it is ever logged.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
     let _logging = tracing::subscriber::set_default(
         tracing_subscriber::fmt().with_writer(move || writer.clone()).finish(),
     );
