@@ -1,9 +1,9 @@
 //! An object as JSON text, which takes far less memory than a tree.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use kube::api::{DynamicObject, ObjectMeta, TypeMeta};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,13 +19,12 @@ struct Parts {
     rest: Arc<str>,
 }
 
-#[derive(Serialize)]
+/// Unlike a `DynamicObject` it flattens nothing, so serde reads it in one pass.
+#[derive(Default, Serialize, Deserialize)]
 struct Head<'a> {
-    #[serde(flatten)]
-    types: &'a Option<TypeMeta>,
-    metadata: &'a ObjectMeta,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<&'a Value>,
+    types: Cow<'a, Option<TypeMeta>>,
+    metadata: Cow<'a, ObjectMeta>,
+    status: Option<Cow<'a, Value>>,
 }
 
 /// Versions that are no numbers have no order.
@@ -40,8 +39,11 @@ fn text(value: &impl Serialize) -> String {
 impl Packed {
     /// It shares what it can with an `earlier` version of the same object.
     pub fn new(object: &DynamicObject, earlier: Option<&Self>) -> Self {
-        let head =
-            Head { types: &object.types, metadata: &object.metadata, status: object.data.get("status") };
+        let head = Head {
+            types: Cow::Borrowed(&object.types),
+            metadata: Cow::Borrowed(&object.metadata),
+            status: object.data.get("status").map(Cow::Borrowed),
+        };
         let fields = object.data.as_object().into_iter().flatten();
         let rest: BTreeMap<_, _> = fields.filter(|(key, _)| *key != "status").collect();
         let rest = text(&rest);
@@ -70,8 +72,9 @@ impl Packed {
 
     /// With its metadata and status alone.
     pub fn head(&self) -> DynamicObject {
-        let empty = || DynamicObject { types: None, metadata: ObjectMeta::default(), data: Value::Null };
-        serde_json::from_str(&self.0.head).unwrap_or_else(|_| empty())
+        let Head { types, metadata, status } = serde_json::from_str(&self.0.head).unwrap_or_default();
+        let data = status.map(|status| ("status", status.into_owned())).into_iter().collect();
+        DynamicObject { types: types.into_owned(), metadata: metadata.into_owned(), data }
     }
 
     pub fn whole(&self) -> DynamicObject {

@@ -69,7 +69,17 @@ fn covers(source: &Source, key: &Key, object: &DynamicObject) -> bool {
         && selects(source.labels.as_deref(), object)
 }
 
+fn without_status(object: &DynamicObject) -> DynamicObject {
+    let rest = object.data.as_object().into_iter().flatten().filter(|(key, _)| *key != "status");
+    let data = rest.map(|(key, value)| (key, value.clone())).collect();
+    DynamicObject { types: object.types.clone(), metadata: object.metadata.clone(), data }
+}
+
 impl Refusal {
+    fn malformed(why: impl ToString) -> Self {
+        Self(400, "BadRequest", why.to_string())
+    }
+
     pub fn not_found(target: &Target) -> Self {
         Self(
             404,
@@ -123,30 +133,38 @@ impl Objects {
 
     /// Creates the object, or puts one part of `new` in the place of that part of it.
     pub fn put(&mut self, target: &Target, part: Part, new: Value) -> Result<DynamicObject, Refusal> {
-        let mut new: DynamicObject =
-            serde_json::from_value(new).map_err(|error| Refusal(400, "BadRequest", error.to_string()))?;
-        let old = self.get(target).cloned();
+        self.replace(target, part, serde_json::from_value(new).map_err(Refusal::malformed)?)
+    }
+
+    fn replace(
+        &mut self,
+        target: &Target,
+        part: Part,
+        mut new: DynamicObject,
+    ) -> Result<DynamicObject, Refusal> {
+        let old = self.get(target);
         let stale = |own: &Option<String>, given: &Option<String>| given.is_some() && given != own;
-        if old.as_ref().is_some_and(|old| {
+        if old.is_some_and(|old| {
             stale(&old.metadata.resource_version, &new.metadata.resource_version)
                 || stale(&old.metadata.uid, &new.metadata.uid)
         }) {
             return Err(Refusal(409, "Conflict", "the object has been modified; please try again".into()));
         }
         let status = new.data.as_object_mut().and_then(|data| data.remove("status"));
-        let mut base = old.clone();
-        let old_status = base.as_mut().and_then(|base| base.data.as_object_mut()?.remove("status"));
-        let (mut next, status) = match (part, base) {
+        let (mut next, status) = match (part, old.map(without_status)) {
             (Part::Status, Some(base)) => (base, status),
             (Part::Status, None) => return Err(Refusal::not_found(target)),
-            (Part::Metadata, base) => (self.with_system_fields(target, base, new), old_status),
+            (Part::Metadata, base) => (
+                self.with_system_fields(target, base, new),
+                old.and_then(|old| old.data.get("status").cloned()),
+            ),
         };
         if let (Some(data), Some(status)) =
             (next.data.as_object_mut(), status.filter(|status| !status.is_null()))
         {
             data.insert("status".into(), status);
         }
-        Ok(self.commit(target, old, next))
+        Ok(self.commit(target, next))
     }
 
     /// As a person's apply: labels and annotations are merged, and a status is written too.
@@ -187,9 +205,14 @@ impl Objects {
     }
 
     pub fn patch(&mut self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Refusal> {
-        let mut object = json!(self.get(target).ok_or_else(|| Refusal::not_found(target))?);
-        json_patch::merge(&mut object, patch);
-        self.put(target, part, object)
+        let mut new = self.get(target).ok_or_else(|| Refusal::not_found(target))?.clone();
+        // Only the metadata goes through serde, which is most of a simulation's time in a debug build.
+        new.data["metadata"] = json!(new.metadata);
+        json_patch::merge(&mut new.data, patch);
+        let data = new.data.as_object_mut().ok_or_else(|| Refusal::malformed("a patch must be an object"))?;
+        let [metadata, ..] = ["metadata", "apiVersion", "kind"].map(|key| data.remove(key));
+        new.metadata = serde_json::from_value(metadata.unwrap_or_default()).map_err(Refusal::malformed)?;
+        self.replace(target, part, new)
     }
 
     /// A merge, which also removes what the last apply had and this one lacks.
@@ -203,29 +226,23 @@ impl Objects {
     }
 
     pub fn delete(&mut self, target: &Target) -> Result<DynamicObject, Refusal> {
-        let old = self.get(target).ok_or_else(|| Refusal::not_found(target))?.clone();
-        let mut new = old.clone();
+        let mut new = self.get(target).ok_or_else(|| Refusal::not_found(target))?.clone();
         if new.metadata.deletion_timestamp.is_none() {
             new.metadata.deletion_timestamp = Some(self.clock.now().into());
             new.metadata.generation = new.metadata.generation.map(|generation| generation + 1);
         }
-        Ok(self.commit(target, Some(old), new))
+        Ok(self.commit(target, new))
     }
 
-    fn commit(
-        &mut self,
-        target: &Target,
-        old: Option<DynamicObject>,
-        mut new: DynamicObject,
-    ) -> DynamicObject {
-        if old.as_ref() == Some(&new) {
+    fn commit(&mut self, target: &Target, mut new: DynamicObject) -> DynamicObject {
+        if self.get(target) == Some(&new) {
             return new;
         }
         self.version += 1;
         new.metadata.resource_version = Some(self.version.to_string());
         let (key, is_gone) =
             (key(target), new.metadata.deletion_timestamp.is_some() && new.finalizers().is_empty());
-        match is_gone {
+        let old = match is_gone {
             true => self.stored.remove(&key),
             false => self.stored.insert(key.clone(), new.clone()),
         };
