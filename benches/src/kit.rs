@@ -13,12 +13,20 @@ use anyhow::{Result, ensure};
 
 use crate::measure::{goal, median, root, rounds};
 
-/// Builds this program again as an author's tests are built, with no dependency optimised.
+/// Builds this program again as an author's tests are built, to whom this library is a dependency.
 pub fn run() -> Result<()> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(root()).args(["bench", "--quiet", "--locked", "--package", "kube-rearm-benches"]);
-    cargo.args(["--profile", "dev", "--config", r#"profile.dev.package."*".opt-level=0"#, "--", "--check"]);
-    ensure!(cargo.status()?.success(), "the debug build failed");
+    for level in [0, 1] {
+        println!("  with dependencies at opt-level {level}");
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(root()).args(["bench", "--quiet", "--locked", "--package", "kube-rearm-benches"]);
+        for package in [r#""*""#, "kube-rearm"] {
+            cargo.args(["--config", &format!("profile.dev.package.{package}.opt-level={level}")]);
+        }
+        ensure!(
+            cargo.args(["--profile", "dev", "--", "--check"]).status()?.success(),
+            "the debug build failed"
+        );
+    }
     Ok(())
 }
 
