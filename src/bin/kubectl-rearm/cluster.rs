@@ -11,14 +11,14 @@ use kube::{
     core::Request,
 };
 use kube_rearm::Failure;
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
 use crate::{
     args::{DryRun, Flags, Targets, kinds},
     exit::Usage,
     found::Found,
     kinds::{Kind, Kinds},
+    page::Page,
 };
 
 const AT_ONCE: usize = 16;
@@ -32,13 +32,6 @@ pub struct Cluster<'a> {
     pub client: Client,
     pub flags: &'a Flags,
     pub kinds: Kinds,
-}
-
-/// Its items are decoded later, on every core.
-#[derive(Deserialize)]
-struct Listed {
-    metadata: kube::core::ListMeta,
-    items: Option<Vec<Box<RawValue>>>,
 }
 
 impl Flags {
@@ -196,30 +189,22 @@ impl<'a> Cluster<'a> {
         let (request, kind) =
             (Request::new(self.api(kind, namespace).resource_url()), Arc::new(kind.clone()));
         let whole = ListParams { label_selector: self.flags.selector.clone(), ..params };
-        let (mut params, mut parts) = (whole.clone().limit(FIRST_PAGE), Vec::new());
+        let (mut params, mut all) = (whole.clone().limit(FIRST_PAGE), Vec::new());
         loop {
-            let page: Listed = self.flags.timed(self.client.request(request.list(&params)?)).await?;
-            if parts.is_empty()
+            let page = self.flags.timed(Page::fetch(&self.client, request.list(&params)?)).await?;
+            if all.is_empty()
                 && params.limit.is_some()
                 && page.metadata.remaining_item_count.is_some_and(|more| CACHED.contains(&more))
             {
                 params = whole.clone().match_any();
                 continue;
             }
-            let mut items = page.items.unwrap_or_default().into_iter().peekable();
-            while items.peek().is_some() {
-                let (kind, items) = (kind.clone(), Vec::from_iter(items.by_ref().take(PAGE as usize)));
-                parts.push(tokio::task::spawn_blocking(move || {
-                    items.iter().map(|item| Found::listed(&kind, item.get())).collect::<Result<Vec<_>, _>>()
-                }));
-            }
+            all.extend(page.items.into_iter().flatten().map(|item| Found::of(&kind, item.0)));
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => params = whole.clone().limit(PAGE).continue_token(&token),
-                None => break,
+                None => return Ok(all),
             }
         }
-        let parts = futures::future::try_join_all(parts).await?.into_iter().collect::<Result<Vec<_>, _>>()?;
-        Ok(parts.into_iter().flatten().collect())
     }
 
     pub async fn select(&self, targets: &Targets) -> anyhow::Result<Vec<Found>> {

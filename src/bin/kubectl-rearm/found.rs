@@ -3,58 +3,29 @@ use std::sync::Arc;
 use kube::{ResourceExt, api::DynamicObject};
 use kube_rearm::{Checkpoint, lifecycle::Lifecycle, query::Resource, store::ResourceId};
 
-use serde::Deserialize;
-use serde_json::Value;
-
 use crate::kinds::Kind;
 
-/// Of a listed object, only what is used. Its spec and managed fields are most of it.
-#[derive(Deserialize)]
-struct Item {
-    metadata: Metadata,
-    #[serde(default)]
-    status: Value,
+/// An object whose checkpoint has been taken out of it, and read.
+pub struct Decoded {
+    object: DynamicObject,
+    checkpoint: Option<Checkpoint>,
+    scope: String,
+    is_own: bool,
+    life: Option<Arc<Lifecycle>>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    generation: Option<i64>,
-    creation_timestamp: Option<jiff::Timestamp>,
-    deletion_timestamp: Option<jiff::Timestamp>,
-    annotations: Option<std::collections::BTreeMap<String, String>>,
-    finalizers: Option<Vec<String>>,
-}
-
-impl From<Item> for DynamicObject {
-    fn from(Item { metadata, status }: Item) -> Self {
-        let Metadata {
-            name,
-            namespace,
-            uid,
-            generation,
-            creation_timestamp,
-            deletion_timestamp,
-            annotations,
-            finalizers,
-        } = metadata;
-        let [creation_timestamp, deletion_timestamp] =
-            [creation_timestamp, deletion_timestamp].map(|time| time.map(Into::into));
-        let metadata = kube::api::ObjectMeta {
-            name,
-            namespace,
-            uid,
-            generation,
-            creation_timestamp,
-            deletion_timestamp,
-            annotations,
-            finalizers,
-            ..Default::default()
-        };
-        Self { types: None, metadata, data: Value::from_iter([("status", status)]) }
+impl From<DynamicObject> for Decoded {
+    fn from(mut object: DynamicObject) -> Self {
+        let names_it = object.data["status"]["lifecycle"]["uid"] == object.uid().unwrap_or_default();
+        let scope = object.data["status"]["lifecycle"]["scope"].as_str().unwrap_or_default().into();
+        let checkpoint: Option<Checkpoint> = object
+            .data
+            .pointer_mut("/status/lifecycle")
+            .and_then(|json| serde_json::from_value(json.take()).ok()?);
+        let life = checkpoint.as_ref().and_then(Checkpoint::lifecycle).map(Arc::new);
+        let is_own = life.is_some()
+            && (names_it || checkpoint.as_ref().is_some_and(|own| own.is_about(&object.metadata)));
+        Self { object, checkpoint, scope, is_own, life }
     }
 }
 
@@ -70,36 +41,19 @@ pub struct Found {
 }
 
 impl Found {
-    pub fn new(kind: &Arc<Kind>, mut object: DynamicObject) -> Self {
-        let (resource, uid) = (&kind.resource, object.uid().unwrap_or_default());
-        let id = ResourceId::new(
-            &resource.group,
-            &resource.kind,
-            object.namespace().as_deref(),
-            &object.name_any(),
-            &uid,
-        );
-        let names_it = object.data["status"]["lifecycle"]["uid"] == uid;
-        let scope = object.data["status"]["lifecycle"]["scope"].as_str().unwrap_or_default().into();
-        let checkpoint: Option<Checkpoint> = object
-            .data
-            .pointer_mut("/status/lifecycle")
-            .and_then(|json| serde_json::from_value(json.take()).ok()?);
-        let life = checkpoint.as_ref().and_then(Checkpoint::lifecycle).map(Arc::new);
-        Self {
-            is_own: life.is_some()
-                && (names_it || checkpoint.as_ref().is_some_and(|own| own.is_about(&object.metadata))),
-            kind: kind.clone(),
-            id: id.into(),
-            life,
-            checkpoint,
-            scope,
-            object,
-        }
+    pub fn new(kind: &Arc<Kind>, object: DynamicObject) -> Self {
+        Self::of(kind, object.into())
     }
 
-    pub fn listed(kind: &Arc<Kind>, json: &str) -> serde_json::Result<Self> {
-        Ok(Self::new(kind, serde_json::from_str::<Item>(json)?.into()))
+    pub fn of(kind: &Arc<Kind>, Decoded { object, checkpoint, scope, is_own, life }: Decoded) -> Self {
+        let id = ResourceId::new(
+            &kind.resource.group,
+            &kind.resource.kind,
+            object.metadata.namespace.as_deref(),
+            &object.name_any(),
+            &object.uid().unwrap_or_default(),
+        );
+        Self { kind: kind.clone(), id: id.into(), object, checkpoint, scope, is_own, life }
     }
 
     /// Whether its status was written for it, and did not come with a backup.

@@ -18,6 +18,7 @@ mod lines;
 mod list;
 mod outages;
 mod output;
+mod page;
 mod presence;
 mod source;
 mod store;
