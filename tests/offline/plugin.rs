@@ -234,3 +234,50 @@ fn the_release_script_packs_a_plugin_that_runs_and_a_krew_manifest_that_fits_it(
     );
     assert_eq!(platform["selector"]["matchLabels"]["os"], "linux");
 }
+
+/// An API server with one kind, which promises a longer list than it sends.
+fn breaking_off(list: String, stays_silent: bool) -> String {
+    use std::io::{BufRead, BufReader, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let kinds = r#"{"groupVersion": "v1", "resources":
+        [{"name": "things", "singularName": "thing", "kind": "Thing", "namespaced": true, "verbs": []}]}"#;
+    std::thread::spawn(move || {
+        let mut open = Vec::new();
+        for mut stream in listener.incoming().flatten() {
+            let head = BufReader::new(&stream).lines().map_while(Result::ok);
+            let request = String::from_iter(head.take_while(|line| !line.is_empty()));
+            let (body, missing) = match request.split(' ').nth(1) {
+                Some("/api/v1") => (kinds, 0),
+                Some("/apis") => (r#"{"groups": []}"#, 0),
+                _ => (list.as_str(), 100),
+            };
+            let length = body.len() + missing;
+            write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}")
+                .ok();
+            open.extend(stays_silent.then_some(stream));
+        }
+    });
+    url
+}
+
+#[test]
+fn a_list_that_breaks_off_stalls_or_is_no_list_is_an_error_and_never_a_short_answer() {
+    let start = r#"{"metadata": {}, "items": [{"metadata": {"name": "a"}}"#;
+    for (list, stays_silent, timeout, words) in [
+        (start.into(), false, 0, "cannot reach the API server"),
+        (start.into(), true, 3, "did not answer in time"),
+        ("<p>sign in</p>".repeat(20_000), false, 0, "expected value"),
+    ] {
+        let (server, file) = (breaking_off(list, stays_silent), tempfile::NamedTempFile::new().unwrap());
+        let kubeconfig = serde_json::json!({
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "clusters": [{"name": "c", "cluster": {"server": server}}],
+        });
+        std::fs::write(&file, kubeconfig.to_string()).unwrap();
+        let flags = format!("--kubeconfig {} --request-timeout {timeout}", file.path().display());
+        let error = rearm(&format!("list things {flags}"), "").refused(1);
+        assert!(error.contains(words), "{error}");
+    }
+}

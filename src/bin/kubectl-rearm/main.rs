@@ -57,7 +57,7 @@ async fn main() -> ExitCode {
     };
     match run(cli).await {
         Ok(exit) => ExitCode::from(exit as u8),
-        Err(error) if error.chain().any(output::is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", output::describe(&error));
             match () {

@@ -47,12 +47,16 @@ pub fn describe(error: &anyhow::Error) -> String {
     safe(line)
 }
 
-pub fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
-    let io = match error.downcast_ref() {
-        Some(StoreError::Io(error)) => Some(error),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    io.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    // A connection can break with the same error, and that is a failure.
+    let mut own = error.chain().take_while(|error| !error.is::<kube::Error>() && !error.is::<hyper::Error>());
+    own.any(|error| {
+        let io = match error.downcast_ref() {
+            Some(StoreError::Io(error)) => Some(error),
+            _ => error.downcast_ref::<io::Error>(),
+        };
+        io.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    })
 }
 
 /// Colour is stripped unless it goes to a terminal.
@@ -223,4 +227,16 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
         column.set_padding((0, 2));
     }
     table.trim_fmt() + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_connection_is_not_a_reader_that_has_had_enough() {
+        let broken = || io::Error::from(io::ErrorKind::BrokenPipe);
+        assert!(is_closed_pipe(&anyhow::Error::from(broken()).context("cannot print")));
+        assert!(!is_closed_pipe(&kube::Error::Service(broken().into()).into()));
+    }
 }
