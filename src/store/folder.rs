@@ -31,7 +31,7 @@ pub(super) struct Counter {
 pub(super) struct Folder {
     pub path: PathBuf,
     counter: Option<File>,
-    _lock: File,
+    lock: File,
 }
 
 pub(super) fn holds_store(path: &Path) -> bool {
@@ -63,8 +63,11 @@ pub(super) fn read_counter(path: &Path) -> Counter {
 }
 
 pub(super) fn is_locked(path: &Path) -> bool {
-    File::open(path.join(LOCK))
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    File::open(path.join(LOCK)).is_ok_and(|file| {
+        let is_locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        file.unlock().ok();
+        is_locked
+    })
 }
 
 /// Copies the newest whole log of the store in `from` to the folder `to`.
@@ -102,6 +105,13 @@ fn remove(log: &Path) -> io::Result<()> {
     ignore_missing(fs::remove_dir_all(log))
 }
 
+/// To close the file is not enough: a child that another thread is starting shares it until it execs.
+impl Drop for Folder {
+    fn drop(&mut self) {
+        self.lock.unlock().ok();
+    }
+}
+
 impl Folder {
     pub fn lock(path: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(path)?;
@@ -111,7 +121,7 @@ impl Folder {
             Err(TryLockError::WouldBlock) => return Err(StoreError::Locked(path.into())),
             Err(TryLockError::Error(error)) => return Err(error.into()),
         }
-        let folder = Self { path: path.into(), counter: None, _lock: lock };
+        let folder = Self { path: path.into(), counter: None, lock };
         folder.finish_swap()?;
         Ok(folder)
     }
@@ -209,5 +219,20 @@ impl Folder {
     pub fn finish_swap(&self) -> io::Result<()> {
         remove(&self.put_in_place()?)?;
         self.discard_swap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closed_store_is_free_while_a_new_child_process_still_has_its_files() {
+        let path = tempfile::tempdir().unwrap();
+        let folder = Folder::lock(path.path()).unwrap();
+        let _inherited = folder.lock.try_clone().unwrap();
+        assert!(is_locked(path.path()));
+        drop(folder);
+        assert!(Folder::lock(path.path()).is_ok());
     }
 }
