@@ -42,27 +42,15 @@ struct Metadata {
 
 impl From<Item> for Listed {
     fn from(Item { metadata, status }: Item) -> Self {
-        let Metadata {
-            name,
-            namespace,
-            uid,
-            generation,
-            creation_timestamp,
-            deletion_timestamp,
-            annotations,
-            finalizers,
-        } = metadata;
-        let [creation_timestamp, deletion_timestamp] =
-            [creation_timestamp, deletion_timestamp].map(|time| time.map(Into::into));
         let metadata = kube::api::ObjectMeta {
-            name,
-            namespace,
-            uid,
-            generation,
-            creation_timestamp,
-            deletion_timestamp,
-            annotations,
-            finalizers,
+            name: metadata.name,
+            namespace: metadata.namespace,
+            uid: metadata.uid,
+            generation: metadata.generation,
+            creation_timestamp: metadata.creation_timestamp.map(Into::into),
+            deletion_timestamp: metadata.deletion_timestamp.map(Into::into),
+            annotations: metadata.annotations,
+            finalizers: metadata.finalizers,
             ..Default::default()
         };
         Self(DynamicObject { types: None, metadata, data: Value::from_iter([("status", status)]) }.into())
