@@ -281,3 +281,26 @@ fn a_list_that_breaks_off_stalls_or_is_no_list_is_an_error_and_never_a_short_ans
         assert!(error.contains(words), "{error}");
     }
 }
+
+/// The exit code and what went to standard error, if the reader of `closed` has left already.
+fn with_no_reader(arguments: &str, closed: &str) -> (Option<i32>, String) {
+    let mut command = Command::new(PROGRAM);
+    command.env_clear().args(arguments.split(' '));
+    // Unlike a pipe's, this end stays shut in a child that another test is starting.
+    let (reader, writer) = std::os::unix::net::UnixStream::pair().unwrap();
+    reader.shutdown(std::net::Shutdown::Read).unwrap();
+    let writer = std::os::fd::OwnedFd::from(writer);
+    let output =
+        if closed == "out" { command.stdout(writer) } else { command.stderr(writer) }.output().unwrap();
+    (output.status.code(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn a_reader_that_has_left_is_no_error_and_no_panic() {
+    let store = "--store migrations/format-1/store";
+    for arguments in [&format!("store export {store}"), &format!("store verify {store}"), "completion bash"] {
+        assert_eq!(with_no_reader(arguments, "out"), (Some(0), String::new()), "{arguments}");
+    }
+    assert_eq!(with_no_reader("store verify", "err").0, Some(1));
+    assert_eq!(with_no_reader("explain", "err").0, Some(2));
+}

@@ -11,6 +11,7 @@ use crate::{
     exit::{Exit, Usage},
     found::Found,
     output::safe,
+    streams::say,
 };
 
 pub fn inherited(found: &Found) -> Option<&str> {
@@ -26,7 +27,7 @@ async fn all_inherited(cluster: &Cluster<'_>, names: &Names) -> anyhow::Result<V
     };
     let unknown = others.iter().filter(has_earlier_seed).filter(|found| !found.is_ready()).count();
     if unknown > 0 {
-        eprintln!(
+        say!(
             "warning: {unknown} with an earlier object's identity are not Ready, and may yet inherit: run this again later"
         );
     }

@@ -15,7 +15,8 @@ use serde_json::{json, value::RawValue};
 use crate::{
     args::{Flags, Format},
     exit::Exit,
-    output::{describe, escaped, print, safe, table},
+    output::{describe, escaped, safe, table},
+    streams::{print, say},
 };
 
 const MAX_LINE: u64 = 128 << 20;
@@ -75,10 +76,7 @@ fn read(line: &str) -> anyhow::Result<Failure> {
         (None, ..) => bail!("it needs a status, or a text for an error with no reply"),
         (Some(status), _, body) => {
             if let (None, Some(other)) = (body, other) {
-                eprintln!(
-                    "warning: a line has no body, and its key {:.40} is not read",
-                    format!("{other:?}")
-                );
+                say!("warning: a line has no body, and its key {:.40} is not read", format!("{other:?}"));
             }
             text(status)
         }
@@ -103,8 +101,7 @@ pub fn run(flags: &Flags, file: Option<&Path>) -> anyhow::Result<Exit> {
             "" => continue,
             line => read(line),
         };
-        let Ok(failure) =
-            failure.inspect_err(|error| eprintln!("error: line {number}: {:.200}", describe(error)))
+        let Ok(failure) = failure.inspect_err(|error| say!("error: line {number}: {:.200}", describe(error)))
         else {
             bad += 1;
             continue;

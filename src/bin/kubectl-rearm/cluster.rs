@@ -19,6 +19,7 @@ use crate::{
     found::Found,
     kinds::{Kind, Kinds},
     page::Page,
+    streams::say,
 };
 
 const AT_ONCE: usize = 16;
@@ -233,10 +234,9 @@ impl<'a> Cluster<'a> {
     /// In every namespace if that is allowed, and otherwise in the chosen one.
     pub async fn whole_fleet(&self, typed: Option<&str>) -> anyhow::Result<Vec<Found>> {
         match (self.fleet_in(None, typed).await, self.namespace()) {
-            (Err(_), Some(namespace)) => self
-                .fleet(typed)
-                .await
-                .inspect(|_| eprintln!("note: only namespace {namespace} could be listed")),
+            (Err(_), Some(namespace)) => {
+                self.fleet(typed).await.inspect(|_| say!("note: only namespace {namespace} could be listed"))
+            }
             (all, _) => all,
         }
     }
@@ -256,7 +256,7 @@ impl<'a> Cluster<'a> {
             lists.collect::<Vec<_>>().await.into_iter().partition(Result::is_ok);
         if let Some(Err(error)) = refused.pop() {
             ensure!(!listed.is_empty() && !is_named, error);
-            eprintln!(
+            say!(
                 "warning: {} of {} kinds could not be listed: {}",
                 refused.len() + 1,
                 chosen.len(),

@@ -17,6 +17,7 @@ use crate::{
     exit::Exit,
     found::Found,
     output::safe,
+    streams::say,
     why,
 };
 
@@ -68,10 +69,7 @@ pub async fn check_managed(cluster: &Cluster<'_>, targets: &[Found], change: &Ch
         }
     }
     for found in targets.iter().filter(|found| !found.is_managed()) {
-        eprintln!(
-            "warning: {} has no status.lifecycle, so perhaps no operator will act on this",
-            safe(&found.id)
-        );
+        say!("warning: {} has no status.lifecycle, so perhaps no operator will act on this", safe(&found.id));
     }
     Ok(())
 }
@@ -160,7 +158,7 @@ pub async fn retry(flags: &Flags, args: &Retry) -> anyhow::Result<Exit> {
     annotate(&cluster, &targets, &args.change, annotations::RETRY, token.as_str().into()).await?;
     let is_paused = |found: &Found| found.life.as_ref().is_some_and(|life| life.is_paused());
     for found in targets.iter().filter(|found| is_paused(found)) {
-        eprintln!("warning: {} is paused, so its retry waits until it is resumed", safe(&found.id));
+        say!("warning: {} is paused, so its retry waits until it is resumed", safe(&found.id));
     }
     if !args.wait || args.change.dry_run != DryRun::None {
         return report(flags, &targets, &args.change, "will be retried");
@@ -183,7 +181,7 @@ pub async fn retry(flags: &Flags, args: &Retry) -> anyhow::Result<Exit> {
         anyhow::Ok(())
     };
     if tokio::time::timeout(args.timeout, wait).await.ok().transpose()?.is_none() {
-        eprintln!("warning: the attempt had not ended when --timeout ran out");
+        say!("warning: the attempt had not ended when --timeout ran out");
         all_ready = false;
     }
     let data: Vec<_> = targets

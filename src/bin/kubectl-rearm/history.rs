@@ -16,6 +16,7 @@ use crate::{
     holder::{Unknown, find},
     output::{self, bold, describe, paragraphs, safe, table, time, title},
     source::{Source, Unreached},
+    streams::say,
     why,
 };
 
@@ -133,7 +134,7 @@ async fn from_cluster(
     let mut events = Vec::from_iter(listed.iter().flatten().filter(|event| last(event) >= args.window.since));
     events.sort_by_key(|event| event.first_timestamp.clone());
 
-    eprintln!("warning: {}. This is only what status and Events hold.", describe(&error));
+    say!("warning: {}. This is only what status and Events hold.", describe(&error));
     let row = |event: &&Event| {
         let message = flags.brief(event.message.as_deref().unwrap_or_default(), 160);
         vec![last(event).map(time).unwrap_or_default(), event.count.unwrap_or(1).to_string(), message]

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use kube_rearm::query::{Criteria, Resource};
 
-use crate::{args::Flags, cluster::Cluster, output::safe, source::Source};
+use crate::{args::Flags, cluster::Cluster, output::safe, source::Source, streams::say};
 
 /// The source answered, and does not know the resource.
 #[derive(Debug, thiserror::Error)]
@@ -23,7 +23,7 @@ pub fn note_age<'a>(flags: &Flags, resources: impl Iterator<Item = &'a Resource>
     if let Some(last) =
         resources.map(|one| one.lifecycle.updated_at()).max().filter(|_| flags.server.is_none())
     {
-        eprintln!("note: this is how it stood at {last:.0}, the last event there");
+        say!("note: this is how it stood at {last:.0}, the last event there");
     }
 }
 
@@ -57,7 +57,7 @@ pub async fn find(
     if !holders.is_empty() {
         let earlier: Vec<_> =
             holders.iter().rev().take(5).map(|holder| format!("--uid {}", holder.id.uid)).collect();
-        eprintln!("note: earlier holders of this name: {}", safe(earlier.join(", ")));
+        say!("note: earlier holders of this name: {}", safe(earlier.join(", ")));
     }
     Ok(newest)
 }

@@ -24,6 +24,7 @@ use crate::{
     output::{bold, length, relative, safe, table},
     presence::Absent,
     source::Source,
+    streams::say,
     watch::{self, View},
     why,
 };
@@ -55,7 +56,7 @@ impl Fleet {
                     found => found,
                 };
                 if found.is_none() {
-                    eprintln!("warning: no resource here has the kind {}", safe(kind));
+                    say!("warning: no resource here has the kind {}", safe(kind));
                 }
                 chosen.extend(found.map(|one| one.id));
             }

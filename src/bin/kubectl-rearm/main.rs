@@ -1,6 +1,6 @@
 //! `kubectl rearm`: why a resource is not Ready, and what to do about it.
 
-#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout, clippy::print_stderr)]
 
 mod adopt;
 mod args;
@@ -22,6 +22,7 @@ mod page;
 mod presence;
 mod source;
 mod store;
+mod streams;
 mod tree;
 mod watch;
 mod why;
@@ -32,6 +33,7 @@ use std::process::ExitCode;
 use args::{Cli, Command};
 use clap::FromArgMatches;
 use exit::{Exit, Usage};
+use streams::say;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -43,23 +45,23 @@ async fn main() -> ExitCode {
     if let [first, rest @ ..] = &words[..]
         && first == "__complete"
     {
-        return ExitCode::from(u8::from(output::print(&complete::offers(rest).await).is_err()));
+        return ExitCode::from(u8::from(streams::print(&complete::offers(rest).await).is_err()));
     }
     let cli = match help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) if error.to_string().starts_with("error: ") => {
             let text = error.to_string();
             let problem = text.split("\nUsage:").next().unwrap_or_default().split("\nFor more").next();
-            eprintln!("{} (see --help)", output::safe(problem.unwrap_or_default()));
+            say!("{} (see --help)", output::safe(problem.unwrap_or_default()));
             return ExitCode::from(2);
         }
         Err(help) => help.exit(),
     };
     match run(cli).await {
         Ok(exit) => ExitCode::from(exit as u8),
-        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if streams::reader_has_left(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", output::describe(&error));
+            say!("error: {}", output::describe(&error));
             match () {
                 () if error.is::<Usage>() => ExitCode::from(2),
                 () if error.is::<source::Unreached>() => ExitCode::from(Exit::Unreached as u8),
@@ -86,7 +88,7 @@ async fn run(Cli { flags, command }: Cli) -> anyhow::Result<Exit> {
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut help::command(), "kubectl-rearm", &mut script);
-            output::print(&String::from_utf8_lossy(&script))?;
+            streams::print(&String::from_utf8_lossy(&script))?;
             Ok(Exit::Done)
         }
     }

@@ -13,6 +13,7 @@ use crate::{
     holder::full_kind,
     output::{bold, describe, length, paragraphs, safe, time, title},
     source::Source,
+    streams::say,
 };
 
 /// Unless the output is wide.
@@ -36,7 +37,7 @@ async fn from_cluster(flags: &Flags, kind: Option<&str>, criteria: &Criteria) ->
         match async { Source::discover(&cluster, address).await?.outages(criteria).await }.await {
             Ok(answer) => answers.push(answer),
             Err(error) => {
-                eprintln!(
+                say!(
                     "note: status answers for {} objects in their operator's place: {}",
                     objects.len(),
                     describe(&error)
@@ -82,7 +83,7 @@ pub async fn run(flags: &Flags, args: &args::Outages) -> anyhow::Result<Exit> {
         if let Some(kind) = kind.filter(|_| found.items.is_empty()) {
             found = source.outages(&criteria.clone().kind(full_kind(flags, kind).await?)).await?;
             if found.items.is_empty() && !source.outages(&criteria).await?.items.is_empty() {
-                eprintln!("note: there are outages, but none with a resource of the kind {}", safe(kind));
+                say!("note: there are outages, but none with a resource of the kind {}", safe(kind));
             }
         }
         each.push(found);

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::{Display, Write as _},
-    io::{self, Write},
+    io,
     time::Duration,
 };
 
@@ -12,13 +12,14 @@ use jiff::Timestamp;
 use kube_rearm::{
     Cause, Period, State,
     query::{Coverage, NextStep},
-    store::{ResourceId, StoreError},
+    store::ResourceId,
 };
 use serde::Serialize;
 
 use crate::{
     args::{Flags, Format},
     exit::Usage,
+    streams::{aside, print},
 };
 
 const WIDTH: usize = 100;
@@ -45,23 +46,6 @@ pub fn describe(error: &anyhow::Error) -> String {
         }
     }
     safe(line)
-}
-
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    // A connection can break with the same error, and that is a failure.
-    let mut own = error.chain().take_while(|error| !error.is::<kube::Error>() && !error.is::<hyper::Error>());
-    own.any(|error| {
-        let io = match error.downcast_ref() {
-            Some(StoreError::Io(error)) => Some(error),
-            _ => error.downcast_ref::<io::Error>(),
-        };
-        io.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    })
-}
-
-/// Colour is stripped unless it goes to a terminal.
-pub fn print(text: &str) -> io::Result<()> {
-    anstream::stdout().lock().write_all(text.as_bytes())
 }
 
 /// JSON and YAML let some control characters through, and both read this escape in quotes.
@@ -110,7 +94,11 @@ impl Flags {
 
     /// Words that belong to an answer. They go beside one that a program reads.
     pub fn remark(&self, text: &str) -> io::Result<()> {
-        if self.is_text() { print(text) } else { io::stderr().write_all(text.as_bytes()) }
+        if self.is_text() {
+            return print(text);
+        }
+        aside(text);
+        Ok(())
     }
 
     pub fn next_step(&self, out: &mut String, step: Option<&NextStep>) {
@@ -227,16 +215,4 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
         column.set_padding((0, 2));
     }
     table.trim_fmt() + "\n"
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_broken_connection_is_not_a_reader_that_has_had_enough() {
-        let broken = || io::Error::from(io::ErrorKind::BrokenPipe);
-        assert!(is_closed_pipe(&anyhow::Error::from(broken()).context("cannot print")));
-        assert!(!is_closed_pipe(&kube::Error::Service(broken().into()).into()));
-    }
 }

@@ -16,6 +16,7 @@ use crate::{
     args::{Flags, StoreCommand},
     classify::input,
     exit::Exit,
+    streams,
 };
 
 fn open(folder: &Path) -> anyhow::Result<Store> {
@@ -48,7 +49,7 @@ pub fn run(flags: &Flags, command: &StoreCommand) -> anyhow::Result<Exit> {
             (json!({"events": events}), format!("exported {events} events"))
         }
         StoreCommand::Export { .. } => {
-            open(folder)?.export(BufWriter::new(io::stdout().lock()), progress)?;
+            open(folder)?.export(BufWriter::new(streams::Raw), progress)?;
             return Ok(Exit::Done);
         }
         StoreCommand::Import { file } => {

@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::{
     args::{Flags, Format, Watch},
     exit::Exit,
-    output::{describe, print, time},
+    output::{describe, time},
+    streams::{print, say},
 };
 
 /// Polling needs no right but the one that the first look needed.
@@ -50,7 +51,7 @@ pub async fn show(
             Err(error) => {
                 let why = describe(&error);
                 if last.replace(why.clone()).as_ref() != Some(&why) {
-                    eprintln!("warning: {why}");
+                    say!("warning: {why}");
                 }
             }
         }
