@@ -3,6 +3,7 @@
 use std::{
     backtrace::{Backtrace, BacktraceStatus},
     cell::RefCell,
+    io::{self, Write},
     panic::{self, AssertUnwindSafe},
     sync::Once,
 };
@@ -24,10 +25,9 @@ fn install_hook() {
         let message = text::clean(&own.redact_with(&more, text::panic_message(info.payload())), 2048);
         let place = info.location().map(ToString::to_string).unwrap_or_default();
         let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
-        eprintln!(
-            "panicked at {place}: {message}{}",
-            trace.map(|trace| format!("\n{trace}")).unwrap_or_default()
-        );
+        let trace = trace.map(|trace| format!("\n{trace}")).unwrap_or_default();
+        // `eprintln!` panics on a full disk or a closed pipe, and a panic in a hook aborts the process.
+        writeln!(io::stderr(), "panicked at {place}: {message}{trace}").ok();
     }));
 }
 

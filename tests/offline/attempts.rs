@@ -129,6 +129,14 @@ fn an_attempt_that_hangs_or_panics_is_a_failure_and_holds_up_no_other() {
 }
 
 #[test]
+fn a_panic_that_cannot_be_printed_stops_nothing() {
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let mut own = std::process::Command::new(std::env::current_exe().unwrap());
+    let ran = own.args(["--nocapture", "an_attempt_that_hangs_or_panics"]).stderr(full).output().unwrap();
+    assert_has!(String::from_utf8(ran.stdout).unwrap(), "ok. 1 passed");
+}
+
+#[test]
 fn a_callback_that_panics_stops_nothing() {
     let mut sim = Simulator::new(0, |world| {
         let options =
