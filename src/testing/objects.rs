@@ -206,7 +206,7 @@ impl Objects {
 
     pub fn patch(&mut self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Refusal> {
         let mut new = self.get(target).ok_or_else(|| Refusal::not_found(target))?.clone();
-        // Only the metadata goes through serde, which is most of a simulation's time in a debug build.
+        // Only the metadata goes through serde, which is slow in a debug build.
         new.data["metadata"] = json!(new.metadata);
         json_patch::merge(&mut new.data, patch);
         let data = new.data.as_object_mut().ok_or_else(|| Refusal::malformed("a patch must be an object"))?;
