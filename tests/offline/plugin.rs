@@ -10,12 +10,14 @@ use crate::{
     five_stories::on_azure,
 };
 
-pub fn rearm(arguments: &str, input: &str) -> Ran {
+fn command(arguments: &str) -> Command {
     let mut command = Command::new(PROGRAM);
-    run(
-        command.env_clear().env("KUBECONFIG", "/nonexistent").env("TZ", "UTC").args(arguments.split(' ')),
-        input,
-    )
+    command.env_clear().env("KUBECONFIG", "/nonexistent").env("TZ", "UTC").args(arguments.split(' '));
+    command
+}
+
+pub fn rearm(arguments: &str, input: &str) -> Ran {
+    run(&mut command(arguments), input)
 }
 
 /// What the simulator's store holds, in a folder.
@@ -145,7 +147,7 @@ fn classify_reads_a_large_inline_body_in_little_memory() {
         r#"{"a":0},"#.repeat(20 << 17)
     );
     let mut command = std::process::Command::new("bash");
-    command.args(["-c", "ulimit -d 1000000; exec \"$0\" classify", env!("CARGO_BIN_EXE_kubectl-rearm")]);
+    command.args(["-c", "ulimit -d 1000000; exec \"$0\" classify", PROGRAM]);
     assert_has!(crate::common::plugin::run(&mut command, &line).ok(), "Quota");
 }
 
@@ -284,8 +286,7 @@ fn a_list_that_breaks_off_stalls_or_is_no_list_is_an_error_and_never_a_short_ans
 
 /// The exit code and what went to standard error, if the reader of `closed` has left already.
 fn with_no_reader(arguments: &str, closed: &str) -> (Option<i32>, String) {
-    let mut command = Command::new(PROGRAM);
-    command.env_clear().args(arguments.split(' '));
+    let mut command = command(arguments);
     // Unlike a pipe's, this end stays shut in a child that another test is starting.
     let (reader, writer) = std::os::unix::net::UnixStream::pair().unwrap();
     reader.shutdown(std::net::Shutdown::Read).unwrap();
