@@ -10,7 +10,7 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 # Each uses only those before it.
-ORDER = "text annotations failure lifecycle store past status author managed engine archive query operator testing".split()
+ORDER = "text annotations failure plan lifecycle store past status author managed engine archive query operator testing".split()
 # None of them sees another.
 OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "users", "secrets", "loops", "journal"}
 

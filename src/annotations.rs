@@ -21,3 +21,10 @@ pub const ADOPT: &str = "kube-rearm.io/adopt";
 /// The operator's echo of [`ADOPT`], once it has acted on it. A backup carries both, and so
 /// confirms nothing by itself.
 pub const ADOPTED: &str = "kube-rearm.io/adopted";
+
+/// On a child: its owner, for a backup that drops owner references, and a digest of what was applied,
+/// so that a field which is no longer wanted counts as a difference.
+pub(crate) const APPLIED: &str = "kube-rearm.io/applied";
+
+/// What the library's own annotations and remembered values begin with.
+pub(crate) const PREFIX: &str = "kube-rearm.io/";

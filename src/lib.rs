@@ -19,6 +19,8 @@
 //!    leaves a resource falsely Ready, ignored, or without its cleanup.
 //! 8. **One object, one outside resource.** With the `managed` layer, nothing is made twice, nothing
 //!    is left behind in silence, and nothing of anyone else's is touched.
+//! 9. **Every action is on record.** Each create, update and delete is in the log before it is sent,
+//!    with what triggered it, and afterwards with how it ended.
 //!
 //! # Features
 //!
@@ -33,7 +35,7 @@
 //! | `testing` | | The simulator and the proptest strategies |
 //! | `cli` | | The `kubectl-rearm` program |
 //!
-//! With none, [`failure`], [`lifecycle`], [`store`] and [`query`] build without kube.
+//! With none, [`failure`], [`plan`], [`lifecycle`], [`store`] and [`query`] build without kube.
 
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
@@ -54,6 +56,7 @@ pub mod managed;
 #[cfg(feature = "operator")]
 mod operator;
 mod past;
+pub mod plan;
 pub mod query;
 #[cfg(feature = "operator")]
 mod status;
@@ -64,12 +67,13 @@ mod text;
 
 pub use failure::{Class, Failure, Redactor, Rule};
 pub use lifecycle::{Backoff, Cause, Period, Policy, State};
+pub use plan::Verb;
 #[cfg(feature = "operator")]
 pub use {
     async_trait::async_trait,
     author::{
-        Applied, Around, Attempt, KindOptions, Operation, Progress, Reconciler, Reference, Selection,
-        WatchFilter, Work,
+        ActionBuilder, Applied, Around, Attempt, KindOptions, Operation, Progress, Reconciler, Reference,
+        Selection, WatchFilter, Work,
     },
     operator::{Error, Handle, Operator},
     status::{Checkpoint, Link, Status, crd},
@@ -78,5 +82,5 @@ pub use {http, jiff};
 
 /// Compiles the examples in the manual.
 #[cfg(all(doctest, feature = "operator"))]
-#[doc = concat!(include_str!("../docs/failures.md"), include_str!("../docs/waking.md"))]
+#[doc = concat!(include_str!("../docs/failures.md"), include_str!("../docs/waking.md"), include_str!("../docs/actions.md"))]
 struct Manual;

@@ -3,6 +3,7 @@
 use std::hash::Hasher;
 
 use regex::Regex;
+use sha2::{Digest, Sha256};
 use twox_hash::XxHash64;
 
 /// At most `max` bytes of `text`, cut on a character boundary and marked where cut.
@@ -54,6 +55,11 @@ pub(crate) fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> u64 
         hasher.write(&[0xff]);
     }
     hasher.finish()
+}
+
+/// The first 32 hexadecimal digits of a SHA-256, for what must resist a chosen input.
+pub(crate) fn sha256(text: &str) -> String {
+    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The text of a caught panic.

@@ -93,3 +93,15 @@ say "6. What happened, for someone who knows no resource's name."
 outages=$(show kubectl rearm outages --since 1h --store "$REARM_STORE")
 echo "$outages"
 [[ $outages == *OverQuota*'Ended by'*'Network default/private'*'Subnet default/apps'* ]] || fail "the outage is not shown"
+
+say "7. What the operator did to the Network: its MTU is edited, and then changed behind the operator's back."
+id=$(field network/private '{.status.lifecycle.outside.id}')
+apply Network private "mtu: 1300"
+await network/private --for='jsonpath={.status.mtu}=1300'
+curl -fsS -o /dev/null -X PUT -H 'Content-Type: application/json' -d '{"network": {"mtu": 1280}}' "$NEUTRON_URL/v2.0/networks/$id"
+actions() { kubectl rearm history network/private --store "$REARM_STORE" | grep -E 'done:|refused:|unknown:'; }
+is_mended() { [[ $(actions) == *"done: update network $id (drift): mtu 1280 -> 1300"* ]]; }
+until_true is_mended
+printf '\n$ %s\n' "kubectl rearm history network/private | grep -E 'done:|refused:|unknown:'"
+actions
+[[ $(actions) == *"done: create network $id (edit)"*"(edit): mtu 1400 -> 1300"* ]] || fail "an action is not shown"

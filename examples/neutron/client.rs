@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 
 use super::keystone::{Application, Keystone};
 
+/// How long a call may take. One that gets no answer can still land for that long.
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+
 pub enum Login {
     Token(String),
     Application(Application),
@@ -51,7 +54,7 @@ impl Http {
         #[allow(deprecated, reason = "ring is what kube uses by default, and it builds without CMake")]
         rustls::crypto::ring::default_provider().install_default().ok();
         // A redirect would carry the token to another host.
-        let mut client = Client::builder().timeout(Duration::from_secs(60)).redirect(Policy::none());
+        let mut client = Client::builder().timeout(TIMEOUT).redirect(Policy::none());
         if keystone.iter().chain([&base]).all(|url| url.scheme() == "http") {
             client = client.tls_certs_only([]);
         }

@@ -12,7 +12,7 @@ use kube_rearm::{
 use serde_json::{Value, json};
 
 use super::{
-    client::{Call, Login, Neutron},
+    client::{Call, Login, Neutron, TIMEOUT},
     keystone::Application,
     kinds::{Kind, Network, NeutronStatus, OnNetwork, Port, Subnet, given},
 };
@@ -29,7 +29,11 @@ pub fn manage(operator: Operator, neutron: Arc<dyn Neutron>, adopts: bool) -> Op
 }
 
 fn managed<K: Kind>(neutron: &Arc<dyn Neutron>, adopts: bool) -> Managed<Verbs<K>> {
-    Managed::new(Verbs(neutron.clone(), PhantomData)).read_lag(Duration::from_secs(15)).allow_adoption(adopts)
+    // Neutron reads from the database that it writes to, so only a replica of that can lag.
+    Managed::new(Verbs(neutron.clone(), PhantomData))
+        .read_lag(Duration::from_secs(15))
+        .call_timeout(TIMEOUT)
+        .allow_adoption(adopts)
 }
 
 struct Verbs<K>(Arc<dyn Neutron>, PhantomData<fn(K)>);
@@ -37,24 +41,24 @@ struct Verbs<K>(Arc<dyn Neutron>, PhantomData<fn(K)>);
 impl<K: Kind> Verbs<K> {
     async fn send(&self, resource: &K, attempt: &Attempt, call: Call<'_>) -> Result<Value, Failure> {
         let secret: Option<Secret> = match given(&resource.account().credentials_ref) {
-            Some(name) if attempt.lifecycle().is_deleting() => attempt.read(name).await?,
             Some(name) => Some(attempt.require(name).await?),
             None => None,
         };
         self.0.send(&K::kind(&()).to_lowercase(), secret.map(login).transpose()?.as_ref(), call).await
     }
 
-    /// The first with any of `values` in `field`, which is checked in case Neutron ignored the filter.
-    async fn first(
+    /// Those with any of `values` in `field`, which is checked in case Neutron ignored the filter.
+    async fn list(
         &self,
         resource: &K,
         attempt: &Attempt,
         field: &str,
         values: &[String],
-    ) -> Result<Option<Value>, Failure> {
-        let all: Vec<Value> =
+    ) -> Result<Vec<Value>, Failure> {
+        let mut all: Vec<Value> =
             serde_json::from_value(self.send(resource, attempt, Call::Find(field, values)).await?)?;
-        Ok(values.iter().find_map(|value| all.iter().find(|one| one[field] == *value)).cloned())
+        all.retain(|one| values.iter().any(|value| one[field] == *value));
+        Ok(all)
     }
 
     async fn wanted(&self, resource: &K, found: &Value, attempt: &Attempt) -> Result<Value, Failure> {
@@ -85,10 +89,14 @@ impl<K: Kind> External for Verbs<K> {
         resource.account().project_id.trim().into()
     }
 
-    /// What was made before there were identities carries the UID.
     async fn find(&self, resource: &K, attempt: &Managing<'_>) -> Result<Option<Value>, Failure> {
+        Ok(self.find_all(resource, attempt).await?.pop())
+    }
+
+    /// What was made before there were identities carries the UID.
+    async fn find_all(&self, resource: &K, attempt: &Managing<'_>) -> Result<Vec<Value>, Failure> {
         let tags = [attempt.identity(), attempt.idempotency_key()].map(|key| format!("{TAG}{key}"));
-        self.first(resource, attempt, "description", &tags).await
+        self.list(resource, attempt, "description", &tags).await
     }
 
     fn describe(&self, found: &Value) -> Seen {
@@ -105,8 +113,11 @@ impl<K: Kind> External for Verbs<K> {
         let ip_address = found["fixed_ips"][0]["ip_address"].as_str().map(Into::into);
         let (id, mtu) = (Some(id(found).into()), found["mtu"].as_i64());
         attempt.set_status(NeutronStatus { id, mtu, ip_address, ..NeutronStatus::default() });
-        let comparison = Comparison::of(&self.wanted(resource, found, attempt).await?, found);
-        Ok(comparison.fixed(["project_id", "network_id", "cidr", "ip_version"]).at_least(["fixed_ips"]))
+        let wanted = self.wanted(resource, found, attempt).await?;
+        // The three kinds share this, and each has only some of these fields.
+        let own = |names: &'static [&str]| names.iter().copied().filter(|name| wanted.get(name).is_some());
+        let fixed = own(&["project_id", "network_id", "cidr", "ip_version"]);
+        Ok(Comparison::of(&wanted, found).fixed(fixed).at_least(own(&["fixed_ips"])))
     }
 
     async fn create(&self, resource: &K, attempt: &Managing<'_>) -> Result<Created, Failure> {
@@ -151,7 +162,7 @@ impl<K: Kind> External for Verbs<K> {
         id: &str,
         attempt: &Managing<'_>,
     ) -> Result<Option<Value>, Failure> {
-        let found = self.first(resource, attempt, "id", &[id.to_lowercase()]).await?;
+        let found = self.list(resource, attempt, "id", &[id.to_lowercase()]).await?.pop();
         Ok(found.filter(|found| found["project_id"] == self.scope(resource)))
     }
 

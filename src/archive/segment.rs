@@ -15,6 +15,7 @@ use crate::{
     failure::Class,
     lifecycle::{Lifecycle, Record, State},
     past::Term,
+    plan::{Outcome, Trigger, Verb},
     store::{ResourceId, Run, StoreError},
 };
 
@@ -48,6 +49,11 @@ struct Row<'a> {
     code: Option<&'a str>,
     request_id: Option<&'a str>,
     fingerprint: Option<&'a str>,
+    verb: Option<Verb>,
+    target: Option<&'a str>,
+    target_id: Option<&'a str>,
+    trigger: Option<Trigger>,
+    outcome: Option<Outcome>,
     data: Option<String>,
     prior: Option<String>,
 }
@@ -107,6 +113,7 @@ impl<'a> Row<'a> {
 
     fn event(id: &'a ResourceId, record: &'a Record, life: &'a Lifecycle) -> Self {
         let failure = record.event.failure();
+        let action = record.event.action();
         Self {
             time: record.at,
             event: record.event.name(),
@@ -118,6 +125,11 @@ impl<'a> Row<'a> {
             code: failure.and_then(|cause| cause.code.as_deref()),
             request_id: failure.and_then(|cause| cause.request_id.as_deref()),
             fingerprint: failure.map(|cause| cause.fingerprint.as_str()),
+            verb: action.map(|action| action.verb),
+            target: action.map(|action| action.target.as_str()),
+            target_id: action.and_then(|action| action.id.as_deref()),
+            trigger: action.map(|action| action.trigger),
+            outcome: record.event.outcome(),
             data: text(&record.event),
             ..Self::about(id, life)
         }

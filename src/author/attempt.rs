@@ -1,20 +1,20 @@
 //! What a reconciler can ask and tell during one attempt.
 
-use std::{fmt, future::Future, sync::Arc};
+use std::{fmt, future::Future, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Gathered,
+    Earlier, Gathered,
     host::{Host, Need, News},
-    identity,
+    identity, short_identity,
 };
 use crate::{
     annotations::IDENTITY,
     failure::Failure,
-    lifecycle::{Lifecycle, Target},
+    lifecycle::{Lifecycle, Target, outside},
     status::{
         conditions::{condition, reason_from},
         limits::MAX_NOTE,
@@ -37,7 +37,7 @@ const MAX_STEPS: usize = 256;
 pub struct Attempt {
     pub(crate) id: Arc<ResourceId>,
     pub(super) lifecycle: Arc<Lifecycle>,
-    in_doubt: bool,
+    pub(super) earlier: Earlier,
     pub(super) gathered: Arc<Mutex<Gathered>>,
     pub(super) host: Arc<dyn Host>,
 }
@@ -46,11 +46,11 @@ impl Attempt {
     pub(crate) fn new(
         id: Arc<ResourceId>,
         lifecycle: Arc<Lifecycle>,
-        in_doubt: bool,
+        earlier: Earlier,
         host: Arc<dyn Host>,
     ) -> Self {
-        let gathered = Gathered::new(lifecycle.remembered.clone());
-        Self { id, lifecycle, in_doubt, gathered: Arc::new(Mutex::new(gathered)), host }
+        let gathered = Gathered::new(&lifecycle);
+        Self { id, lifecycle, earlier, gathered: Arc::new(Mutex::new(gathered)), host }
     }
 
     pub(crate) fn gathered(&self) -> Arc<Mutex<Gathered>> {
@@ -79,16 +79,40 @@ impl Attempt {
         Some(identity(seed, &self.id))
     }
 
+    /// The [identity](Self::identity) as a name can take it: 20 lower-case letters.
+    pub fn short_identity(&self) -> Option<String> {
+        self.identity().as_deref().map(short_identity)
+    }
+
+    /// Whether its kind is run by the managed layer.
+    pub(crate) fn has_outside_resource(&self) -> bool {
+        self.host.options().has_outside_resource
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.host.timeout()
+    }
+
+    pub(crate) fn store_id(&self) -> &str {
+        self.host.store_id()
+    }
+
+    /// Records that the object has seen its resource, unless another object of its kind holds that
+    /// one. Of two that ask at once, one gets true.
+    pub(crate) async fn claim(&self, seen: outside::Event) -> Result<bool, Failure> {
+        self.host.claim(seen).await
+    }
+
     pub(super) fn own(&self) -> Target {
         self.host.kind().at(self.id.namespace.as_deref(), Some(&self.id.name))
     }
 
     /// Whether an earlier attempt may have taken effect without saying so.
     ///
-    /// It is true at first, after a restart, and after a call with no answer. It stays true until
-    /// an attempt succeeds or is clearly refused.
+    /// It is true at first, after a restart, and after a failure that [is in
+    /// doubt](Failure::may_have_taken_effect). It stays true until an attempt succeeds or is in progress.
     pub fn may_have_taken_effect(&self) -> bool {
-        self.in_doubt
+        self.earlier.in_doubt
     }
 
     /// The resource's lifecycle as this attempt began, with its root cause.
@@ -128,49 +152,6 @@ impl Attempt {
     /// the cluster refuses it.
     pub async fn publish_status(&self) -> Result<(), Failure> {
         self.host.write(Need::Status).await
-    }
-
-    /// A value that this or an earlier attempt remembered.
-    pub fn remembered(&self, key: &str) -> Option<String> {
-        self.gathered.lock().remembered.get(key).cloned()
-    }
-
-    /// Keeps an external id, a handle or an intent. It returns once both the log and the object's
-    /// status hold it, so never give it a secret. A resource can keep 32 KiB in all.
-    pub async fn remember(&self, key: &str, value: impl Into<String>) -> Result<(), Failure> {
-        let value = value.into();
-        self.gathered.lock().remember(key, &value)?;
-        self.host.write(Need::Remembered { key: key.into(), value }).await
-    }
-
-    /// [`remember`](Self::remember) with no wait and no write of its own. It goes out with the next
-    /// status, so a crash can lose it.
-    pub fn remember_soon(&self, key: &str, value: impl Into<String>) -> Result<(), Failure> {
-        let value = value.into();
-        if self.remembered(key).as_ref() != Some(&value) {
-            self.gathered.lock().remember(key, &value)?;
-            self.host.tell(News::Remembered { key: key.into(), value });
-        }
-        Ok(())
-    }
-
-    /// [`remember`](Self::remember), unless another of this operator's objects of this kind has that
-    /// value under that key. Of two that ask at once, one gets true.
-    pub async fn claim(&self, key: &str, value: &str) -> Result<bool, Failure> {
-        Gathered::new(self.gathered.lock().remembered.clone()).remember(key, value)?;
-        let is_own = self.host.claim(key.into(), value.into()).await?;
-        if is_own {
-            self.remember(key, value).await?;
-        }
-        Ok(is_own)
-    }
-
-    /// Drops a remembered value, in the same commit as this attempt's outcome.
-    pub fn forget(&self, key: &str) {
-        let mut gathered = self.gathered.lock();
-        if gathered.remembered.remove(key).is_some() {
-            gathered.forgotten.push(key.into());
-        }
     }
 
     /// Hides `secret` in whatever this attempt reports. Secrets that it reads are hidden already.
@@ -218,19 +199,29 @@ impl Attempt {
         let name = text::clean(name, 64);
         let unfinished = self.gathered.lock().unfinished;
         let result = work.await.map_err(Into::into);
-        let mut gathered = self.gathered.lock();
-        gathered.passed.retain(|passed| *passed != name);
-        match result {
-            Ok(_) if gathered.unfinished == unfinished && gathered.passed.len() < MAX_STEPS => {
-                gathered.passed.push(name);
-                result
-            }
-            Ok(_) => result,
-            Err(mut failure) => {
-                failure.0.step.get_or_insert(name);
-                Err(failure)
-            }
+        // One that has left an operation running has not passed yet.
+        if result.is_ok() && self.gathered.lock().unfinished == unfinished {
+            self.pass(&name);
+        } else {
+            self.gathered.lock().passed.retain(|passed| *passed != name);
         }
+        result.map_err(|mut failure: Failure| {
+            failure.0.step.get_or_insert(name);
+            failure
+        })
+    }
+
+    /// A root cause that came from the step of this name is known to be cured.
+    pub(crate) fn pass(&self, step: &str) {
+        let passed = &mut self.gathered.lock().passed;
+        if passed.len() < MAX_STEPS && !passed.iter().any(|name| name == step) {
+            passed.push(step.into());
+        }
+    }
+
+    /// Takes back that the step has passed, where a later part of it fails.
+    pub(crate) fn fail_step(&self, failure: &Failure) {
+        self.gathered.lock().passed.retain(|passed| Some(passed) != failure.0.step.as_ref());
     }
 
     /// Returns once the object has its finalizer. Only a kind with a

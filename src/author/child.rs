@@ -5,17 +5,19 @@ use kube::{Resource, ResourceExt, api::DynamicObject};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Attempt, Reference, decode, target_of};
+use super::{
+    Attempt, Reference,
+    child_changes::{Later, changes},
+    decode, target_of,
+};
 use crate::{
+    annotations::APPLIED,
     failure::{Class, Failure},
     lifecycle::{Edge, Target},
+    plan::{Action, Outcome, Verb, Wanted},
     status::patch::fields,
     text::digest,
 };
-
-/// Its owner, for a backup that drops owner references, and a digest of what was applied, so that a
-/// field which is no longer wanted counts as a difference.
-const APPLIED: &str = "kube-rearm.io/applied";
 
 /// A child as the cluster holds it, after [`Attempt::apply`].
 #[derive(Clone, Debug)]
@@ -102,6 +104,19 @@ impl Child {
         is_own.then_some(()).ok_or_else(|| taken().with_code("ChildTaken"))
     }
 
+    /// How this compares with what was last applied. `has_changed` says that the child is at another
+    /// version than the last attempt left it at.
+    fn wanted(&self, live: Option<&DynamicObject>, has_changed: bool) -> Wanted {
+        let Some(live) = live else { return if has_changed { Wanted::Same } else { Wanted::Different } };
+        let has_same_digest = live
+            .annotations()
+            .get(APPLIED)
+            .is_some_and(|applied| self.json["metadata"]["annotations"][APPLIED] == *applied);
+        // A Secret's values are no part of the digest. If nobody has touched it, other ones are wanted.
+        let has_new_values = self.target.is_secret() && !has_changed;
+        if has_same_digest && !has_new_values { Wanted::Same } else { Wanted::Different }
+    }
+
     /// `is_untouched` covers values that the API server spells its own way, such as `1000m`.
     fn is_held_by(&self, live: &DynamicObject, is_untouched: bool) -> bool {
         let (live, wanted) = (json!(live), &self.json["metadata"]);
@@ -119,7 +134,7 @@ impl Child {
 impl Attempt {
     /// Makes a Kubernetes object so, by server-side apply, with this one as its owner.
     ///
-    /// Nothing is written where nothing differs. The child is watched as if it had been
+    /// Nothing is written where nothing differs, and each write is recorded as an action. The child is watched as if it had been
     /// [read](Self::read), and this write wakes nothing, so it needs no
     /// [`owns`](crate::KindOptions::owns). One that exists and is not this object's is a Conflict.
     /// Its namespace is by default the owner's.
@@ -129,10 +144,10 @@ impl Attempt {
     {
         let edge = self.edge_to(child)?;
         let child = Child::new(edge.target.clone(), child, self.own(), &self.id.uid);
-        let (target, found) = (&child.target, self.host.read(edge.clone()).await?);
+        let (target, found) = (&child.target, self.read_edge(edge.clone()).await?);
         let (live, ready) = match found.objects.last().filter(|_| !target.is_secret()) {
             Some(cached) => (Some(cached.whole()), found.ready),
-            None => (self.host.fetch(target).await?, found.ready),
+            None => (self.fetch(target).await?, found.ready),
         };
         if target.is_secret() {
             self.redact_values(&serde_json::from_value(child.json.clone())?);
@@ -148,10 +163,36 @@ impl Attempt {
             Some(live) => child.check_owner(live)?,
             None => self.check_alive().await?,
         }
-        let (object, ready) = self.host.apply(edge, &child.json).await?;
+        let wanted = child.wanted(live.as_ref(), self.lifecycle.inputs.has_other_version(&last));
+        let (object, ready) = self.write_child(edge, &child, live.as_ref(), wanted).await?;
         self.gathered.lock().fetched.remove(target);
         let changed = live.is_none_or(|live| live.resource_version() != object.resource_version());
         Ok(Applied { object: decode(&object)?, changed, ready })
+    }
+
+    /// The apply itself, as an action. It gives the child, and whether that is Ready.
+    async fn write_child(
+        &self,
+        edge: Edge,
+        child: &Child,
+        live: Option<&DynamicObject>,
+        wanted: Wanted,
+    ) -> Result<(DynamicObject, bool), Failure> {
+        let target = &child.target;
+        let action = |later: Value, holds: Later| {
+            let verb = if live.is_some() { Verb::Update } else { Verb::Create };
+            let fields = live.map(|live| changes(self, json!(live), later, holds, target.is_secret()));
+            Action::new(verb, &target.kind, Some(&target.path()), self.circumstances().trigger(wanted))
+                .with_fields(fields.unwrap_or_default())
+        };
+        let mut started = self.start_action(action(child.json.clone(), Later::Wanted), None).await?;
+        let result = self.host.apply(edge, &child.json).await;
+        if let Ok((stored, _)) = &result {
+            // Only the answer shows a field that was dropped, or one that the server only spells otherwise.
+            started.action = action(json!(stored), Later::Stored);
+        }
+        self.end_action(started, Outcome::of(&result));
+        result
     }
 
     fn edge_to<K: Resource<DynamicType = (), Scope: 'static>>(&self, child: &K) -> Result<Edge, Failure> {
@@ -174,7 +215,7 @@ impl Attempt {
 
     /// The garbage collector's deletion of a child can be seen before that of its owner.
     async fn check_alive(&self) -> Result<(), Failure> {
-        let own = self.host.fetch(&self.own()).await?.filter(|own| own.uid().as_ref() == Some(&self.id.uid));
+        let own = self.fetch(&self.own()).await?.filter(|own| own.uid().as_ref() == Some(&self.id.uid));
         let is_alive =
             own.is_some_and(|own| own.metadata.deletion_timestamp.is_none() || self.lifecycle.deleting);
         let deleted =

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     failure::{Failure, Redactor},
-    lifecycle::Target,
+    lifecycle::{Lifecycle, OpenAction, Target},
     status::{
         limits::MAX_REMEMBERED,
         patch::{Fields, StatusChange, set_condition},
@@ -31,14 +31,30 @@ pub(crate) struct Gathered {
     /// How many times an operation was found still running.
     pub unfinished: u32,
     pub(super) operations_done: BTreeSet<String>,
+    pub(super) has_unnamed_operation: bool,
+    /// Something that it has read is at another version than the last attempt found.
+    pub(super) inputs_changed: bool,
+    last_action_number: u32,
+    /// What earlier attempts have left running, until this one ends it.
+    pub(super) operation_actions: Vec<OpenAction>,
     pub secrets: Redactor,
     /// Credentials, which must not change between two calls of one attempt.
     pub(super) fetched: BTreeMap<Target, Arc<DynamicObject>>,
 }
 
 impl Gathered {
-    pub fn new(remembered: BTreeMap<String, String>) -> Self {
-        Self { remembered, ..Self::default() }
+    pub fn new(life: &Lifecycle) -> Self {
+        Self {
+            remembered: life.remembered.clone(),
+            last_action_number: life.open_actions.iter().map(|open| open.number).max().unwrap_or(0),
+            operation_actions: life.open_actions.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn next_action_number(&mut self) -> u32 {
+        self.last_action_number = self.last_action_number.wrapping_add(1);
+        self.last_action_number
     }
 
     pub fn take_status(&mut self) -> StatusChange {

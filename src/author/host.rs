@@ -1,6 +1,6 @@
 //! All that an attempt asks of whoever runs it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{Packed, options::Options};
 use crate::{
     failure::{Class, Failure, Redactor},
-    lifecycle::{Edge, Target, WaitReason},
+    lifecycle::{Edge, Fact, Target, WaitReason, outside},
 };
 
 #[async_trait]
@@ -24,6 +24,11 @@ pub(crate) trait Host: Send + Sync {
 
     fn redactor(&self) -> &Redactor;
 
+    /// How long the attempt may take.
+    fn timeout(&self) -> Duration;
+
+    fn store_id(&self) -> &str;
+
     /// Reads from the watches, and records the edge.
     async fn read(&self, edge: Edge) -> Result<Found, Failure>;
 
@@ -36,8 +41,11 @@ pub(crate) trait Host: Send + Sync {
     /// Returns at once. The log gets it before anything that follows.
     fn tell(&self, news: News);
 
-    /// Remembers it, and gives true, unless another resource of the kind does.
-    async fn claim(&self, key: String, value: String) -> Result<bool, Failure>;
+    /// Returns once the log holds these on disk.
+    async fn log(&self, facts: Vec<Fact>) -> Result<(), Failure>;
+
+    /// Records that a resource was seen, and gives true, unless another object of the kind holds it.
+    async fn claim(&self, seen: outside::Event) -> Result<bool, Failure>;
 
     /// A merge patch on an object's metadata.
     async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure>;
@@ -61,10 +69,13 @@ pub(crate) struct Found {
 /// What an attempt does not wait for.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum News {
+    /// With no value, it is forgotten.
     Remembered {
         key: String,
-        value: String,
+        value: Option<String>,
     },
+    /// Events of an action, or of the outside resource.
+    Work(Vec<Fact>),
     Note {
         reason: String,
         message: String,
@@ -77,9 +88,11 @@ pub(crate) enum News {
 }
 
 /// A write that an attempt waits for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Need {
-    Remembered { key: String, value: String },
+    /// The library's part of the status, even if the author's is refused.
+    Checkpoint,
+    /// The whole status.
     Status,
     Finalizer,
 }

@@ -2,14 +2,19 @@
 //!
 //! An attempt reaches whoever runs it through one trait, `Host`.
 
+mod action;
 mod around;
 mod attempt;
 mod child;
+mod child_changes;
+mod earlier;
+mod fields;
 mod filter;
 mod gathered;
 mod host;
 mod identity;
 mod kind;
+mod memory;
 mod object;
 mod operation;
 mod options;
@@ -19,16 +24,19 @@ mod reading;
 mod reconciler;
 mod reference;
 
+pub use action::ActionBuilder;
 pub use around::{Around, Work};
 pub use attempt::Attempt;
 pub use child::Applied;
+pub(crate) use earlier::Earlier;
 pub use filter::WatchFilter;
 pub(crate) use gathered::Gathered;
 pub(crate) use host::{Found, Host, Need, News, wait};
-pub(crate) use identity::identity;
+pub(crate) use identity::{identity, short_identity};
 pub(crate) use kind::Kind;
 pub(crate) use object::{Name, decode, name_of, target_of};
 pub use operation::Operation;
+pub(crate) use operation::{Polled, Standing, running};
 pub use options::KindOptions;
 pub(crate) use options::{Options, Users};
 pub(crate) use packed::Packed;

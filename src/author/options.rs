@@ -42,6 +42,8 @@ pub(crate) struct Options {
     pub status: bool,
     pub manual_finalizer: bool,
     pub identity: bool,
+    /// The managed layer runs it.
+    pub has_outside_resource: bool,
     pub users: Users,
     pub holds_secrets: bool,
     pub relations: Vec<Relation>,
@@ -93,6 +95,7 @@ impl<K> Default for KindOptions<K> {
             status: true,
             manual_finalizer: false,
             identity: false,
+            has_outside_resource: false,
             users: Users::Unknown,
             holds_secrets: false,
             relations: Vec::new(),
@@ -138,6 +141,11 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
     /// Gives each object an [identity](crate::Attempt::identity) that outlives its UID.
     pub fn with_identity(mut self) -> Self {
         self.options.identity = true;
+        self
+    }
+
+    pub(crate) fn with_outside_resource(mut self) -> Self {
+        self.options.has_outside_resource = true;
         self
     }
 

@@ -101,11 +101,25 @@ impl Attempt {
 
     /// A new use is in status before the reader can act on it.
     async fn look(&self, edge: Edge) -> Result<Found, Failure> {
-        let found = self.host.read(edge).await?;
+        let found = self.read_edge(edge).await?;
         if let Some(key) = found.used.as_ref().filter(|key| self.remembered(key).is_none()) {
-            self.remember(key, "").await?;
+            self.keep(key, String::new())?;
+            self.publish_checkpoint().await?;
         }
         Ok(found)
+    }
+
+    // A read that fails within a verb has sent nothing to the cloud, so these two leave no doubt.
+
+    pub(super) async fn read_edge(&self, edge: Edge) -> Result<Found, Failure> {
+        let found = self.host.read(edge.clone()).await.map_err(Failure::without_effect)?;
+        let has_changed = self.lifecycle.inputs.has_other_version(&Edge { version: found.version, ..edge });
+        self.gathered.lock().inputs_changed |= has_changed;
+        Ok(found)
+    }
+
+    pub(super) async fn fetch(&self, target: &Target) -> Result<Option<DynamicObject>, Failure> {
+        self.host.fetch(target).await.map_err(Failure::without_effect)
     }
 
     pub(super) fn edge(&self, (kind, namespaced): (Target, bool), place: Place) -> Result<Edge, Failure> {
@@ -153,7 +167,7 @@ impl Attempt {
         if let Some(known) = self.gathered.lock().fetched.get(target) {
             return Ok(Some(known.clone()));
         }
-        let Some(object) = self.host.fetch(target).await? else { return Ok(None) };
+        let Some(object) = self.fetch(target).await? else { return Ok(None) };
         self.redact_values(&object);
         let object = Arc::new(object);
         if self.host.options().holds_secrets {

@@ -7,7 +7,11 @@ use kube::{Resource, api::DynamicObject, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Attempt, KindOptions, Progress, decode};
-use crate::{failure::Failure, status::patch::fields};
+use crate::{
+    failure::Failure,
+    plan::{Action, Outcome, Trigger, Verb},
+    status::patch::fields,
+};
 
 /// Makes one kind of resource real. The library decides when it runs. An `Arc` or a `Box` of one is one too.
 ///
@@ -143,6 +147,24 @@ fn has_cleanup<R: Reconciler>(reconciler: &R, resource: &R::Resource, attempt: &
     !attempt.gathered.lock().lacks_cleanup
 }
 
+/// A plain reconciler's cleanup counts as one delete, over however many attempts it is in progress.
+async fn clean_up<R: Reconciler>(
+    reconciler: &R,
+    resource: &R::Resource,
+    attempt: &Attempt,
+) -> Result<Progress, Failure> {
+    let goes_on = attempt.lifecycle.note.as_ref().is_some_and(|note| !note.held);
+    if goes_on || attempt.has_outside_resource() || !has_cleanup(reconciler, resource, attempt) {
+        return reconciler.cleanup(resource, attempt).await;
+    }
+    let action = Action::new(Verb::Delete, "what it made", None, Trigger::Deletion);
+    let started = attempt.start_action(action, None).await?;
+    let result = reconciler.cleanup(resource, attempt).await;
+    let is_put_off = matches!(result, Ok(Progress::Held { .. }));
+    attempt.end_action(started, if is_put_off { Outcome::Refused } else { Outcome::of(&result) });
+    result
+}
+
 #[async_trait]
 impl<R: Reconciler> Driver for R {
     fn scope(&self, object: &DynamicObject) -> String {
@@ -159,7 +181,7 @@ impl<R: Reconciler> Driver for R {
         })?;
         attempt.gathered.lock().status_before = resource.status().map(fields).unwrap_or_default();
         if attempt.lifecycle.deleting {
-            return self.cleanup(&resource, attempt).await;
+            return clean_up(self, &resource, attempt).await;
         }
         let options = attempt.host.options();
         if !options.manual_finalizer && (options.needs_finalizer() || has_cleanup(self, &resource, attempt)) {

@@ -83,6 +83,11 @@ impl Config {
         &self.kinds[id.0]
     }
 
+    /// How long one attempt on this kind may take.
+    pub fn timeout_of(&self, id: KindId) -> Duration {
+        self.kind(id).options.attempt_timeout.unwrap_or(self.attempt_timeout)
+    }
+
     pub fn each_kind(&self) -> impl Iterator<Item = (KindId, &Kind)> {
         self.kinds.iter().enumerate().map(|(index, kind)| (KindId(index), kind))
     }

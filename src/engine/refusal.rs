@@ -34,7 +34,8 @@ pub(super) fn failure(part: Part, answer: &Failure) -> Failure {
         .with_code(code(part));
     (failure.0.status, failure.0.step, failure.0.from_api_server) =
         (answer.http_status(), Some(STEP.into()), true);
-    failure
+    // It is no call to the cloud.
+    failure.without_effect()
 }
 
 pub(super) fn is_shown_by(life: &Lifecycle) -> bool {

@@ -36,12 +36,13 @@ use super::{
 };
 use crate::{
     annotations::IDENTITY,
-    author::{Name, Need, News, Progress, identity},
+    author::{Name, News, Progress, identity},
+    failure::{Class, Failure},
     lifecycle::{
         Closure, Edge, Fact, Input, Reason, State, Target,
         time::{HOUR, after, elapsed},
     },
-    store::{ResourceId, Store},
+    store::{Commit, ResourceId, Store},
 };
 
 /// How many messages of each sort are handled between two looks at the queue.
@@ -122,7 +123,7 @@ impl Engine {
         let Parts { config, cluster, store, clock, fence, .. } = &parts;
         let (calls, answers) = Calls::new(cluster.clone(), fence.clone());
         let (attempts, letters) =
-            Attempts::new(config.clone(), cluster.clone(), clock.clone(), fence.clone());
+            Attempts::new(config.clone(), cluster.clone(), clock.clone(), fence.clone(), store.id());
         let (wakes, notifications) = mpsc::channel(NOTIFICATIONS);
         let watches = Watches::new(config.clone());
         let unready = watch::Sender::new(watches.unready_reason());
@@ -252,6 +253,14 @@ impl Engine {
 
     fn tell(&mut self, uid: &Uid, input: Input) {
         self.resources.give(uid, input, self.now).into_iter().for_each(|change| self.spread(change));
+    }
+
+    /// Gives the commit that holds them, or none if the log has not taken them.
+    fn record(&mut self, uid: &Uid, facts: Vec<Fact>) -> Option<Commit> {
+        let change = self.resources.record(uid, facts, self.now)?;
+        let commit = (!change.records.is_empty()).then(|| change.resource.commit.clone());
+        self.spread(change);
+        commit
     }
 
     fn remark(&mut self, uid: &Uid, remark: Remark) {
@@ -433,8 +442,11 @@ impl Engine {
                 }
                 self.attempts.answer(uid, edge, reading, used, reply);
             }
-            Request::Tell(News::Remembered { key, value }) => {
-                self.tell(uid, Input::Remember(key, Some(value)))
+            Request::Tell(News::Remembered { key, value }) => self.tell(uid, Input::Remember(key, value)),
+            Request::Tell(News::Work(facts)) => drop(self.record(uid, facts)),
+            Request::Log(facts, reply) => {
+                let unrecorded = || Failure::new(Class::Transient, "the action could not be recorded");
+                reply.send(self.record(uid, facts).ok_or_else(unrecorded)).ok();
             }
             Request::Tell(News::Note { reason, message }) => {
                 self.remark(uid, Remark::normal(&reason, message))
@@ -442,12 +454,11 @@ impl Engine {
             Request::Tell(News::Mended { field, message }) => {
                 self.remark(uid, Remark { mended: Some(field), ..Remark::warning("DriftMended", message) })
             }
-            Request::Claim(key, value, reply) => {
-                let is_free = !self.resources.is_claimed(uid, &key, &value);
-                if is_free {
-                    self.tell(uid, Input::Remember(key, Some(value)));
-                }
-                reply.send(Ok(is_free)).ok();
+            Request::Claim(seen, reply) => {
+                // In one step with the check, so that no other claim can come between.
+                let is_granted = !self.resources.is_claimed(uid, &seen)
+                    && self.record(uid, vec![Fact::Outside { event: seen }]).is_some();
+                reply.send(Ok(is_granted)).ok();
             }
             Request::Removals(target, reply) => drop(reply.send(Ok(self.watches.removals(&target)))),
             Request::Applied(edge, object, removals, reply) => {
@@ -458,9 +469,6 @@ impl Engine {
             }
             Request::Write(need, reply) => {
                 self.publish.add(uid, self.attempts.take_status(uid));
-                if let Need::Remembered { key, value } = need.clone() {
-                    self.tell(uid, Input::Remember(key, Some(value)));
-                }
                 self.publish.wait(uid, (need, reply));
             }
             Request::Ended(result) => {

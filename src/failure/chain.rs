@@ -30,7 +30,8 @@ pub(super) fn join(mut message: String, link: Link<'_>) -> String {
 
 /// For a type that nothing knows.
 pub(super) fn by_its_words(error: Link<'_>) -> Failure {
-    let mut failure = Failure::from_text(chain(error).fold(String::new(), join));
+    let text = chain(error).fold(String::new(), join);
+    let mut failure = Failure::from_text(&text);
     match chain(error).filter_map(|link| link.downcast_ref().map(io::Error::kind)).find(is_of_network) {
         Some(kind) => {
             (failure.0.class, failure.0.answered) = (Class::Transient, false);
@@ -42,7 +43,7 @@ pub(super) fn by_its_words(error: Link<'_>) -> Failure {
         }
         None => {}
     }
-    failure
+    failure.noting_retries(&text)
 }
 
 /// For one that is known to have had no reply. Its words may still tell of a name or a certificate.

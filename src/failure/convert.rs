@@ -86,7 +86,8 @@ fn from_chain(error: Link<'_>) -> Failure {
                 failure.0.message =
                     crate::text::cut(&format!("{context}: {}", failure.0.message), super::MAX_MESSAGE);
             }
-            return failure;
+            // A client tells of its retries in a wrapper around the last try's error.
+            return failure.noting_retries(&join(message, link));
         }
         message = join(message, link);
     }

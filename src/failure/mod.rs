@@ -7,6 +7,7 @@ mod body;
 mod chain;
 mod class;
 mod convert;
+mod doubt;
 mod fingerprint;
 mod grpc;
 mod hint;
@@ -92,11 +93,6 @@ pub(crate) enum Handling {
     Stubborn,
 }
 
-/// With these statuses, the call may have done its work.
-fn leaves_doubt(status: u16) -> bool {
-    matches!(status, 408 | 500 | 502 | 504..)
-}
-
 impl Failure {
     /// A failure of the given class.
     pub fn new(class: Class, message: impl AsRef<str>) -> Self {
@@ -172,24 +168,6 @@ impl Failure {
     pub fn until_edited(mut self) -> Self {
         self.0.handling = Handling::UntilEdited;
         self
-    }
-
-    /// Says that the call changed nothing, as when it was never sent.
-    #[must_use]
-    pub fn without_effect(mut self) -> Self {
-        self.0.effect = Some(false);
-        self
-    }
-
-    /// Whether the call may have done its work all the same.
-    ///
-    /// That is so with no answer, with a 408 or any 5xx but 501 and 503, and for an error that
-    /// is known only by its words. A refused connection did no work.
-    pub fn may_have_taken_effect(&self) -> bool {
-        self.0.effect.unwrap_or(match self.0.status {
-            Some(status) => leaves_doubt(status),
-            None => !self.0.answered || self.0.class == Class::Unknown,
-        })
     }
 
     /// What kind of trouble this is.

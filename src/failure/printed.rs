@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Class, Failure, MAX_MESSAGE, body::Body, grpc, leaves_doubt, pattern, rules::classify};
+use super::{Class, Failure, MAX_MESSAGE, body::Body, doubt::is_refusal, grpc, pattern, rules::classify};
 use crate::text::cut;
 
 /// Where a code stands, most specific first, and what the rules know it by in front.
@@ -92,7 +92,7 @@ impl Failure {
         // Words alone do not show that a call was refused.
         let by_words =
             !is_unsent && (may_be_unanswered || matches!(class, Class::Transient | Class::Unknown));
-        failure.0.effect = Some(status.map_or(by_words, leaves_doubt));
-        failure
+        failure.0.effect = Some(status.map_or(by_words, |status| !is_refusal(status, class)));
+        failure.noting_retries(text)
     }
 }

@@ -32,7 +32,10 @@ impl Lifecycle {
             let (sequence, event) = (record.sequence, record.event.name());
             return Err(IllegalEvent { sequence, event, after: self.sequence, state: self.state });
         }
-        let (at, troubles) = (record.at, self.troubles());
+        let at = record.at;
+        let troubles = self.troubles();
+        // An event that ends Ready must not lose this.
+        self.applied_generation = self.last_applied();
         match &record.event.0 {
             Fact::Observed { generation } => {
                 self.generation = *generation;
@@ -48,6 +51,8 @@ impl Lifecycle {
                 }
                 self.episode.dependency_changed |=
                     *reason == Reason::Dependency && self.episode.root_cause.is_some();
+                self.inputs_changed |= self.applied_generation.is_some()
+                    && matches!(reason, Reason::Dependency | Reason::Related | Reason::Metadata);
                 match self.state {
                     State::Ready => self.next_attempt_at = Some(at),
                     _ => self.owe(at),
@@ -104,6 +109,13 @@ impl Lifecycle {
                 }
             }
             Fact::Noted { .. } => {}
+            fact @ (Fact::ActionStarted { .. }
+            | Fact::ActionRunning { .. }
+            | Fact::ActionEnded { .. }
+            | Fact::Outside { .. }) => self.follow_work(fact, at),
+        }
+        if self.state == State::Ready {
+            self.applied_generation = None;
         }
         self.sequence = record.sequence;
         if !matches!(record.event.0, Fact::Restored { .. } | Fact::Noted { .. }) {
@@ -178,6 +190,9 @@ impl Lifecycle {
         self.deleting = false;
         if let Some((episode, deleting)) = kept {
             (self.episode, self.deleting) = (Episode { stalled: false, ..episode }, deleting);
+        } else {
+            // The same number may now stand for another spec.
+            self.applied_generation = None;
         }
     }
 
@@ -185,6 +200,15 @@ impl Lifecycle {
         let (running, at) = (self.running.take().unwrap_or_default(), record.at);
         // A Ready resource that was re-armed while it ran.
         let owed = self.next_attempt_at.take().is_some() || running.rearmed;
+        self.inputs_changed = match ending {
+            // What changed while it ran may not have been applied.
+            Ending::Succeeded { .. } => self.inputs_changed && owed,
+            _ if self.applied_generation.is_none() => false,
+            _ => {
+                self.inputs_changed
+                    || report.inputs.edges.iter().any(|edge| self.inputs.has_other_version(edge))
+            }
+        };
         self.inputs = report.inputs.clone();
         self.finalizer |= report.finalizer;
         self.remembered.retain(|key, _| !report.forgotten.contains(key));

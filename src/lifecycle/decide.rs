@@ -58,9 +58,13 @@ impl Lifecycle {
                 vec![Fact::Remembered { key, value }]
             }
             Input::Finish(attempt, outcome) => self.conclude(attempt, outcome, policy, now, random),
-            Input::Restart if self.is_running() => vec![Fact::Interrupted { attempt: self.attempts }],
+            Input::Restart if self.is_running() => {
+                [self.give_up_calls(), vec![Fact::Interrupted { attempt: self.attempts }]].concat()
+            }
             Input::Restart => self.reschedule(policy, now, random).into_iter().collect(),
-            Input::Close(closure) => vec![Fact::Closed { closure }],
+            Input::Close(closure) => {
+                [self.give_up_actions(|_| true), vec![Fact::Closed { closure }]].concat()
+            }
             _ => vec![],
         };
         self.number(facts, now)
@@ -68,17 +72,20 @@ impl Lifecycle {
 
     /// The record that takes over `snapshot`: from a checkpoint, or with none from this very log.
     pub(crate) fn restore(&self, origin: Option<Origin>, snapshot: Self, now: Timestamp) -> Vec<Record> {
-        self.number(vec![Fact::Restored { origin, snapshot: Box::new(snapshot) }], time::whole(now))
+        // The other store has ended, or will end, only the actions that it knew of.
+        let mut facts = self.give_up_actions(|own| !snapshot.open_actions.contains(own));
+        facts.push(Fact::Restored { origin, snapshot: Box::new(snapshot) });
+        self.number(facts, now)
     }
 
     /// The start of a check that has been running without one, now that something else happens.
     pub(crate) fn start_check(&self, now: Timestamp) -> Vec<Record> {
-        self.number(vec![self.start()], time::whole(now))
+        self.number(vec![self.start()], now)
     }
 
     /// The record that owes an attempt, because the object at `generation` is not as it was known.
     pub(crate) fn contradict(&self, how: Contradiction, generation: i64, now: Timestamp) -> Vec<Record> {
-        self.number(vec![Fact::Contradicted { how, generation }], time::whole(now))
+        self.number(vec![Fact::Contradicted { how, generation }], now)
     }
 
     /// The record of a write that the cluster refused, unless it is shown already. A running
@@ -103,10 +110,21 @@ impl Lifecycle {
 
     /// A record for history alone.
     pub(crate) fn remark(&self, note: Note, now: Timestamp) -> Vec<Record> {
-        self.number(vec![Fact::Noted { note }], time::whole(now))
+        self.number(vec![Fact::Noted { note }], now)
     }
 
-    fn number(&self, facts: Vec<Fact>, at: Timestamp) -> Vec<Record> {
+    /// The records of what an attempt has done, or has learnt of its outside resource.
+    pub(crate) fn record_work(&self, facts: Vec<Fact>, now: Timestamp) -> Vec<Record> {
+        if self.closed.is_some() { Vec::new() } else { self.number(facts, now) }
+    }
+
+    /// The end of each call that an attempt has left without an outcome.
+    fn give_up_calls(&self) -> Vec<Fact> {
+        self.give_up_actions(|open| !open.is_operation)
+    }
+
+    pub(super) fn number(&self, facts: Vec<Fact>, now: Timestamp) -> Vec<Record> {
+        let at = time::whole(now);
         let record = |(fact, n)| Record { sequence: self.sequence.saturating_add(n), at, event: Event(fact) };
         facts.into_iter().zip(1..).map(record).collect()
     }
@@ -150,7 +168,7 @@ impl Lifecycle {
             _ if held => false,
             // Even when an attempt is owed anyway, the change restarts the delay and may cure.
             Reason::Dependency => !owed || (latest.is_some() && !self.episode.dependency_changed),
-            Reason::Related | Reason::Metadata | Reason::Notified => !owed,
+            Reason::Related | Reason::Metadata | Reason::Notified | Reason::OtherOperator => !owed,
             // A guess does not override what the service asked for.
             Reason::Sibling | Reason::SharedCause => failing && self.held_until.is_none_or(|end| end <= now),
             Reason::OperatorVersion => self.state == State::TerminalFailed,
@@ -183,9 +201,11 @@ impl Lifecycle {
             return vec![];
         }
         let cleaned = succeeded && self.deleting && self.running.is_some_and(|r| !r.superseded);
-        let start = is_check.then(|| self.start());
-        let close = cleaned.then_some(Fact::Closed { closure: Closure::Cleaned });
-        [start, Some(Fact::Finished { attempt, report, ending }), close].into_iter().flatten().collect()
+        let mut facts = Vec::from_iter(is_check.then(|| self.start()));
+        facts.extend(if cleaned { self.give_up_actions(|_| true) } else { self.give_up_calls() });
+        facts.push(Fact::Finished { attempt, report, ending });
+        facts.extend(cleaned.then_some(Fact::Closed { closure: Closure::Cleaned }));
+        facts
     }
 
     fn judge(&self, result: AttemptResult, policy: &Policy, now: Timestamp, random: u32) -> Ending {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Closure, Contradiction, Ending, Event, Fact, Reason};
+use crate::plan::Outcome;
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -18,6 +19,7 @@ impl fmt::Display for Reason {
             Self::OperatorVersion => "operator version",
             Self::Unpublished => "unpublished outcome",
             Self::Resync => "resync",
+            Self::OtherOperator => "another operator",
         })
     }
 }
@@ -81,6 +83,13 @@ impl fmt::Display for Event {
             Fact::Contradicted { how, generation } => write!(f, "re-armed: {how} (generation {generation})"),
             Fact::Refused { cause, .. } => write!(f, "a write was refused: {cause}"),
             Fact::Noted { note } => f.write_str(&note.message),
+            Fact::ActionStarted { action, .. } => write!(f, "sending: {action}"),
+            Fact::ActionRunning { action, .. } => write!(f, "running: {action}"),
+            Fact::ActionEnded { action, outcome: Outcome::Unknown, .. } => {
+                write!(f, "outcome unknown: {action}")
+            }
+            Fact::ActionEnded { action, outcome, .. } => write!(f, "{outcome}: {action}"),
+            Fact::Outside { event } => event.fmt(f),
         }
     }
 }

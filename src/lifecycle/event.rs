@@ -3,7 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Closure, Lifecycle, Note, Origin, Reason, Report, State, Target};
+use super::{Cause, Closure, Lifecycle, Note, Origin, Reason, Report, State, Target, outside};
+use crate::{
+    annotations::PREFIX,
+    plan::{Action, Outcome},
+};
 
 /// One event, with its place in a resource's log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +92,26 @@ pub(crate) enum Fact {
     Noted {
         note: Note,
     },
+    /// Its call is sent once this is on disk. The number ties it to its end.
+    ActionStarted {
+        number: u32,
+        action: Action,
+    },
+    /// Its call has begun a long-running operation.
+    ActionRunning {
+        number: u32,
+        action: Action,
+    },
+    /// It repeats the action, so that one line says what was done and how that ended.
+    ActionEnded {
+        number: u32,
+        action: Action,
+        outcome: Outcome,
+    },
+    /// A transition of the outside resource's own machine.
+    Outside {
+        event: outside::Event,
+    },
 }
 
 /// How an object disagrees with the log or the checkpoint.
@@ -143,7 +167,8 @@ pub(crate) enum Verdict {
 impl Event {
     /// A stable name: `Observed`, `Rearmed`, `DeletionRequested`, `Paused`, `Resumed`, `Started`,
     /// `Remembered`, `Succeeded`, `InProgress`, `Waiting`, `Failed`, `Interrupted`, `Rescheduled`,
-    /// `Restored`, `Trimmed`, `Closed`, `Contradicted`, `Refused` or `Noted`. More may be added.
+    /// `Restored`, `Trimmed`, `Closed`, `Contradicted`, `Refused`, `Noted`, `ActionStarted`,
+    /// `ActionRunning`, `ActionEnded` or `Outside`. More may be added.
     pub fn name(&self) -> &'static str {
         match &self.0 {
             Fact::Observed { .. } => "Observed",
@@ -165,6 +190,37 @@ impl Event {
             Fact::Contradicted { .. } => "Contradicted",
             Fact::Refused { .. } => "Refused",
             Fact::Noted { .. } => "Noted",
+            Fact::ActionStarted { .. } => "ActionStarted",
+            Fact::ActionRunning { .. } => "ActionRunning",
+            Fact::ActionEnded { .. } => "ActionEnded",
+            Fact::Outside { .. } => "Outside",
+        }
+    }
+
+    /// The action, if this is its start, its end, or the start of its operation.
+    pub fn action(&self) -> Option<&Action> {
+        match &self.0 {
+            Fact::ActionStarted { action, .. }
+            | Fact::ActionRunning { action, .. }
+            | Fact::ActionEnded { action, .. } => Some(action),
+            _ => None,
+        }
+    }
+
+    /// How the action ended, if this is its end.
+    pub fn outcome(&self) -> Option<Outcome> {
+        match self.0 {
+            Fact::ActionEnded { outcome, .. } => Some(outcome),
+            _ => None,
+        }
+    }
+
+    /// Whether it is the library's own bookkeeping, which history leaves out.
+    pub(crate) fn is_internal(&self) -> bool {
+        match &self.0 {
+            Fact::Remembered { key, .. } => key.starts_with(PREFIX),
+            Fact::Outside { event } => !event.is_news(),
+            _ => false,
         }
     }
 

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Closure, Hindsight, Inputs, Note, State, Target, WaitReason, episode::Episode, is_default,
+    Cause, Closure, Hindsight, Inputs, Note, OpenAction, State, Target, WaitReason, episode::Episode,
+    is_default, outside::Outside,
 };
 
 /// All that is known about one resource: the fold of its events.
@@ -63,6 +64,17 @@ pub struct Lifecycle {
     /// The checkpoint last restored, so that it is not taken twice.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) restored_from: Option<Box<Origin>>,
+    /// The generation that was last Ready. None while it is Ready, since that is then the present one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) applied_generation: Option<i64>,
+    /// Something that it reads has changed since an attempt last succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) inputs_changed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) open_actions: Vec<OpenAction>,
+    /// None unless the managed layer has run on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) outside: Option<Box<Outside>>,
     #[serde(flatten)]
     pub(crate) hindsight: Hindsight,
 }
@@ -87,6 +99,11 @@ impl Lifecycle {
     /// Ready, and not riding out a blip.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.state == State::Ready && self.root_cause().is_none()
+    }
+
+    /// The last generation on which an attempt succeeded, as far as that can be relied on.
+    pub(crate) fn last_applied(&self) -> Option<i64> {
+        if self.state == State::Ready { Some(self.generation) } else { self.applied_generation }
     }
 
     /// Where it stands.
@@ -147,6 +164,16 @@ impl Lifecycle {
     /// A value that an attempt remembered.
     pub fn remembered(&self, key: &str) -> Option<&str> {
         self.remembered.get(key).map(String::as_str)
+    }
+
+    /// The id of its outside resource, under the managed layer, once a reply or a read has given it.
+    pub fn outside_id(&self) -> Option<&str> {
+        self.outside.as_ref()?.id()
+    }
+
+    /// The same, if an earlier object made that resource and nobody has confirmed this one as its holder.
+    pub fn inherited_id(&self) -> Option<&str> {
+        self.outside.as_ref()?.inherited_id()
     }
 
     /// The last value of the retry annotation that was taken up.

@@ -19,6 +19,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod actions;
 mod apply;
 mod cause;
 mod decide;
@@ -31,13 +32,16 @@ mod json;
 mod look_back;
 mod machine;
 mod note;
+pub(crate) mod outside;
 mod period;
 mod policy;
 mod reason;
 mod report;
 mod state;
 pub(crate) mod time;
+mod upgrade;
 
+pub(crate) use actions::OpenAction;
 pub use apply::IllegalEvent;
 pub use cause::Cause;
 pub(crate) use cause::{MAX_LABEL, MAX_MESSAGE};

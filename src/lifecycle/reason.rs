@@ -26,4 +26,6 @@ pub enum Reason {
     Unpublished,
     /// The timer of TerminalFailed ran out.
     Resync,
+    /// Another operator has written news of its outside resource into status.
+    OtherOperator,
 }

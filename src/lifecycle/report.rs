@@ -72,12 +72,33 @@ pub(crate) struct Edge {
     pub version: u64,
 }
 
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Edge {
+    /// Whether it is the same read, whatever version that found.
+    pub fn is_same_read(&self, other: &Self) -> bool {
+        (&self.target, &self.fields, self.required) == (&other.target, &other.fields, other.required)
+    }
+}
+
+impl Inputs {
+    /// Whether the same read found another version then.
+    pub fn has_other_version(&self, edge: &Edge) -> bool {
+        self.edges.iter().any(|known| known.is_same_read(edge) && known.version != edge.version)
+    }
+}
+
+impl Target {
+    /// `namespace/name`, or the name alone.
+    pub fn path(&self) -> String {
         let name = self.name.as_deref().unwrap_or("*");
         match &self.namespace {
-            Some(namespace) => write!(f, "{} {namespace}/{name}", self.kind),
-            None => write!(f, "{} {name}", self.kind),
+            Some(namespace) => format!("{namespace}/{name}"),
+            None => name.into(),
         }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.path())
     }
 }

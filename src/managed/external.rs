@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use kube::{Resource, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Comparison, Managing, Seen};
+use super::{Comparison, Finds, Managing, Seen};
 use crate::{Failure, Operation};
 
 /// The verbs of one kind of outside resource. None of them decides whether it is safe to run.
@@ -32,6 +32,16 @@ pub trait External: Send + Sync + 'static {
         attempt: &Managing<'_>,
     ) -> Result<Option<Self::Found>, Failure>;
 
+    /// Every match, where a search can give more than one. Two with the identity are then a failure
+    /// that names both. The layer calls this, and by default it calls [`find`](Self::find).
+    async fn find_all(
+        &self,
+        resource: &Self::Resource,
+        attempt: &Managing<'_>,
+    ) -> Result<Vec<Self::Found>, Failure> {
+        Ok(Vec::from_iter(self.find(resource, attempt).await?))
+    }
+
     /// Its id, and the identity that it carries.
     fn describe(&self, found: &Self::Found) -> Seen;
 
@@ -55,7 +65,7 @@ pub trait External: Send + Sync + 'static {
         attempt: &Managing<'_>,
     ) -> Result<(), Failure>;
 
-    /// Asks for it to go. A 404 counts as done.
+    /// Asks for it to go. An error that says "not found" counts as done.
     async fn delete(
         &self,
         resource: &Self::Resource,
@@ -70,7 +80,7 @@ pub trait External: Send + Sync + 'static {
     }
 
     /// Where the spec and the credentials point, in words, such as `account 7 in eu-west-1`. It is
-    /// stored and compared, so keep its wording from one release to the next.
+    /// stored and compared, so a new wording needs [`Managing::place_was_called`].
     async fn place(&self, _resource: &Self::Resource, _attempt: &Managing<'_>) -> Result<String, Failure> {
         Ok(String::new())
     }
@@ -110,20 +120,6 @@ pub trait External: Send + Sync + 'static {
     ) -> Result<(), Failure> {
         Ok(())
     }
-}
-
-/// What a cloud offers to find a resource by, when its id is not known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Finds {
-    /// [`External::find`] searches by a tag or a name.
-    BySearch,
-    /// There is no search, but a create with the same [token](Managing::create_token) gives the same
-    /// resource. It needs [`External::find_by_id`].
-    ByToken,
-    /// Nothing. After a create with no answer a person must look. It needs
-    /// [`External::find_by_id`].
-    ByIdOnly,
 }
 
 /// The answer to a create.

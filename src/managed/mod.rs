@@ -3,24 +3,22 @@
 //!
 #![doc = include_str!("../../docs/managed.md")]
 
+// The rules are all in `lifecycle::outside`. `run.rs` gives that machine the result of each verb, and
+// calls the verb that it names next.
+
 mod comparison;
-mod creation;
-mod custody;
 mod external;
+mod field_names;
 mod layer;
 mod managing;
-mod record;
-mod removal;
+mod matching;
+mod requests;
 mod run;
-mod seen;
-mod upkeep;
-mod wishes;
+mod send;
 
 pub use comparison::Comparison;
-pub use external::{Created, External, Finds};
+pub use external::{Created, External};
 pub use layer::Managed;
 pub use managing::Managing;
-#[cfg(feature = "testing")]
-pub(crate) use record::RECORD;
-pub use record::inherited_id;
-pub use seen::Seen;
+
+pub use crate::lifecycle::outside::{Finds, Seen};

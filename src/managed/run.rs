@@ -1,231 +1,271 @@
-//! One attempt of the layer, and the calls that each part of it makes.
+//! One attempt of the layer. It asks the machine for a step, takes it, and gives back the result.
 
-use std::{
-    future::Future,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 
-use super::{
-    External, Managing, Seen,
-    comparison::shorten,
-    record::{ID, Place, Record, Role, Stage, digest},
-    wishes::Wishes,
+use super::{External, Managing, Seen, field_names::Warned, requests};
+use crate::{
+    Attempt, Failure, Progress, State,
+    annotations::{ADOPTED, IDENTITY},
+    author::short_identity,
+    lifecycle::{
+        Fact,
+        outside::{
+            Context, Decision, Event, Input, Located, Notice, Object, Outside, Place, Reading, Settings,
+            Step, inherited_message,
+        },
+    },
+    plan::{MAX_ID, MAX_VALUE, Outcome},
+    text::{clean, sha256},
 };
-use crate::{Attempt, Failure, Operation, Progress, annotations::IDENTITY};
 
-const FIRST_POLL: Duration = Duration::from_secs(1);
-const LAST_POLL: Duration = Duration::from_secs(60);
-
-/// Why an attempt goes no further.
-pub(super) enum Stop {
-    Wait(Progress),
-    Fail(Failure),
-}
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        Self::Fail(failure)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Settings {
-    pub read_lag: Duration,
-    pub allows_adoption: bool,
-}
-
-/// A resource that a read has shown.
-pub(super) struct Sight<E: External> {
-    pub found: E::Found,
-    pub seen: Seen,
-}
+/// The condition of an object that may not delete what it manages.
+const INHERITED: &str = "Inherited";
+/// The condition of an object that only observes.
+const OBSERVING: &str = "Observing";
 
 pub(super) struct Run<'a, E: External> {
     pub external: &'a E,
     pub resource: &'a E::Resource,
     pub attempt: &'a Attempt,
-    pub settings: Settings,
-    pub wishes: Wishes,
-    pub identity: String,
-    /// Where the spec and the credentials point now.
-    pub place: Option<Place>,
+    pub context: Context,
+    warned: &'a Warned,
+    /// The log's record, with the events of this attempt applied.
+    outside: Outside,
+    /// What the latest reading holds, by id, as the verbs take it.
+    found: BTreeMap<String, E::Found>,
+}
+
+/// What a step leads to.
+pub(super) enum Then {
+    Input(Input),
+    End(Result<Progress, Failure>),
+}
+
+fn object_of<K: Resource<DynamicType = ()>>(resource: &K, attempt: &Attempt) -> Result<Object, Failure> {
+    let identity = attempt.identity().filter(|_| attempt.has_outside_resource()).ok_or_else(|| {
+        Failure::invalid("a reconciler that wraps `Managed` must pass on `configure`").with_code("NoIdentity")
+    })?;
+    let (life, uid) = (attempt.lifecycle(), attempt.idempotency_key());
+    let kind = K::kind(&()).to_lowercase();
+    let namespace = resource.namespace().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+    Ok(Object {
+        argument: format!("{kind}/{}{namespace}", resource.name_any()),
+        kind,
+        uid: uid.into(),
+        short_identity: short_identity(&identity),
+        identity,
+        is_first: life.remembered(IDENTITY) == Some(uid),
+        generation: life.generation(),
+        created: resource.creation_timestamp().map(|time| time.0),
+        is_ready: life.state() == State::Ready,
+        provisioning_since: (life.state() == State::Provisioning).then(|| life.since()),
+    })
 }
 
 impl<'a, E: External> Run<'a, E> {
     pub fn new(
         external: &'a E,
+        warned: &'a Warned,
         resource: &'a E::Resource,
         attempt: &'a Attempt,
         settings: Settings,
     ) -> Result<Self, Failure> {
-        let identity = attempt.identity().ok_or_else(|| {
-            Failure::invalid("a reconciler that wraps `Managed` must pass on `configure`")
-                .with_code("NoIdentity")
-        })?;
-        Ok(Self {
-            external,
-            resource,
-            attempt,
+        let (life, now) = (attempt.lifecycle(), attempt.now());
+        let object = object_of(resource, attempt)?;
+        let context = Context {
             settings,
-            wishes: Wishes::of(resource)?,
-            identity,
-            place: None,
-        })
+            requests: requests::of(resource)?,
+            store: attempt.store_id().into(),
+            new_token: sha256(&format!("{} {} {now} {}", object.uid, object.generation, life.attempts())),
+            object,
+            now,
+            circumstances: attempt.circumstances(),
+            located: Located::default(),
+            reading: Reading::default(),
+            has_operation: attempt.operation_slot().is_taken(),
+            has_updated: false,
+        };
+        let outside = life.outside.as_deref().cloned().unwrap_or_default();
+        Ok(Self { external, resource, attempt, context, warned, outside, found: BTreeMap::new() })
+    }
+
+    pub async fn go(mut self) -> Result<Progress, Failure> {
+        if !self.context.requests.observe {
+            self.attempt.remove_condition(OBSERVING);
+        }
+        if !self.context.has_operation {
+            // Its handle has been lost, as from a status that was edited.
+            self.attempt.end_operation_actions(Outcome::Unknown);
+        }
+        let mut input = Input::Begin;
+        loop {
+            let step = self.decide(input);
+            input = match self.take(step).await {
+                Ok(Then::Input(input)) => input,
+                Err(failure) => Input::Failed(failure),
+                Ok(Then::End(result)) => {
+                    self.show_ownership();
+                    return result;
+                }
+            };
+        }
+    }
+
+    /// Records what the machine makes of `input`, and gives the step that it names.
+    pub fn decide(&mut self, input: Input) -> Step {
+        self.context.now = self.attempt.now();
+        self.context.circumstances = self.attempt.circumstances();
+        let Decision { events, notices, step } = self.outside.decide(input, &self.context);
+        events.iter().for_each(|event| self.apply(event));
+        self.attempt.record(events.into_iter().map(|event| Fact::Outside { event }).collect());
+        for notice in notices {
+            match notice {
+                Notice::Note { reason, message } => self.attempt.note(reason, &message),
+                Notice::Corrected { field, message } => self.attempt.note_mended(&field, &message),
+                Notice::Observing { reason, message } => {
+                    self.attempt.set_condition(OBSERVING, reason, &message)
+                }
+                Notice::Passed(check) => self.attempt.pass(check),
+                Notice::OperationEnded => self.attempt.operation_slot().clear(),
+            }
+        }
+        step
+    }
+
+    /// Keeps this attempt's copy of the record in step with an event that the log gets.
+    pub fn apply(&mut self, event: &Event) {
+        self.outside.apply(event, self.context.now);
+    }
+
+    async fn take(&mut self, step: Step) -> Result<Then, Failure> {
+        let input = match step {
+            Step::Locate => self.locate().await?,
+            Step::Poll => return self.poll().await,
+            Step::Search => self.search().await?,
+            Step::PublishAndSearch => {
+                self.attempt.publish_checkpoint().await?;
+                self.search().await?
+            }
+            Step::ReadById(id) => self.read_by_id(id).await?,
+            Step::Compare(seen) => self.compare(seen).await?,
+            Step::Claim(seen, event) => self.claim(seen, event).await?,
+            Step::Acknowledge(seen) => self.acknowledge(seen).await?,
+            Step::DropRequest => {
+                self.context.requests.adopt = None;
+                Input::Read
+            }
+            Step::Send(action, event, call) => return self.send(*action, event, call).await,
+            Step::Done(recheck) => {
+                return Ok(Then::End(Ok(recheck.map_or(Progress::Ready, Progress::ReadyFor))));
+            }
+            Step::Wait { reason, message, poll } => {
+                return Ok(Then::End(Ok(Progress::in_progress(reason, message, poll))));
+            }
+            Step::Fail(failure) => {
+                self.attempt.fail_step(&failure);
+                return Ok(Then::End(Err(failure)));
+            }
+        };
+        Ok(Then::Input(input))
     }
 
     pub fn managing(&self) -> Managing<'_> {
-        Managing::new(self.attempt, &self.identity)
+        Managing::new(self.attempt, &self.context.object)
     }
 
-    pub fn uid(&self) -> &str {
-        self.attempt.idempotency_key()
+    /// The machine names only resources of the latest reading.
+    pub fn found(&self, seen: &Seen) -> Result<&E::Found, Failure> {
+        debug_assert!(self.found.contains_key(&seen.id));
+        self.found
+            .get(&seen.id)
+            .ok_or_else(|| Failure::from("the resource has not been read").without_effect())
     }
 
-    /// No other object can have had its identity before it.
-    pub fn is_first(&self) -> bool {
-        self.attempt.remembered(IDENTITY).as_deref() == Some(self.uid())
-    }
-
-    pub fn id(&self) -> Option<String> {
-        self.attempt.remembered(ID)
-    }
-
-    pub fn record(&self) -> Record {
-        Record::of(self.attempt)
-    }
-
-    pub fn role(&self) -> Option<Role> {
-        self.record().role_of(self.uid()).cloned()
-    }
-
-    pub fn edit(&self, change: impl FnOnce(&mut Record)) -> Result<(), Failure> {
-        Record::edit(self.attempt, change)
-    }
-
-    /// Either way, so that a time from a clock that ran ahead holds nothing up for long.
-    pub fn age(&self, time: Timestamp) -> Duration {
-        self.attempt.now().duration_since(time).unsigned_abs()
-    }
-
-    /// Whether a read may not show yet what was done at `time`.
-    pub fn is_recent(&self, time: Timestamp) -> bool {
-        self.age(time) < self.settings.read_lag
-    }
-
-    /// When the object was made, if a read may not show yet what an earlier one did just before.
-    pub fn newborn(&self) -> Option<Timestamp> {
-        self.resource.meta().creation_timestamp.as_ref().map(|time| time.0).filter(|at| self.is_recent(*at))
-    }
-
-    /// Looks again after a quarter of the time since `since`.
-    pub fn wait(&self, reason: &str, message: impl Into<String>, since: Timestamp) -> Stop {
-        Stop::Wait(Progress::in_progress(reason, message, (self.age(since) / 4).clamp(FIRST_POLL, LAST_POLL)))
-    }
-
-    /// The plugin's command that sets the `adopt` annotation on this object.
-    pub fn command(&self, id: &str) -> String {
-        let namespace =
-            self.resource.namespace().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-        let (kind, name) = (E::Resource::kind(&()).to_lowercase(), self.resource.name_any());
-        format!("`kubectl rearm adopt {kind}/{name}{namespace}{id}`")
-    }
-
-    /// Absence counts only where the resource was made.
-    pub async fn check_place(&mut self) -> Result<(), Failure> {
-        let check = async {
-            let text = self.external.place(self.resource, &self.managing()).await?;
-            let (text, record) = (text.trim(), self.record());
-            let place =
-                Place { words: shorten(self.attempt.redacted(text)), digest: digest(text)[..16].into() };
-            let may_exist = self.id().is_some() || record.pending().is_some();
-            let Some(made) = record.place.filter(|made| may_exist && made.digest != place.digest) else {
-                return Ok((!text.is_empty()).then_some(place));
-            };
-            let message = format!(
-                "it was made in {}, and the spec or the credentials now point to {}: point them back, or abandon it",
-                made.words, place.words
-            );
-            Err(Failure::invalid(message).with_code("PlaceChanged"))
-        };
-        self.place = self.attempt.step("place", check).await?;
-        Ok(())
-    }
-
-    fn sight(&self, found: Option<E::Found>) -> Option<Sight<E>> {
-        found.map(|found| Sight { seen: self.external.describe(&found), found })
-    }
-
-    pub async fn find(&self) -> Result<Option<Sight<E>>, Failure> {
-        Ok(self.sight(self.attempt.step("find", self.external.find(self.resource, &self.managing())).await?))
-    }
-
-    pub async fn find_by_id(&self, id: &str) -> Result<Option<Sight<E>>, Failure> {
+    async fn locate(&mut self) -> Result<Input, Failure> {
         let managing = self.managing();
-        Ok(self
-            .sight(self.attempt.step("find", self.external.find_by_id(self.resource, id, &managing)).await?))
+        if !self.attempt.lifecycle().is_deleting() {
+            self.external.prepare(self.resource, &managing).await?;
+        }
+        let words = self.attempt.step("place", self.external.place(self.resource, &managing)).await?;
+        let digest = |words: &str| sha256(words.trim())[..16].to_owned();
+        let place = Place { words: clean(&self.attempt.redacted(&words), MAX_VALUE), digest: digest(&words) };
+        let earlier = managing.earlier_places.into_inner().iter().map(|words| digest(words)).collect();
+        self.context.located = Located { place: (!words.trim().is_empty()).then_some(place), earlier };
+        Ok(Input::Located)
     }
 
-    /// Makes a call that changes something, and follows any operation that it begins.
-    pub async fn send(
-        &self,
-        verb: &str,
-        managing: &Managing<'_>,
-        call: impl Future<Output = Result<(), Failure>>,
-    ) -> Result<(), Stop> {
-        let start = || async {
-            call.await?;
-            Ok(managing.take_operation())
-        };
-        self.step(Some(verb), start).await
-    }
-
-    /// Nothing else is done while an operation runs.
-    pub async fn finish_operation(&self) -> Result<(), Stop> {
-        self.step(None, || async { Ok(Operation::Succeeded) }).await
-    }
-
-    async fn step<Started>(&self, verb: Option<&str>, start: impl FnOnce() -> Started) -> Result<(), Stop>
-    where
-        Started: Future<Output = Result<Operation, Failure>>,
-    {
-        let has_failed = AtomicBool::new(false);
-        let note = |operation: Operation| {
-            has_failed.fetch_or(matches!(operation, Operation::Failed(_)), Relaxed);
-            operation
-        };
-        let poll = |handle: String| async move {
-            let operation = self.external.poll(self.resource, &handle, &self.managing()).await?;
-            if matches!(operation, Operation::Succeeded) {
-                self.edit(|record| record.operation_succeeded(self.attempt.now()))?;
+    async fn search(&mut self) -> Result<Input, Failure> {
+        let all = self.attempt.step("find", self.external.find_all(self.resource, &self.managing())).await?;
+        self.found.clear();
+        let mut matches: Vec<Seen> = Vec::new();
+        for found in all {
+            let seen = self.keep(found)?;
+            // A list that is read in pages can show one twice.
+            if matches.iter().all(|other| other.id != seen.id) {
+                matches.push(seen);
             }
-            Ok(note(operation))
-        };
-        let work = self.attempt.operation(|| async { start().await.map(note) }, poll);
-        let result = match verb {
-            Some(verb) => self.attempt.step(verb, work).await,
-            None => work.await,
-        };
-        if has_failed.load(Relaxed) {
-            self.edit(|record| {
-                record.sent = None;
-                if record.pending().is_some() {
-                    record.set_stage(Stage::Failed(self.attempt.now()));
-                }
-            })?;
         }
-        // It may still make something.
-        if result.as_ref().is_err_and(|failure| failure.code() == Some("OperationTimedOut"))
-            && self.record().pending().is_some()
-        {
-            self.edit(|record| record.set_stage(Stage::Sent(None)))?;
+        self.context.reading = Reading { matches, by_id: Vec::new() };
+        Ok(Input::Read)
+    }
+
+    async fn read_by_id(&mut self, id: String) -> Result<Input, Failure> {
+        let found =
+            self.attempt.step("find", self.external.find_by_id(self.resource, &id, &self.managing())).await?;
+        let seen = found.map(|found| self.keep(found)).transpose()?;
+        self.context.reading.by_id.push((id, seen));
+        Ok(Input::Read)
+    }
+
+    fn keep(&mut self, found: E::Found) -> Result<Seen, Failure> {
+        let seen = self.external.describe(&found);
+        if seen.id.len() > MAX_ID {
+            return Err(
+                Failure::invalid(format!("`describe` gave an id of over {MAX_ID} bytes")).with_code("BadId")
+            );
         }
-        match result? {
-            Progress::Ready => Ok(()),
-            progress => Err(Stop::Wait(progress)),
+        self.found.insert(seen.id.clone(), found);
+        Ok(seen)
+    }
+
+    async fn compare(&self, seen: Seen) -> Result<Input, Failure> {
+        let compare = async {
+            let comparison =
+                self.external.compare(self.resource, self.found(&seen)?, &self.managing()).await?;
+            comparison.differences(self.attempt, self.warned)
+        };
+        let differences = self.attempt.step("compare", compare).await?;
+        Ok(Input::Compared(seen, differences))
+    }
+
+    async fn claim(&mut self, seen: Seen, event: Event) -> Result<Input, Failure> {
+        let is_granted = self.attempt.claim(event.clone()).await?;
+        if is_granted {
+            self.apply(&event);
+            // Or a lost disk would free the resource for another object, after this one has stamped it.
+            self.attempt.publish_checkpoint().await?;
+        }
+        Ok(Input::Claimed(seen, is_granted))
+    }
+
+    async fn acknowledge(&mut self, seen: Seen) -> Result<Input, Failure> {
+        // The echo comes last, so that a crash before it leaves the request to be handled again.
+        self.attempt.publish_checkpoint().await?;
+        if let Some(adopt) = &mut self.context.requests.adopt {
+            self.attempt.annotate(ADOPTED, Some(&adopt.id)).await?;
+            adopt.is_fresh = false;
+        }
+        Ok(Input::Acknowledged(seen))
+    }
+
+    fn show_ownership(&self) {
+        match self.outside.inherited_id() {
+            Some(id) => {
+                self.attempt.set_condition(INHERITED, "Unconfirmed", &inherited_message(id, &self.context))
+            }
+            None => self.attempt.remove_condition(INHERITED),
         }
     }
 }

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     lifecycle::{Cause, Reason, State},
+    plan::{Action, Outcome},
     store::StoreError,
 };
 
@@ -52,6 +53,12 @@ pub struct Entry {
     /// The failure, if it is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Cause>,
+    /// The action, if it is the start or the end of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+    /// How that ended, if it is the end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
 }
 
 impl Entry {
@@ -65,19 +72,23 @@ impl Entry {
             summary: record.event.to_string(),
             reason: record.event.rearm_reason(),
             failure: record.event.failure().cloned(),
+            action: record.event.action().cloned(),
+            outcome: record.event.outcome(),
         }
     }
 }
 
 impl Query {
     /// The events of the resource with this UID that meet `criteria`, or none if it is unknown. They
-    /// begin with those of the object that it was restored from, if there is one.
+    /// begin with those of the object that it was restored from, if there is one. The library's own
+    /// bookkeeping is left out, so their sequence numbers can have gaps.
     pub fn history(&self, uid: &str, criteria: &Criteria) -> Result<Option<History>, StoreError> {
         let Some(Trail { resource, steps, coverage }) = Trail::of(&self.sources, uid)? else {
             return Ok(None);
         };
         let kept = steps.iter().filter(|step| {
             Some(step.place) > criteria.after_number()
+                && !step.record.event.is_internal()
                 && criteria.keeps_time(step.record.at)
                 && criteria.keeps_cause(step.record.event.failure())
                 && criteria.state.is_none_or(|state| state == step.state)

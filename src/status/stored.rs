@@ -22,10 +22,12 @@ use crate::{
     failure::{Class, Handling},
     lifecycle::{
         self as live, Episode, Hindsight, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE, MAX_PAST,
-        MAX_PAST_MESSAGE, MAX_TALLIES, Note, Origin, Reason, Running, State, Tally, WaitReason, is_default,
-        is_unset,
+        MAX_PAST_MESSAGE, MAX_TALLIES, Note, OpenAction, Origin, Reason, Running, State, Tally, WaitReason,
+        is_default, is_unset,
+        outside::Outside,
         time::{after, whole},
     },
+    plan,
     text::{clean, cut},
 };
 
@@ -35,6 +37,8 @@ const MAX_UNKNOWN: usize = 32;
 const MAX_COUNT: u64 = 1 << 52;
 /// The bytes of one edge's selector and field paths.
 const MAX_EDGE: usize = 8 * 1024;
+/// The bytes of the outside resource's record. The longest id, with eight drifted fields, takes half.
+const MAX_OUTSIDE: usize = 32 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -78,6 +82,11 @@ struct Checkpoint {
     operator_version: Option<String>,
     status_sequence: u64,
     restored_from: Option<Origin>,
+    applied_generation: Option<i64>,
+    inputs_changed: bool,
+    open_actions: Vec<OpenAction>,
+    /// As JSON, since a record that is not understood must not be left out: see [`outside`].
+    outside: Option<Value>,
     first_seen: Option<Timestamp>,
     forgotten_until: Option<Timestamp>,
     past: Vec<PastEpisode>,
@@ -206,6 +215,7 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
     {
         life.next_attempt_at = Some(life.updated_at);
     }
+    life.upgrade_in_place(published.uid.as_deref().unwrap_or_default());
     published.chain.reason =
         published.chain.reason.or(life.wait_reason().filter(|_| published.chain.links.len() == 1));
     Some(published)
@@ -257,6 +267,10 @@ pub(crate) fn write(published: &Published) -> Fields {
         operator_version: lifecycle.operator_version,
         status_sequence: lifecycle.status_sequence,
         restored_from: lifecycle.restored_from.map(|origin| *origin),
+        applied_generation: lifecycle.applied_generation,
+        inputs_changed: lifecycle.inputs_changed,
+        open_actions: lifecycle.open_actions,
+        outside: lifecycle.outside.map(|outside| fields(&outside).into()),
         first_seen: hindsight.first_seen,
         forgotten_until: hindsight.forgotten_until,
         past: hindsight.past.into_iter().map(PastEpisode::from).collect(),
@@ -346,11 +360,27 @@ impl Checkpoint {
             restored_from: self
                 .restored_from
                 .map(|from| Box::new(Origin { store: clean(&from.store, MAX_ID), ..from })),
+            applied_generation: self.applied_generation,
+            inputs_changed: self.inputs_changed,
+            open_actions: self.open_actions.into_iter().take(MAX_EDGES).map(open_action).collect(),
+            outside: self.outside.map(outside).map(Box::new),
             episode,
             inputs,
             hindsight,
         }
     }
+}
+
+fn open_action(open: OpenAction) -> OpenAction {
+    OpenAction { is_operation: open.is_operation, ..OpenAction::new(open.number, &open.action.bounded()) }
+}
+
+/// A record that is garbled, too large or of a later release may have spoken of a create.
+fn outside(json: Value) -> Outside {
+    let text = json.to_string();
+    let understood = Outside::deserialize(&json).ok().filter(|_| text.len() <= MAX_OUTSIDE);
+    understood
+        .unwrap_or_else(|| Outside::in_doubt(&text, json["id"].as_str().map(|id| cut(id, plan::MAX_ID))))
 }
 
 impl PastEpisode {

@@ -39,7 +39,13 @@ fn hex(store: &Store) -> String {
 
 fn checkpoints(store: &Store) -> String {
     let records = store.records("everything").unwrap();
-    let as_released = |life| Lifecycle { hindsight: Default::default(), ..life };
+    // Format 1 had none of these, which the fold now works out from the same events.
+    let as_released = |life| Lifecycle {
+        hindsight: Default::default(),
+        applied_generation: None,
+        inputs_changed: false,
+        ..life
+    };
     let state = |end| {
         serde_json::to_string(&as_released(Lifecycle::replay(&records[..end]).unwrap())).unwrap() + "\n"
     };
@@ -49,7 +55,7 @@ fn checkpoints(store: &Store) -> String {
 #[test]
 fn each_frozen_store_opens_whole() {
     let mut names = std::collections::BTreeSet::new();
-    for folder in ["format-1", "format-1/operator", "format-2"] {
+    for folder in ["format-1", "format-1/operator", "format-1/in-flight", "format-2", "format-2/in-flight"] {
         let store = Store::open_copy(frozen(folder).join("store")).unwrap();
         assert_eq!(export(&store), read(&format!("{folder}/export.jsonl")));
         let records = store.resources().flat_map(|(id, _)| store.records(&id.uid).unwrap());

@@ -44,6 +44,10 @@ impl FakeCluster {
         let (mut objects, mut ledger, now) =
             (self.objects.lock(), self.world.ledger.lock(), self.world.now());
         ledger.status_writes += u64::from(part == Part::Status);
+        // Writes take no virtual time, so two operators that answer each other would hang the test.
+        if ledger.is_writing_without_end(target, now) {
+            return Err(Refusal(429, "TooManyRequests", "the simulator has stopped a loop of writes".into()));
+        }
         if let Some(refusal) = self.faults.lock().strike(target, part, patch, now) {
             ledger.count(Hazard::FailedWrite);
             return Err(refusal);
@@ -125,7 +129,14 @@ impl Cluster for FakeCluster {
     }
 
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
-        self.world.ledger.lock().applies += 1;
+        let by = self.world.caller();
+        {
+            let mut ledger = self.world.ledger.lock();
+            ledger.applies += 1;
+            if by.is_some_and(|by| !ledger.has_action_on_disk(&by)) {
+                ledger.unrecorded = Some(target.to_string());
+            }
+        }
         let written = self.objects.lock().apply(target, object);
         self.reply(written).await
     }

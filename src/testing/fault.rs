@@ -21,6 +21,15 @@ pub enum Fault {
     LoseReply,
     /// The next call never returns.
     Hang,
+    /// The next call takes effect and then fails like this, as when a proxy answers 503 for a call
+    /// that it has forwarded.
+    FailAfterEffect(Failure),
+    /// The next call gets no answer. If it is a write to the model [`Cloud`](super::Cloud), it takes
+    /// effect this much later, whatever has become of the operator.
+    LandLate(Duration),
+    /// The next read of the model [`Cloud`](super::Cloud) shows nothing, and so does every read for
+    /// this long after it.
+    EmptyReads(Duration),
     /// This many calls pass first, and then the fault strikes.
     After(u32, Box<Fault>),
 }
@@ -30,15 +39,27 @@ pub enum Fault {
 pub(super) struct Faults {
     queue: VecDeque<Fault>,
     outage: Option<(Failure, Timestamp)>,
+    /// For how long reads will be empty, from the next.
+    empty_reads: Option<Duration>,
+    empty_until: Timestamp,
 }
 
 impl Faults {
     pub fn add(&mut self, fault: Fault, now: Timestamp) {
         match fault {
             Fault::Outage(failure, length) => self.outage = Some((failure, after(now, length))),
+            Fault::EmptyReads(length) => self.empty_reads = Some(length),
             Fault::After(0, fault) => self.add(*fault, now),
             fault => self.queue.push_back(fault),
         }
+    }
+
+    /// Whether a read that is made now shows nothing.
+    pub fn empties_read(&mut self, now: Timestamp) -> bool {
+        if let Some(length) = self.empty_reads.take() {
+            self.empty_until = after(now, length);
+        }
+        now <= self.empty_until
     }
 
     /// What strikes a call that is made now.
@@ -67,6 +88,13 @@ impl fmt::Display for Fault {
             }
             Self::LoseReply => f.write_str("the next call takes effect, and its reply is lost"),
             Self::Hang => f.write_str("the next call never returns"),
+            Self::FailAfterEffect(failure) => {
+                write!(f, "the next call takes effect, and then fails ({} {failure})", failure.class())
+            }
+            Self::LandLate(delay) => {
+                write!(f, "the next call gets no answer, and lands {} later", Period::every(*delay))
+            }
+            Self::EmptyReads(length) => write!(f, "reads show nothing for {}", Period::every(*length)),
             Self::After(0, fault) => fault.fmt(f),
             Self::After(1, fault) => write!(f, "1 call passes, then {fault}"),
             Self::After(calls, fault) => write!(f, "{calls} calls pass, then {fault}"),

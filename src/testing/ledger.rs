@@ -10,7 +10,15 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
 use super::hazard::Hazard;
-use crate::{annotations::DELETION_POLICY, engine::Notice, store::ResourceId};
+use crate::{
+    annotations::DELETION_POLICY,
+    engine::Notice,
+    lifecycle::{Lifecycle, Target},
+    store::{ResourceId, Store},
+};
+
+/// Far more than an attempt that remembers a value at each of its steps makes.
+const MAX_WRITES_AT_ONCE: u32 = 1000;
 
 /// One run of the author's code.
 pub(super) struct Attempted {
@@ -46,7 +54,8 @@ pub(super) struct Call {
 pub(super) struct Ledger {
     /// By UID.
     pub attempts: BTreeMap<String, Vec<Attempted>>,
-    pub running: Vec<Arc<ResourceId>>,
+    /// With the store of the operator that runs each.
+    pub running: Vec<(Arc<ResourceId>, Store)>,
     pub calls: Vec<Call>,
     pub struck: BTreeMap<Hazard, u64>,
     pub notices: BTreeMap<u64, Notice>,
@@ -62,6 +71,12 @@ pub(super) struct Ledger {
     pub uncleaned: Option<String>,
     /// A resource whose attempt began before its start was on disk.
     pub hasty: Option<String>,
+    /// A child that was applied with no action on disk.
+    pub unrecorded: Option<String>,
+    /// An object that was written without end.
+    pub endless: Option<String>,
+    /// The moment of the last write, and how often each object was written in it.
+    writes_at_once: (Timestamp, BTreeMap<Target, u32>),
 }
 
 impl Ledger {
@@ -74,8 +89,37 @@ impl Ledger {
         self.calls.push(call);
     }
 
+    /// Counts a write.
+    pub fn is_writing_without_end(&mut self, target: &Target, now: Timestamp) -> bool {
+        if self.writes_at_once.0 != now {
+            self.writes_at_once = (now, BTreeMap::new());
+        }
+        let count = self.writes_at_once.1.entry(target.clone()).or_default();
+        *count += 1;
+        if *count > MAX_WRITES_AT_ONCE {
+            self.endless = Some(target.to_string());
+        }
+        // For good, or the loop would begin again at each retry.
+        self.endless.as_ref().is_some_and(|endless| *endless == target.to_string())
+    }
+
     pub fn only_running(&self) -> Option<Arc<ResourceId>> {
-        self.running.first().filter(|_| self.running.len() == 1).cloned()
+        self.running.first().filter(|_| self.running.len() == 1).map(|(id, _)| id.clone())
+    }
+
+    /// Whether the log of this attempt's object has, on disk, an action whose call is under way.
+    pub fn has_action_on_disk(&self, attempt: &Arc<ResourceId>) -> bool {
+        // Two operators can run attempts on one object, and each has its own copy of the id.
+        let Some((_, disk)) = self.running.iter().find(|(id, _)| Arc::ptr_eq(id, attempt)) else {
+            return false;
+        };
+        let on_disk = match disk.is_behind() {
+            true => {
+                disk.records(&attempt.uid).ok().and_then(|all| Lifecycle::replay(&all).ok()).map(Arc::new)
+            }
+            false => disk.lifecycle(&attempt.uid),
+        };
+        on_disk.is_some_and(|life| life.is_calling())
     }
 
     pub fn last_attempt(&self, uid: &str) -> Option<&Attempted> {
@@ -87,12 +131,13 @@ impl Ledger {
         let uid = before.uid().unwrap_or_default();
         let added = after.finalizers().iter().filter(|name| !before.finalizers().contains(name));
         self.finalizers.entry(uid.clone()).or_default().extend(added.cloned());
-        let is_excused = before.annotations().contains_key(DELETION_POLICY) || self.shared.contains(&uid);
+        let is_excused = before.annotations().contains_key(DELETION_POLICY);
         let is_operators = self.attempts.contains_key(&uid) || before.metadata.generation.is_some();
         if after.finalizers().len() >= before.finalizers().len() || is_excused || !is_operators {
             return false;
         }
-        if self.last_attempt(&uid).is_none_or(|last| last.spec.is_some()) {
+        // With two operators, the last attempt need not be that of the one which has let it go.
+        if !self.shared.contains(&uid) && self.last_attempt(&uid).is_none_or(|last| last.spec.is_some()) {
             self.uncleaned = Some(before.name_any());
         }
         true

@@ -27,6 +27,8 @@ mod step;
 pub mod strategies;
 mod trial;
 mod tripwire;
+#[cfg(test)]
+mod upgrade_tests;
 mod violation;
 mod world;
 

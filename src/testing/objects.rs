@@ -131,6 +131,13 @@ impl Objects {
             .collect()
     }
 
+    /// Puts in an object of another cluster as it is, with its UID and its version.
+    #[cfg(test)]
+    pub fn load(&mut self, target: &Target, object: DynamicObject) {
+        self.version = self.version.max(object.resource_version().unwrap().parse().unwrap());
+        self.stored.insert(key(target), object);
+    }
+
     /// Creates the object, or puts one part of `new` in the place of that part of it.
     pub fn put(&mut self, target: &Target, part: Part, new: Value) -> Result<DynamicObject, Refusal> {
         self.replace(target, part, serde_json::from_value(new).map_err(Refusal::malformed)?)

@@ -6,12 +6,7 @@ use async_trait::async_trait;
 use kube::api::DynamicObject;
 
 use super::{World, cloud::State, cluster::FakeCluster, ledger::Attempted, world::CALLER};
-use crate::{
-    Around, Attempt, Failure, Progress, Work,
-    annotations::IDENTITY,
-    managed::RECORD,
-    store::{ResourceId, Store},
-};
+use crate::{Around, Attempt, Failure, Progress, Work, annotations::IDENTITY, store::Store};
 
 pub(super) struct Onlooker {
     pub cluster: Arc<FakeCluster>,
@@ -31,12 +26,9 @@ struct Running<'a>(&'a World, &'a Attempt);
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
-        let (Self(world, attempt), is_own) = (&self, |id: &Arc<ResourceId>| Arc::ptr_eq(id, &self.1.id));
-        let mut ledger = world.ledger.lock();
-        ledger.running.iter().position(is_own).map(|index| ledger.running.remove(index));
-        if attempt.remembered(RECORD).is_some() {
-            State::of(world, |state| state.custody.is_run_by_the_layer(&attempt.id.kind));
-        }
+        let Self(world, attempt) = self;
+        let running = &mut world.ledger.lock().running;
+        running.iter().position(|(id, _)| Arc::ptr_eq(id, &attempt.id)).map(|index| running.remove(index));
     }
 }
 
@@ -52,13 +44,16 @@ impl Onlooker {
             spec: (!life.is_deleting()).then(|| spec_of(object)),
             restores,
         });
-        ledger.running.push(id.clone());
+        ledger.running.push((id.clone(), self.disk.clone()));
         ledger.shared.extend(self.is_second.then(|| id.uid.clone()));
         let on_disk = || self.disk.records(&id.uid).ok().and_then(|records| Some(records.last()?.sequence));
         if self.disk.is_behind() && on_disk() < Some(life.sequence) {
             ledger.hasty = object.metadata.name.clone();
         }
         State::of(world, |state| {
+            if attempt.has_outside_resource() {
+                state.custody.is_run_by_the_layer(&id.kind);
+            }
             state.custody.attempt_began(object, life.remembered(IDENTITY), self.is_second)
         });
         Running(world, attempt)

@@ -31,7 +31,6 @@ use crate::{
         Lifecycle, Period, Record, Target,
         time::{HOUR, after},
     },
-    managed::inherited_id,
     query::Query,
     store::{ResourceId, Store},
 };
@@ -102,13 +101,21 @@ impl Simulator {
     ///
     /// Within an async test, or if the operator's settings are wrong.
     pub fn new(seed: u64, build: impl Fn(&World) -> Operator + 'static) -> Self {
+        Self::starting_at(START, seed, build)
+    }
+
+    pub(super) fn starting_at(
+        start: Timestamp,
+        seed: u64,
+        build: impl Fn(&World) -> Operator + 'static,
+    ) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .start_paused(true)
             .build()
             .expect("a runtime");
         let context = runtime.enter();
-        let (clock, mut random) = (Clock::starting_at(START), fastrand::Rng::with_seed(seed));
+        let (clock, mut random) = (Clock::starting_at(start), fastrand::Rng::with_seed(seed));
         let objects = Arc::new(Mutex::new(Objects::new(seed, clock.clone())));
         let world = World::new(clock, api_server::client(objects.clone()));
         drop(context);
@@ -242,8 +249,7 @@ impl Simulator {
             }
             Step::Copy(object, name) => self.change(|objects| _ = objects.copy(&object.target, &name)),
             Step::Confirm(object) => {
-                let (uid, life) = (self.uid(&object).unwrap_or_default(), self.lifecycle(&object));
-                if let Some(id) = inherited_id(&life, &uid) {
+                if let Some(id) = self.lifecycle(&object).inherited_id() {
                     self.annotate(&object, annotations::ADOPTED, None);
                     self.annotate(&object, annotations::ADOPT, Some(id));
                 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
 use proptest::{collection::vec, prelude::*, sample::select, strategy::Union};
 
 use super::{Fault, Object, Refused, Step};
@@ -95,6 +96,19 @@ pub fn fault() -> impl Strategy<Value = Fault> + Clone {
         3 => curable_failure().prop_map(Fault::Fail),
         2 => (curable_failure(), duration()).prop_map(|(failure, length)| Fault::Outage(failure, length)),
         1 => Just(Fault::Hang),
+    ];
+    (0..3_u32, fault).prop_map(|(calls, fault)| Fault::After(calls, Box::new(fault)))
+}
+
+/// A fault after which the cloud's answer misleads: a 5xx for a call that took effect, or a write that
+/// lands up to `latest` after it was sent. [`step`] has neither, since few plain reconcilers survive them.
+pub fn misleading_fault(latest: Duration) -> impl Strategy<Value = Fault> + Clone {
+    let reply = |status| Failure::from_reply(status, &Default::default(), "upstream connect error");
+    let statuses =
+        vec![StatusCode::INTERNAL_SERVER_ERROR, StatusCode::BAD_GATEWAY, StatusCode::SERVICE_UNAVAILABLE];
+    let fault = prop_oneof![
+        select(statuses).prop_map(move |status| Fault::FailAfterEffect(reply(status))),
+        select(&[1, 2, 10, 100]).prop_map(move |part| Fault::LandLate(latest / part)),
     ];
     (0..3_u32, fault).prop_map(|(calls, fault)| Fault::After(calls, Box::new(fault)))
 }

@@ -22,9 +22,10 @@ use super::{
 use crate::{
     Attempt, Failure, KindOptions, Progress, Reconciler, Redactor,
     annotations::IDENTITY,
-    author::{Found, Host, Kind, Need, News, Options, Packed, decode},
+    author::{Earlier, Found, Host, Kind, Need, News, Options, Packed, decode},
     engine::{Clock, Config, Part, Source, why_unready},
-    lifecycle::{Edge, Lifecycle, State, Target, time::after},
+    lifecycle::{Edge, Fact, Lifecycle, State, Target, outside, time::after},
+    plan::{self, Action},
     status::patch::fields,
     store::ResourceId,
 };
@@ -38,7 +39,7 @@ pub struct Trial<K> {
     target: Target,
     bench: Arc<Bench>,
     life: Lifecycle,
-    in_doubt: bool,
+    earlier: Earlier,
     kind: PhantomData<fn(K)>,
 }
 
@@ -56,6 +57,8 @@ pub struct Outcome<K> {
     pub object: K,
     /// The children that it wrote.
     pub applied: Vec<Value>,
+    /// Each action that it ended, with how.
+    pub actions: Vec<(Action, plan::Outcome)>,
     /// The reason and the message of each note.
     pub notes: Vec<(String, String)>,
 }
@@ -72,6 +75,7 @@ struct Done {
     read: Vec<String>,
     applied: Vec<Value>,
     notes: Vec<(String, String)>,
+    work: Vec<Fact>,
     needs_finalizer: bool,
 }
 
@@ -91,7 +95,7 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
         let objects = Mutex::new(Objects::new(0, Clock::starting_at(START)));
         let bench = Arc::new(Bench { config, objects, now: Mutex::new(START), done: Mutex::default() });
         let (target, life) = (Object::from(object).target, Lifecycle::default());
-        let mut trial = Self { target, bench, life, in_doubt: true, kind: PhantomData };
+        let mut trial = Self { target, bench, life, earlier: Earlier::default(), kind: PhantomData };
         trial.given(object);
         trial
     }
@@ -136,6 +140,9 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
             let seed = object.annotations().get(IDENTITY).unwrap_or(&uid);
             life.remembered.entry(IDENTITY.into()).or_insert_with(|| seed.clone());
         }
+        if bench.options().has_outside_resource && life.attempts == 0 {
+            life.follow_work(&Fact::Outside { event: outside::Event::Begun }, bench.now());
+        }
         (life.state, life.since, life.deleting) = (State::Provisioning, bench.now(), deleting);
         (life.generation, life.attempts) = (object.metadata.generation.unwrap_or(0), life.attempts + 1);
         let id = ResourceId::new(
@@ -145,10 +152,12 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
             &object.name_any(),
             &uid,
         );
-        let attempt = Attempt::new(Arc::new(id), Arc::new(life.clone()), self.in_doubt, bench.clone());
+        let attempt = Attempt::new(Arc::new(id), Arc::new(life.clone()), self.earlier, bench.clone());
         let result = bench.managed().driver.drive(&object, &attempt).await;
-        self.in_doubt =
-            result.as_ref().is_err_and(|failure| self.in_doubt || failure.may_have_taken_effect());
+        self.earlier.follow(&result);
+        if matches!(result, Ok(Progress::Ready | Progress::ReadyFor(_))) {
+            life.applied_generation = Some(life.generation);
+        }
 
         let (gathered, done, mut object) =
             (attempt.gathered(), std::mem::take(&mut *bench.done.lock()), current());
@@ -162,9 +171,16 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
         object.finalizers_mut().retain(|name| name != finalizer);
         object.finalizers_mut().extend(keeps.then(|| finalizer.clone()));
         bench.objects.lock().upsert(&Object { target: target.clone(), json: json!(object) });
-        let Done { read, applied, notes, .. } = done;
+        let Done { read, applied, notes, work, .. } = done;
+        let mut actions = Vec::new();
+        for fact in work {
+            life.follow_work(&fact, bench.now());
+            if let Fact::ActionEnded { action, outcome, .. } = fact {
+                actions.push((action, outcome));
+            }
+        }
         let object = decode(&current()).expect("a status that its own type can read");
-        Outcome { result, read, remembered: life.remembered.clone(), object, applied, notes }
+        Outcome { result, read, remembered: life.remembered.clone(), object, applied, actions, notes }
     }
 }
 
@@ -196,6 +212,14 @@ impl Host for Bench {
         &self.config.redactor
     }
 
+    fn timeout(&self) -> Duration {
+        self.options().attempt_timeout.unwrap_or(self.config.attempt_timeout)
+    }
+
+    fn store_id(&self) -> &str {
+        "trial"
+    }
+
     async fn read(&self, Edge { target, .. }: Edge) -> Result<Found, Failure> {
         let selector = target.selector.as_deref().map(serde_json::from_str::<LabelSelector>).transpose()?;
         let selector = selector.map(Selector::try_from).transpose()?.unwrap_or_default();
@@ -222,14 +246,22 @@ impl Host for Bench {
     }
 
     fn tell(&self, news: News) {
-        self.done.lock().notes.extend(match news {
-            News::Note { reason, message } => Some((reason, message)),
-            News::Mended { message, .. } => Some(("DriftMended".into(), message)),
-            News::Remembered { .. } => None,
-        });
+        let mut done = self.done.lock();
+        match news {
+            News::Note { reason, message } => done.notes.push((reason, message)),
+            News::Mended { message, .. } => done.notes.push(("DriftMended".into(), message)),
+            News::Work(facts) => done.work.extend(facts),
+            News::Remembered { .. } => {}
+        }
     }
 
-    async fn claim(&self, _: String, _: String) -> Result<bool, Failure> {
+    async fn log(&self, facts: Vec<Fact>) -> Result<(), Failure> {
+        self.tell(News::Work(facts));
+        Ok(())
+    }
+
+    async fn claim(&self, seen: outside::Event) -> Result<bool, Failure> {
+        self.tell(News::Work(vec![Fact::Outside { event: seen }]));
         Ok(true)
     }
 

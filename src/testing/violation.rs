@@ -33,6 +33,8 @@ pub enum CloudRule {
     EditsAreApplied,
     /// No object is Ready while its resource is missing, or still being made.
     ReadyMeansMade,
+    /// A managed kind writes only within an action that is in the log, and so not in `find` or `compare`.
+    ActionsAreOnRecord,
 }
 
 impl Violation {
@@ -56,6 +58,7 @@ impl fmt::Display for CloudRule {
             Self::RestoreFindsItsOwn => "a restore finds its own",
             Self::EditsAreApplied => "edits are applied",
             Self::ReadyMeansMade => "Ready means made",
+            Self::ActionsAreOnRecord => "every action is on record",
         })
     }
 }

@@ -87,25 +87,48 @@ impl World {
         effect: impl Future<Output = Result<T, Failure>>,
         tell: impl FnOnce(&T) -> String,
     ) -> Result<T, Failure> {
+        self.exchange_or_put_off(access, what, effect, tell, None).await
+    }
+
+    /// With `put_off`, a call can [land late](Fault::LandLate): that is then given the delay, in the
+    /// place of running `effect`.
+    pub(super) async fn exchange_or_put_off<T>(
+        &self,
+        access: Access,
+        what: String,
+        effect: impl Future<Output = Result<T, Failure>>,
+        tell: impl FnOnce(&T) -> String,
+        put_off: Option<&(dyn Fn(Duration) + Sync)>,
+    ) -> Result<T, Failure> {
         let by = self.caller();
         self.pace.in_virtual_time(tokio::time::sleep(LATENCY)).await;
         let at = self.now();
         let fault = self.faults.lock().next(at);
-        let (result, struck) = match fault {
-            Some(Fault::Fail(failure)) => (Some(Err(failure)), Some(Hazard::FailedCall)),
-            Some(Fault::Hang) => (None, Some(Hazard::HungCall)),
-            fault => (Some(CALLER.scope(by.clone(), effect).await), fault.map(|_| Hazard::LostReply)),
+        let no_answer = || Failure::unanswered("connection reset");
+        let effect = CALLER.scope(by.clone(), effect);
+        // The cloud's own answer if it gives one, and what the caller gets in the place of a success.
+        let (result, lost, struck) = match (fault, put_off) {
+            (None, _) => (Some(effect.await), None, None),
+            (Some(Fault::Fail(failure)), _) => (Some(Err(failure)), None, Some(Hazard::FailedCall)),
+            (Some(Fault::Hang), _) => (None, None, Some(Hazard::HungCall)),
+            (Some(Fault::LandLate(delay)), Some(put_off)) => {
+                put_off(delay);
+                (Some(Err(no_answer())), None, Some(Hazard::LateCall))
+            }
+            (Some(Fault::FailAfterEffect(failure)), _) => {
+                (Some(effect.await), Some(failure), Some(Hazard::LostReply))
+            }
+            (Some(_), _) => (Some(effect.await), Some(no_answer()), Some(Hazard::LostReply)),
         };
         let answer = match &result {
             Some(result) => result.as_ref().map_or_else(ToString::to_string, tell),
             None => "no answer".into(),
         };
-        let is_lost = struck == Some(Hazard::LostReply);
         self.ledger.lock().called(Call { at, by, access, what, answer, struck });
         self.tripwire.pass(Counted::CloudCall);
         let Some(result) = result else { return self.pace.in_virtual_time(std::future::pending()).await };
         self.pace.in_virtual_time(tokio::time::sleep(LATENCY)).await;
-        if is_lost { result.and(Err(Failure::unanswered("connection reset"))) } else { result }
+        result.and_then(|reply| lost.map_or(Ok(reply), Err))
     }
 
     /// A task that an attempt has spawned is known only while no other attempt runs.

@@ -4,7 +4,7 @@
 #   images.sh DIR --build   all of it, which takes a release build
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
-work=$1 release=3b97544
+work=$1 release=78b591d
 cargo_home=${CARGO_HOME:-$HOME/.cargo} toolchain=$(rustc --print sysroot)
 buildah() { command buildah --root "$work/storage" --runroot "$work/storage.run" --storage-driver vfs "$@"; }
 build() { buildah build --quiet --pull-never --isolation chroot "$@" >/dev/null; }

@@ -1,6 +1,9 @@
 //! What stands before real Neutron: Keystone's part, and a network that misbehaves on request.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::body::Bytes;
 use http::{HeaderMap, Method, StatusCode, Uri};
@@ -8,10 +11,20 @@ use parking_lot::Mutex;
 
 use crate::{bed::*, common::http_client};
 
+const NO_NETWORKS: &str = r#"{"networks": []}"#;
+const MESH_ERROR: &str =
+    "upstream connect error or disconnect/reset before headers. reset reason: connection termination";
+
 #[derive(Default)]
 pub struct Tricks {
     /// Creates reach Neutron, and their replies are lost.
     pub loses_creates: bool,
+    /// A create is answered at once with a mesh's 503, and goes on to Neutron.
+    pub mesh_fails_creates: bool,
+    /// How long a create is on its way. It arrives even if its caller has gone.
+    pub create_takes: Duration,
+    /// For how long every list is empty, from the next.
+    pub empty_lists: Option<Duration>,
     /// How many reads after a create come back empty, or fail.
     pub lag: u32,
     pub fails_lagging_reads: bool,
@@ -19,7 +32,9 @@ pub struct Tricks {
     /// A call with no token is refused.
     pub needs_token: bool,
     pub creates: u32,
+    pub creates_landed: u32,
     pub updates: u32,
+    empty_until: Option<Instant>,
     stale_reads: u32,
 }
 
@@ -31,7 +46,13 @@ impl Tricks {
         has_token: bool,
         body: &mut Bytes,
     ) -> Option<(StatusCode, String)> {
+        if let Some(length) = self.empty_lists.take_if(|_| method == Method::GET) {
+            self.empty_until = Some(Instant::now() + length);
+        }
         match *method {
+            Method::GET if self.empty_until.is_some_and(|end| Instant::now() < end) => {
+                return Some((StatusCode::OK, NO_NETWORKS.into()));
+            }
             _ if self.needs_token && !has_token => return Some((StatusCode::UNAUTHORIZED, "sign in".into())),
             Method::POST => (self.creates, self.stale_reads) = (self.creates + 1, self.lag),
             Method::PUT => {
@@ -42,7 +63,7 @@ impl Tricks {
                 self.stale_reads -= 1;
                 return Some(match self.fails_lagging_reads {
                     true => (StatusCode::SERVICE_UNAVAILABLE, "the replica is down".into()),
-                    false => (StatusCode::OK, r#"{"networks": []}"#.into()),
+                    false => (StatusCode::OK, NO_NETWORKS.into()),
                 });
             }
             _ => {}
@@ -72,10 +93,26 @@ impl Bed {
             if let Some(project) = token {
                 request = request.header("x-project-id", project).header("x-roles", "member,reader");
             }
-            let reply = request.header("content-type", "application/json").body(body).send().await.unwrap();
-            if method == Method::POST && own.lock().loses_creates {
-                return (StatusCode::GATEWAY_TIMEOUT, String::new());
-            }
+            let request = request.header("content-type", "application/json").body(body);
+            let reply = if method == Method::POST {
+                let (delay, tricks) = (own.lock().create_takes, own.clone());
+                let forwarded = tokio::spawn(async move {
+                    tokio::time::sleep(delay).await;
+                    let reply = request.send().await.unwrap();
+                    tricks.lock().creates_landed += 1;
+                    reply
+                });
+                if own.lock().mesh_fails_creates {
+                    return (StatusCode::SERVICE_UNAVAILABLE, MESH_ERROR.into());
+                }
+                let reply = forwarded.await.unwrap();
+                if own.lock().loses_creates {
+                    return (StatusCode::GATEWAY_TIMEOUT, String::new());
+                }
+                reply
+            } else {
+                request.send().await.unwrap()
+            };
             (reply.status(), reply.text().await.unwrap())
         };
         (self.serve(axum::Router::new().fallback(pass)), tricks)

@@ -26,3 +26,4 @@ mod programs;
 mod proxy;
 mod reading;
 mod status;
+mod wrong_replies;

@@ -190,7 +190,8 @@ fn drift_is_mended_and_told_and_an_update_that_is_ignored_names_the_field() {
     bed.rearm("retry net/n --wait").ok();
     assert_eq!(bed.event("DriftMended")["message"], "mtu had drifted to 1300, and is 1400 again");
     bed.neutron("DELETE", &format!("networks/{first}"), Value::Null);
-    bed.rearm("retry net/n --wait").ok();
+    bed.annotate("Network/n", "retry", "deleted");
+    bed.wait("Network/n", |found| found["status"]["id"] != first);
     assert_eq!(bed.network_ids(), [bed.id("Network/n")]);
     assert_has!(bed.history("net/n"), "mtu had drifted to 1300", format!("{first} had been deleted outside"));
 
@@ -212,7 +213,7 @@ fn a_lost_reply_a_lagging_read_and_a_failed_follow_up_each_leave_one_network() {
         bed.apply("Network/n", json!({}));
         if fails_lagging_reads {
             let life = bed.reaches("Network/n", "RetryBackoff");
-            assert_eq!(life["remembered"]["kube-rearm.io/id"], bed.network_ids()[0]);
+            assert_eq!(life["outside"]["id"], bed.network_ids()[0]);
             assert_has!(life["rootCause"]["message"], "the replica is down");
         }
         assert_eq!((vec![bed.id("Network/n")], tricks.lock().creates), (bed.network_ids(), 1));

@@ -44,3 +44,14 @@ pub fn http_client() -> reqwest::Client {
     rustls::crypto::ring::default_provider().install_default().ok();
     reqwest::Client::builder().no_proxy().build().unwrap()
 }
+
+/// What `work` logs on this thread.
+pub fn logged(work: impl FnOnce()) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let subscriber =
+        tracing_subscriber::fmt().with_writer(std::sync::Arc::new(file.reopen().unwrap())).finish();
+    // With a lone subscriber, tracing lets the first thread that reaches a line decide if it is ever logged.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+    tracing::subscriber::with_default(subscriber, work);
+    std::fs::read_to_string(file).unwrap()
+}

@@ -34,16 +34,17 @@ fn after_a_call_with_no_answer_the_next_attempt_is_told_that_it_may_have_taken_e
         world.call(|(): &mut ()| Ok(Progress::Ready)).await
     });
     let reset = Failure::from(std::io::Error::from(std::io::ErrorKind::ConnectionReset));
-    for fault in [Fault::Fail(quota()), Fault::Fail(reset), Fault::Fail(quota()), Fault::Hang] {
-        sim.fault(fault);
-    }
+    let error =
+        Failure::from_reply(http::StatusCode::INTERNAL_SERVER_ERROR, &Default::default(), "name taken");
     let a = sim.add(thing("a"));
-    sim.ready_within(10 * MINUTE, &a);
-    sim.then(Step::Retry((&a).into()));
-    assert_eq!(
-        sim.world().cloud(|told: &mut Vec<bool>| told.clone()),
-        [true, false, true, false, true, false]
-    );
+    for fault in [Fault::Fail(reset), Fault::Fail(error), Fault::Hang] {
+        // A refusal raises no doubt, and settles none.
+        [Fault::Fail(quota()), fault, Fault::Fail(quota())].into_iter().for_each(|fault| sim.fault(fault));
+        sim.then(Step::Retry((&a).into()));
+        sim.advance(10 * MINUTE);
+    }
+    let told = sim.world().cloud(|told: &mut Vec<bool>| told.clone());
+    assert_eq!(told, [&[true], &[false, false, true, true].repeat(3)[..]].concat());
 }
 
 #[test]

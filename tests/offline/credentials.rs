@@ -133,3 +133,20 @@ fn a_copy_of_it_loses_the_finalizer_within_an_hour() {
     assert_eq!(sim.get(&copy).unwrap().metadata.finalizers.unwrap_or_default().len(), 0);
     assert!(is_held(&sim));
 }
+
+#[test]
+fn two_operators_that_disagree_on_a_secrets_users_do_not_fight_over_its_finalizer() {
+    for seed in 0..6 {
+        let mut sim = Simulator::new(seed, crate::managed::operator::<{ crate::managed::TAG }>);
+        sim.apply(&secret("login", "one:password"));
+        sim.step(Step::SecondOperator(true));
+        let mut a = sim.add(thing("a"));
+        // One of the two stands back by now, and never learns of this use.
+        sim.advance(MINUTE);
+        a.spec.secret = Some("login".into());
+        sim.add(a);
+        sim.advance(MINUTE);
+        sim.check_promises().unwrap();
+        assert_eq!(sim.get(&secret("login", "")).unwrap().metadata.finalizers.map(|all| all.len()), Some(1));
+    }
+}

@@ -4,20 +4,7 @@
 #[allow(dead_code, reason = "each test program uses a part")]
 mod common;
 
-// The managed layer builds from outside the crate, so it uses the public API alone.
-#[path = "../../src/managed/mod.rs"]
-#[allow(
-    dead_code,
-    unused_imports,
-    clippy::enum_variant_names,
-    clippy::module_inception,
-    reason = "it is only compiled"
-)]
-mod layer;
-use kube_rearm::{
-    Attempt, Class, Failure, KindOptions, Operation, Progress, Reconciler, State, annotations, lifecycle,
-};
-
+mod actions;
 mod archive;
 mod attempts;
 mod backwards;

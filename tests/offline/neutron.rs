@@ -76,7 +76,8 @@ fn a_death_at_any_moment_of_a_create_leaves_one_network() {
         sim.apply(&object::<Network>(json!({})));
         sim.advance(SECOND / 1000 * millis);
         sim.step(restart);
-        sim.converge(MINUTE).unwrap();
+        // A create that may have been sent can land for a minute, and show 15 s after that.
+        sim.converge(80 * SECOND).unwrap();
         assert_eq!(column(&sim, "id").len(), 1);
     }
 }
@@ -108,7 +109,10 @@ fn what_carries_the_uid_is_found_and_tagged_anew_and_a_seed_claims_nothing() {
     thief.annotations_mut().insert(annotations::IDENTITY.into(), uid.clone());
     sim.apply(&thief);
     sim.start();
-    sim.converge(MINUTE).unwrap();
+    sim.advance(MINUTE);
+    assert_has!(sim.lifecycle(&network).root_cause().unwrap(), "TwoMatches", "id-1 and id-2");
+    sim.annotate(&network, annotations::ADOPT, Some("id-1"));
+    sim.advance(SECOND);
     let ids = [&network, &thief].map(|one| sim.get(one).unwrap().status.unwrap().id.unwrap());
     assert_eq!(
         (ids, column(&sim, "description")[0].contains(&uid)),
@@ -116,7 +120,7 @@ fn what_carries_the_uid_is_found_and_tagged_anew_and_a_seed_claims_nothing() {
     );
     sim.delete(&network);
     sim.converge(MINUTE).unwrap();
-    assert_eq!(column(&sim, "id"), ["id-3"]);
+    assert_eq!(column(&sim, "id"), ["id-2", "id-3"]);
 }
 
 #[test]
@@ -139,4 +143,34 @@ fn a_port_comes_after_its_subnet_and_goes_before_it() {
     sim.delete(&port);
     sim.advance(SECOND);
     assert_eq!(column(&sim, "id").len(), 0);
+}
+
+/// Story 47.
+#[test]
+fn history_has_the_create_the_update_and_the_delete_and_no_internal_record() {
+    let (mut sim, network) = (Simulator::new(0, operator), object::<Network>(json!({"mtu": 1400})));
+    sim.then(Step::Apply((&network).into()));
+    let made = sim.get(&network).unwrap();
+    assert_eq!(json!(made.status)["lifecycle"]["outside"]["id"], "id-1");
+    sim.then(Step::Apply((&object::<Network>(json!({"mtu": 1300}))).into()));
+    sim.then(Step::Delete((&network).into()));
+    let history = sim.query().history(&made.uid().unwrap(), &Default::default()).unwrap().unwrap();
+    insta::assert_snapshot!(Vec::from_iter(history.entries.iter().map(|entry| &*entry.summary)).join("\n"));
+}
+
+#[test]
+fn on_a_prompt_cloud_a_network_takes_three_writes_and_three_calls_and_a_resync_one_read() {
+    let (mut sim, network) = (Simulator::new(0, operator), object::<Network>(json!({"mtu": 1400})));
+    sim.apply(&network);
+    // Each call takes 20 ms, so there is no wait beside them.
+    sim.advance(SECOND / 1000 * 61);
+    assert_eq!(sim.lifecycle(&network).state(), State::Ready);
+    let version = |sim: &Simulator| sim.get(&network).unwrap().resource_version().unwrap();
+    assert_eq!((version(&sim), sim.world().calls().len()), ("4".into(), 3), "the apply is the first version");
+    let records = sim.records(&network).len();
+    sim.advance(5 * HOUR);
+    assert_eq!(
+        (version(&sim), sim.world().calls().len(), sim.records(&network).len()),
+        ("4".into(), 8, records)
+    );
 }

@@ -250,11 +250,13 @@ async fn slow(world: &World, name: String, is_start: bool) -> Result<Operation, 
 }
 
 #[test]
-fn two_operations_each_start_once_in_a_row_or_at_once_with_names_or_with_none() {
+fn two_operations_each_start_once_in_a_row_or_at_once_and_one_may_have_no_name() {
     let unnamed = scripted!(|world, _, attempt| {
         match attempt.operation(|| slow(world, "a".into(), true), |name| slow(world, name, false)).await? {
             Progress::Ready => {
-                attempt.operation(|| slow(world, "b".into(), true), |name| slow(world, name, false)).await
+                attempt
+                    .named_operation("b", || slow(world, "b".into(), true), |name| slow(world, name, false))
+                    .await
             }
             running => Ok(running),
         }
@@ -295,4 +297,22 @@ fn two_operations_each_start_once_in_a_row_or_at_once_with_names_or_with_none() 
         assert_eq!(sim.world().cloud(|Slow(calls): &mut Slow| calls.join(" ")), calls);
         assert!(sim.status(&a)["lifecycle"]["remembered"].is_null());
     }
+}
+
+#[test]
+fn a_second_unnamed_operation_is_refused_before_it_starts() {
+    let mut sim = scripted!(|world, _, attempt| {
+        for name in ["a", "b"] {
+            let progress =
+                attempt.operation(|| slow(world, name.into(), true), |name| slow(world, name, false));
+            if let running @ Progress::InProgress { .. } = progress.await? {
+                return Ok(running);
+            }
+        }
+        Ok(Progress::Ready)
+    });
+    let a = sim.add(thing("a"));
+    sim.advance(MINUTE);
+    assert_has!(sim.lifecycle(&a).root_cause().unwrap(), "Invalid OperationNeedsName", "named_operation");
+    assert_eq!(sim.world().cloud(|Slow(calls): &mut Slow| calls.join(" ")), "A a a");
 }

@@ -215,12 +215,7 @@ fn the_answers_of_two_shards_merge_and_count_nothing_twice() {
 
 #[test]
 fn the_log_has_one_line_for_a_new_cause_and_one_for_its_end_and_sums_up_repeats() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let subscriber =
-        tracing_subscriber::fmt().with_writer(std::sync::Arc::new(file.reopen().unwrap())).finish();
-    // With a lone subscriber, tracing lets the first thread that reaches a line decide if it is ever logged.
-    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
-    tracing::subscriber::with_default(subscriber, || {
+    let log = crate::common::logged(|| {
         let mut sim = simulate(|operator| operator);
         sim.fail("*", quota());
         (0..30).for_each(|n| sim.apply(&thing(&format!("t{n}"))));
@@ -228,7 +223,6 @@ fn the_log_has_one_line_for_a_new_cause_and_one_for_its_end_and_sums_up_repeats(
         sim.mend("*");
         sim.advance(16 * MINUTE);
     });
-    let log = std::fs::read_to_string(file).unwrap();
     assert_eq!(
         ["new cause", "cause goes on", "cause ended", "no room"].map(|words| log.matches(words).count()),
         [1, 3, 1, 5],

@@ -397,12 +397,48 @@ proptest! {
 #[test]
 fn a_status_leaves_the_same_doubt_in_a_text_as_in_a_reply() {
     for words in ["quota exceeded", "the name is taken", "try again later", "hm"] {
-        for (status, doubt) in
-            [(400, false), (408, true), (409, false), (500, true), (503, false), (504, true)]
-        {
+        for status in [400, 408, 409, 429, 500, 501, 503, 504] {
+            let is_refusal = [400, 409, 429].contains(&status) || words == "quota exceeded";
+            let doubt = !is_refusal;
             let reply = Failure::from_reply(status.try_into().unwrap(), &Default::default(), words);
             let text = Failure::from_text(format!("status code {status}: {words}"));
             assert_eq!([reply, text].map(|one| one.may_have_taken_effect()), [doubt; 2], "{status} {words}");
         }
+    }
+}
+
+#[test]
+fn the_refusal_of_a_clients_own_retry_is_in_doubt() {
+    let conflict = || Failure::from_reply(StatusCode::CONFLICT, &HeaderMap::new(), "it exists");
+    for (context, doubt) in [
+        ("Request failed after 2 retries", true),
+        ("retry policy expired and the request will no longer be retried", true),
+        ("exceeded maximum number of attempts, 3, https response error", true),
+        ("when calling the CreateQueue operation (reached max retries: 4)", true),
+        ("giving up after 5 attempts", true),
+        ("Request failed after 0 retries", false),
+        ("exceeded maximum number of attempts, 1, https response error", false),
+        ("when calling the CreateQueue operation (reached max retries: 0)", false),
+        ("the create", false),
+    ] {
+        let wrapped = Failure::from(anyhow::Error::from(conflict()).context(context));
+        let printed = Failure::from_text(format!("{context}: status code 409: it exists"));
+        let refused = std::io::Error::from(std::io::ErrorKind::ConnectionRefused);
+        let unsent = Failure::from(anyhow::Error::from(refused).context(context));
+        assert_eq!(
+            [wrapped, printed, unsent].map(|one| one.may_have_taken_effect()),
+            [doubt; 3],
+            "{context}"
+        );
+    }
+}
+
+#[test]
+fn a_failure_of_the_authors_own_is_a_refusal_unless_its_class_says_nothing_of_that() {
+    for class in Class::ALL {
+        let failure = Failure::new(*class, "no");
+        assert_eq!(failure.may_have_taken_effect(), matches!(class, Class::Transient | Class::Unknown));
+        assert!(failure.clone().after_retry().may_have_taken_effect());
+        assert!(!failure.without_effect().may_have_taken_effect());
     }
 }

@@ -2,12 +2,13 @@
 
 mod queue;
 
+use anyhow::Context;
 use aws_config::retry::RetryConfig;
 use aws_smithy_http_client::{
     Builder,
     tls::{Provider, rustls_provider::CryptoMode},
 };
-use kube_rearm::{Operator, managed::Managed};
+use kube_rearm::Operator;
 use queue::{Queue, Queues};
 
 #[tokio::main]
@@ -18,8 +19,13 @@ async fn main() -> anyhow::Result<()> {
     }
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let http = Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
-    // The operator retries, and holds the whole account on a throttle.
+    // The SDK's own retries would hide a throttle, and a create that landed before a later refusal.
     let aws = aws_config::from_env().http_client(http).retry_config(RetryConfig::disabled()).load().await;
     anyhow::ensure!(aws.region().is_some(), "no region is known: set AWS_REGION");
-    Ok(Operator::from_env()?.manage(Managed::new(Queues(aws_sdk_sqs::Client::new(&aws)))).run().await?)
+    let caller = aws_sdk_sts::Client::new(&aws).get_caller_identity().send().await;
+    let account = caller
+        .context("cannot ask STS whose the credentials are")?
+        .account
+        .context("STS named no account")?;
+    Ok(Operator::from_env()?.manage(Queues::managed(aws_sdk_sqs::Client::new(&aws), account)).run().await?)
 }

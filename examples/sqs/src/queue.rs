@@ -1,12 +1,12 @@
 //! The kind, and SQS's verbs.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use aws_sdk_sqs::{Client, types::QueueAttributeName as Attribute};
 use kube::ResourceExt;
 use kube_rearm::{
     Failure, async_trait,
-    managed::{Comparison, Created, External, Managing, Seen},
+    managed::{Comparison, Created, External, Managed, Managing, Seen},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -70,13 +70,23 @@ fn unless_gone<T>(answer: Result<T, Failure>) -> Result<Option<T>, Failure> {
     }
 }
 
-pub struct Queues(pub Client);
+pub struct Queues {
+    client: Client,
+    /// The one that the client's credentials are for.
+    account: String,
+}
 
 impl Queues {
+    pub fn managed(client: Client, account: impl Into<String>) -> Managed<Self> {
+        // SQS documents up to 15 min for a new retention period to show, and 60 s for the rest.
+        let read_lag = Duration::from_secs(15 * 60);
+        Managed::new(Self { client, account: account.into() }).read_lag(read_lag).unique_names()
+    }
+
     async fn read(&self, url: &str) -> Result<Found, Failure> {
-        let all = self.0.get_queue_attributes().queue_url(url).attribute_names(Attribute::All).send();
+        let all = self.client.get_queue_attributes().queue_url(url).attribute_names(Attribute::All).send();
         let attributes = all.await.map_err(Failure::from_aws)?.attributes.unwrap_or_default();
-        let tags = self.0.list_queue_tags().queue_url(url).send().await.map_err(Failure::from_aws)?.tags;
+        let tags = self.client.list_queue_tags().queue_url(url).send().await.map_err(Failure::from_aws)?.tags;
         Ok(Found { url: url.into(), attributes, tags: tags.unwrap_or_default() })
     }
 }
@@ -93,7 +103,8 @@ impl External for Queues {
     /// The name is the id. So an edit of it finds the queue that was made, and `compare` objects.
     async fn find_by_id(&self, _: &Queue, name: &str, _: &Managing<'_>) -> Result<Option<Found>, Failure> {
         let find = async {
-            let found = self.0.get_queue_url().queue_name(name).send().await.map_err(Failure::from_aws)?;
+            let found =
+                self.client.get_queue_url().queue_name(name).send().await.map_err(Failure::from_aws)?;
             self.read(found.queue_url().unwrap_or_default()).await
         };
         unless_gone(find.await)
@@ -126,26 +137,25 @@ impl External for Queues {
 
     async fn create(&self, queue: &Queue, attempt: &Managing<'_>) -> Result<Created, Failure> {
         let attributes = Some(queue.attributes()).filter(|all| !all.is_empty());
-        let create = self.0.create_queue().queue_name(queue.queue_name()).set_attributes(attributes);
+        let create = self.client.create_queue().queue_name(queue.queue_name()).set_attributes(attributes);
         create.tags(IDENTITY, attempt.identity()).send().await.map_err(Failure::from_aws)?;
         Ok(Created::id(queue.queue_name()))
     }
 
     async fn update(&self, queue: &Queue, found: &Found, _: &Managing<'_>) -> Result<(), Failure> {
         let update =
-            self.0.set_queue_attributes().queue_url(&found.url).set_attributes(Some(queue.attributes()));
+            self.client.set_queue_attributes().queue_url(&found.url).set_attributes(Some(queue.attributes()));
         update.send().await.map(drop).map_err(Failure::from_aws)
     }
 
     async fn delete(&self, _: &Queue, found: &Found, _: &Managing<'_>) -> Result<(), Failure> {
-        unless_gone(self.0.delete_queue().queue_url(&found.url).send().await.map_err(Failure::from_aws))
-            .map(drop)
+        self.client.delete_queue().queue_url(&found.url).send().await.map(drop).map_err(Failure::from_aws)
     }
 
     async fn stamp(&self, _: &Queue, found: &Found, attempt: &Managing<'_>) -> Result<(), Failure> {
         let tags = [(IDENTITY, Some(attempt.identity())), (HOLDER, attempt.holder())];
         let tags = tags.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect();
-        self.0
+        self.client
             .tag_queue()
             .queue_url(&found.url)
             .set_tags(Some(tags))
@@ -155,7 +165,11 @@ impl External for Queues {
             .map_err(Failure::from_aws)
     }
 
-    async fn place(&self, _: &Queue, _: &Managing<'_>) -> Result<String, Failure> {
-        Ok(self.0.config().region().map(ToString::to_string).unwrap_or_default())
+    /// Another account's credentials would see none of this one's queues.
+    async fn place(&self, _: &Queue, attempt: &Managing<'_>) -> Result<String, Failure> {
+        let region = self.client.config().region().map(ToString::to_string).unwrap_or_default();
+        // Objects that an earlier release made have the region alone on record.
+        attempt.place_was_called(&region);
+        Ok(format!("account {} in {region}", self.account))
     }
 }

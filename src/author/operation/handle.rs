@@ -11,6 +11,8 @@ use crate::{lifecycle::is_default, text::clean};
 /// A named one has `/NAME` after it.
 pub(super) const KEY: &str = "kube-rearm.io/operation";
 pub(super) const DONE: &str = "kube-rearm.io/operations-done";
+/// What the operation with no name goes by among those that are done.
+pub(super) const UNNAMED: &str = "@";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Handle {

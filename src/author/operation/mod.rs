@@ -4,16 +4,19 @@ mod answer;
 mod azure;
 mod google;
 mod handle;
+mod run;
 mod slot;
 
-use std::{future::Future, panic::Location};
+use std::future::Future;
 
 pub use answer::Operation;
-use handle::KEY;
+use handle::{KEY, UNNAMED};
+use run::Run;
 use slot::Slot;
+pub(crate) use slot::{Polled, Standing, running};
 
 use super::{Attempt, Progress};
-use crate::{failure::Failure, text::digest};
+use crate::failure::Failure;
 
 impl Attempt {
     /// Runs one long-running operation across attempts and restarts.
@@ -24,20 +27,35 @@ impl Attempt {
     /// poll fails. One begun for an earlier generation is polled to its end, and then `start` is
     /// called.
     ///
-    /// Several calls share one handle, and are told apart only by their place in the source. So
-    /// give [names](Self::named_operation) to those that run at once, in a loop or through a helper.
-    #[track_caller]
-    pub fn operation<Started, Polled>(
+    /// An attempt may call it once. Give [names](Self::named_operation) to any others. Under the
+    /// managed layer, use [`follow`](crate::managed::Managing::follow).
+    pub async fn operation<Started, Polled>(
         &self,
         start: impl FnOnce() -> Started,
         poll: impl FnOnce(String) -> Polled,
-    ) -> impl Future<Output = Result<Progress, Failure>>
+    ) -> Result<Progress, Failure>
     where
         Started: Future<Output = Result<Operation, Failure>>,
         Polled: Future<Output = Result<Operation, Failure>>,
     {
-        let name = format!("@{:x}", digest([Location::caller().to_string()]));
-        Slot { attempt: self, key: KEY.into(), name }.run(start, poll)
+        let refusal = |message: &str| Err(Failure::invalid(message).with_code("OperationNeedsName"));
+        if self.has_outside_resource() {
+            return refusal(
+                "the unnamed operation is the managed layer's: use `follow`, or `named_operation`",
+            );
+        }
+        // Nothing that outlives an upgrade could tell the two apart, so one would poll the other's handle.
+        if std::mem::replace(&mut self.gathered.lock().has_unnamed_operation, true) {
+            return refusal(
+                "an attempt may have one unnamed operation: use `named_operation` for the others",
+            );
+        }
+        Run { slot: self.operation_slot(), name: UNNAMED }.go(start, poll).await
+    }
+
+    /// Where the unnamed operation's handle is remembered.
+    pub(crate) fn operation_slot(&self) -> Slot<'_> {
+        Slot { attempt: self, key: KEY.into() }
     }
 
     /// [`operation`](Self::operation), with a handle of its own.
@@ -54,6 +72,6 @@ impl Attempt {
         Started: Future<Output = Result<Operation, Failure>>,
         Polled: Future<Output = Result<Operation, Failure>>,
     {
-        Slot { attempt: self, key: format!("{KEY}/{name}"), name: name.into() }.run(start, poll).await
+        Run { slot: Slot { attempt: self, key: format!("{KEY}/{name}") }, name }.go(start, poll).await
     }
 }

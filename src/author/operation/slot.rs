@@ -1,10 +1,10 @@
-//! One operation, within one attempt.
+//! The place where one operation's handle is remembered, and what the service says of that operation.
 
-use std::future::Future;
+use std::{future::Future, time::Duration};
 
 use super::{
     answer::Operation,
-    handle::{DONE, Done, Handle, KEY, Polls, objection},
+    handle::{Handle, Polls, objection},
 };
 use crate::{
     author::{Attempt, Progress},
@@ -12,12 +12,26 @@ use crate::{
     lifecycle::{Period, time::elapsed},
 };
 
-pub(super) struct Slot<'a> {
-    pub attempt: &'a Attempt,
-    /// Where its handle is remembered.
-    pub key: String,
-    /// What it goes by among those that are done.
-    pub name: String,
+pub(crate) struct Slot<'a> {
+    pub(super) attempt: &'a Attempt,
+    pub(super) key: String,
+}
+
+/// How an operation stands. Its handle is still remembered, until [`Slot::clear`].
+pub(crate) enum Standing {
+    /// It is to be polled after this long.
+    Running(Duration),
+    Succeeded,
+    Failed(Failure),
+    /// It has timed out, or cannot be asked after, so nobody will learn how it ends.
+    Lost(Failure),
+}
+
+pub(crate) struct Polled {
+    pub standing: Standing,
+    /// It has ended, and an edit or a retry has asked for another since it began. So its end is no
+    /// outcome of this attempt.
+    pub is_overtaken: bool,
 }
 
 /// Whether the service has answered the poll, and would answer the same again.
@@ -32,94 +46,112 @@ fn is_final(failure: &Failure) -> bool {
     }
 }
 
+/// What an attempt gives while its operation runs.
+pub(crate) fn running(interval: Duration) -> Progress {
+    Progress::in_progress("OperationRunning", "an operation is running", interval)
+}
+
 impl Slot<'_> {
-    pub async fn run<Started, Polled>(
-        self,
-        start: impl FnOnce() -> Started,
-        poll: impl FnOnce(String) -> Polled,
-    ) -> Result<Progress, Failure>
-    where
-        Started: Future<Output = Result<Operation, Failure>>,
-        Polled: Future<Output = Result<Operation, Failure>>,
-    {
-        let (attempt, life) = (self.attempt, &self.attempt.lifecycle);
-        if self.is_done() {
-            return self.end(Ok(()), false);
-        }
-        if let Some(known) =
-            attempt.remembered(&self.key).and_then(|json| serde_json::from_str::<Handle>(&json).ok())
-        {
-            self.check(&known.handle)?;
-            let limit = attempt.host.options().operations.timeout;
-            // A start that is further ahead than that would never time out.
-            let age = elapsed(known.since, attempt.now()).max(elapsed(attempt.now(), known.since));
-            let is_outdated = known.generation != life.generation;
-            let polled = match poll(known.handle.clone()).await {
-                Err(failure) if known.polls == Polls::Result && is_final(&failure) => {
-                    Ok(Operation::Failed(failure))
-                }
-                Ok(Operation::Running { protocol, .. })
-                    if known.polls == Polls::Result && protocol.is_resource_done =>
-                {
-                    Ok(Operation::Succeeded)
-                }
-                polled => polled,
-            };
-            match polled {
-                Ok(Operation::Running { .. }) | Err(_) if age >= limit => {
-                    let message = format!("the operation did not end within {}", Period::every(limit));
-                    return self.end(
-                        Err(Failure::new(Class::Transient, message).with_code("OperationTimedOut")),
-                        true,
-                    );
-                }
-                Ok(Operation::Succeeded | Operation::Failed(_)) if is_outdated => attempt.forget(&self.key),
-                // The service has lost it, and someone has asked for another try.
-                Err(failure)
-                    if matches!(failure.http_status(), Some(400 | 404 | 410))
-                        && is_final(&failure)
-                        && (is_outdated || known.retry != life.retry_token) =>
-                {
-                    attempt.forget(&self.key)
-                }
-                polled => return self.follow(polled?, known).await,
-            }
-        }
-        let started = start().await?;
-        let (since, generation, retry) = (attempt.now(), life.generation, life.retry_token.clone());
-        self.follow(
-            started,
-            Handle { handle: String::new(), since, generation, polls: Polls::Monitor, retry },
-        )
-        .await
+    pub(super) fn handle(&self) -> Option<Handle> {
+        serde_json::from_str(&self.attempt.remembered(&self.key)?).ok()
     }
 
-    async fn follow(&self, operation: Operation, mut known: Handle) -> Result<Progress, Failure> {
+    pub fn is_taken(&self) -> bool {
+        self.handle().is_some()
+    }
+
+    /// Forgets the handle at once, so that it is not taken for that of the next call.
+    pub fn clear(&self) {
+        self.attempt.forget_soon(&self.key);
+    }
+
+    /// Takes the reply to the call that starts an operation.
+    pub fn begin(&self, started: Operation) -> Standing {
+        let life = &self.attempt.lifecycle;
+        let handle = Handle {
+            handle: String::new(),
+            since: self.attempt.now(),
+            generation: life.generation,
+            polls: Polls::Monitor,
+            retry: life.retry_token.clone(),
+        };
+        self.follow(started, handle)
+    }
+
+    /// Asks after the operation whose handle is remembered, if there is one. An error is of the poll alone.
+    pub async fn poll<Reply>(&self, poll: impl FnOnce(String) -> Reply) -> Result<Option<Polled>, Failure>
+    where
+        Reply: Future<Output = Result<Operation, Failure>>,
+    {
+        let Some(known) = self.handle() else { return Ok(None) };
+        let current = |standing| Ok(Some(Polled { standing, is_overtaken: false }));
+        if let Err(failure) = self.check(&known.handle) {
+            return current(Standing::Lost(failure));
+        }
+        let (life, now) = (&self.attempt.lifecycle, self.attempt.now());
+        let limit = self.attempt.host.options().operations.timeout;
+        // A start that is further ahead than the limit would never time out.
+        let has_timed_out = elapsed(known.since, now).max(elapsed(now, known.since)) >= limit;
+        let is_edited = known.generation != life.generation;
+        let reply = match poll(known.handle.clone()).await {
+            Err(failure) if known.polls == Polls::Result && is_final(&failure) => {
+                Ok(Operation::Failed(failure))
+            }
+            Ok(Operation::Running { protocol, .. })
+                if known.polls == Polls::Result && protocol.is_resource_done =>
+            {
+                Ok(Operation::Succeeded)
+            }
+            reply => reply,
+        };
+        match reply {
+            Ok(Operation::Running { .. }) | Err(_) if has_timed_out => {
+                let message = format!("the operation did not end within {}", Period::every(limit));
+                current(Standing::Lost(
+                    Failure::new(Class::Transient, message).with_code("OperationTimedOut"),
+                ))
+            }
+            Ok(running @ Operation::Running { .. }) => current(self.follow(running, known)),
+            Ok(ended) => Ok(Some(Polled { standing: self.follow(ended, known), is_overtaken: is_edited })),
+            Err(failure) => {
+                let service_has_lost_it =
+                    matches!(failure.http_status(), Some(400 | 404 | 410)) && is_final(&failure);
+                let is_overtaken = is_edited || known.retry != life.retry_token;
+                if service_has_lost_it && is_overtaken {
+                    return Ok(Some(Polled { standing: Standing::Lost(failure), is_overtaken }));
+                }
+                Err(failure)
+            }
+        }
+    }
+
+    fn follow(&self, operation: Operation, mut known: Handle) -> Standing {
         let (handle, interval, protocol) = match operation {
-            Operation::Succeeded => return self.end(Ok(()), true),
-            Operation::Failed(failure) => return self.end(Err(failure), true),
+            Operation::Succeeded => return Standing::Succeeded,
+            Operation::Failed(failure) => return Standing::Failed(failure),
             Operation::Running { handle, interval, protocol } => (handle, interval, protocol),
         };
         let is_new = known.handle.is_empty();
         if is_new && handle.is_empty() && !protocol.is_resource_busy {
             let nothing =
                 Failure::new(Class::Unknown, "the service began an operation, but gave nothing to poll");
-            return self.end(if protocol.is_resource_done { Ok(()) } else { Err(nothing) }, true);
+            return if protocol.is_resource_done { Standing::Succeeded } else { Standing::Lost(nothing) };
         }
         // A monitor's reply may name the result's place too, which is no reason to change over.
         let is_moved =
             !handle.is_empty() && handle != known.handle && (is_new || protocol.polls == known.polls);
         if is_moved {
-            self.check(&handle)?;
             (known.handle, known.polls) = (handle, protocol.polls);
+            if let Err(failure) = self.remember(&known) {
+                return Standing::Lost(failure);
+            }
         }
-        self.attempt.gathered.lock().operations_done.remove(&self.name);
-        self.note_done(true)?;
-        if is_moved {
-            self.attempt.remember(&self.key, serde_json::to_string(&known)?).await?;
-        }
-        self.attempt.gathered.lock().unfinished += 1;
-        Ok(Progress::in_progress("OperationRunning", "an operation is running", interval))
+        Standing::Running(interval)
+    }
+
+    fn remember(&self, known: &Handle) -> Result<(), Failure> {
+        self.check(&known.handle)?;
+        self.attempt.keep(&self.key, serde_json::to_string(known)?)
     }
 
     fn check(&self, handle: &str) -> Result<(), Failure> {
@@ -127,43 +159,6 @@ impl Slot<'_> {
             return Ok(());
         };
         let message = format!("the operation's handle is not polled: {objection}");
-        self.end(Err(Failure::new(Class::Unknown, message).with_code("BadOperationHandle")), true).map(drop)
-    }
-
-    /// As the attempt found them. A check of a Ready resource begins anew.
-    fn done_before(&self) -> Done {
-        let life = &self.attempt.lifecycle;
-        let done = life.remembered(DONE).and_then(|json| serde_json::from_str::<Done>(json).ok());
-        done.filter(|done| done.generation == life.generation && !life.is_at_rest()).unwrap_or_default()
-    }
-
-    fn is_done(&self) -> bool {
-        self.done_before().names.contains(&self.name)
-    }
-
-    fn end(&self, result: Result<(), Failure>, was_its_handle: bool) -> Result<Progress, Failure> {
-        if was_its_handle {
-            self.attempt.forget(&self.key);
-        }
-        let mut gathered = self.attempt.gathered.lock();
-        gathered.operations_done.extend(result.is_ok().then(|| self.name.clone()));
-        let is_handle =
-            |key: &String| key.strip_prefix(KEY).is_some_and(|name| name.is_empty() || name.starts_with('/'));
-        let has_others = gathered.remembered.keys().any(is_handle);
-        drop(gathered);
-        self.note_done(has_others)?;
-        result.map(|()| Progress::Ready)
-    }
-
-    /// Or the first of two would start again at each poll of the second.
-    fn note_done(&self, is_any_running: bool) -> Result<(), Failure> {
-        let mut names = self.done_before().names;
-        names.extend(self.attempt.gathered.lock().operations_done.iter().cloned());
-        if names.is_empty() || !is_any_running {
-            self.attempt.forget(DONE);
-            return Ok(());
-        }
-        let done = Done { generation: self.attempt.lifecycle.generation, names };
-        self.attempt.remember_soon(DONE, serde_json::to_string(&done)?)
+        Err(Failure::new(Class::Unknown, message).with_code("BadOperationHandle"))
     }
 }

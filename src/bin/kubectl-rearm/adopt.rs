@@ -1,7 +1,7 @@
 //! `adopt`. It only sets an annotation, and the operator decides.
 
 use anyhow::{Context, bail};
-use kube_rearm::{annotations, managed::inherited_id};
+use kube_rearm::annotations;
 use serde_json::json;
 
 use crate::{
@@ -15,7 +15,8 @@ use crate::{
 };
 
 pub fn inherited(found: &Found) -> Option<&str> {
-    inherited_id(found.life.as_ref()?, &found.id.uid)
+    // A checkpoint that has come with a backup speaks of what the earlier object was to the resource.
+    found.life.as_ref().filter(|_| found.is_own())?.inherited_id()
 }
 
 async fn all_inherited(cluster: &Cluster<'_>, names: &Names) -> anyhow::Result<Vec<Found>> {

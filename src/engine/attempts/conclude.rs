@@ -27,11 +27,9 @@ pub(super) struct Conclusion<'a> {
 }
 
 impl Conclusion<'_> {
-    /// It also brings `in_doubt` up to date.
-    pub fn of(&self, result: Result<Progress, Failure>, in_doubt: &mut bool) -> AttemptResult {
+    pub fn of(&self, result: Result<Progress, Failure>) -> AttemptResult {
         let failure = match result {
             Ok(progress) => {
-                *in_doubt &= matches!(progress, Progress::Held { .. });
                 return match progress {
                     Progress::Ready => AttemptResult::Ready { recheck: None },
                     Progress::ReadyFor(wait) => AttemptResult::Ready { recheck: Some(wait) },
@@ -58,8 +56,8 @@ impl Conclusion<'_> {
         if failure.0.from_api_server && failure.class() == Class::Throttled {
             failure = failure.with_class(Class::Transient);
         }
-        *in_doubt = doubt_after(&failure, *in_doubt);
-        let ids = life.remembered.values().map(String::as_str).filter(|value| value.len() >= MIN_ID);
+        let ids = life.remembered.values().map(String::as_str).chain(life.outside_id());
+        let ids = ids.filter(|value| value.len() >= MIN_ID);
         let own_names: Vec<_> = ids.chain([id.uid.as_str(), &id.name]).collect();
         let mut cause = Box::new(Cause::new(&failure, self.now, &own_names, |raw| self.redact(raw)));
         self.learn(&mut cause, failure.http_status());
@@ -86,7 +84,7 @@ impl Conclusion<'_> {
             for own in ["lifecycle", "conditions"] {
                 object.data.get_mut("status").and_then(|status| status.as_object_mut()?.remove(own));
             }
-            let held = format!("{} {:?}", object.data, life.remembered);
+            let held = format!("{} {:?} {:?}", object.data, life.remembered, life.outside_id());
             if differ_only_in_ids(&last.message, &cause.message, |token| held.contains(token)) {
                 cause.fingerprint.clone_from(&last.fingerprint);
             }
@@ -111,18 +109,5 @@ impl Conclusion<'_> {
             message: text::clean(&self.redact(&text::cut(message, 32 * MAX_NOTE)), MAX_NOTE),
             held: false,
         }
-    }
-}
-
-/// A 503 on the next look-up does not settle whether the create before it went through, and neither
-/// does a refused write.
-fn doubt_after(failure: &Failure, before: bool) -> bool {
-    match failure.class() {
-        _ if !failure.0.answered => true,
-        _ if failure.0.step.as_deref() == Some(crate::engine::refusal::STEP) => before,
-        _ if failure.0.effect == Some(true) => true,
-        Class::Unknown => before || failure.http_status().is_none(),
-        Class::Transient | Class::Throttled | Class::Auth => before,
-        _ => false,
     }
 }

@@ -31,7 +31,7 @@ use super::{
     uses,
 };
 use crate::{
-    author::{Attempt, Found, Gathered, Progress, wait},
+    author::{Attempt, Earlier, Found, Gathered, Progress, wait},
     failure::Failure,
     lifecycle::{AttemptResult, Edge, Fact, Inputs, Outcome, Period, Report, Target, time::after},
     status::{limits::MAX_EDGES, patch::StatusChange},
@@ -70,15 +70,12 @@ pub(super) struct Attempts {
     running: BTreeMap<Uid, Running>,
     started: u64,
     timeouts: Timers<Uid>,
-    /// Resources on which no attempt can have taken effect without saying so.
-    certain: BTreeSet<Uid>,
+    store_id: Arc<str>,
+    earlier: BTreeMap<Uid, Earlier>,
 }
 
 fn position(edges: &[Edge], edge: &Edge) -> Option<usize> {
-    let is_same = |known: &Edge| {
-        (&known.target, &known.fields, known.required) == (&edge.target, &edge.fields, edge.required)
-    };
-    edges.iter().position(is_same)
+    edges.iter().position(|known| known.is_same_read(edge))
 }
 
 impl Attempts {
@@ -88,10 +85,22 @@ impl Attempts {
         cluster: Arc<dyn Cluster>,
         clock: Clock,
         fence: Fence,
+        store_id: &str,
     ) -> (Self, mpsc::UnboundedReceiver<Letter>) {
         let (outbox, letters) = mpsc::unbounded_channel();
-        let (running, timeouts, certain) = Default::default();
-        (Self { config, cluster, clock, fence, outbox, running, started: 0, timeouts, certain }, letters)
+        let attempts = Self {
+            config,
+            cluster,
+            clock,
+            fence,
+            outbox,
+            running: BTreeMap::new(),
+            started: 0,
+            timeouts: Timers::default(),
+            store_id: store_id.into(),
+            earlier: BTreeMap::new(),
+        };
+        (attempts, letters)
     }
 
     pub fn follow(&mut self, change: &Change) {
@@ -100,7 +109,7 @@ impl Attempts {
             (change.is_let_go() || change.resource.activity == Activity::Idle) && self.stop(uid).is_some();
         if is_cut_short || change.is_let_go() || change.has(|fact| matches!(fact, Fact::Contradicted { .. }))
         {
-            self.certain.remove(uid);
+            self.earlier.remove(uid);
         }
     }
 
@@ -115,13 +124,14 @@ impl Attempts {
             token,
             kind: resource.kind,
             has_finalizer: resource.controls.has_finalizer && resource.unwritten_seed().is_none(),
+            store_id: self.store_id.clone(),
             config: self.config.clone(),
             cluster: self.cluster.clone(),
             clock: self.clock.clone(),
             outbox: self.outbox.clone(),
         });
-        let in_doubt = !self.certain.contains(&resource.uid);
-        (line.clone(), Attempt::new(resource.id.clone(), resource.life.clone(), in_doubt, line))
+        let earlier = self.earlier.get(&resource.uid).copied().unwrap_or_default();
+        (line.clone(), Attempt::new(resource.id.clone(), resource.life.clone(), earlier, line))
     }
 
     /// Whether an attempt on it would begin by adding the finalizer.
@@ -156,12 +166,7 @@ impl Attempts {
         let running = Running {
             token: self.started,
             number,
-            timeout: self
-                .config
-                .kind(resource.kind)
-                .options
-                .attempt_timeout
-                .unwrap_or(self.config.attempt_timeout),
+            timeout: self.config.timeout_of(resource.kind),
             _task: AbortOnDropHandle::new(tokio::spawn(run.instrument(span.clone()))),
             gathered,
             span,
@@ -268,9 +273,8 @@ impl Attempts {
             edges: &inputs.edges,
             now,
         };
-        let mut in_doubt = !self.certain.remove(&resource.uid);
-        let result = span.in_scope(|| conclusion.of(result, &mut in_doubt));
-        self.certain.extend((!in_doubt).then(|| resource.uid.clone()));
+        self.earlier.entry(resource.uid.clone()).or_default().follow(&result);
+        let result = span.in_scope(|| conclusion.of(result));
         if matches!(result, AttemptResult::Ready { .. }) && !resource.life.deleting {
             gathered.forgotten.extend(uses::keys(&resource.life).filter(|key| !used.contains(*key)).cloned());
         }

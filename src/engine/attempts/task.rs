@@ -1,6 +1,6 @@
 //! The task that runs an author's code, and its line to the engine.
 
-use std::{sync::Arc, task::Poll};
+use std::{sync::Arc, task::Poll, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
@@ -21,7 +21,8 @@ use crate::{
         refusal,
     },
     failure::{Class, Failure, Redactor},
-    lifecycle::{Edge, Target},
+    lifecycle::{Edge, Fact, Target, outside},
+    store::Commit,
 };
 
 pub(in crate::engine) type Reply<T> = oneshot::Sender<Result<T, Failure>>;
@@ -32,7 +33,9 @@ pub(in crate::engine) enum Request {
     Read(Edge, Reply<Found>),
     Write(Need, Reply<()>),
     Tell(News),
-    Claim(String, String, Reply<bool>),
+    /// The reply is the commit that holds them.
+    Log(Vec<Fact>, Reply<Commit>),
+    Claim(outside::Event, Reply<bool>),
     /// Asked before a child is written: see `Watches::take_written`.
     Removals(Target, Reply<u64>),
     /// A child as it was written, with the answer to that. The reply says whether it is Ready.
@@ -52,6 +55,7 @@ pub(super) struct Line {
     pub token: u64,
     pub kind: KindId,
     pub has_finalizer: bool,
+    pub store_id: Arc<str>,
     pub config: Arc<Config>,
     pub cluster: Arc<dyn Cluster>,
     pub clock: Clock,
@@ -88,6 +92,14 @@ impl Host for Line {
         &self.config.redactor
     }
 
+    fn timeout(&self) -> Duration {
+        self.config.timeout_of(self.kind)
+    }
+
+    fn store_id(&self) -> &str {
+        &self.store_id
+    }
+
     async fn read(&self, edge: Edge) -> Result<Found, Failure> {
         self.ask(|reply| Request::Read(edge, reply)).await
     }
@@ -107,8 +119,12 @@ impl Host for Line {
         self.send(Request::Tell(news));
     }
 
-    async fn claim(&self, key: String, value: String) -> Result<bool, Failure> {
-        self.ask(|reply| Request::Claim(key, value, reply)).await
+    async fn log(&self, facts: Vec<Fact>) -> Result<(), Failure> {
+        Ok(self.ask(|reply| Request::Log(facts, reply)).await?.durable().await?)
+    }
+
+    async fn claim(&self, seen: outside::Event) -> Result<bool, Failure> {
+        self.ask(|reply| Request::Claim(seen, reply)).await
     }
 
     async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure> {

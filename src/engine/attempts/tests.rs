@@ -20,8 +20,13 @@ fn found(version: u64) -> Reading {
 impl Bench {
     fn new(name: &str) -> Self {
         let config = config_with(KindOptions::new().attempt_timeout(Duration::from_secs(9)), |_| {});
-        let (attempts, letters) =
-            Attempts::new(config, Puppet::answering([]), Clock::starting_at(at(0)), Fence::new(|| true));
+        let (attempts, letters) = Attempts::new(
+            config,
+            Puppet::answering([]),
+            Clock::starting_at(at(0)),
+            Fence::new(|| true),
+            "own",
+        );
         Self { attempts, letters, sample: Sample::new(name) }
     }
 
@@ -131,17 +136,22 @@ async fn one_that_hangs_times_out_and_one_that_was_cut_short_is_not_heard() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn doubt_lasts_until_a_success_or_a_clear_refusal_and_a_contradiction_brings_it_back() {
+async fn doubt_lasts_until_a_success_whatever_fails_later_and_a_contradiction_brings_it_back() {
     let refused = crate::engine::refusal::failure(Part::Status, &reply(422, ""));
     let mut bench = Bench::new("a");
     let mut expected = true;
     for (result, in_doubt_after) in [
         (Some(reply(503, "")), true),
-        (Some(refused), true),
-        (Some(reply(418, "").with_class(Class::Unknown)), true),
-        (Some(Failure::invalid("bad")), false),
-        (Some(reply(503, "")), false),
+        (Some(Failure::invalid("bad")), true),
+        (None, false),
+        (Some(refused), false),
         (Some(reply(418, "").with_class(Class::Unknown)), false),
+        (Some(reply(500, "").with_class(Class::Quota)), false),
+        (Some(reply(500, "").with_class(Class::Conflict)), true),
+        (Some(reply(409, "")), true),
+        (None, false),
+        (Some(reply(503, "")), true),
+        (None, false),
         (Some(Failure::new(Class::Unknown, "odd")), true),
         (None, false),
         (Some(Failure::unanswered("reset")), true),
@@ -189,7 +199,7 @@ fn an_outcome_is_redacted_and_its_own_ids_do_not_make_it_another_cause() {
             edges: &[],
             now: at(0),
         }
-        .of(result, &mut false)
+        .of(result)
     };
     let cause = |id: &str| match conclude(id, Err(Failure::invalid(format!("{id} refuses opensesame")))) {
         AttemptResult::Failed { cause, .. } => cause,

@@ -184,7 +184,7 @@ impl Debt {
         let is_told = |(need, _): &mut Waiter| match need {
             Need::Finalizer => true,
             Need::Status => is_firm,
-            Need::Remembered { .. } => is_firm && !has_less,
+            Need::Checkpoint => is_firm && !has_less,
         };
         for (_, reply) in waiters.extract_if(.., is_told) {
             reply.send(Err(if is_firm { refusal::failure(part, answer) } else { answer.clone() })).ok();

@@ -71,17 +71,24 @@ pub(super) struct Publish {
 fn is_worth_showing(change: &Change, is_held: bool, now: Timestamp) -> bool {
     let life = &change.resource.life;
     let has_news = change.has(|fact| {
-        use Fact::{DeletionRequested, Interrupted, Observed, Rearmed, Remembered, Restored, Started};
-        !matches!(
+        let is_of_work = matches!(
             fact,
-            Observed { .. }
-                | Rearmed { .. }
-                | Remembered { .. }
-                | DeletionRequested { .. }
-                | Started { .. }
-                | Interrupted { .. }
-                | Restored { .. }
-        )
+            Fact::Remembered { .. }
+                | Fact::ActionStarted { .. }
+                | Fact::ActionRunning { .. }
+                | Fact::ActionEnded { .. }
+                | Fact::Outside { .. }
+        );
+        let leads_to_attempt = matches!(
+            fact,
+            Fact::Observed { .. }
+                | Fact::Rearmed { .. }
+                | Fact::DeletionRequested { .. }
+                | Fact::Started { .. }
+                | Fact::Interrupted { .. }
+                | Fact::Restored { .. }
+        );
+        !is_of_work && !leads_to_attempt
     });
     // Pending is published only where it would otherwise be a long silence.
     let is_silent = life.state == State::Pending && (life.paused || is_held);
@@ -173,7 +180,7 @@ impl Publish {
         match waiter.0 {
             Need::Finalizer => debt.finalizer.at = None,
             Need::Status => (debt.status.at, debt.reduced) = (None, None),
-            Need::Remembered { .. } => {}
+            Need::Checkpoint => {}
         }
         debt.waiters.push(waiter);
     }

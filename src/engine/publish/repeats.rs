@@ -36,7 +36,7 @@ pub(super) fn is_repeat(said: &Lifecycle, life: &Lifecycle) -> bool {
         let causes = [life.root_cause().map(name), life.latest_failure().map(name)];
         let asked = (life.generation, life.deleting, life.paused, life.closed, &life.retry_token);
         let known = (&life.inputs, &life.remembered, &life.note, life.finalizer, &life.operator_version);
-        (causes, asked, known)
+        (causes, asked, known, &life.outside)
     }
     let has_same_end = (said.state, said.held_until) == (life.state, life.held_until);
     (has_same_end || life.is_running()) && gist(said) == gist(life)

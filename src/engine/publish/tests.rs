@@ -164,7 +164,7 @@ fn after_a_refusal_less_and_less_is_sent_and_each_waiter_learns_what_it_needs() 
     let mut bench = Bench::new("a");
     bench.end(Outcome::in_progress(SHOW_AFTER), json!({"id": "1", "ids": "2"}));
     let mut status = bench.wait(Need::Status);
-    let mut remembered = bench.wait(Need::Remembered { key: "k".into(), value: "v".into() });
+    let mut remembered = bench.wait(Need::Checkpoint);
     let mut refuse = |message| {
         let sent = bench.next().unwrap();
         let is_refused = matches!(bench.answer(answer(422, message)), Some(Report::Refused(_)));
@@ -189,7 +189,7 @@ fn after_a_refusal_less_and_less_is_sent_and_each_waiter_learns_what_it_needs() 
 #[test]
 fn where_nothing_can_be_written_remember_fails_with_the_reason() {
     let mut bench = Bench::new("a");
-    let mut remembered = bench.wait(Need::Remembered { key: "k".into(), value: "v".into() });
+    let mut remembered = bench.wait(Need::Checkpoint);
     bench.next().unwrap();
     bench.answer(answer(403, "no"));
     let failure = remembered.try_recv().unwrap().unwrap_err();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     engine::change::{Activity, Change, Occasion, Remark, Resource},
-    lifecycle::{Contradiction, Input, Lifecycle, Note, Record},
+    lifecycle::{Contradiction, Fact, Input, Lifecycle, Note, Record, outside},
     store::Store,
 };
 
@@ -50,6 +50,14 @@ impl Draft {
             records = decide(self.life(), self.now);
         }
         self.apply(records)
+    }
+
+    pub fn record_work(&mut self, facts: Vec<Fact>) {
+        self.record(|life, now| life.record_work(facts.clone(), now));
+    }
+
+    pub fn record_outside(&mut self, event: outside::Event) {
+        self.record_work(vec![Fact::Outside { event }]);
     }
 
     fn apply(&mut self, records: Vec<Record>) -> bool {

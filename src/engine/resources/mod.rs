@@ -1,5 +1,6 @@
 //! Each resource's lifecycle. Nothing else appends to the log.
 
+mod claims;
 mod draft;
 mod observe;
 mod rivals;
@@ -7,6 +8,7 @@ mod trust;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use claims::Claims;
 use draft::Draft;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
@@ -22,7 +24,9 @@ use crate::{
     annotations::IDENTITY,
     author::{Name, Packed, name_of},
     failure::Failure,
-    lifecycle::{AttemptResult, Cause, Closure, Input, Lifecycle, Outcome, Policy, Reason, State},
+    lifecycle::{
+        AttemptResult, Cause, Closure, Fact, Input, Lifecycle, Outcome, Policy, Reason, State, outside,
+    },
     store::{ResourceId, Store},
 };
 
@@ -43,6 +47,7 @@ pub(super) struct Resources {
     policies: BTreeMap<KindId, Arc<Policy>>,
     all: BTreeMap<Uid, Resource>,
     by_name: BTreeMap<(KindId, Name), Uid>,
+    claims: Claims,
     observer: Observer,
 }
 
@@ -51,6 +56,15 @@ fn covers(source: &Source, id: &ResourceId) -> bool {
     target.kind == id.kind
         && target.group() == id.group
         && (target.namespace.is_none() || target.namespace == id.namespace)
+}
+
+/// Whether no reconciler can have made anything for it yet.
+fn is_untouched(resource: &Resource) -> bool {
+    let (life, object) = (&resource.life, &resource.controls);
+    // The library writes the finalizer and the seed together, and a create only after its checkpoint.
+    // A finalizer with no seed is from the program that this operator has replaced.
+    let has_foreign_past = object.has_finalizer && object.seed == Some(None);
+    life.attempts == 0 && life.outside.is_none() && !has_foreign_past
 }
 
 impl Resources {
@@ -63,6 +77,7 @@ impl Resources {
             random: fastrand::Rng::with_seed(seed),
             all: BTreeMap::new(),
             by_name: BTreeMap::new(),
+            claims: Claims::default(),
             config,
             store,
         }
@@ -157,7 +172,10 @@ impl Resources {
 
     fn commit(&mut self, draft: Draft, occasion: Occasion) -> Change {
         let change = draft.commit(&self.store, occasion);
-        self.all.insert(change.resource.uid.clone(), change.resource.clone());
+        if let Some(before) = self.all.insert(change.resource.uid.clone(), change.resource.clone()) {
+            self.claims.remove(&before);
+        }
+        self.claims.add(&change.resource);
         change
     }
 
@@ -181,16 +199,31 @@ impl Resources {
         Some(self.commit(draft, Occasion::Told))
     }
 
-    /// Whether another resource of its kind remembers this.
-    pub fn is_claimed(&self, uid: &str, key: &str, value: &str) -> bool {
-        let kind = self.get(uid).map(|resource| resource.kind);
-        let mut others = self.iter().filter(|other| Some(other.kind) == kind && *other.uid != *uid);
-        others.any(|other| other.life.closed.is_none() && other.life.remembered(key) == Some(value))
+    /// Records what its attempt has done, or has learnt of the outside resource.
+    pub fn record(&mut self, uid: &str, facts: Vec<Fact>, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        draft.record_work(facts);
+        Some(self.commit(draft, Occasion::Told))
+    }
+
+    /// Whether another object of its kind holds the resource that this event is about.
+    pub fn is_claimed(&self, uid: &str, seen: &outside::Event) -> bool {
+        match (self.get(uid), seen) {
+            (Some(claimant), outside::Event::Seen { id, place, .. }) => {
+                self.claims.is_taken(claimant, id, place.as_ref())
+            }
+            _ => false,
+        }
     }
 
     /// The attempt serves any wake that was put off, and the log still names that.
     pub fn start(&mut self, uid: &str, put_off: Option<Reason>, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
+        // Here and not in the attempt, which may end before it gets as far as the managed layer.
+        if self.config.kind(draft.resource.kind).options.has_outside_resource && is_untouched(&draft.resource)
+        {
+            draft.record_outside(outside::Event::Begun);
+        }
         let seed = draft.resource.seed().map(Into::into);
         seed.map(|seed| draft.give(Input::Remember(IDENTITY.into(), Some(seed))));
         put_off.map(|reason| draft.give(Input::Wake(reason)));
@@ -237,6 +270,7 @@ impl Resources {
     pub fn remove(&mut self, uid: &Uid) -> Option<(Change, Departure)> {
         let resource = self.all.remove(uid)?;
         self.by_name.remove(&(resource.kind, resource.name()));
+        self.claims.remove(&resource);
         self.observer.forget(uid);
         let is_uncleaned = resource.needs_finalizer && !resource.contested && !resource.controls.abandon;
         let departure = Departure { id: resource.id.clone(), source: resource.source.clone(), is_uncleaned };

@@ -58,7 +58,14 @@ impl Observer {
         };
         let goes_on = found.as_ref().is_none_or(is_known);
 
+        let foreign = found.clone().filter(|_| !goes_on);
         let contradiction = trust::choose(draft, found, self.store.id(), &config.redactor);
+        if options.has_outside_resource {
+            let uid = draft.resource.uid.clone();
+            draft.record(|life, now| life.upgrade(&uid, now));
+        }
+        // Even where the log has won, the other store may have sent a create.
+        foreign.inspect(|found| trust::learn_outside(draft, found, self.store.id()));
         draft.give(Input::Restart);
         contradiction.into_iter().for_each(|how| draft.contradict(how));
         let unpublished = unpublished && goes_on;
@@ -116,6 +123,9 @@ impl Observer {
             None => (went_back || has_older_checkpoint).then_some(Contradiction::OlderVersion),
             Some(_) => trust::unreleased(&life, &object).filter(|_| went_back),
         });
+        if let Some(found) = foreign.as_ref().filter(|found| found.is_about(&seen.metadata)) {
+            trust::learn_outside(draft, found, self.store.id());
+        }
         let mut occasion = Occasion::Seen;
         match (contradiction, foreign) {
             (Some(how), _) => {
@@ -147,6 +157,11 @@ impl Observer {
         let theirs = &found.store;
         draft.resource.contested = true;
         match self.rivals.wrote(&was.uid, found, self.store.id(), draft.now) {
+            // To stand back now would leave the call in doubt, and to answer would only be answered.
+            // The attempt's outcome is written soon, and the two then settle who goes on.
+            _ if draft.life().is_calling() => return Occasion::Seen,
+            // The other would be left with a create in doubt, so it is told the answer first.
+            Verdict::StandBack if trust::lacks_own_answer(draft.life(), found, self.store.id()) => {}
             Verdict::StandBack => {
                 draft.interrupt();
                 let place =
@@ -176,8 +191,13 @@ impl Observer {
     /// Goes on from wherever the second operator left off.
     pub fn take_back(&mut self, config: &Config, draft: &mut Draft) {
         draft.resource.activity = Activity::Idle;
-        let found = checkpoint(config, &draft.resource)
-            .filter(|found| self.rivals.is_latest(&draft.resource.uid, found));
+        let found = checkpoint(config, &draft.resource);
+        if let Some(found) =
+            found.as_ref().filter(|found| found.is_about(&draft.resource.object.head().metadata))
+        {
+            trust::learn_outside(draft, found, self.store.id());
+        }
+        let found = found.filter(|found| self.rivals.is_latest(&draft.resource.uid, found));
         let went_back = found.is_none().then_some(Contradiction::OlderVersion);
         if let Some(found) =
             found.filter(|found| !trust::is_known(&found.origin(), draft.life(), self.store.id()))

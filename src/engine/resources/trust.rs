@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use super::draft::Draft;
 use crate::{
-    engine::{change::Resource, controls::Controls},
+    engine::{
+        change::{Activity, Resource},
+        controls::Controls,
+    },
     failure::Redactor,
-    lifecycle::{Closure, Contradiction, Input, Lifecycle, Origin, time::elapsed},
+    lifecycle::{Closure, Contradiction, Input, Lifecycle, Origin, Reason, outside, time::elapsed},
     status::published::{Published, name_digest},
     store::{ResourceId, Store},
 };
@@ -124,7 +127,41 @@ pub(super) fn inherit(draft: &mut Draft, found: &Published, store: &Store) {
     if !is_copy(found, &draft.resource.id, store) {
         draft.resource.needs_finalizer |= found.lifecycle.finalizer;
         add_remembered(draft, found);
+        let own = draft.life().outside.as_deref().cloned().unwrap_or_default();
+        if let Some(event) = found.lifecycle.outside.as_ref().and_then(|earlier| own.inherit_from(earlier)) {
+            replace_outside(draft, event);
+        }
     }
+}
+
+/// Takes from another store's checkpoint of this object what that store knows of the outside resource.
+pub(super) fn learn_outside(draft: &mut Draft, found: &Published, store: &str) {
+    let Some(theirs) = found.lifecycle.outside.as_ref().filter(|_| draft.life().closed.is_none()) else {
+        return;
+    };
+    let own = draft.life().outside.as_deref().cloned().unwrap_or_default();
+    if let Some(event) = own.learn_from(theirs, &found.store, store) {
+        replace_outside(draft, event);
+        // With the record comes the handle of any operation that its call has begun.
+        add_remembered(draft, found);
+        draft.give(Input::Wake(Reason::OtherOperator));
+    }
+}
+
+/// Whether another store's checkpoint repeats a create of this store's, and lacks how that ended.
+pub(super) fn lacks_own_answer(life: &Lifecycle, found: &Published, store: &str) -> bool {
+    let both = life.outside.as_ref().zip(found.lifecycle.outside.as_ref());
+    both.is_some_and(|(own, theirs)| {
+        theirs.is_creating_by(store) && theirs.learn_from(own, store, &found.store).is_some()
+    })
+}
+
+fn replace_outside(draft: &mut Draft, event: outside::Event) {
+    // The attempt works from its own copy of the record, and may be about to send a create.
+    if draft.resource.activity == Activity::Attempting {
+        draft.interrupt();
+    }
+    draft.record_outside(event);
 }
 
 /// Format 1 names no object, so only the store that wrote it can tell.

@@ -52,6 +52,9 @@ pub(super) struct Secrets {
     used_by: BTreeMap<Uid, Vec<Target>>,
     unchecked: BTreeSet<Target>,
     timers: Timers<Target>,
+    /// What this operator has let go, with when it may do so again. If that is held again meanwhile, a
+    /// second operator has a user of it, and the two must not undo each other's writes without end.
+    released: Timers<Target>,
     /// The namespaces in which a refusal has been reported.
     reported: BTreeSet<Option<String>>,
 }
@@ -78,8 +81,17 @@ impl Held {
 
 impl Secrets {
     pub fn new(config: Arc<Config>) -> Self {
-        let (all, used_by, unchecked, timers, reported) = Default::default();
-        Self { finalizers: Finalizers::of(&config), config, all, used_by, unchecked, timers, reported }
+        let (all, used_by, unchecked, timers, released, reported) = Default::default();
+        Self {
+            finalizers: Finalizers::of(&config),
+            config,
+            all,
+            used_by,
+            unchecked,
+            timers,
+            released,
+            reported,
+        }
     }
 
     pub fn finalizers(&self) -> &Finalizers {
@@ -158,7 +170,12 @@ impl Secrets {
         let verb = held.verb(secret, &self.finalizers, now);
         let verb = verb.filter(|verb| held.asked != Some((*verb, version.clone())));
         held.retry_at.take_if(|at| *at <= now);
-        match held.retry_at.or(held.grace_ends).filter(|at| *at > now) {
+        while self.released.pop(now).is_some() {}
+        if !held.users.is_empty() {
+            self.released.clear(target);
+        }
+        let not_before = held.retry_at.or(self.released.get(target).filter(|_| verb.is_some()));
+        match not_before.or(held.grace_ends).filter(|at| *at > now) {
             Some(at) => self.timers.set(target.clone(), at),
             None => self.timers.clear(target),
         }
@@ -169,7 +186,7 @@ impl Secrets {
             self.all.remove(target);
             return None;
         }
-        let verb = verb.filter(|verb| held.retry_at.is_none() && (knows_users || *verb == Verb::Hold))?;
+        let verb = verb.filter(|verb| not_before.is_none() && (knows_users || *verb == Verb::Hold))?;
         (held.asked, held.in_flight) = (Some((verb, version)), true);
         Some(verb)
     }
@@ -191,6 +208,9 @@ impl Secrets {
         self.unchecked.insert(secret.clone());
         let Some(failure) = failure else {
             held.failures = 0;
+            if matches!(held.asked, Some((Verb::Release, _))) {
+                self.released.set(secret.clone(), after(now, LAST_RETRY));
+            }
             return None;
         };
         let delay = FIRST_RETRY.saturating_mul(1 << held.failures.min(16)).min(LAST_RETRY);

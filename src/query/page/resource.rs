@@ -20,6 +20,7 @@ use crate::{
 };
 
 const EVENTS: usize = 50;
+const ACTIONS: usize = 20;
 const EPISODES: usize = 10;
 const CHANGES: usize = 400;
 
@@ -38,6 +39,7 @@ fn standing(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
     let further = end.filter(|end| life.wait_reason() == Some(WaitReason::NotReady) && end.state.is_some());
     html! {
         dt { "Since" } dd { (time(life.trouble_since())) ", " (length(life.trouble_since(), now)) " ago · generation " (life.generation) }
+        @if let Some(id) = life.outside_id() { dt { "Outside id" } dd { code { (id) } } }
         @if let Some(since) = life.hindsight.paused_since { dt { "Paused since" } dd { (time(since)) } }
         @if let Some(root) = life.root_cause() {
             dt { "Root cause" } dd { (cause(root)) }
@@ -96,12 +98,43 @@ fn episode(episode: &Episode) -> Markup {
     }
 }
 
-fn events(steps: &[Step]) -> Markup {
+/// What was sent, the newest first. Each action's end repeats its start, so only ends are listed.
+fn actions(steps: &[Step]) -> Markup {
+    let ends = steps
+        .iter()
+        .rev()
+        .filter_map(|Step { record, .. }| Some((record.at, record.event.action()?, record.event.outcome()?)));
+    let ends = Vec::from_iter(ends.take(ACTIONS));
+    html! {
+        @if !ends.is_empty() {
+            h2 #actions { "Actions" }
+            div.card { table {
+                thead { tr { @for heading in ["Time", "Action", "Trigger", "Outcome", "Fields"] { th scope="col" { (heading) } } } }
+                tbody {
+                    @for (at, action, outcome) in ends {
+                        tr {
+                            td.short.soft { (time(at)) }
+                            td { (action.verb) " " (action.subject()) }
+                            td.short { (action.trigger) }
+                            td.short { (outcome) }
+                            td {
+                                @for field in &action.fields { div { (field.path) " " code { (field.old_text()) } " → " code { (field.new_text()) } } }
+                                @if action.more_fields > 0 { div.soft { "and " (action.more_fields) " more" } }
+                            }
+                        }
+                    }
+                }
+            } }
+        }
+    }
+}
+
+fn events(steps: &[&Step]) -> Markup {
     html! {
         div.card { table {
             thead { tr { @for heading in ["Time", "State", "Event"] { th scope="col" { (heading) } } } }
             tbody {
-                @for entry in steps.iter().rev().map(Entry::of) {
+                @for entry in steps.iter().rev().copied().map(Entry::of) {
                     tr { td.short.soft { (time(entry.at)) } td.short { (badge(entry.state)) } td { (entry.summary) } }
                 }
             }
@@ -118,8 +151,8 @@ pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Mar
         query.incident_gap,
     );
     let (tree, own) = (query.tree(id), address(&[("uid", uid)]));
-    let earlier = &trail.steps
-        [..trail.steps.partition_point(|step| asked.before.is_none_or(|before| step.place < before))];
+    let all = Vec::from_iter(trail.steps.iter().filter(|step| !step.record.event.is_internal()));
+    let earlier = &all[..all.partition_point(|step| asked.before.is_none_or(|before| step.place < before))];
     let (older, shown) = earlier.split_at(earlier.len().saturating_sub(EVENTS));
     Ok(Some(frame(
         &id.to_string(),
@@ -140,12 +173,13 @@ pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Mar
             h2 { "Timeline" }
             (timeline(&trail.steps, if life.closed.is_some() { life.updated_at } else { now.max(life.updated_at) }))
             (parts::coverage(&errors.coverage))
+            (actions(&trail.steps))
             h2 #episodes { "Episodes" }
             @if errors.episodes.is_empty() { p { (errors.coverage.none("failures")) } }
             @for one in &errors.episodes { (episode(one)) }
             @if let Some(next) = &errors.next { p { a href={ (own) "&older=" (next) "#episodes" } { "Older episodes" } } }
             h2 #events { "Events" }
-            p.soft { (older.len() + usize::from(!shown.is_empty())) " to " (earlier.len()) " of " (trail.steps.len()) ", the newest first." }
+            p.soft { (older.len() + usize::from(!shown.is_empty())) " to " (earlier.len()) " of " (all.len()) ", the newest first." }
             (events(shown))
             p.row {
                 @if let Some(first) = shown.first().filter(|_| !older.is_empty()) { a href={ (own) "&before=" (first.place) "#events" } { "Older events" } }

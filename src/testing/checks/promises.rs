@@ -6,17 +6,26 @@
 use std::collections::BTreeMap;
 
 use kube::{ResourceExt, api::DynamicObject};
+use serde_json::Value;
 
 use crate::testing::{
-    Simulator, Violation, cloud::State as CloudState, onlooker::spec_of, violation::ensure,
+    CloudRule, Simulator, Violation,
+    cloud::{Left, State as CloudState},
+    onlooker::spec_of,
+    violation::ensure,
 };
 use crate::{
     failure::{Class, Handling},
     lifecycle::{Ending, Fact, Lifecycle, Reason, Record, State},
-    status::{published::Published, stored},
+    status::{
+        patch::{fields, merge_patch},
+        published::Published,
+        stored,
+    },
 };
 
 const BACKWARDS: &str = "the cluster may go backwards";
+const ON_RECORD: &str = "every action is on record";
 
 /// Only what asked for no timed re-arm may lack one: by `until_edited`, or by the policy.
 fn is_stuck(life: &Lifecycle, has_untimed_policy: bool) -> bool {
@@ -34,7 +43,7 @@ fn is_stuck(life: &Lifecycle, has_untimed_policy: bool) -> bool {
         || is_excused)
 }
 
-/// Checks one event against promises 2 and 3. `has_new_input` says that the log shows a change in a
+/// Checks one event against promises 2, 3 and 9. `has_new_input` says that the log shows a change in a
 /// dependency since the root cause.
 fn check_event(
     before: &Lifecycle,
@@ -64,6 +73,9 @@ fn check_event(
             return Err("the root cause stays");
         }
     }
+    if !after.is_running() && after.is_calling() {
+        return Err(ON_RECORD);
+    }
     let is_timed_start =
         matches!(record.event.0, Fact::Started { .. } | Fact::Rearmed { reason: Reason::Resync, .. });
     if is_timed_start
@@ -75,11 +87,26 @@ fn check_event(
     Ok(())
 }
 
+/// A checkpoint does not say that its log is closed, so its reader takes its troubles to go on.
+fn as_published(life: &Lifecycle) -> Lifecycle {
+    let mut published = Lifecycle { closed: None, ..life.clone() };
+    if life.closed.is_some() {
+        published.fill_hindsight();
+    }
+    published
+}
+
 pub(super) fn check_log(sim: &Simulator) -> Result<(), Violation> {
     let (store, ledger) = (&sim.stores.0, sim.world().ledger.lock());
     let name = |name: &Option<String>| name.clone().unwrap_or_default();
     ensure(ledger.hasty.is_none(), "the log is the truth", || {
         format!("an attempt on {} began before its start was on disk", name(&ledger.hasty))
+    })?;
+    ensure(ledger.endless.is_none(), "no wasted call", || {
+        format!("{} was written without end", name(&ledger.endless))
+    })?;
+    ensure(ledger.unrecorded.is_none(), ON_RECORD, || {
+        format!("{} was applied with no action on disk", name(&ledger.unrecorded))
     })?;
     ensure(ledger.uncleaned.is_none() || !sim.has_gone_backwards, BACKWARDS, || {
         format!("{} was let go without its cleanup", name(&ledger.uncleaned))
@@ -110,10 +137,11 @@ pub(super) fn check_log(sim: &Simulator) -> Result<(), Violation> {
                     | Fact::Trimmed { .. }
             );
             has_new_input &= life.root_cause().is_some();
-            if published.as_ref().is_some_and(|found| {
-                found.sequence == life.sequence && *found != (Lifecycle { closed: None, ..life.clone() })
-            }) {
-                return Err(untrue(&"its status is not the fold of its log"));
+            if let Some(found) = published.as_ref().filter(|found| found.sequence == life.sequence)
+                && *found != as_published(&life)
+            {
+                let lacking = Value::from(merge_patch(&fields(found), fields(&life)));
+                return Err(untrue(&format!("its status is not the fold of its log, and lacks {lacking}")));
             }
         }
         if (life != *live && !store.is_behind())
@@ -126,23 +154,23 @@ pub(super) fn check_log(sim: &Simulator) -> Result<(), Violation> {
 }
 
 /// The first rule of the model cloud that has broken. What is left behind must have been named, in an
-/// Event or in history, unless the object has said that it cannot know the name.
+/// Event or in history, unless an earlier object made it and this one has said that it cannot know the name.
 pub(in crate::testing) fn check_cloud(sim: &Simulator) -> Result<(), Violation> {
-    let is_said = |uid: &str, id: &str| {
+    let is_said = |Left { uid, id, rule, .. }: &Left| {
+        let is_anothers = *rule == CloudRule::RestoreFindsItsOwn;
         let (ledger, records) = (sim.world().ledger.lock(), sim.stores.0.records(uid).unwrap_or_default());
-        let posted = ledger.notices.values().filter(|notice| notice.about.uid == uid);
+        let posted = ledger.notices.values().filter(|notice| notice.about.uid == *uid);
         let noted = records.iter().filter_map(|record| match &record.event.0 {
             Fact::Noted { note } => Some((&note.reason, &note.message)),
             _ => None,
         });
         posted.map(|notice| (&notice.reason, &notice.message)).chain(noted).any(|(reason, text)| {
             let mut words = text.split(' ').map(|word| word.trim_matches(|c: char| ",.:;\"'()".contains(c)));
-            reason == "MayBeLeft" || (reason == "LeftAlone" && words.any(|word| word == id))
+            (reason == "MayBeLeft" && is_anothers) || (reason == "LeftAlone" && words.any(|word| word == id))
         })
     };
     CloudState::of(sim.world(), |CloudState { custody, .. }| {
-        for left in std::mem::take(&mut custody.left).into_iter().filter(|left| !is_said(&left.uid, &left.id))
-        {
+        for left in std::mem::take(&mut custody.left).into_iter().filter(|left| !is_said(left)) {
             custody.break_rule(left.rule, left.detail, left.at);
         }
         custody.broken.clone().map_or(Ok(()), |(violation, _)| Err(violation))

@@ -33,10 +33,18 @@ fn explains(block: &Block, sim: &Simulator, target: &Target, object: &DynamicObj
 }
 
 /// Promise 8 prefers a wait to a guess, and a user that stays is no fault of the operator's.
-fn waits_for_people(life: &Lifecycle) -> bool {
+fn waits_for_people(sim: &Simulator, object: &DynamicObject) -> bool {
+    let life = life_of(sim, object);
     let code = life.latest_failure().and_then(|cause| cause.code.as_deref());
+    // One operator saw the seed before the cluster lost it, and another has written a new one since.
+    let lost_its_seed = || {
+        CloudState::of(sim.world(), |state| {
+            state.custody.has_lost_its_seed(&object.uid().unwrap_or_default())
+        })
+    };
+    let asks = |code: &str| ASKS.contains(&code) || (code == "IdentityChanged" && lost_its_seed());
     life.note.as_ref().is_some_and(|note| note.held && note.reason == "InUse")
-        || (life.state == State::TerminalFailed && code.is_some_and(|code| ASKS.contains(&code)))
+        || (life.state == State::TerminalFailed && code.is_some_and(asks))
 }
 
 fn life_of(sim: &Simulator, object: &DynamicObject) -> std::sync::Arc<Lifecycle> {
@@ -59,7 +67,7 @@ fn waits_in_vain(sim: &Simulator, start: &Lifecycle, longest: usize) -> bool {
         let Some(target) = on else { return false };
         let Some(next) = sim.objects.lock().get(&target).cloned() else { return true };
         let life = life_of(sim, &next);
-        if waits_for_people(&life) || block(sim, &target, &next).is_some() {
+        if waits_for_people(sim, &next) || block(sim, &target, &next).is_some() {
             return true;
         }
         on = life.waiting_for.as_deref().cloned();
@@ -92,7 +100,8 @@ fn is_settled(sim: &Simulator, target: &Target, object: &DynamicObject, longest_
             })
     };
     is_let_go
-        || (((is_fine && !life.deleting) || (waits_for_people(&life) && !life.is_running())) && is_shown())
+        || (((is_fine && !life.deleting) || (waits_for_people(sim, object) && !life.is_running()))
+            && is_shown())
         || block(sim, target, object).is_some()
 }
 

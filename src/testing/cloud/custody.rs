@@ -51,6 +51,8 @@ pub(in crate::testing) struct Custody {
     forsaken: BTreeSet<String>,
     /// The objects that went before the operator had given them a finalizer, by UID.
     unguarded: BTreeMap<String, String>,
+    /// The UIDs that the operator has let go as cleaned up.
+    cleaned: BTreeSet<String>,
     pub waived: BTreeSet<CloudRule>,
     /// The first, and when it broke.
     pub broken: Option<(Violation, Timestamp)>,
@@ -80,6 +82,10 @@ impl Custody {
         }
     }
 
+    pub fn has_lost_its_seed(&self, uid: &str) -> bool {
+        self.doubtful.contains_key(uid)
+    }
+
     /// It has gone with no finalizer, which is the reconciler's fault only if it never had one.
     pub fn vanished(&mut self, uid: &str, name: String, had_finalizer: bool) {
         if had_finalizer || self.lineages.contains_key(uid) || self.doubtful.contains_key(uid) {
@@ -92,6 +98,7 @@ impl Custody {
     /// A restore of etcd has undone its deletion, if it was deleted.
     pub fn is_back(&mut self, uid: &str) {
         self.unguarded.remove(uid);
+        self.cleaned.remove(uid);
     }
 
     pub fn tampered_with(&mut self, entry: &Entry) {
@@ -117,15 +124,18 @@ impl Custody {
         self.managed.insert(kind.into());
     }
 
-    /// Two operators can both create. And a plain reconciler cannot know what the object before a
-    /// restore did so late that no read shows it yet.
+    pub fn is_managed(&self, who: &ResourceId) -> bool {
+        self.managed.contains(&who.kind)
+    }
+
+    /// A managed kind always is. A plain reconciler has no lock against a second operator, and cannot
+    /// know what the object before a restore did so late that no read shows it yet.
     fn is_judged(&self, who: &ResourceId) -> bool {
         let lineage = self.lineage(&who.uid);
         let is_late = |(uid, end): (&String, &Timestamp)| {
             self.lineage(uid) == lineage && self.shown_at.get(uid).is_some_and(|shown| shown > end)
         };
-        !self.shared.contains(lineage)
-            && (self.managed.contains(&who.kind) || !self.succeeded.iter().any(is_late))
+        self.is_managed(who) || !(self.shared.contains(lineage) || self.succeeded.iter().any(is_late))
     }
 
     pub fn break_rule(&mut self, rule: CloudRule, detail: String, now: Timestamp) {
@@ -155,6 +165,11 @@ impl Custody {
         let Some((new, older)) = model.entries.split_last() else { return };
         let traits = model.traits(&new.kind);
         self.wrote(who, traits.lag, now);
+        if self.cleaned.contains(&who.uid) && self.is_judged(who) {
+            let detail =
+                format!("{who} was let go, and its create of {} {} landed afterwards", new.kind, new.id);
+            self.break_rule(CloudRule::NoLeak, detail, now);
+        }
         let stays = |old: &&Entry| old.at(now).is_some() && !old.is_busy("deleting", now);
         let mut own =
             older.iter().filter(|old| old.kind == new.kind && self.owns(&who.uid, old)).filter(stays);
@@ -175,7 +190,7 @@ impl Custody {
     ) {
         self.wrote(who, lag, now);
         let is_named = self.adoptions.get(&who.uid).is_some_and(|id| id.eq_ignore_ascii_case(&entry.id));
-        let (is_managed, is_own) = (self.managed.contains(&who.kind), self.owns(&who.uid, entry));
+        let (is_managed, is_own) = (self.is_managed(who), self.owns(&who.uid, entry));
         let verb = if deletes { "deleted" } else { "changed" };
         let wrong = match &entry.origin {
             Origin::Object(maker) if is_own => {
@@ -212,6 +227,7 @@ impl Custody {
     /// The operator has removed its finalizer.
     pub fn let_go(&mut self, who: &ResourceId, model: &Model, now: Timestamp) {
         let (uid, is_judged) = (&who.uid, self.is_judged(who));
+        self.cleaned.insert(uid.clone());
         for entry in model.entries.iter().filter(|entry| entry.at(now).is_some()) {
             if self.owns(uid, entry) && is_judged {
                 let state =

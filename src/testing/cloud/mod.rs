@@ -6,12 +6,13 @@ mod state;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+pub(super) use custody::Left;
 pub(super) use model::{BUSY, Origin};
 use serde_json::Value;
 pub(super) use state::State;
 
-use super::{World, ledger::Access};
-use crate::{Failure, Operation, text::cut};
+use super::{World, hazard::Hazard, ledger::Access};
+use crate::{Failure, Operation, lifecycle::time::after, text::cut};
 
 /// How long a timeline's copy of a request may be.
 const SHOWN: usize = 120;
@@ -101,50 +102,71 @@ impl Cloud {
         self.with(|traits| traits.is_shared = true)
     }
 
-    async fn call<T>(
+    /// The moment at which a call reaches the cloud.
+    async fn reach<T>(&self, effect: impl FnOnce(&mut State, state::Request<'_>) -> T) -> T {
+        let (by, now) = (self.world.caller(), self.world.now());
+        State::of(&self.world, |state| {
+            effect(state, state::Request { kind: &self.kind, by: by.as_deref(), now })
+        })
+    }
+
+    /// A call that changes something, and so can land late.
+    async fn write<T>(
         &self,
-        access: Access,
         what: String,
-        effect: impl FnOnce(&mut State, state::Request<'_>) -> Result<T, Failure>,
+        effect: impl Fn(&mut State, state::Request<'_>) -> Result<T, Failure> + Clone + Send + Sync + 'static,
         tell: impl FnOnce(&T) -> String,
     ) -> Result<T, Failure> {
-        let effect = async {
-            let (by, now) = (self.world.caller(), self.world.now());
-            State::of(&self.world, |state| {
-                effect(state, state::Request { kind: &self.kind, by: by.as_deref(), now })
-            })
+        let (by, what) = (self.world.caller(), cut(&what, SHOWN));
+        if let Some(by) = by.as_ref().filter(|by| !self.world.ledger.lock().has_action_on_disk(by)) {
+            let request = state::Request { kind: &self.kind, by: Some(by), now: self.world.now() };
+            State::of(&self.world, |state| state.sent_with_no_record(request, &what));
+        }
+        let put_off = |delay| {
+            let (kind, by, effect) = (self.kind.clone(), by.clone(), effect.clone());
+            let lands = after(self.world.now(), delay);
+            let land = move |state: &mut State| {
+                effect(state, state::Request { kind: &kind, by: by.as_deref(), now: lands }).ok();
+            };
+            State::of(&self.world, |state| state.land_at(lands, Box::new(land)));
         };
-        self.world.exchange(access, cut(&what, SHOWN), effect, tell).await
+        self.world.exchange_or_put_off(Access::Write, what, self.reach(&effect), tell, Some(&put_off)).await
     }
 
     /// Makes a resource, and gives it. An `id` among the fields is a name that only one can have.
     /// Without one, the cloud chooses.
     pub async fn create(&self, fields: Value) -> Result<Value, Failure> {
         let what = format!("create {} {fields}", self.kind);
-        self.call(Access::Write, what, |state, request| state.create(request, fields), tell).await
+        self.write(what, move |state, request| state.create(request, fields.clone()), tell).await
     }
 
     /// Changes a resource by a JSON merge patch, and gives it.
     pub async fn update(&self, id: &str, patch: Value) -> Result<Value, Failure> {
         let what = format!("update {} {id} {patch}", self.kind);
-        self.call(Access::Write, what, |state, request| state.update(request, id, &patch), tell).await
+        let id = id.to_owned();
+        self.write(what, move |state, request| state.update(request, &id, &patch), tell).await
     }
 
     /// Deletes a resource.
     pub async fn delete(&self, id: &str) -> Result<(), Failure> {
         let what = format!("delete {} {id}", self.kind);
-        self.call(Access::Write, what, |state, request| state.delete(request, id), |()| "ok".into()).await
+        let id = id.to_owned();
+        self.write(what, move |state, request| state.delete(request, &id), |()| "ok".into()).await
     }
 
     async fn read(&self, what: String, test: impl Fn(&Value) -> bool) -> Result<Vec<Value>, Failure> {
         let read = |state: &mut State, request: state::Request<'_>| {
+            if self.world.faults.lock().empties_read(request.now) {
+                self.world.ledger.lock().count(Hazard::EmptyRead);
+                return Ok(Vec::new());
+            }
             Ok(state.model.read(request.kind, request.now).into_iter().filter(test).collect())
         };
         let tell = |all: &Vec<Value>| match all.is_empty() {
             true => "none".into(),
             false => cut(&Vec::from_iter(all.iter().map(tell)).join(", "), SHOWN),
         };
-        self.call(Access::Read, what, read, tell).await
+        self.world.exchange(Access::Read, cut(&what, SHOWN), self.reach(read), tell).await
     }
 
     /// The resource with this id, as a read shows it.
@@ -174,7 +196,8 @@ impl Cloud {
         };
         let tell =
             |one: &Operation| if matches!(one, Operation::Succeeded) { "done" } else { "running" }.into();
-        self.call(Access::Read, format!("poll {} {id}", self.kind), poll, tell).await
+        let what = cut(&format!("poll {} {id}", self.kind), SHOWN);
+        self.world.exchange(Access::Read, what, self.reach(poll), tell).await
     }
 
     /// What is really there, oldest first, with no call.

@@ -7,7 +7,11 @@ use super::{
     custody::Custody,
     model::{Entry, Model, Origin},
 };
-use crate::{Failure, store::ResourceId, testing::World};
+use crate::{
+    Failure,
+    store::ResourceId,
+    testing::{CloudRule, World},
+};
 
 #[derive(Default)]
 pub(in crate::testing) struct State {
@@ -15,7 +19,11 @@ pub(in crate::testing) struct State {
     pub is_used: bool,
     pub model: Model,
     pub custody: Custody,
+    /// Writes that are on their way, with when each lands, the soonest first.
+    late: Vec<(Timestamp, Landing)>,
 }
+
+type Landing = Box<dyn FnOnce(&mut State) + Send>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
@@ -26,7 +34,27 @@ pub(super) struct Request<'a> {
 
 impl State {
     pub fn of<T>(world: &World, look: impl FnOnce(&mut Self) -> T) -> T {
-        world.cloud(look)
+        let now = world.now();
+        world.cloud(|state: &mut Self| {
+            // Nothing can have looked since they were due, so they land now as of their own time.
+            while state.late.first().is_some_and(|(lands, _)| *lands <= now) {
+                state.late.remove(0).1(state);
+            }
+            look(state)
+        })
+    }
+
+    pub(super) fn land_at(&mut self, time: Timestamp, landing: Landing) {
+        let place = self.late.partition_point(|(other, _)| *other <= time);
+        self.late.insert(place, (time, landing));
+    }
+
+    pub(super) fn sent_with_no_record(&mut self, request: Request<'_>, what: &str) {
+        // A plain reconciler wraps only the calls that it wants to.
+        if let Some(who) = self.writer(request).filter(|who| self.custody.is_managed(who)) {
+            let detail = format!("{who} sent this with no action on disk: {what}");
+            self.custody.break_rule(CloudRule::ActionsAreOnRecord, detail, request.now);
+        }
     }
 
     /// Whoever is answerable for a write.

@@ -38,6 +38,9 @@ fn fault(one: &Fault) -> String {
         Fault::Fail(why) => format!("Fault::Fail({})", failure(why)),
         Fault::Outage(why, length) => format!("Fault::Outage({}, {})", failure(why), duration(*length)),
         Fault::After(calls, then) => format!("Fault::After({calls}, Box::new({}))", fault(then)),
+        Fault::FailAfterEffect(why) => format!("Fault::FailAfterEffect({})", failure(why)),
+        Fault::LandLate(delay) => format!("Fault::LandLate({})", duration(*delay)),
+        Fault::EmptyReads(length) => format!("Fault::EmptyReads({})", duration(*length)),
         Fault::LoseReply | Fault::Hang => format!("Fault::{one:?}"),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::{
-    lifecycle::{Fact, time::elapsed},
+    lifecycle::{Event, Fact, time::elapsed},
     testing::{
         Simulator, Violation,
         hazard::Hazard,
@@ -38,6 +38,7 @@ fn line_of(call: &Call) -> Line {
     let by = call.by.as_ref().map_or("no attempt".into(), ToString::to_string);
     let fault = match call.struck {
         Some(Hazard::LostReply) => ", and the reply is lost",
+        Some(Hazard::LateCall) => ", and it lands later",
         Some(Hazard::FailedCall) => " (a fault)",
         _ => "",
     };
@@ -45,12 +46,10 @@ fn line_of(call: &Call) -> Line {
     Line { at: call.at, text, is_notable: call.access == Access::Write || call.struck.is_some() }
 }
 
-/// The library's own memory is no concern of the reader's.
-fn is_telling(fact: &Fact) -> bool {
-    match fact {
-        Fact::Remembered { key, .. } => !key.starts_with("kube-rearm.io/"),
-        fact => !matches!(fact, Fact::Observed { .. } | Fact::Started { .. }),
-    }
+/// The calls themselves are shown, so the actions that record them would say it all twice.
+fn is_telling(event: &Event) -> bool {
+    let is_routine = matches!(event.0, Fact::Observed { .. } | Fact::Started { .. });
+    !is_routine && !event.is_internal() && event.action().is_none()
 }
 
 fn abridge(lines: Vec<Line>) -> Vec<Line> {
@@ -95,7 +94,7 @@ impl Timeline {
                 self.events_shown.insert((store.id().into(), id.uid.clone()), life.sequence).unwrap_or(0);
             let records = (shown < life.sequence).then(|| store.records(&id.uid).ok()).flatten();
             for record in
-                records.iter().flatten().filter(|one| one.sequence > shown && is_telling(&one.event.0))
+                records.iter().flatten().filter(|one| one.sequence > shown && is_telling(&one.event))
             {
                 new.push(Line {
                     at: record.at,

@@ -15,7 +15,8 @@ fn a_death_at_any_moment_of_a_create_or_a_delete_leaves_one_resource_and_then_no
                 sim.step(step);
                 sim.advance(SECOND / 1000 * millis);
                 sim.step(restart.clone());
-                sim.converge(2 * MINUTE).unwrap();
+                // A create that may have been sent can land for 5 min, and show 5 min after that.
+                sim.converge(11 * MINUTE).unwrap();
                 assert_eq!(
                     (sim.ids().len(), sim.exists(&thing("a"))),
                     (left, left == 1),
@@ -78,10 +79,11 @@ fn the_token_outlives_a_lost_disk_and_an_edit_while_unanswered_and_is_new_after_
     sim.add(thing("a").size(1));
     sim.add(thing("a").size(2));
     sim.step(Step::LoseDisk);
-    sim.ready_within(MINUTE, &a);
-    sim.advance(MINUTE);
+    sim.ready_within(11 * MINUTE, &a);
+    sim.advance(5 * MINUTE);
     sim.model().tamper("id-1", Value::Null);
     sim.then(Step::Retry((&a).into()));
+    sim.advance(30 * SECOND);
     let all = tokens(&sim);
     let first: Vec<_> = all.iter().map(|one| all.iter().position(|other| other == one).unwrap()).collect();
     assert_eq!(first, [0, 0, 2, 2, 4]);
@@ -132,25 +134,29 @@ fn a_create_that_forgets_the_identity_is_not_repeated_for_ever() {
 
 #[test]
 fn a_second_create_with_no_answer_can_be_adopted_whatever_id_is_remembered() {
+    let mut asked = 0;
     for millis in (0..60).step_by(5) {
         let mut sim = managed::<NOTHING>();
         let a = sim.add(thing("a"));
-        sim.advance(MINUTE);
+        sim.advance(5 * MINUTE);
         sim.model().tamper("id-1", Value::Null);
         sim.step(Step::Retry((&a).into()));
-        sim.advance(SECOND / 1000 * millis);
+        // The second of the two reads, which leads to the create, is about to reach the cloud.
+        sim.advance(30 * SECOND + SECOND / 1000 * (20 + millis));
         sim.then(Step::Crash);
         sim.advance(MINUTE);
         if sim.ids().len() == 1 {
+            asked += usize::from(sim.state(&a) == State::TerminalFailed);
             sim.tell(&a, annotations::ADOPT, "id-2");
             assert_eq!((sim.state(&a), sim.ids().len()), (State::Ready, 1), "{millis}");
         }
     }
+    assert!(asked > 0, "no crash came between the create and its reply");
 }
 
 #[test]
 fn a_create_whose_operation_times_out_counts_as_unanswered() {
-    let mut sim = managed::<TOKEN>();
+    let mut sim = configured::<TOKEN>(|layer| layer.token_life(48 * HOUR));
     sim.quirks(|quirks| {
         (quirks.drops_tags, quirks.polls) = (true, Some(vec![Operation::running("", HOUR); 200]))
     });

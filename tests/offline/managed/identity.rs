@@ -89,9 +89,10 @@ fn an_heir_that_makes_the_resource_anew_still_may_not_delete_it() {
     let mut sim = managed::<TAG>();
     let a = sim.add(thing("a"));
     sim.then(Step::Move((&a).into()));
-    sim.advance(MINUTE);
+    sim.advance(5 * MINUTE);
     sim.model().tamper("id-1", Value::Null);
     sim.then(Step::Retry((&a).into()));
+    sim.advance(30 * SECOND);
     sim.remove(&a);
     assert_eq!((sim.exists(&a), sim.ids()), (true, vec!["id-2".to_owned()]));
 }

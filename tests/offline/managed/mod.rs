@@ -1,10 +1,13 @@
 //! The managed layer, with Things on the model cloud.
 
 mod adoption;
+mod comparisons;
 mod creation;
 mod drift;
 mod identity;
 mod schedules;
+mod verbs;
+mod wrong_replies;
 
 pub use kube_rearm::testing::Cloud as Model;
 use kube_rearm::{
@@ -19,6 +22,8 @@ pub const TAG: u8 = 0;
 pub const NAME: u8 = 1;
 pub const TOKEN: u8 = 2;
 pub const NOTHING: u8 = 3;
+/// By a name that is the short identity.
+pub const SHORT: u8 = 4;
 
 /// How the cloud misbehaves, and what it has been sent.
 #[derive(Default)]
@@ -30,6 +35,13 @@ pub struct Quirks {
     pub polls: Option<Vec<Operation>>,
     pub sent: Vec<&'static str>,
     pub tokens: Vec<String>,
+    /// What the operator wants in the place of the spec's size, by name.
+    pub sizes: std::collections::BTreeMap<String, u32>,
+    pub place: Option<&'static str>,
+    pub earlier_place: Option<&'static str>,
+    /// `compare` goes for the layer's own state, and these are the codes that it gets.
+    pub meddles: bool,
+    pub refusals: Vec<String>,
 }
 
 /// `size` can change and `scope` cannot. The Secret's token names the account.
@@ -49,6 +61,18 @@ impl<const BY: u8> Things<BY> {
         });
     }
 
+    async fn meddle(&self, attempt: &Managing<'_>) {
+        for key in ["identity", "id", "managed"] {
+            attempt.forget(&format!("kube-rearm.io/{key}"));
+        }
+        let remembered = attempt.remember("kube-rearm.io/identity", "another").await.err();
+        let running = async || Ok(Operation::running("its own", HOUR));
+        let started = attempt.operation(running, |_| running()).await.err();
+        let codes = [remembered, started]
+            .map(|failure| failure.as_ref().and_then(Failure::code).unwrap_or("none").into());
+        self.0.cloud(|quirks: &mut Quirks| quirks.refusals.extend(codes));
+    }
+
     fn quirk(&self, which: fn(&mut Quirks) -> bool) -> bool {
         self.0.cloud(which)
     }
@@ -62,23 +86,37 @@ fn id(found: &Value) -> &str {
 impl<const BY: u8> External for Things<BY> {
     type Resource = Thing;
     type Found = Value;
-    const FINDS: Finds = [Finds::BySearch, Finds::BySearch, Finds::ByToken, Finds::ByIdOnly][BY as usize];
+    const FINDS: Finds =
+        [Finds::BySearch, Finds::BySearch, Finds::ByToken, Finds::ByIdOnly, Finds::BySearch][BY as usize];
 
     async fn prepare(&self, thing: &Thing, attempt: &Managing<'_>) -> Result<(), Failure> {
         thing.require_all(attempt).await.map(drop)
     }
 
     async fn place(&self, thing: &Thing, attempt: &Managing<'_>) -> Result<String, Failure> {
+        let (place, earlier) = self.0.cloud(|quirks: &mut Quirks| (quirks.place, quirks.earlier_place));
+        earlier.inspect(|words| attempt.place_was_called(*words));
+        if let Some(words) = place {
+            return Ok(words.into());
+        }
         Ok(format!("account {}", self.account(thing, attempt).await?))
     }
 
     async fn find(&self, thing: &Thing, attempt: &Managing<'_>) -> Result<Option<Value>, Failure> {
-        let (account, cloud) = (self.account(thing, attempt).await?, Model::of(&self.0));
-        match BY {
-            TAG => cloud.find(|one| one["identity"] == attempt.identity() && one["account"] == account).await,
-            NAME => cloud.find(|one| one["id"] == thing.name()).await,
-            _ => Ok(None),
+        Ok(self.find_all(thing, attempt).await?.pop())
+    }
+
+    async fn find_all(&self, thing: &Thing, attempt: &Managing<'_>) -> Result<Vec<Value>, Failure> {
+        let account = self.account(thing, attempt).await?;
+        let is_match = |one: &Value| match BY {
+            TAG => one["identity"] == attempt.identity() && one["account"] == account,
+            NAME => one["id"] == thing.name(),
+            _ => one["id"] == attempt.short_identity(),
+        };
+        if Self::FINDS != Finds::BySearch {
+            return Ok(Vec::new());
         }
+        Ok(Model::of(&self.0).list().await?.into_iter().filter(is_match).collect())
     }
 
     async fn find_by_id(&self, _: &Thing, id: &str, _: &Managing<'_>) -> Result<Option<Value>, Failure> {
@@ -90,10 +128,10 @@ impl<const BY: u8> External for Things<BY> {
 
     fn describe(&self, found: &Value) -> Seen {
         let seen = Seen::new(id(found));
-        let seen = if BY <= NAME {
-            seen.identity(found["identity"].as_str()).holder(found["holder"].as_str())
-        } else {
-            seen
+        let seen = match BY {
+            TAG | NAME => seen.identity(found["identity"].as_str()).holder(found["holder"].as_str()),
+            SHORT => seen.identity(Some(id(found))),
+            _ => seen,
         };
         match found["state"].as_str() {
             Some("broken") => seen.failed(Failure::new(Class::Aftermath, "it is broken")),
@@ -109,7 +147,12 @@ impl<const BY: u8> External for Things<BY> {
         attempt: &Managing<'_>,
     ) -> Result<Comparison, Failure> {
         attempt.set_status(seen(id(found)));
-        Ok(Comparison::of(&json!({"size": thing.spec.size, "zone": thing.spec.scope}), found).fixed(["zone"]))
+        if self.quirk(|quirks| quirks.meddles) {
+            self.meddle(attempt).await;
+        }
+        let size = self.0.cloud(|quirks: &mut Quirks| quirks.sizes.get(thing.name()).copied());
+        Ok(Comparison::of(&json!({"size": size.unwrap_or(thing.spec.size), "zone": thing.spec.scope}), found)
+            .fixed(["zone"]))
     }
 
     async fn create(&self, thing: &Thing, attempt: &Managing<'_>) -> Result<Created, Failure> {
@@ -125,6 +168,10 @@ impl<const BY: u8> External for Things<BY> {
                 Some(made) => return Ok(Created::id(id(made))),
                 None => fields["token"] = token.into(),
             },
+            SHORT => {
+                (fields["id"], fields["requestId"]) =
+                    (attempt.short_identity().into(), attempt.create_token_uuid().into())
+            }
             _ => {}
         }
         Ok(Created::id(id(&cloud.create(fields).await?)))
@@ -167,6 +214,10 @@ pub fn adopting<const BY: u8>(world: &World) -> Operator {
 
 pub fn managed<const BY: u8>() -> Simulator {
     Simulator::new(0, operator::<BY>)
+}
+
+pub fn configured<const BY: u8>(configure: fn(Managed<Things<BY>>) -> Managed<Things<BY>>) -> Simulator {
+    Simulator::new(0, move |world| Operator::new().manage(configure(Managed::new(Things(world.clone())))))
 }
 
 pub trait Outside: Look {

@@ -1,14 +1,16 @@
-//! Promise 8, over random schedules.
+//! Promises 8 and 9, over random schedules.
 
 use std::time::Duration;
 
-use kube_rearm::testing::{Scenario, strategies};
+use kube_rearm::testing::{Object, Scenario, strategies};
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use super::*;
 use crate::kit::seeded;
 
 const LAG: Duration = Duration::from_secs(20);
+/// The default time-out of an attempt, which no call outlasts.
+const LATEST: Duration = Duration::from_secs(300);
 
 fn lagging<const BY: u8>(world: &World) -> Operator {
     Model::of(world).lag_reads(LAG);
@@ -19,25 +21,36 @@ fn login() -> Step {
     Step::Apply((&secret("login", "one:password")).into())
 }
 
+/// Keeps a step within the limits that docs/outside.md states.
+fn within_limits(step: Step) -> Vec<Step> {
+    match step {
+        // Each loses the record of a create, so that must have landed. The restore can also take the
+        // Secret away, without which no cleanup can end.
+        Step::Restore => vec![Step::Sleep(LATEST + LAG), step, login()],
+        Step::Move(_) => vec![Step::Sleep(LATEST), step],
+        step => vec![step],
+    }
+}
+
 fn steps() -> impl Strategy<Value = Vec<Step>> {
     let mut user = thing("b").needs("a");
     user.spec.secret = Some("login".into());
-    let things = [thing("a"), thing("a").size(1), user.clone(), user.size(1), thing("a-copy")]
+    let things: [Object; 5] = [thing("a"), thing("a").size(1), user.clone(), user.size(1), thing("a-copy")]
         .map(|one| (&one).into());
-    let fault =
-        strategies::cluster_fault(&things).prop_filter_map(
-            "two operators can both create",
-            |step| match step {
-                Step::SecondOperator(_) => None,
-                // A restore of etcd takes longer than a read lags. It also undoes the record of a create.
-                // It can take the Secret away, without which no cleanup can end.
-                Step::Restore => Some(vec![Step::Sleep(LAG), step, login()]),
-                step => Some(vec![step]),
-            },
-        );
-    let one = prop_oneof![8 => strategies::step(&things), 2 => strategies::backup(&things), 1 => select(&[5, 15, 25, 35, 55]).prop_map(|ms| Step::Advance(Duration::from_millis(ms)))];
-    vec(prop_oneof![8 => one.prop_map(|step| vec![step]), 1 => fault], 60)
-        .prop_map(move |all| [vec![login()], all.concat()].concat())
+    let one = prop_oneof![
+        64 => strategies::step(&things),
+        14 => strategies::backup(&things),
+        10 => strategies::misleading_fault(LATEST).prop_map(Step::Fault),
+        8 => select(&[5, 15, 25, 35, 55]).prop_map(|ms| Step::Advance(Duration::from_millis(ms))),
+        11 => strategies::cluster_fault(&things),
+        2 => Just(Step::SecondOperator(true)),
+    ];
+    // One burst, since two that strike both of two reads in a row are believed.
+    let burst = select(&[0, 3, 25]).prop_map(|seconds| Step::Fault(Fault::EmptyReads(SECOND * seconds)));
+    (vec(one, 60), burst, 0..60_usize).prop_map(|(mut all, burst, place)| {
+        all.insert(place, burst);
+        [login()].into_iter().chain(all.into_iter().flat_map(within_limits)).collect()
+    })
 }
 
 #[test]
@@ -52,12 +65,12 @@ proptest! {
     #![proptest_config(seeded("managed", 40))]
 
     #[test]
-    fn promise_8_holds_in_a_cloud_that_is_searched_by_tag(steps in steps()) {
+    fn promises_8_and_9_hold_in_a_cloud_that_is_searched_by_tag(steps in steps()) {
         Scenario::new(lagging::<TAG>).replay(&steps).unwrap();
     }
 
     #[test]
-    fn promise_8_holds_in_a_cloud_that_has_nothing_to_search_by(steps in steps()) {
+    fn promises_8_and_9_hold_in_a_cloud_that_has_nothing_to_search_by(steps in steps()) {
         // With the disk lost too, a restore of etcd leaves no trace of a create anywhere.
         let steps: Vec<_> = steps.into_iter().filter(|step| !matches!(step, Step::Restore)).collect();
         Scenario::new(lagging::<NOTHING>).replay(&steps).unwrap();

@@ -86,7 +86,9 @@ impl Bed {
         let (runtime, front) = (Runtime::new().unwrap(), Arc::new(Mutex::new(Front::default())));
         let (own, behind) = (front.clone(), moto.clone());
         let pass = async move |headers: HeaderMap, body: Bytes| {
-            let action = headers["x-amz-target"].to_str().unwrap().replace("AmazonSQS.", "");
+            // STS, which is asked for the account, names its action in the body.
+            let target = headers.get("x-amz-target").map_or("STS", |target| target.to_str().unwrap());
+            let action = target.replace("AmazonSQS.", "");
             own.lock().calls.push(action.clone());
             let refusal = own.lock().refusal.filter(|(refused, ..)| *refused == action);
             if let Some((_, code, message)) = refusal {

@@ -3,7 +3,6 @@
 use aws_sdk_sqs::config::{BehaviorVersion, Credentials, Region, retry::RetryConfig};
 use kube_rearm::{
     Class, Failure, Operator,
-    managed::Managed,
     testing::{Cloud, Scenario},
 };
 use serde_json::{Value, json};
@@ -44,7 +43,7 @@ fn operator(url: String) -> Operator {
         .retry_config(RetryConfig::disabled())
         .region(Region::new("us-east-1"))
         .endpoint_url(url);
-    Operator::new().manage(Managed::new(Queues(aws_sdk_sqs::Client::from_conf(config.build()))))
+    Operator::new().manage(Queues::managed(aws_sdk_sqs::Client::from_conf(config.build()), "7"))
 }
 
 fn with_queue(scenario: Scenario) -> Scenario {

@@ -1,0 +1,159 @@
+//! What the machine is told beside its input: the kind's settings, the object, and what this attempt
+//! has found so far.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{reading::Reading, state::Place};
+use crate::{lifecycle::time::elapsed, plan::Circumstances};
+
+/// In the `adopt` annotation, it says that a create made nothing. A code follows it, so that it
+/// answers for one create and no later one.
+pub(crate) const NOTHING: &str = "nothing:";
+
+/// Two reads that show nothing are this far apart, unless the read lag is shorter.
+const BETWEEN_READS: Duration = Duration::from_secs(30);
+
+/// What a cloud offers to find a resource by, when its id is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Finds {
+    /// [`find`](crate::managed::External::find) searches by a tag or a name.
+    BySearch,
+    /// There is no search, but a create with the same [token](crate::managed::Managing::create_token)
+    /// gives the same resource. It needs [`find_by_id`](crate::managed::External::find_by_id).
+    ByToken,
+    /// Nothing. After a create with no answer a person must look. It needs
+    /// [`find_by_id`](crate::managed::External::find_by_id).
+    ByIdOnly,
+}
+
+/// What the author has said of the cloud.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub finds: Finds,
+    /// How long a read may miss a write.
+    pub read_lag: Duration,
+    /// How long a call can be under way.
+    pub call_timeout: Duration,
+    /// How long the cloud remembers a token.
+    pub token_life: Duration,
+    /// The cloud refuses a second resource of one name.
+    pub has_unique_names: bool,
+    pub allows_adoption: bool,
+}
+
+/// The object, as far as the machine cares.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Object {
+    /// Its kind in lower case, which names the resource in an action.
+    pub kind: String,
+    /// `network/a -n default`, as the plugin takes it.
+    pub argument: String,
+    pub uid: String,
+    pub identity: String,
+    pub short_identity: String,
+    /// Its seed is its own UID, so no other object can have had its identity.
+    pub is_first: bool,
+    pub generation: i64,
+    pub created: Option<Timestamp>,
+    /// This attempt is a check, and the object is Ready meanwhile.
+    pub is_ready: bool,
+    /// Since when it has been Provisioning, if it is.
+    pub provisioning_since: Option<Timestamp>,
+}
+
+/// What people ask for by annotation.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Requests {
+    pub observe: bool,
+    pub adopt: Option<Adopt>,
+    /// The code of a create that someone says has made nothing.
+    pub nothing: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Adopt {
+    pub id: String,
+    /// No operator has acted on it yet, here or before a backup.
+    pub is_fresh: bool,
+}
+
+/// Where the spec and the credentials point now.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Located {
+    /// None for a kind that names no place.
+    pub place: Option<Place>,
+    /// The digests of what earlier releases of the operator called that place.
+    pub earlier: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Context {
+    pub settings: Settings,
+    pub object: Object,
+    pub requests: Requests,
+    /// The id of this operator's store.
+    pub store: String,
+    /// A token that no create has used.
+    pub new_token: String,
+
+    pub now: Timestamp,
+    pub circumstances: Circumstances,
+    pub located: Located,
+    /// What the latest search, and any look by id since, have shown.
+    pub reading: Reading,
+    /// The handle of a long-running operation is remembered.
+    pub has_operation: bool,
+    /// This attempt has sent an update already.
+    pub has_updated: bool,
+}
+
+impl Adopt {
+    pub fn names(&self, id: &str) -> bool {
+        self.id.eq_ignore_ascii_case(id)
+    }
+}
+
+impl Settings {
+    /// How long after it is found to be in doubt a call may first show in a read.
+    pub(super) fn doubt(&self) -> Duration {
+        self.call_timeout.saturating_add(self.read_lag)
+    }
+
+    pub(super) fn between_reads(&self) -> Duration {
+        self.read_lag.min(BETWEEN_READS)
+    }
+
+    pub(super) fn can_search(&self) -> bool {
+        self.finds == Finds::BySearch
+    }
+}
+
+impl Context {
+    pub(super) fn is_deleting(&self) -> bool {
+        self.circumstances.is_deleting
+    }
+
+    /// What is left of a wait of this length that began at `since`.
+    pub(super) fn left_of(&self, length: Duration, since: Timestamp) -> Duration {
+        length.saturating_sub(elapsed(since, self.now))
+    }
+
+    /// Whether a read may not show yet what was done at `time`.
+    pub(super) fn is_recent(&self, time: Timestamp) -> bool {
+        !self.left_of(self.settings.read_lag, time).is_zero()
+    }
+
+    /// A request to adopt that nobody has acted on.
+    pub(super) fn fresh_request(&self) -> Option<&Adopt> {
+        self.requests.adopt.as_ref().filter(|adopt| adopt.is_fresh)
+    }
+
+    /// The plugin's command that sets the `adopt` annotation on this object.
+    pub(super) fn adopt_command(&self, id: Option<&str>) -> String {
+        let flag = id.map(|id| format!(" --id {id}")).unwrap_or_default();
+        format!("`kubectl rearm adopt {}{flag}`", self.object.argument)
+    }
+}

@@ -1,0 +1,175 @@
+//! What the machine answers, and that answer while it is being made.
+
+use std::{convert::Infallible, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use super::{context::Context, event::Event, seen::Seen, state::Outside};
+use crate::{
+    failure::{Class, Failure},
+    lifecycle::time::elapsed,
+    plan::{Action, Verb, Wanted},
+};
+
+const FIRST_POLL: Duration = Duration::from_secs(1);
+const LAST_POLL: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub(crate) struct Decision {
+    /// To be recorded before the step is taken.
+    pub events: Vec<Event>,
+    pub notices: Vec<Notice>,
+    pub step: Step,
+}
+
+/// What the attempt is to do once the events are recorded, beside its next step.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Notice {
+    /// For history, and as an Event.
+    Note { reason: &'static str, message: String },
+    /// A field that was changed outside has been put right.
+    Corrected { field: String, message: String },
+    /// The condition of an object that only observes.
+    Observing { reason: &'static str, message: String },
+    /// A failure that came from this check is known to be cured.
+    Passed(&'static str),
+    /// The operation's end is recorded, so its handle is to be forgotten.
+    OperationEnded,
+}
+
+/// What the attempt does next. Each step but the last three leads to another input.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    /// Wait for what the object depends on, and ask where its spec and credentials point.
+    Locate,
+    /// Ask after the running operation.
+    Poll,
+    Search,
+    /// Wait until status holds all that is recorded, and then search.
+    PublishAndSearch,
+    ReadById(String),
+    Compare(Seen),
+    /// Record this event, unless another object holds the resource that it names.
+    Claim(Seen, Event),
+    /// Wait until status holds all that is recorded, and then mark the request to adopt as handled.
+    Acknowledge(Seen),
+    /// Go on from the same reading, as if there were no request to adopt.
+    DropRequest,
+    /// Record the action together with the event, and then make the call.
+    Send(Box<Action>, Option<Event>, Call),
+
+    /// The resource is as it is wanted, or cleanup is done. It is to be read again after this long.
+    Done(Option<Duration>),
+    Wait {
+        reason: &'static str,
+        message: String,
+        poll: Duration,
+    },
+    Fail(Failure),
+}
+
+/// A verb that changes something, with what it needs.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Call {
+    /// It is not to be sent after `expires`, when the cloud may have forgotten its token.
+    Create {
+        token: String,
+        expires: Option<Timestamp>,
+    },
+    Update {
+        seen: Seen,
+        changes: Map<String, Value>,
+    },
+    Delete(Seen),
+    /// Writes the identity, and this object as the holder if `as_holder`.
+    Stamp {
+        seen: Seen,
+        as_holder: bool,
+    },
+}
+
+impl Call {
+    /// The verb's name, which a failure of the call carries as its step.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Create { .. } => "create",
+            Self::Update { .. } => "update",
+            Self::Delete(_) => "delete",
+            Self::Stamp { .. } => "stamp",
+        }
+    }
+}
+
+/// `Ok` where a rule has nothing against going on, and else the step that it calls for.
+pub(super) type Check<T = ()> = Result<T, Step>;
+
+/// A rule that always ends in a step. It may use `?` on checks.
+pub(super) type Next = Check<Infallible>;
+
+/// One decision while it is being made.
+pub(super) struct Draft<'a> {
+    /// With the events so far applied, so that each rule sees what the one before has found.
+    pub outside: Outside,
+    pub context: &'a Context,
+    events: Vec<Event>,
+    notices: Vec<Notice>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(outside: Outside, context: &'a Context) -> Self {
+        Self { outside, context, events: Vec::new(), notices: Vec::new() }
+    }
+
+    pub fn finish(self, Err(step): Next) -> Decision {
+        Decision { events: self.events, notices: self.notices, step }
+    }
+
+    /// An event that would change nothing is left out, so a check that finds nothing writes nothing.
+    pub fn record(&mut self, event: Event) {
+        let before = self.outside.clone();
+        self.outside.apply(&event, self.context.now);
+        if self.outside != before {
+            self.events.push(event);
+        }
+    }
+
+    pub fn tell(&mut self, notice: Notice) {
+        self.notices.push(notice);
+    }
+
+    pub fn note(&mut self, reason: &'static str, message: String) {
+        self.tell(Notice::Note { reason, message });
+    }
+
+    pub fn action(&self, verb: Verb, id: Option<&str>, wanted: Wanted) -> Action {
+        Action::new(verb, &self.context.object.kind, id, self.context.circumstances.trigger(wanted))
+    }
+
+    /// Reads again after a quarter of the time since `since`.
+    pub fn wait(&self, reason: &'static str, message: impl Into<String>, since: Timestamp) -> Step {
+        self.wait_at_most(LAST_POLL, reason, message, since)
+    }
+
+    /// [`wait`](Self::wait), for a wait that has only `left` to run.
+    pub fn wait_at_most(
+        &self,
+        left: Duration,
+        reason: &'static str,
+        message: impl Into<String>,
+        since: Timestamp,
+    ) -> Step {
+        let poll = (elapsed(since, self.context.now) / 4).min(left).clamp(FIRST_POLL, LAST_POLL);
+        Step::Wait { reason, message: message.into(), poll }
+    }
+}
+
+pub(super) fn conflict(code: &str, message: String) -> Failure {
+    Failure::new(Class::Conflict, message).with_code(code)
+}
+
+/// A failure that is cured once `check` has [passed](Notice::Passed).
+pub(super) fn fail_in(check: &'static str, mut failure: Failure) -> Step {
+    failure.0.step = Some(check.into());
+    Step::Fail(failure)
+}
