@@ -131,7 +131,7 @@ fn seen_state(known: Known, sent: Option<Sent>) -> State {
         false => state::Stage::Accepted(at),
     };
     if what == known.id {
-        return State::Deleting { known, stage, was_ignored: ignored };
+        return State::Deleting { known, stage, was_ignored: ignored, not_found: false };
     }
     State::Present {
         known,

@@ -201,7 +201,7 @@ impl Attempt {
         let name =
             meta.name.as_ref().ok_or_else(|| invalid(format!("a child {} has no name", K::kind(&()))))?;
         let reference = meta.namespace.iter().fold(Reference::new(name), Reference::namespace);
-        let watched = reference.watch_field("metadata.labels").watch_field("metadata.ownerReferences");
+        let watched = reference.watch_field("metadata.labels").watch_field(super::fields::OWNERS);
         let edge = self.edge(target_of::<K>(), watched.0)?;
         if self.id.namespace.is_some() && edge.target.namespace != self.id.namespace {
             return Err(invalid(format!(

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Attempt, fields::is_secret_name};
+use super::{
+    Attempt,
+    fields::{is_secret_name, is_text},
+};
 use crate::{annotations::APPLIED, plan::FieldChange};
 
 /// What the later of two versions of a child holds.
@@ -71,6 +74,8 @@ impl Walk<'_> {
                 self.compare(&format!("{path}[{index}]"), &old[index], &new[index], is_secret);
             }
         } else {
+            // Text that is dropped may be a secret's, whose Secret is no longer read, as in a move to `valueFrom`.
+            let is_secret = is_secret || (new.is_null() && is_text(old));
             self.changes.push(self.attempt.field_change(path, old, new, is_secret));
         }
     }

@@ -38,6 +38,8 @@ pub(crate) struct Gathered {
     /// What earlier attempts have left running, until this one ends it.
     pub(super) operation_actions: Vec<OpenAction>,
     pub secrets: Redactor,
+    /// The Secrets whose values are among `secrets`.
+    pub(super) secrets_read: BTreeSet<Target>,
     /// Credentials, which must not change between two calls of one attempt.
     pub(super) fetched: BTreeMap<Target, Arc<DynamicObject>>,
 }

@@ -169,6 +169,7 @@ impl Attempt {
         }
         let Some(object) = self.fetch(target).await? else { return Ok(None) };
         self.redact_values(&object);
+        self.gathered.lock().secrets_read.insert(target.clone());
         let object = Arc::new(object);
         if self.host.options().holds_secrets {
             self.gathered.lock().fetched.insert(target.clone(), object.clone());

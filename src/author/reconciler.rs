@@ -153,15 +153,27 @@ async fn clean_up<R: Reconciler>(
     resource: &R::Resource,
     attempt: &Attempt,
 ) -> Result<Progress, Failure> {
-    let goes_on = attempt.lifecycle.note.as_ref().is_some_and(|note| !note.held);
-    if goes_on || attempt.has_outside_resource() || !has_cleanup(reconciler, resource, attempt) {
+    if attempt.has_outside_resource() || !has_cleanup(reconciler, resource, attempt) {
         return reconciler.cleanup(resource, attempt).await;
+    }
+    let is_done =
+        |result: &Result<Progress, Failure>| matches!(result, Ok(Progress::Ready | Progress::ReadyFor(_)));
+    if attempt.lifecycle.open_actions.iter().any(|open| open.is_operation) {
+        // A failure may be that of one poll, so the delete stays open until cleanup is done.
+        let result = reconciler.cleanup(resource, attempt).await;
+        if is_done(&result) {
+            attempt.end_operation_actions(Outcome::Done);
+        }
+        return result;
     }
     let action = Action::new(Verb::Delete, "what it made", None, Trigger::Deletion);
     let started = attempt.start_action(action, None).await?;
     let result = reconciler.cleanup(resource, attempt).await;
-    let is_put_off = matches!(result, Ok(Progress::Held { .. }));
-    attempt.end_action(started, if is_put_off { Outcome::Refused } else { Outcome::of(&result) });
+    if result.is_ok() && !is_done(&result) {
+        attempt.leave_action_running(started);
+    } else {
+        attempt.end_action(started, Outcome::of(&result));
+    }
     result
 }
 

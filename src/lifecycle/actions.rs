@@ -1,30 +1,11 @@
-//! The actions that have been recorded, and have not ended yet.
+//! How a lifecycle keeps track of the actions that have not ended yet.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::{Fact, Lifecycle, is_default};
-use crate::plan::{Action, Outcome};
-
-/// Its JSON form is part of a snapshot and of the checkpoint, so its names are a stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct OpenAction {
-    /// Tells it from the others that are open.
-    pub number: u32,
-    /// Without its fields, which only the log needs.
-    pub action: Action,
-    /// Its call has begun a long-running operation, so it outlasts its attempt.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_operation: bool,
-}
+use super::{Fact, Lifecycle, OpenAction};
+use crate::plan::Outcome;
 
 impl OpenAction {
-    pub fn new(number: u32, action: &Action) -> Self {
-        let action = Action { fields: Vec::new(), more_fields: 0, ..action.clone() };
-        Self { number, action, is_operation: false }
-    }
-
     pub fn end(&self, outcome: Outcome) -> Fact {
         Fact::ActionEnded { number: self.number, action: self.action.clone(), outcome }
     }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     field_names::{self, Warned},
-    matching::{Lists, is_within},
+    matching::{Lists, below, is_within},
 };
 use crate::{
     Attempt, Failure,
@@ -136,7 +136,9 @@ impl Comparison {
                 let is_marked =
                     self.secret.iter().any(|secret| is_within(&path, secret) || is_within(secret, &path));
                 if !self.lists.holds(&path, found, leaf) {
-                    let is_fixed = self.fixed.iter().any(|fixed| is_within(&path, fixed));
+                    let is_fixed = self.fixed.iter().any(|fixed| {
+                        is_within(&path, fixed) || self.lists.differ_inside(&path, fixed, found, leaf)
+                    });
                     let change = attempt.field_change(&path, found, leaf, is_marked);
                     differences.fields.push(Difference { change, is_fixed });
                     differences.changes.entry(name).or_insert_with(|| wanted.clone());
@@ -175,7 +177,7 @@ fn leaves<'a>(name: &str, found: &'a Value, wanted: &'a Value) -> Vec<Leaf<'a>> 
 fn remove(fields: &mut Map<String, Value>, path: &str) {
     fields.retain(|key, _| key != path);
     for (key, value) in fields {
-        let Some(rest) = path.strip_prefix(key.as_str()).and_then(|rest| rest.strip_prefix('.')) else {
+        let Some(rest) = below(path, key) else {
             continue;
         };
         let items = match value {

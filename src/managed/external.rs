@@ -1,5 +1,7 @@
 //! What an author writes.
 
+use std::pin::Pin;
+
 use async_trait::async_trait;
 use kube::{Resource, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
@@ -111,14 +113,24 @@ pub trait External: Send + Sync + 'static {
     }
 
     /// Writes the [identity](Managing::identity) on it, and the [holder](Managing::holder) if there
-    /// is one.
-    async fn stamp(
-        &self,
-        _resource: &Self::Resource,
-        _found: &Self::Found,
-        _attempt: &Managing<'_>,
-    ) -> Result<(), Failure> {
-        Ok(())
+    /// is one. Write it as an `async fn`, like the other verbs.
+    // Written out as `Reconciler::cleanup` is, so that no action is recorded for a kind that has none.
+    fn stamp<'life0, 'life1, 'life2, 'life3, 'life4, 'async_trait>(
+        &'life0 self,
+        _resource: &'life1 Self::Resource,
+        _found: &'life2 Self::Found,
+        attempt: &'life3 Managing<'life4>,
+    ) -> Pin<Box<dyn Future<Output = Result<(), Failure>> + Send + 'async_trait>>
+    where
+        'life0: 'async_trait,
+        'life1: 'async_trait,
+        'life2: 'async_trait,
+        'life3: 'async_trait,
+        'life4: 'async_trait,
+        Self: 'async_trait,
+    {
+        *attempt.lacks_stamp.lock() = true;
+        Box::pin(async { Ok(()) })
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Managing<'a> {
     pub(super) is_holder: bool,
     pub(super) changes: Map<String, Value>,
     pub(super) operation: Mutex<Option<Operation>>,
+    /// The default `stamp` has been called.
+    pub(super) lacks_stamp: Mutex<bool>,
     pub(super) earlier_places: Mutex<Vec<String>>,
 }
 
@@ -30,6 +32,7 @@ impl<'a> Managing<'a> {
             is_holder: false,
             changes: Map::new(),
             operation: Mutex::default(),
+            lacks_stamp: Mutex::default(),
             earlier_places: Mutex::default(),
         }
     }

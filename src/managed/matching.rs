@@ -1,5 +1,7 @@
 //! Whether a value that was found has all that is wanted of it.
 
+use std::cmp::Ordering;
+
 use serde_json::Value;
 
 /// The paths under which a list's order, or its length too, does not count.
@@ -12,6 +14,26 @@ pub(super) struct Lists {
 /// Whether `path` is `outer`, or names something inside that.
 pub(super) fn is_within(path: &str, outer: &str) -> bool {
     path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// What is left of `path` inside `outer`.
+pub(super) fn below<'a>(path: &'a str, outer: &str) -> Option<&'a str> {
+    path.strip_prefix(outer)?.strip_prefix('.')
+}
+
+/// `value` with nothing but what `path` names in it.
+fn only(value: &Value, path: &str) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(|item| only(item, path)).collect(),
+        Value::Object(fields) => {
+            let kept = fields.iter().filter_map(|(key, value)| {
+                let part = if key == path { value.clone() } else { only(value, below(path, key)?) };
+                Some((key.clone(), part))
+            });
+            Value::Object(kept.collect())
+        }
+        _ => Value::Null,
+    }
 }
 
 impl Lists {
@@ -27,6 +49,24 @@ impl Lists {
             // A cloud may answer 1.0 for 1.
             _ if wanted.is_f64() || found.is_f64() => found.as_f64() == wanted.as_f64(),
             _ => found == wanted,
+        }
+    }
+
+    /// Whether the items of the list at `path` differ in the field that `inner` names. To add or
+    /// remove an item changes the field of none.
+    pub fn differ_inside(&self, path: &str, inner: &str, found: &Value, wanted: &Value) -> bool {
+        let (Some(rest), Some(found), Some(wanted)) =
+            (below(inner, path), found.as_array(), wanted.as_array())
+        else {
+            return false;
+        };
+        let wanted = Vec::from_iter(wanted.iter().map(|item| only(item, rest)));
+        match wanted.len().cmp(&found.len()) {
+            Ordering::Equal => !self.holds_items(path, found, &wanted),
+            Ordering::Less => !wanted.iter().all(|one| found.iter().any(|item| self.holds(path, item, one))),
+            Ordering::Greater => {
+                !found.iter().all(|item| wanted.iter().any(|one| self.holds(path, item, one)))
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! The steps that change something: record the action, call the verb, and follow its operation.
 
 use super::{
-    External,
+    External, Seen,
     run::{Run, Then},
 };
 use crate::{
@@ -22,6 +22,11 @@ struct Reply {
 
 impl<E: External> Run<'_, E> {
     pub async fn send(&mut self, action: Action, event: Option<Event>, call: Call) -> Result<Then, Failure> {
+        if let Call::Stamp { seen, .. } = &call
+            && !self.has_stamp_verb(seen)?
+        {
+            return Ok(Then::Input(Input::Stamped(seen.clone())));
+        }
         let beside = event.clone().map(|event| Fact::Outside { event });
         let mut started = self.attempt.start_action(action, beside).await?;
         event.iter().for_each(|event| self.apply(event));
@@ -35,7 +40,9 @@ impl<E: External> Run<'_, E> {
         let Reply { id, operation } = match result {
             Ok(reply) => reply,
             Err(failure) => {
-                self.attempt.end_action(started, Outcome::of_failure(&failure));
+                let is_done = matches!(call, Call::Delete(_)) && failure.is_not_found();
+                let outcome = if is_done { Outcome::Done } else { Outcome::of_failure(&failure) };
+                self.attempt.end_action(started, outcome);
                 return Ok(Then::Input(Input::CallFailed(failure)));
             }
         };
@@ -53,9 +60,18 @@ impl<E: External> Run<'_, E> {
         debug_assert_eq!(step, Step::Poll);
         match outcome_of(&standing) {
             Some(outcome) => self.attempt.end_action(started, outcome),
-            None => self.attempt.leave_action_running(started),
+            None if self.attempt.operation_slot().is_taken() => self.attempt.leave_action_running(started),
+            // There is no handle to poll. Only the resource's own state shows the work.
+            None => self.attempt.end_action(started, Outcome::Done),
         }
         Ok(self.follow(Polled { standing, is_overtaken: false }))
+    }
+
+    /// Whether the kind has a `stamp` of its own. None of that runs.
+    fn has_stamp_verb(&self, seen: &Seen) -> Result<bool, Failure> {
+        let managing = self.managing();
+        drop(self.external.stamp(self.resource, self.found(seen)?, &managing));
+        Ok(!managing.lacks_stamp.into_inner())
     }
 
     async fn call(&self, call: &Call) -> Result<Reply, Failure> {
@@ -79,11 +95,7 @@ impl<E: External> Run<'_, E> {
                 managing.changes.clone_from(changes);
                 external.update(resource, self.found(seen)?, &managing).await?;
             }
-            Call::Delete(seen) => match external.delete(resource, self.found(seen)?, &managing).await {
-                // The read that follows shows whether it has really gone.
-                Err(failure) if failure.is_not_found() => {}
-                result => result?,
-            },
+            Call::Delete(seen) => external.delete(resource, self.found(seen)?, &managing).await?,
             Call::Stamp { seen, as_holder } => {
                 managing.is_holder = *as_holder;
                 external.stamp(resource, self.found(seen)?, &managing).await?;
@@ -121,7 +133,7 @@ fn outcome_of(standing: &Standing) -> Option<Outcome> {
     match standing {
         Standing::Running(_) => None,
         Standing::Succeeded => Some(Outcome::Done),
-        Standing::Failed(failure) => Some(Outcome::of_failure(failure)),
-        Standing::Lost(_) => Some(Outcome::Unknown),
+        // The call was accepted, so an operation that fails may have done part of its work.
+        Standing::Failed(_) | Standing::Lost(_) => Some(Outcome::Unknown),
     }
 }

@@ -61,7 +61,16 @@ fn each_frozen_store_opens_whole() {
         let records = store.resources().flat_map(|(id, _)| store.records(&id.uid).unwrap());
         names.extend(records.map(|record| record.event.name()));
     }
-    assert_eq!(names.len(), 19, "every kind of event");
+    assert_eq!(names.len(), 19, "every kind of event but those of actions");
+}
+
+#[test]
+fn the_frozen_events_of_actions_and_the_outside_resource_are_stored_whole() {
+    let (dir, frozen) = (tempfile::tempdir().unwrap(), read("format-2/actions.jsonl"));
+    Store::import(&dir, frozen.as_bytes()).unwrap();
+    let json =
+        |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));
+    assert_eq!(json(&export(&Store::open(&dir).unwrap())), json(&frozen));
 }
 
 #[test]

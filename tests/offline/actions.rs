@@ -87,7 +87,7 @@ fn a_new_value_of_the_same_spec_is_a_release_unless_a_dependency_explains_it() {
 
 #[test]
 fn an_action_that_begins_an_operation_ends_with_it_even_on_another_store() {
-    for (end, outcome) in [(Operation::Succeeded, "done"), (Operation::Failed(quota()), "refused")] {
+    for (end, outcome) in [(Operation::Succeeded, "done"), (Operation::Failed(quota()), "outcome unknown")] {
         let mut sim = managed::<TAG>();
         sim.quirks(|quirks| quirks.polls = Some(vec![Operation::running("", 10 * SECOND), end]));
         let a = sim.add(thing("a"));
@@ -162,6 +162,50 @@ fn each_write_of_a_child_is_an_action_with_its_fields_and_no_secret() {
     );
     assert!(!format!("{:?}", sim.records(&a)).contains("hunter"));
     sim.check_promises().unwrap();
+}
+
+async fn copying(thing: &Thing, attempt: &Attempt) -> Outcome {
+    let value = match thing.spec.size {
+        0 => Some(
+            String::from_utf8(attempt.require::<Secret>("login").await?.data.unwrap()["token"].0.clone())
+                .unwrap(),
+        ),
+        1 => Some("trial".into()),
+        _ => None,
+    };
+    let data = value.map_or(json!({"other": "1"}), |value| json!({"licence": value}));
+    attempt
+        .apply::<ConfigMap>(&serde_json::from_value(json!({"metadata": {"name": "web"}, "data": data}))?)
+        .await?;
+    Ok(Progress::Ready)
+}
+
+#[test]
+fn an_old_value_that_came_from_a_secret_which_is_no_longer_read_is_hidden() {
+    for (size, change) in
+        [(1, r#"data.licence [redacted] -> "trial""#), (2, "data.licence [redacted] -> unset")]
+    {
+        let mut sim = scripted!(|_, thing, attempt| copying(thing, attempt).await);
+        sim.apply(&secret("login", "opensesame"));
+        let a = sim.add(thing("a"));
+        sim.add(thing("a").size(size));
+        assert_has!(last(&sim, &a), change);
+        assert!(!format!("{:?}", sim.records(&a)).contains("opensesame"));
+    }
+}
+
+#[test]
+fn a_cleanup_that_is_in_progress_is_not_done_yet() {
+    let mut sim = scripted!(|world, thing, attempt| wrapping(world, thing, attempt).await);
+    let a = sim.add(thing("a"));
+    let uid = uid(&sim, &a);
+    sim.fault(Fault::After(1, Box::new(Fault::Fail(quota()))));
+    sim.delete(&a);
+    sim.advance(2 * SECOND);
+    assert_has!(sim.history(&a), "running: delete what it made");
+    assert_eq!(ends(&sim, &uid)[1..], [""; 0]);
+    sim.advance(HOUR);
+    assert_eq!(ends(&sim, &uid)[1..], ["done: delete what it made (deletion)"]);
 }
 
 async fn wrapping(world: &World, thing: &Thing, attempt: &Attempt) -> Outcome {

@@ -121,6 +121,29 @@ fn leaders_store(sim: &Simulator, bench: &Bench) -> Store {
 }
 
 #[test]
+fn an_action_is_in_the_archive_with_columns_of_its_own_and_reads_back_whole() {
+    let (mut sim, bench) = (crate::managed::managed::<{ crate::managed::TAG }>(), Bench::new());
+    sim.add(thing("a"));
+    let a = sim.add(thing("a").size(2));
+    let store = leaders_store(&sim, &bench);
+    bench.lead(&store).send(sim.now()).unwrap();
+
+    let lines = run(std::process::Command::new("gzip").arg("-dc").args(bench.files(".jsonl.gz")), "").ok();
+    let mut rows = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let update = rows.rfind(|row| row["outcome"] == "done").unwrap();
+    let columns = ["verb", "target", "targetId", "trigger"].map(|column| update[column].as_str().unwrap());
+    assert_eq!(columns, ["update", "thing", "id-1", "edit"]);
+
+    let uid = sim.get(&a).unwrap().metadata.uid.unwrap();
+    let summaries = |query: &Query| {
+        let entries = query.history(&uid, &Criteria::new()).unwrap().unwrap().entries;
+        Vec::from_iter(entries.into_iter().map(|entry| entry.summary))
+    };
+    assert_eq!(summaries(&bench.query()), summaries(&sim.query()));
+    assert_has!(summaries(&bench.query()).join("\n"), "done: update thing id-1 (edit): size 0 -> 2");
+}
+
+#[test]
 fn history_is_one_across_replicas_and_marks_what_a_killed_one_had_not_sent() {
     let (mut sim, mut bench) = (simulate(|operator| operator), Bench::new());
     sim.fail("a", quota());

@@ -10,9 +10,9 @@ use jiff::Timestamp;
 
 use super::{
     context::NOTHING,
-    decision::{Check, Draft, Notice, Step, conflict, fail_in},
+    decision::{Check, Draft, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
     event::Event,
-    ownership::{Leave, OWNERSHIP},
+    ownership::Leave,
     seen::Seen,
     state::{Create, Known, Origin, Stage, State},
 };
@@ -23,8 +23,6 @@ use crate::{
 
 /// Waiting for what is known to exist costs little, so that wait is never shorter than this.
 const LISTING: Duration = Duration::from_secs(120);
-/// The check that a resource which was there is shown, or is known to be gone.
-pub(super) const PRESENCE: &str = "presence";
 
 /// A time in which a write may still show, and what status says meanwhile.
 struct Window {
@@ -39,7 +37,7 @@ impl Draft<'_> {
     pub(super) fn confirm_absence(&mut self, namesake: Option<&Seen>) -> Check {
         match self.outside.state.clone() {
             // The cloud has said that it deletes it, so one read is enough.
-            State::Deleting { stage: Stage::Accepted(_), .. } => self.record_gone()?,
+            State::Deleting { stage: Stage::Accepted(_), not_found: false, .. } => self.record_gone()?,
             State::Present { known, .. } | State::Deleting { known, .. } => {
                 self.record(Event::NotSeen);
                 return Err(self.wait_for_missing(&known, self.context.settings.between_reads()));
@@ -90,7 +88,11 @@ impl Draft<'_> {
         let settings = self.context.settings;
         // A create that takes two calls may have been cut short before the one that tags it.
         let untagged = namesake.filter(|seen| create.id.is_none() && seen.identity.value().is_none());
-        if let Some(seen) = untagged {
+        // After an edit the name may be another, and an offer would hand over a stranger's resource.
+        // A deletion raises the generation too.
+        let unedited = create.generation.saturating_add(self.context.is_deleting().into());
+        let is_same_name = (create.generation..=unedited).contains(&self.context.object.generation);
+        if let Some(seen) = untagged.filter(|_| is_same_name) {
             return self.offer(create, seen);
         }
         let is_in_doubt = self.outside.is_create_in_doubt();

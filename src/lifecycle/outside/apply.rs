@@ -69,10 +69,14 @@ fn next_state(state: State, event: &Event, at: Timestamp) -> State {
             Present { known, update: Some(update.clone()) }
         }
         (Present { known, .. }, Event::DeleteSent) => {
-            Deleting { known, stage: Stage::Sent, was_ignored: false }
+            Deleting { known, stage: Stage::Sent, was_ignored: false, not_found: false }
         }
-        (Deleting { known, stage, was_ignored }, Event::DeleteSent) => {
-            Deleting { known, stage: Stage::Sent, was_ignored: was_ignored || stage == Stage::Ignored }
+        (Deleting { known, stage, was_ignored, .. }, Event::DeleteSent) => {
+            let was_ignored = was_ignored || stage == Stage::Ignored;
+            Deleting { known, stage: Stage::Sent, was_ignored, not_found: false }
+        }
+        (Deleting { known, was_ignored, .. }, Event::Answered { answer: Answer::NotFound }) => {
+            Deleting { known, stage: Stage::Accepted(at), was_ignored, not_found: true }
         }
 
         (Creating(create), Event::Answered { answer: Answer::Refused }) => match create.repeats {
@@ -94,8 +98,8 @@ fn next_state(state: State, event: &Event, at: Timestamp) -> State {
             let has_shown = matches!(event, Event::Applied { .. });
             Present { known, update: (!has_shown).then_some(update) }
         }
-        (Deleting { known, stage, was_ignored }, _) => {
-            Deleting { known, stage: next_stage(stage, event, at), was_ignored }
+        (Deleting { known, stage, was_ignored, not_found }, _) => {
+            Deleting { known, stage: next_stage(stage, event, at), was_ignored, not_found }
         }
         (state, _) => state,
     }

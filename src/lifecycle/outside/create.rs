@@ -37,7 +37,7 @@ impl Draft<'_> {
             }
             _ => Token { value: self.context.new_token.clone(), generation, issued: self.context.now },
         };
-        Err(self.send_create(Create::new(token, &self.context.store), None))
+        Err(self.send_create(Create { generation, ..Create::new(token, &self.context.store) }, None))
     }
 
     /// Sends a create that is in doubt again at once, where the cloud itself keeps that from making a

@@ -6,7 +6,7 @@ use super::{
     event::{Answer, Event},
     reading::Shown,
     seen::Seen,
-    state::{Origin, Outside, Stage},
+    state::{Origin, Outside, Stage, State},
     update::Differences,
 };
 use crate::failure::{Class, Failure};
@@ -159,6 +159,10 @@ impl Draft<'_> {
     }
 
     fn call_failed(&mut self, failure: Failure) -> Next {
+        if matches!(self.outside.state, State::Deleting { .. }) && failure.is_not_found() {
+            self.record(Event::Answered { answer: Answer::NotFound });
+            return Err(Step::Search);
+        }
         let answer = if failure.may_have_taken_effect() { Answer::InDoubt } else { Answer::Refused };
         self.record(Event::Answered { answer });
         Err(Step::Fail(failure))

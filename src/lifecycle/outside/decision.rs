@@ -12,6 +12,11 @@ use crate::{
     plan::{Action, Verb, Wanted},
 };
 
+/// The check that the object may take or make its resource.
+pub(super) const OWNERSHIP: &str = "ownership";
+/// The check that a resource which was there is shown, or is known to be gone.
+pub(super) const PRESENCE: &str = "presence";
+
 const FIRST_POLL: Duration = Duration::from_secs(1);
 const LAST_POLL: Duration = Duration::from_secs(60);
 

@@ -73,6 +73,8 @@ pub(crate) enum Answer {
     Accepted(Option<String>),
     Refused,
     InDoubt,
+    /// The reply to a delete says that there is nothing to delete.
+    NotFound,
 }
 
 impl Event {
@@ -98,6 +100,7 @@ impl fmt::Display for Event {
             Self::Answered { answer: Answer::Accepted(_) } => f.write_str("the call was accepted"),
             Self::Answered { answer: Answer::Refused } => f.write_str("the call was refused"),
             Self::Answered { answer: Answer::InDoubt } => f.write_str("the call is in doubt"),
+            Self::Answered { answer: Answer::NotFound } => f.write_str("the delete found nothing"),
             Self::WorkedOn => f.write_str("the cloud has been at work on it"),
             Self::OperationFailed => f.write_str("the operation failed"),
             Self::OperationLost => f.write_str("the operation's end is not known"),

@@ -14,6 +14,8 @@
 //! | `create.rs`, `update.rs`, `delete.rs` | What is sent, and when has it worked? |
 //! | `merge.rs` | What counts of a record that another operator, or a backup, has left in status? |
 
+#![expect(clippy::result_large_err, reason = "the `Err` of a rule is its usual answer, the next step")]
+
 mod absence;
 mod apply;
 mod context;

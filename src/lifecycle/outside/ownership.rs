@@ -1,9 +1,8 @@
 //! Who may change or delete a resource, and how one is adopted.
 
 use super::{
-    absence::PRESENCE,
     context::{Adopt, Context},
-    decision::{Call, Check, Draft, Next, Notice, Step, conflict, fail_in},
+    decision::{Call, Check, Draft, Next, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
     event::Event,
     reading::Shown,
     seen::{Seen, Stamp},
@@ -15,9 +14,6 @@ use crate::{
     failure::{Class, Failure},
     plan::{FieldChange, Verb, Wanted},
 };
-
-/// The check that the object may take or make its resource.
-pub(super) const OWNERSHIP: &str = "ownership";
 
 /// What can stand in for an operator that allows adoption.
 #[derive(Clone, Copy, PartialEq)]
@@ -103,7 +99,9 @@ impl Draft<'_> {
     fn first_ownership(&self, seen: &Seen) -> Ownership {
         let object = &self.context.object;
         // What a restored object makes, the object that the backup was taken of will find too.
-        let has_made_it = self.outside.state.create().is_some() && self.outside.origin != Origin::Backup;
+        // And a create that no operator is known to have sent may only stand in for a lost record.
+        let has_sent_create = self.outside.state.create().is_some_and(|create| !create.by.is_empty());
+        let has_made_it = has_sent_create && self.outside.origin != Origin::Backup;
         let is_maker = object.is_first || has_made_it || seen.identity.value() == Some(&object.uid);
         match seen.holder.value() {
             Some(holder) if holder == object.uid => Ownership::Confirmed(self.context.now),

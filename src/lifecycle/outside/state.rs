@@ -74,6 +74,9 @@ pub(super) enum State {
         /// An earlier delete was accepted, and had no effect.
         #[serde(default, skip_serializing_if = "is_default")]
         was_ignored: bool,
+        /// The reply was "not found". That counts as accepted, but may lag as any read does.
+        #[serde(default, skip_serializing_if = "is_default")]
+        not_found: bool,
     },
 }
 
@@ -96,6 +99,8 @@ pub(crate) struct Create {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) id: Option<String>,
     pub(super) token: Token,
+    /// The generation that it was sent with. Its token may be of an earlier one.
+    pub(super) generation: i64,
     pub(super) stage: Stage,
     /// The store of the operator that recorded it. Empty where that is not known.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -230,7 +235,16 @@ impl State {
 impl Create {
     /// One that the operator with this store is about to send.
     pub(super) fn new(token: Token, store: &str) -> Self {
-        Self { id: None, token, stage: Stage::Sent, by: store.into(), repeats: None, absent_since: None }
+        let generation = token.generation;
+        Self {
+            id: None,
+            token,
+            generation,
+            stage: Stage::Sent,
+            by: store.into(),
+            repeats: None,
+            absent_since: None,
+        }
     }
 }
 

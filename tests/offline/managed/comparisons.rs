@@ -12,7 +12,10 @@ impl External for Compares {
 
     async fn find(&self, _: &Thing, attempt: &Managing<'_>) -> Result<Option<Value>, Failure> {
         attempt.redact("opensesame");
-        Ok(Model::of(&self.0).contents().pop().map(|found| json!([found, attempt.identity()])))
+        let tag = |found: &Value| {
+            if found["byUid"] == true { attempt.idempotency_key() } else { attempt.identity() }
+        };
+        Ok(Model::of(&self.0).contents().pop().map(|found| json!([found, tag(&found)])))
     }
 
     fn describe(&self, found: &Value) -> Seen {
@@ -160,4 +163,32 @@ fn a_list_can_be_compared_in_any_order_and_a_field_can_be_ignored() {
     for other in others {
         assert!(differences(found.clone(), other).0.starts_with("rules is "));
     }
+}
+
+#[test]
+fn a_field_inside_the_items_of_a_list_can_be_fixed() {
+    type Compare = fn(&Value) -> Comparison;
+    fn disks(found: &Value, disks: Value) -> Comparison {
+        Comparison::of(&json!({"disks": disks}), found).fixed(["disks.zone"])
+    }
+    let cases: [(Compare, bool); 5] = [
+        (|found| disks(found, json!([{"zone": "a", "size": 2}, {"zone": "b"}])), false),
+        (|found| disks(found, json!([{"zone": "a", "size": 1}, {"zone": "c"}])), true),
+        (|found| disks(found, json!([{"zone": "b"}])), false),
+        (|found| disks(found, json!([{"zone": "c"}])), true),
+        (|found| disks(found, json!([{"zone": "a"}, {"zone": "b"}, {"zone": "c"}])), false),
+    ];
+    for (compare, is_refused) in cases {
+        let found = json!({"disks": [{"zone": "a", "size": 1}, {"zone": "b", "size": 1}]});
+        assert_eq!(differences(found, compare).1.contains("Immutable"), is_refused);
+    }
+}
+
+#[test]
+fn a_kind_with_no_stamp_verb_records_no_stamp() {
+    let mut sim = comparing(json!({"byUid": true}), |found| Comparison::of(&json!({}), found));
+    let a = sim.add(thing("a"));
+    sim.advance(3 * HOUR);
+    assert_eq!(sim.state(&a), State::Ready);
+    assert!(!sim.history(&a).contains("update"), "{}", sim.history(&a));
 }

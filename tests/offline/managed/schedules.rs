@@ -46,9 +46,17 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         2 => Just(Step::SecondOperator(true)),
     ];
     // One burst, since two that strike both of two reads in a row are believed.
-    let burst = select(&[0, 3, 25]).prop_map(|seconds| Step::Fault(Fault::EmptyReads(SECOND * seconds)));
-    (vec(one, 60), burst, 0..60_usize).prop_map(|(mut all, burst, place)| {
-        all.insert(place, burst);
+    (vec(one, 60), select(&[0, 3, 25]), 0..60_usize).prop_map(|(mut all, seconds, place)| {
+        // A restore and a lost store together leave only a read to show a create, so it must be right.
+        // Beside a burst, a schedule therefore has either the one or the other.
+        let has_restores = place % 2 == 0;
+        let is_past_limit = |step: &Step| match step {
+            Step::Restore => !has_restores,
+            Step::LoseDisk | Step::Failover | Step::SecondOperator(_) => has_restores,
+            _ => false,
+        };
+        all.iter_mut().filter(|step| seconds > 0 && is_past_limit(step)).for_each(|step| *step = Step::Crash);
+        all.insert(place, Step::Fault(Fault::EmptyReads(SECOND * seconds)));
         [login()].into_iter().chain(all.into_iter().flat_map(within_limits)).collect()
     })
 }

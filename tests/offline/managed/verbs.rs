@@ -38,8 +38,25 @@ fn not_found_on_a_delete_counts_as_done_in_any_protocol_and_other_errors_do_not(
         sim.step(Step::AdvanceCalls(1));
         sim.model().tamper("id-1", Value::Null);
         sim.advance(SECOND);
-        assert_eq!(sim.exists(&a), !is_done, "{failure}");
+        let history = sim.history(&a);
+        assert_eq!(history.contains("done: delete thing id-1"), is_done, "{failure}");
+        assert_eq!(sim.lifecycle(&a).root_cause().is_none(), is_done, "{failure}");
+        sim.advance(if is_done { 5 * MINUTE } else { 2 * HOUR });
+        assert!(!sim.exists(&a), "{failure}");
     }
+}
+
+#[test]
+fn not_found_on_a_delete_and_an_empty_read_just_after_a_create_leak_nothing() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    let not_found = Failure::new(Class::Dependency, "no").with_code("InvalidVpcID.NotFound");
+    sim.fault(Fault::After(1, Box::new(Fault::Fail(not_found))));
+    sim.delete(&a);
+    sim.step(Step::AdvanceCalls(2));
+    sim.fault(Fault::EmptyReads(3 * SECOND));
+    sim.advance(HOUR);
+    assert_eq!((sim.exists(&a), sim.ids().len(), sim.sent("delete")), (false, 0, 2));
 }
 
 #[test]

@@ -26,6 +26,29 @@ fn a_queue_is_made_mended_kept_under_its_name_and_deleted() {
 }
 
 #[test]
+fn the_place_names_the_account_and_an_object_with_the_region_alone_carries_on() {
+    let bed = Bed::new();
+    let operator = bed.start();
+    bed.apply("jobs", json!({}), json!({}));
+    let place = |queue: &Value| queue["status"]["lifecycle"]["outside"]["place"]["words"].clone();
+    let words = "account 123456789012 in us-east-1";
+    assert_eq!(place(&bed.ready("jobs")), words);
+    drop(operator);
+
+    // The digest is the start of the SHA-256 of the words.
+    let earlier = json!({"words": "us-east-1", "digest": "487d653406a6aebc"});
+    let patch = json!({"status": {"lifecycle": {"outside": {"place": earlier}}}});
+    let patched =
+        bed.kubectl(&format!("patch queue jobs --subresource=status --type=merge -o json -p {patch}"), b"");
+    assert_eq!(place(&patched), "us-east-1");
+    let _operator = bed.start();
+    bed.annotate("jobs", "retry=1");
+    bed.wait("jobs", |queue| place(queue) == words);
+    bed.ready("jobs");
+    assert_eq!(bed.calls("CreateQueue"), 1);
+}
+
+#[test]
 fn a_name_that_is_taken_is_a_conflict_and_that_queue_is_never_touched() {
     let bed = Bed::new();
     bed.sqs("CreateQueue", json!({"QueueName": "theirs"}));

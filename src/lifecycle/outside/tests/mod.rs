@@ -190,3 +190,29 @@ fn a_refusal_of_a_repeat_leaves_the_first_create_in_doubt() {
     rig.context.circumstances.is_deleting = true;
     assert!(matches!(rig.read(&[]), Step::Wait { reason: "CreateUnanswered", .. }));
 }
+
+#[test]
+fn a_create_that_only_stands_in_for_a_lost_record_makes_no_restored_object_the_maker() {
+    let mut rig = Rig::new("own");
+    rig.context.object.is_first = false;
+    rig.outside = Outside::in_doubt("garbled", None);
+    rig.give(Input::Begin);
+    rig.read(&[own("production")]);
+    assert_eq!(rig.outside.inherited_id(), Some("production"));
+}
+
+#[test]
+fn a_namesake_is_offered_only_under_the_spec_that_the_create_was_sent_with() {
+    for (generation, is_deleting, is_offered) in
+        [(1, false, true), (2, true, true), (2, false, false), (3, true, false)]
+    {
+        let mut rig = Rig::new("own");
+        rig.context.object.generation = 1;
+        rig.send_create();
+        rig.give(Input::CallFailed(Failure::unanswered("reset")));
+        (rig.context.object.generation, rig.context.circumstances.is_deleting) = (generation, is_deleting);
+        rig.context.requests.adopt = Some(Adopt { id: "untagged".into(), is_fresh: true });
+        let step = rig.read(&[Seen::new("untagged").identity(None::<&str>)]);
+        assert_eq!(matches!(step, Step::Compare(_) | Step::Claim(..)), is_offered, "{step:?}");
+    }
+}
