@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{reading::Reading, state::Place};
+use super::{seen::Seen, state::Place};
 use crate::{lifecycle::time::elapsed, plan::Circumstances};
 
 /// In the `adopt` annotation, it says that a create made nothing. A code follows it, so that it
@@ -78,6 +78,14 @@ pub(crate) struct Adopt {
     pub id: String,
     /// No operator has acted on it yet, here or before a backup.
     pub is_fresh: bool,
+}
+
+/// What one search has shown, with the looks by id that followed it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reading {
+    pub matches: Vec<Seen>,
+    /// Each id that was asked for, with its answer.
+    pub by_id: Vec<(String, Option<Seen>)>,
 }
 
 /// Where the spec and the credentials point now.

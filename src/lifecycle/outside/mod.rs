@@ -34,12 +34,11 @@ mod state;
 mod update;
 
 pub use context::Finds;
-pub(crate) use context::{Adopt, Context, Located, NOTHING, Object, Requests, Settings};
+pub(crate) use context::{Adopt, Context, Located, NOTHING, Object, Reading, Requests, Settings};
 pub(crate) use decide::Input;
 pub(crate) use decision::{Call, Decision, Notice, Step};
 pub(crate) use event::Event;
 pub(crate) use ownership::inherited_message;
-pub(crate) use reading::Reading;
 pub use seen::Seen;
 pub(crate) use state::{Outside, Place};
 pub(crate) use update::{Difference, Differences};

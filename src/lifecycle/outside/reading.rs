@@ -5,14 +5,6 @@ use super::{
     seen::Seen,
 };
 
-/// What one search has shown, with the looks by id that followed it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Reading {
-    pub matches: Vec<Seen>,
-    /// Each id that was asked for, with its answer.
-    pub by_id: Vec<(String, Option<Seen>)>,
-}
-
 /// What a reading amounts to.
 pub(super) enum Shown {
     Own(Seen),
