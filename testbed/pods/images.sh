@@ -47,9 +47,7 @@ else
   operator new "$root" "$target/debug"
 fi
 
-# The release does not start without a bundle. It shares its build folder with testbed/newcomer.sh.
-cp --dereference --parents /etc/ssl/certs/ca-certificates.crt "$work/cc"
-base "$distroless" "$work/cc" 'ENV PATH=/usr/local/bin'
+# The release shares its build folder with testbed/newcomer.sh.
 git -C "$root" archive "$release" | tar -x -C "$work/checkout"
 (cd "$work/checkout" && cargo build --quiet --locked --example neutron --target-dir "$target/newcomer" --config 'profile.dev.package."*".opt-level=0')
 operator released "$work/checkout" "$target/newcomer/debug"
