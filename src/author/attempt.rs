@@ -72,10 +72,10 @@ impl Attempt {
     /// What the cloud is to know this object by: 32 hexadecimal digits. A restore or a move to
     /// another cluster keeps it, and a copy under another name gets its own.
     ///
-    /// None unless the kind has [`with_identity`](crate::KindOptions::with_identity). Its seed is
+    /// None unless the kind has a `cleanup` or [`with_identity`](crate::KindOptions::with_identity). Its seed is
     /// [remembered](Self::remembered) under the name of [its annotation](IDENTITY).
     pub fn identity(&self) -> Option<String> {
-        let seed = self.lifecycle.remembered(IDENTITY).filter(|_| self.host.options().identity)?;
+        let seed = self.lifecycle.remembered(IDENTITY).filter(|_| self.host.options().has_identity())?;
         Some(identity(seed, &self.id))
     }
 

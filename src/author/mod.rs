@@ -36,7 +36,7 @@ pub(crate) use identity::{identity, short_identity};
 pub(crate) use kind::Kind;
 pub(crate) use object::{Name, decode, name_of, target_of};
 pub use operation::Operation;
-pub(crate) use operation::{Polled, Standing, running};
+pub(crate) use operation::{Polled, Standing, as_read_from_status, running};
 pub use options::KindOptions;
 pub(crate) use options::{Options, Users};
 pub(crate) use packed::Packed;

@@ -1,6 +1,6 @@
 //! What the author has chosen for one kind.
 
-use std::{marker::PhantomData, time::Duration};
+use std::{marker::PhantomData, sync::OnceLock, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Resource, api::DynamicObject, runtime::reflector::ObjectRef};
@@ -41,10 +41,15 @@ pub(crate) struct Options {
     pub checkpoint: bool,
     pub status: bool,
     pub manual_finalizer: bool,
-    pub identity: bool,
+    /// Whether the reconciler has a `cleanup` of its own. It takes an object to find that out, so it
+    /// is set from the first one that decodes.
+    pub has_cleanup: OnceLock<bool>,
+    pub asks_for_identity: bool,
     /// The managed layer runs it.
     pub has_outside_resource: bool,
-    pub users: Users,
+    /// What the author has asked for. [`users`](Self::users) has what applies.
+    asked_users: Users,
+    ignores_users: bool,
     pub holds_secrets: bool,
     pub relations: Vec<Relation>,
     pub map_condition: Box<dyn Fn(Condition) -> Option<Condition> + Send + Sync>,
@@ -54,7 +59,7 @@ pub(crate) struct Options {
 
 pub(crate) struct OperationLimits {
     pub timeout: Duration,
-    /// Where a handle may point. Empty for anywhere.
+    /// Where a handle may point. Empty where the author has named no host.
     pub hosts: Vec<String>,
 }
 
@@ -70,7 +75,22 @@ pub(crate) enum Users {
 impl Options {
     /// Whether it needs the finalizer even with no cleanup.
     pub fn needs_finalizer(&self) -> bool {
-        self.identity || self.users >= Users::WaitedFor
+        self.asks_for_identity || self.asked_users >= Users::WaitedFor
+    }
+
+    fn has_cleanup(&self) -> bool {
+        self.has_cleanup.get() == Some(&true)
+    }
+
+    /// A kind with a cleanup makes something outside, which it must find again after a restore.
+    pub fn has_identity(&self) -> bool {
+        self.asks_for_identity || self.has_cleanup()
+    }
+
+    /// A cleanup waits for the object's users, unless the author has chosen something else.
+    pub fn users(&self) -> Users {
+        let has_chosen = self.ignores_users || self.asked_users != Users::Unknown;
+        if self.has_cleanup() && !has_chosen { Users::WaitedFor } else { self.asked_users }
     }
 }
 
@@ -94,9 +114,11 @@ impl<K> Default for KindOptions<K> {
             checkpoint: true,
             status: true,
             manual_finalizer: false,
-            identity: false,
+            has_cleanup: OnceLock::new(),
+            asks_for_identity: false,
             has_outside_resource: false,
-            users: Users::Unknown,
+            asked_users: Users::Unknown,
+            ignores_users: false,
             holds_secrets: false,
             relations: Vec::new(),
             map_condition: Box::new(Some),
@@ -138,9 +160,10 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
         self
     }
 
-    /// Gives each object an [identity](crate::Attempt::identity) that outlives its UID.
+    /// Gives each object an [identity](crate::Attempt::identity) that outlives its UID. A kind with a
+    /// `cleanup` has one without asking.
     pub fn with_identity(mut self) -> Self {
-        self.options.identity = true;
+        self.options.asks_for_identity = true;
         self
     }
 
@@ -151,13 +174,14 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
 
     /// Keeps a deleted object Ready for those that have [required](crate::Attempt::require) it, and
     /// for no newcomer, until its cleanup says that it is in progress. See
-    /// [`Progress::held`](crate::Progress::held).
+    /// [`Progress::held`](crate::Progress::held). The cleanup then decides alone, and starts whatever
+    /// uses the object.
     pub fn usable_while_held(self) -> Self {
         self.users(Users::Served)
     }
 
     /// Starts no cleanup while anything in its own namespace uses the object. It includes
-    /// [`usable_while_held`](Self::usable_while_held).
+    /// [`usable_while_held`](Self::usable_while_held), and is the default for a kind with a `cleanup`.
     pub fn wait_for_users(self) -> Self {
         self.users(Users::WaitedFor)
     }
@@ -168,8 +192,18 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
         self.users(Users::WaitedForAnywhere)
     }
 
+    /// Starts cleanup at once, whatever uses the object, as a cleanup that removes its users needs.
+    pub fn ignore_users(mut self) -> Self {
+        self.options.ignores_users = true;
+        self
+    }
+
+    pub(crate) fn wait_for_users_unless_ignored(self) -> Self {
+        if self.options.ignores_users { self } else { self.wait_for_users() }
+    }
+
     fn users(mut self, least: Users) -> Self {
-        self.options.users = self.options.users.max(least);
+        self.options.asked_users = self.options.asked_users.max(least);
         self
     }
 
@@ -196,8 +230,8 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
     /// Lets an [operation](crate::Attempt::operation) be polled only at a URL on this host, such as
     /// `management.azure.com`. Call it again for another.
     ///
-    /// A handle can come from status. Without this, whoever may write status can have your
-    /// credentials sent to a host of their own.
+    /// Without it, a URL that only status holds, as after a failover, is polled only on Azure's and
+    /// Google's API hosts. A handle that is a plain name is always polled.
     pub fn operation_host(mut self, host: impl AsRef<str>) -> Self {
         self.options.operations.hosts.push(host.as_ref().trim().to_lowercase());
         self

@@ -137,8 +137,8 @@ behind!(Box);
 #[async_trait]
 pub(crate) trait Driver: Send + Sync {
     fn scope(&self, object: &DynamicObject) -> String;
-    /// Whether it has a `cleanup` of its own. None of that runs.
-    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> bool;
+    /// Whether it has a `cleanup` of its own. None of that runs. None for an object that does not decode.
+    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> Option<bool>;
     async fn drive(&self, object: &DynamicObject, attempt: &Attempt) -> Result<Progress, Failure>;
 }
 
@@ -183,8 +183,8 @@ impl<R: Reconciler> Driver for R {
         decode(object).map(|resource| Reconciler::scope(self, &resource)).unwrap_or_default()
     }
 
-    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> bool {
-        decode(object).is_ok_and(|resource| has_cleanup(self, &resource, attempt))
+    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> Option<bool> {
+        decode(object).ok().map(|resource| has_cleanup(self, &resource, attempt))
     }
 
     async fn drive(&self, object: &DynamicObject, attempt: &Attempt) -> Result<Progress, Failure> {

@@ -61,6 +61,10 @@ pub(crate) enum WatchEvent {
     Failed(Failure),
     /// It may list and not watch, so it lists again and again.
     Polling(Failure),
+    /// Whether the kind has a status subresource. For a custom kind it comes before the first list.
+    Discovered {
+        has_status: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use kube::api::DynamicObject;
 
+use parking_lot::Mutex;
+
 use super::panics::contain;
 use crate::{
     author::{Around, Kind, WatchFilter},
@@ -44,6 +46,8 @@ pub(crate) struct Config {
     /// Both by group and kind.
     pub filters: BTreeMap<(String, String), WatchFilter>,
     pub ready_tests: BTreeMap<(String, String), ReadyTest>,
+    /// Whether each has a status subresource, as far as watches have found out. It is learnt, and not set.
+    pub has_status: Mutex<BTreeMap<(String, String), bool>>,
     /// Outermost first.
     pub hooks: Vec<Box<dyn Around>>,
 }
@@ -69,6 +73,7 @@ impl Default for Config {
             selector: None,
             filters: BTreeMap::new(),
             ready_tests: BTreeMap::new(),
+            has_status: Mutex::default(),
             hooks: Vec::new(),
         }
     }

@@ -51,7 +51,7 @@ impl Controls {
             scope: cut(&config.guarded("a scope function", || kind.driver.scope(object)), MAX_SCOPE).into(),
             owners: object.owner_references().iter().map(|owner| owner.uid.as_str().into()).collect(),
             retry: value(RETRY),
-            seed: kind.options.identity.then(|| value(IDENTITY).map(|seed| seed.to_lowercase())),
+            seed: kind.options.has_identity().then(|| value(IDENTITY).map(|seed| seed.to_lowercase())),
             ..Self::default()
         };
 
@@ -95,7 +95,7 @@ impl Controls {
         }
 
         let wakes = |key: &str| {
-            let is_own = NO_WAKE.contains(&key) || (key == IDENTITY && kind.options.identity);
+            let is_own = NO_WAKE.contains(&key) || (key == IDENTITY && kind.options.has_identity());
             !is_own && !config.guarded("a metadata filter", || (kind.options.ignores_key)(key))
         };
         let labels = object.labels().iter().map(|pair| ("label", pair));

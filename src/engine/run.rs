@@ -313,8 +313,14 @@ impl Engine {
     fn on_sighting(&mut self, sighting: Sighting) {
         match sighting {
             Sighting::Present { kind, source, object, went_back } => {
-                let has_cleanup = |resource: &_| self.attempts.adds_finalizer(resource);
                 let (whole, packed) = *object;
+                if self.attempts.learn_of_cleanup(kind, &whole) {
+                    self.resources
+                        .add_implied_uses(self.now)
+                        .into_iter()
+                        .for_each(|change| self.spread(change));
+                }
+                let has_cleanup = |resource: &_| self.attempts.adds_finalizer(resource);
                 let change = self.resources.observe(
                     (kind, source),
                     (&whole, packed),

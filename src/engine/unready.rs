@@ -100,6 +100,8 @@ fn judge(config: &Config, kind: &Target, object: &DynamicObject) -> Verdict {
                     .holds(status, "Ready")
                     .or_else(|why| seen.lacks("Synced", "False").and(Err(why)));
             }
+            let will_get_status = || config.has_status.lock().get(&Config::key(kind)) == Some(&true);
+            need(!status.is_null() || !will_get_status(), || "it has no status yet".into())?;
             seen.lacks("Available", "False")
         }
     }

@@ -36,7 +36,7 @@ fn counts(config: &Config, reader: &Resource, Edge { target, required, fields, .
         return is_own && (*required || fields.is_empty()) && config.kind(reader.kind).options.holds_secrets;
     }
     let kind = config.find_kind(target.group(), &target.kind);
-    *required && kind.is_some_and(|kind| config.kind(kind).options.users > Users::Unknown)
+    *required && kind.is_some_and(|kind| config.kind(kind).options.users() > Users::Unknown)
 }
 
 /// The use that a read amounts to, if any.

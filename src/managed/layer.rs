@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{External, field_names::Warned, requests, run::Run};
+use super::{External, adoption::AdoptionRule, field_names::Warned, requests, run::Run};
 use crate::{
     Attempt, Failure, KindOptions, Progress, Reconciler,
     annotations::ADOPTED,
@@ -24,7 +24,7 @@ pub struct Managed<E> {
     call_timeout: Option<Duration>,
     token_life: Duration,
     has_unique_names: bool,
-    allows_adoption: bool,
+    adoption: AdoptionRule,
     waits_for_users: bool,
     holds_secrets: bool,
 }
@@ -39,7 +39,7 @@ impl<E: External> Managed<E> {
             call_timeout: None,
             token_life: 5 * MINUTE,
             has_unique_names: false,
-            allows_adoption: false,
+            adoption: AdoptionRule::None,
             waits_for_users: true,
             holds_secrets: true,
         }
@@ -75,7 +75,17 @@ impl<E: External> Managed<E> {
     /// Whether an annotation may take over a resource that no object has made. The default is
     /// false, since any tenant could then take and delete whatever the credentials reach.
     pub fn allow_adoption(mut self, allowed: bool) -> Self {
-        self.allows_adoption = allowed;
+        self.adoption = if allowed { AdoptionRule::All } else { AdoptionRule::None };
+        self
+    }
+
+    /// Allows an object to adopt, or to observe, only a resource for which `test` holds, such as one
+    /// whose name begins with the object's namespace.
+    pub fn allow_adoption_if(
+        mut self,
+        test: impl Fn(&E::Resource, &E::Found) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.adoption = AdoptionRule::tested(test);
         self
     }
 
@@ -98,12 +108,14 @@ impl<E: External> Managed<E> {
             call_timeout: self.call_timeout.unwrap_or(attempt.timeout()),
             token_life: self.token_life,
             has_unique_names: self.has_unique_names,
-            allows_adoption: self.allows_adoption,
+            adoption: self.adoption.setting(),
         }
     }
 
     async fn run(&self, resource: &E::Resource, attempt: &Attempt) -> Result<Progress, Failure> {
-        Run::new(&self.external, &self.warned, resource, attempt, self.settings(attempt))?.go().await
+        Run::new(&self.external, &self.warned, &self.adoption, resource, attempt, self.settings(attempt))?
+            .go()
+            .await
     }
 }
 
@@ -127,9 +139,11 @@ impl<E: External> Reconciler for Managed<E> {
     }
 
     fn configure(&self, mut options: KindOptions<E::Resource>) -> KindOptions<E::Resource> {
-        if self.waits_for_users {
-            options = options.wait_for_users();
-        }
+        options = if self.waits_for_users {
+            options.wait_for_users_unless_ignored()
+        } else {
+            options.ignore_users()
+        };
         if self.holds_secrets {
             options = options.hold_secrets();
         }

@@ -6,6 +6,7 @@
 // The rules are all in `lifecycle::outside`. `run.rs` gives that machine the result of each verb, and
 // calls the verb that it names next.
 
+mod adoption;
 mod comparison;
 mod external;
 mod field_names;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kube::{Resource, ResourceExt};
 
-use super::{External, Managing, Seen, field_names::Warned, requests};
+use super::{External, Managing, Seen, adoption::AdoptionRule, field_names::Warned, requests};
 use crate::{
     Attempt, Failure, Progress, State,
     annotations::{ADOPTED, IDENTITY},
@@ -31,6 +31,7 @@ pub(super) struct Run<'a, E: External> {
     pub attempt: &'a Attempt,
     pub context: Context,
     warned: &'a Warned,
+    adoption: &'a AdoptionRule,
     /// The log's record, with the events of this attempt applied.
     outside: Outside,
     /// What the latest reading holds, by id, as the verbs take it.
@@ -68,6 +69,7 @@ impl<'a, E: External> Run<'a, E> {
     pub fn new(
         external: &'a E,
         warned: &'a Warned,
+        adoption: &'a AdoptionRule,
         resource: &'a E::Resource,
         attempt: &'a Attempt,
         settings: Settings,
@@ -85,10 +87,11 @@ impl<'a, E: External> Run<'a, E> {
             located: Located::default(),
             reading: Reading::default(),
             has_operation: attempt.operation_slot().is_taken(),
+            unpolled_since: None,
             has_updated: false,
         };
         let outside = life.outside.as_deref().cloned().unwrap_or_default();
-        Ok(Self { external, resource, attempt, context, warned, outside, found: BTreeMap::new() })
+        Ok(Self { external, resource, attempt, context, warned, adoption, outside, found: BTreeMap::new() })
     }
 
     pub async fn go(mut self) -> Result<Progress, Failure> {
@@ -98,6 +101,10 @@ impl<'a, E: External> Run<'a, E> {
         if !self.context.has_operation {
             // Its handle has been lost, as from a status that was edited.
             self.attempt.end_operation_actions(Outcome::Unknown);
+        }
+        if let Some(since) = self.attempt.operation_slot().unpolled_since() {
+            self.context.has_operation = false;
+            self.context.unpolled_since = Some(since);
         }
         let mut input = Input::Begin;
         loop {
@@ -128,7 +135,12 @@ impl<'a, E: External> Run<'a, E> {
                     self.attempt.set_condition(OBSERVING, reason, &message)
                 }
                 Notice::Passed(check) => self.attempt.pass(check),
-                Notice::OperationEnded => self.attempt.operation_slot().clear(),
+                Notice::OperationEnded => {
+                    self.attempt.operation_slot().clear();
+                    if self.context.unpolled_since.take().is_some() {
+                        self.attempt.end_operation_actions(Outcome::Unknown);
+                    }
+                }
             }
         }
         step
@@ -220,7 +232,8 @@ impl<'a, E: External> Run<'a, E> {
     }
 
     fn keep(&mut self, found: E::Found) -> Result<Seen, Failure> {
-        let seen = self.external.describe(&found);
+        let mut seen = self.external.describe(&found);
+        seen.passes_adoption_test = self.adoption.passes_test(self.resource, &found);
         if seen.id.len() > MAX_ID {
             return Err(
                 Failure::invalid(format!("`describe` gave an id of over {MAX_ID} bytes")).with_code("BadId")

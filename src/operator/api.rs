@@ -16,16 +16,17 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::watching::{POLL, Watching};
+use super::{
+    discovery::with_discovery,
+    timeout::timed,
+    watching::{POLL, Watching},
+};
 use crate::{
     author::Packed,
-    engine::{Cluster, Notice, Part, Source, WatchEvent, api_resource, metadata_only},
+    engine::{Cluster, Config, Notice, Part, Source, WatchEvent, api_resource, metadata_only},
     failure::Failure,
     lifecycle::Target,
 };
-
-/// kube's client has no read time-out of its own.
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(super) struct ApiServer {
@@ -33,13 +34,10 @@ pub(super) struct ApiServer {
     manager: String,
     /// Changes when the API server is back, after it was away.
     back: watch::Receiver<()>,
+    /// The kinds that this operator manages, by group and kind.
+    managed: Arc<BTreeSet<(String, String)>>,
     /// The kinds whose status it may patch and not update.
     patched: Arc<Mutex<BTreeSet<Target>>>,
-}
-
-pub(super) async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
-    let answer = tokio::time::timeout(TIMEOUT, call).await;
-    Ok(answer.map_err(|_| Failure::unanswered("the API server did not answer within 30s"))??)
 }
 
 pub(super) fn api<K>(client: &Client, target: &Target) -> Api<K>
@@ -53,8 +51,9 @@ where
 }
 
 impl ApiServer {
-    pub fn new(client: Client, manager: String, back: watch::Receiver<()>) -> Self {
-        Self { client, manager, back, patched: Arc::default() }
+    pub fn new(client: Client, config: &Config, manager: String, back: watch::Receiver<()>) -> Self {
+        let managed = Arc::new(config.kinds.iter().map(|kind| Config::key(&kind.target)).collect());
+        Self { client, manager, back, managed, patched: Arc::default() }
     }
 
     /// With all of the object, or the server would take others' fields from their managers.
@@ -94,7 +93,7 @@ impl ApiServer {
 impl Cluster for ApiServer {
     fn watch(&self, source: &Source) -> BoxStream<'static, WatchEvent> {
         let target = &source.target;
-        if target.name.is_some() {
+        let events = if target.name.is_some() {
             self.poll(target.clone())
         } else if target.is_secret() {
             let convert = |secret: PartialObjectMeta<DynamicObject>| metadata_only(secret.metadata);
@@ -106,6 +105,13 @@ impl Cluster for ApiServer {
                 |object: DynamicObject| object,
                 self.back.clone(),
             )
+        };
+        // The library judges a managed kind by its own status, and a built-in kind always has one.
+        let is_custom = target.group().contains('.');
+        if is_custom && !self.managed.contains(&Config::key(target)) {
+            with_discovery(self.client.clone(), target.clone(), events)
+        } else {
+            events
         }
     }
 

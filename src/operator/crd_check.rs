@@ -7,10 +7,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{
-    Error,
-    api::{api, timed},
-};
+use super::{Error, api::api, timeout::timed};
 use crate::{author::Kind, engine::Config, status::patch::fields};
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";

@@ -31,10 +31,7 @@ const HISTORY: &str = "kube-rearm.io/history";
 const STORE: &str = "kube-rearm.io/store";
 /// How often a replica that stands by looks, which bounds a hand-over.
 const POLL: Duration = Duration::from_millis(500);
-/// The default Lease is given up after this long, since new rights take a moment to spread.
-const FORBIDDEN_FOR: Duration = Duration::from_secs(2);
-/// The longest wait before it is asked for again.
-const POLL_FORBIDDEN: Duration = Duration::from_secs(30);
+const WHEN_REFUSED: &str = ". Nothing runs until the operator may get, create and update it. For one replica only, set REARM_LEASE=off";
 
 /// One unbroken time as the leader.
 #[derive(Clone)]
@@ -61,17 +58,17 @@ impl Deadline {
     }
 }
 
-/// A term, and when it ends: never, while there is no election.
+/// A term, and when it ends.
 struct Tenure {
     term: Term,
-    until: Arc<Mutex<Option<Deadline>>>,
+    until: Arc<Mutex<Deadline>>,
 }
 
 impl Tenure {
-    fn new(lease: Option<String>, others_led: bool) -> Self {
-        let until = Arc::new(Mutex::new(None::<Deadline>));
+    fn new(lease: Option<String>, others_led: bool, until: Deadline) -> Self {
+        let until = Arc::new(Mutex::new(until));
         let own = until.clone();
-        let fence = Fence::new(move || own.lock().is_none_or(|until| !until.left().is_zero()));
+        let fence = Fence::new(move || !own.lock().left().is_zero());
         Self { term: Term { fence, lease, others_led }, until }
     }
 }
@@ -84,7 +81,7 @@ enum Claim {
 pub(super) struct Candidate {
     /// `NAME` or `NAMESPACE/NAME`.
     pub lease: String,
-    /// Nobody asked for this Lease, so the operator runs without it where it is forbidden.
+    /// Nobody has named this Lease, so its name can change with a release.
     pub is_default: bool,
     pub duration: Duration,
     pub store: String,
@@ -99,8 +96,7 @@ pub(super) struct Elector {
     candidate: Candidate,
     /// The Lease as another replica holds it, and since when it has been so.
     seen: Option<(LeaseSpec, Instant)>,
-    /// It has read the Lease and known what to do. An API server that has just started can forbid
-    /// anything for a moment, which must not make a leader of every replica.
+    /// It has read the Lease, and has won or lost.
     has_voted: bool,
 }
 
@@ -130,10 +126,7 @@ impl Elector {
         let (mut tenure, mut failing_since) = (None::<Tenure>, None);
         // No wait may outlast the term.
         let within = |tenure: &Option<Tenure>, wait: Duration| {
-            tenure
-                .as_ref()
-                .and_then(|tenure| *tenure.until.lock())
-                .map_or(wait, |until| until.left().min(wait))
+            tenure.as_ref().map_or(wait, |tenure| tenure.until.lock().left().min(wait))
         };
         loop {
             let until = Deadline::after(duration * 2 / 3);
@@ -150,33 +143,25 @@ impl Elector {
                     (self.has_voted, failing_since) = (true, None);
                     if let Claim::Won { others_led } = claim {
                         let lease = (!self.candidate.is_default).then(|| self.address());
-                        let tenure = tenure.get_or_insert_with(|| Tenure::new(lease, others_led));
-                        *tenure.until.lock() = Some(until);
+                        let tenure = tenure.get_or_insert_with(|| Tenure::new(lease, others_led, until));
+                        *tenure.until.lock() = until;
                         pause = duration * 2 / 15;
                     }
                 }
                 Err(failure) => {
+                    let is_refused = matches!(failure.http_status(), Some(403 | 404));
                     let why = format!(
-                        "the Lease {}/{} cannot be used: {}",
+                        "the Lease {}/{} cannot be used: {}{}",
                         self.namespace,
                         self.name,
-                        clean(failure.message(), 512)
+                        clean(failure.message(), 512),
+                        if is_refused { WHEN_REFUSED } else { "" }
                     );
-                    let is_refused = matches!(failure.http_status(), Some(403 | 404));
-                    let is_optional = is_refused && self.candidate.is_default && !self.has_voted;
-                    if failing_since.is_none() && !is_optional {
+                    if failing_since.is_none() {
                         tracing::warn!("{why}");
                     }
                     let failing = failing_since.get_or_insert_with(Instant::now).elapsed();
-                    if !is_optional {
-                        trouble = ((is_refused && tenure.is_none()) || failing >= PATIENCE).then_some(why);
-                    } else if failing >= FORBIDDEN_FOR {
-                        tenure.get_or_insert_with(|| {
-                            tracing::warn!("no leader election, so run one replica only: {why}");
-                            Tenure::new(None, false)
-                        });
-                        pause = (failing / 4).min(POLL_FORBIDDEN);
-                    }
+                    trouble = ((is_refused && tenure.is_none()) || failing >= PATIENCE).then_some(why);
                 }
             }
             handle.live.lock().lease_trouble = trouble;

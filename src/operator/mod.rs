@@ -7,6 +7,7 @@ mod builder;
 mod choices;
 mod contact;
 mod crd_check;
+mod discovery;
 mod error;
 mod gauges;
 mod handle;
@@ -17,6 +18,7 @@ mod run;
 #[cfg(feature = "server")]
 mod serve;
 mod settings;
+mod timeout;
 mod watching;
 
 pub use builder::Operator;

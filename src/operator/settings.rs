@@ -155,8 +155,7 @@ impl Operator {
     /// `REARM_LEASE`: elects a leader by the Lease `NAME`, in the operator's own namespace, or
     /// `NAMESPACE/NAME`. Until it may use that Lease, the operator does nothing and is not ready.
     ///
-    /// The default is a Lease named for the managed kinds, namespaces and selector. Where RBAC
-    /// forbids that one, there is no election.
+    /// The default is a Lease named for the managed kinds, namespaces and selector.
     pub fn lease(mut self, name: impl AsRef<str>) -> Self {
         self.election = Election::Lease(name.as_ref().trim().to_lowercase());
         self

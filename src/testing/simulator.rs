@@ -241,8 +241,9 @@ impl Simulator {
             Step::Recreate(ref object) | Step::Move(ref object) => {
                 let (target, with_status) = (&object.target, matches!(step, Step::Recreate(_)));
                 let kinds = self.running.iter().flat_map(|running| &running.config.kinds);
-                let has_identity =
-                    kinds.into_iter().any(|kind| kind.target.kind == target.kind && kind.options.identity);
+                let has_identity = kinds
+                    .into_iter()
+                    .any(|kind| kind.target.kind == target.kind && kind.options.has_identity());
                 self.change(|objects| {
                     backups::recreate(&self.world, objects, target, with_status, has_identity)
                 });

@@ -136,10 +136,6 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
         let mut object = current();
         let uid = object.uid().unwrap_or_default();
         object.metadata.deletion_timestamp = deleting.then(|| bench.now().into());
-        if bench.options().identity {
-            let seed = object.annotations().get(IDENTITY).unwrap_or(&uid);
-            life.remembered.entry(IDENTITY.into()).or_insert_with(|| seed.clone());
-        }
         if bench.options().has_outside_resource && life.attempts == 0 {
             life.follow_work(&Fact::Outside { event: outside::Event::Begun }, bench.now());
         }
@@ -152,7 +148,17 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
             &object.name_any(),
             &uid,
         );
-        let attempt = Attempt::new(Arc::new(id), Arc::new(life.clone()), self.earlier, bench.clone());
+        let (id, earlier) = (Arc::new(id), self.earlier);
+        let begin =
+            |life: &Lifecycle| Attempt::new(id.clone(), Arc::new(life.clone()), earlier, bench.clone());
+        if let Some(has_cleanup) = bench.managed().driver.has_cleanup(&object, &begin(life)) {
+            bench.options().has_cleanup.get_or_init(|| has_cleanup);
+        }
+        if bench.options().has_identity() {
+            let seed = object.annotations().get(IDENTITY).unwrap_or(&uid);
+            life.remembered.entry(IDENTITY.into()).or_insert_with(|| seed.clone());
+        }
+        let attempt = begin(life);
         let result = bench.managed().driver.drive(&object, &attempt).await;
         self.earlier.follow(&result);
         if matches!(result, Ok(Progress::Ready | Progress::ReadyFor(_))) {

@@ -74,23 +74,30 @@ fn of_two_installations_that_share_no_lease_exactly_one_stands_back_from_each_ob
 }
 
 #[test]
-fn where_rbac_forbids_the_default_lease_it_runs_and_where_it_forbids_a_named_one_it_says_so() {
+fn where_rbac_forbids_its_lease_it_does_not_lead_and_says_why_unless_the_lease_is_off() {
     let bed = Bed::new();
     let kubeconfig = bed.account();
     bed.grant("get,list,watch,patch", "widgets,widgets/status");
     let start =
         |lease| bed.start("minimal", &[("KUBECONFIG", kubeconfig.to_str().unwrap()), ("REARM_LEASE", lease)]);
     bed.apply("Widget/w", json!({}));
-    let named = start("named");
-    until(|| named.log(), || bed.probe(&named, "readyz").1.contains("the Lease"));
-    assert_has!(bed.probe(&named, "readyz").1, "named cannot be used", "forbidden");
-    assert_eq!(bed.life("Widget/w"), Value::Null);
-    drop(named);
-
-    let unnamed = start("");
+    for lease in ["named", ""] {
+        let operator = start(lease);
+        until(|| operator.log(), || bed.probe(&operator, "readyz").1.contains("the Lease"));
+        assert_has!(bed.probe(&operator, "readyz").1, "cannot be used", "forbidden", "REARM_LEASE=off");
+        assert_has!(operator.logs("cannot be used"), "forbidden");
+        assert_eq!(bed.life("Widget/w"), Value::Null);
+    }
+    let alone = start("off");
     bed.reaches("Widget/w", "Ready");
-    assert_has!(unnamed.logs("no leader election"), "forbidden");
-    assert_eq!(bed.probe(&unnamed, "readyz").0, 200);
+    assert_eq!(bed.probe(&alone, "readyz").0, 200);
+    drop(alone);
+
+    bed.apply("Widget/later", json!({}));
+    let waiting = start("");
+    waiting.logs("cannot be used");
+    bed.grant("get,create,update", "leases");
+    bed.reaches("Widget/later", "Ready");
 }
 
 #[derive(Default)]

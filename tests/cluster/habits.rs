@@ -26,7 +26,7 @@ fn it_takes_kubectls_flags_and_forms() {
             "two will be retried (dry run)"
         );
     }
-    assert!(!bed.get("Thing/").to_string().contains("annotations"));
+    crate::plugin::assert_no_thing_is_annotated(&bed);
     assert_eq!(bed.rearm("list widgets,things -o name").ok().lines().count(), 3);
     assert_eq!(
         bed.rearm("errors thing one two -o json").out.parse::<Value>().unwrap()["items"][1]["resource"]["name"],

@@ -130,7 +130,8 @@ fn a_watch_that_is_refused_fails_readiness_until_it_is_allowed_again() {
     bed.account();
     grant();
     let kubeconfig = bed.kubeconfig_with(Some((&bed.namespace, "guest")), Some(proxy.port));
-    let operator = bed.start("minimal", &[("KUBECONFIG", kubeconfig.to_str().unwrap())]);
+    let operator =
+        bed.start("minimal", &[("KUBECONFIG", kubeconfig.to_str().unwrap()), ("REARM_LEASE", "off")]);
     bed.apply("Widget/w", json!({}));
     bed.reaches("Widget/w", "Ready");
     bed.kubectl("delete rolebindings --all", "").ok();

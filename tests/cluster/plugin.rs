@@ -81,6 +81,14 @@ fn list_groups_by_cause_and_retry_frees_all_that_share_one() {
     bed.wait("Thing/fine", |found| condition(found, "Paused").is_null());
 }
 
+/// But for the identity, which the operator writes.
+pub fn assert_no_thing_is_annotated(bed: &Bed) {
+    for thing in bed.get("Thing/")["items"].as_array().unwrap() {
+        let keys = thing["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys());
+        assert_eq!(Vec::from_iter(keys.filter(|key| *key != "kube-rearm.io/identity")), [""; 0]);
+    }
+}
+
 #[test]
 fn it_acts_on_no_more_than_was_named() {
     let bed = Bed::new();
@@ -95,7 +103,7 @@ fn it_acts_on_no_more_than_was_named() {
         assert_has!(bed.rearm(command).refused(2), advice);
     }
     assert_has!(bed.rearm("retry thing/behind --same-cause").refused(1), "no root cause of its own");
-    assert!(!bed.get("Thing/").to_string().contains("annotations"));
+    assert_no_thing_is_annotated(&bed);
     bed.apply("ConfigMap/plain", json!({}));
     assert_has!(bed.rearm("pause cm/plain --force").err, "no status.lifecycle");
 }

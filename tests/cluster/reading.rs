@@ -33,6 +33,29 @@ fn a_kind_that_is_not_installed_is_named_and_waited_for_and_its_watched_field_wa
     bed.reaches("Thing/login", "Ready");
 }
 
+#[test]
+fn a_required_object_with_no_status_is_waited_for_only_if_its_kind_has_the_subresource() {
+    let bed = Bed::new();
+    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    bed.install(crate::crds::with_status("Cache", anything.clone()));
+    let mut plain = json!(crate::crds::with_status("Recipe", anything));
+    plain["spec"]["versions"][0]["subresources"] = json!({});
+    bed.install(plain);
+    bed.apply("Cache/main", json!({}));
+    bed.apply("Recipe/main", json!({}));
+    bed.operate(bed.operator().manage(script!((), |_, _, attempt| {
+        for kind in ["Recipe", "Cache"] {
+            let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("test.kube-rearm.io", "v1", kind));
+            attempt.require_dynamic(&kind, "main").await?;
+        }
+        Ok(Progress::Ready)
+    })));
+    bed.apply("Thing/web", json!({}));
+    assert_has!(bed.reaches("Thing/web", "AwaitingDependency").to_string(), "Cache", "it has no status yet");
+    bed.patch("Cache/main/status", json!({"status": {"address": "cache:6379"}}));
+    bed.reaches("Thing/web", "Ready");
+}
+
 /// The account may not post Events either, which must change nothing.
 #[test]
 fn secrets_are_followed_with_rights_in_one_namespace_even_where_watching_is_forbidden() {
@@ -41,6 +64,7 @@ fn secrets_are_followed_with_rights_in_one_namespace_even_where_watching_is_forb
         let client = connect(&bed.runtime, &bed.account());
         bed.grant("get,list,watch,patch", "things,things/status");
         bed.grant(verbs, "secrets");
+        bed.grant("get,create,update", "leases");
         bed.operate(bed.operator().client(client).manage(script!((), |_, thing, attempt| {
             let namespace = thing.spec.secret.clone().or(thing.metadata.namespace.clone()).unwrap();
             let secret: Secret = attempt.require(Reference::new("login").namespace(namespace)).await?;

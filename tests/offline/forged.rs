@@ -88,3 +88,91 @@ fn an_operations_url_in_status_is_polled_only_on_an_allowed_host_and_not_for_eve
         );
     }
 }
+
+#[test]
+fn with_no_host_named_a_url_that_only_status_holds_is_neither_polled_nor_started_again() {
+    for (url, loses_disk, is_polled) in [
+        ("https://cloud.test/op", false, true),
+        ("https://cloud.test/op", true, false),
+        ("https://management.azure.com/op", true, true),
+        ("projects/p/operations/7", true, true),
+    ] {
+        let mut sim = Simulator::new(0, move |world| {
+            world.cloud(|calls: &mut Calls| calls.url = url);
+            Operator::new().manage(script!(world, |world, _, attempt| {
+                let call = |count: fn(&mut Calls)| {
+                    world.call(move |calls: &mut Calls| {
+                        count(calls);
+                        Ok(Operation::running(calls.url, 30 * SECOND))
+                    })
+                };
+                attempt
+                    .operation(|| call(|calls| calls.starts += 1), |_| call(|calls| calls.polls += 1))
+                    .await
+            }))
+        });
+        let calls = |sim: &Simulator| sim.world().cloud(|calls: &mut Calls| (calls.starts, calls.polls > 0));
+        let a = sim.add(thing("a"));
+        sim.step(if loses_disk { Step::LoseDisk } else { Step::Crash });
+        sim.advance(HOUR);
+        // Neither a restart on the log that now holds it, nor a retry, makes it trusted.
+        sim.then(Step::Crash);
+        sim.then(Step::Retry((&a).into()));
+        sim.advance(HOUR);
+        assert_eq!(calls(&sim), (1, is_polled), "{url}");
+        if !is_polled {
+            assert_has!(sim.condition(&a, "Stalled"), "cloud.test", "operation_host");
+            sim.advance(24 * HOUR);
+            assert_eq!(calls(&sim).0, 2, "the retry counts once the operation has timed out");
+        }
+    }
+}
+
+#[derive(Default)]
+struct Calls {
+    url: &'static str,
+    starts: u32,
+    polls: u32,
+}
+
+#[test]
+fn a_managed_kind_reads_until_the_effect_shows_where_only_status_holds_the_url() {
+    use crate::managed::{Outside, TAG, managed};
+    let mut sim = managed::<TAG>();
+    // A poll would panic, since it has no reply.
+    sim.quirks(|quirks| (quirks.polls, quirks.handle) = (Some(Vec::new()), Some("https://cloud.test/op")));
+    sim.model().lag_reads(2 * HOUR);
+    let a = sim.add(thing("a"));
+    for (verb, size) in [("create", 0), ("update", 1)] {
+        sim.add(thing("a").size(size));
+        sim.step(Step::LoseDisk);
+        sim.advance(MINUTE);
+        sim.fault(Fault::EmptyReads(SECOND));
+        sim.advance(HOUR);
+        assert_eq!((sim.state(&a), sim.sent(verb)), (State::Provisioning, 1), "{verb}");
+        sim.advance(HOUR + 2 * MINUTE);
+        assert_eq!((sim.state(&a), sim.sent(verb)), (State::Ready, 1), "{verb}");
+        assert_eq!(sim.lifecycle(&a).remembered("kube-rearm.io/operation"), None);
+    }
+}
+
+#[test]
+fn a_reply_to_a_poll_that_status_may_have_aimed_does_not_vouch_for_another_host() {
+    let mut sim = crate::scripted!(|world, _, attempt| {
+        let start = || async { Ok(Operation::running("https://www.googleapis.com/op", SECOND)) };
+        let poll = |url: String| {
+            world.call(move |polled: &mut Vec<String>| {
+                polled.push(url);
+                Ok(Operation::running("https://other.test/op", SECOND))
+            })
+        };
+        attempt.operation(start, poll).await
+    });
+    let a = sim.add(thing("a"));
+    sim.advance(HOUR);
+    assert_eq!(
+        sim.world().cloud(|polled: &mut Vec<String>| polled.clone()),
+        ["https://www.googleapis.com/op"]
+    );
+    assert_has!(sim.condition(&a, "Stalled"), "other.test", "operation_host");
+}

@@ -56,7 +56,8 @@ fn the_routes_give_the_queries_as_json_and_name_a_bad_parameter() {
     let json = |path: &str| serde_json::from_str::<Value>(&server.get(&format!("/api/v1/{path}")).1).unwrap();
     assert_eq!(json("resources?state=+terminalfailed&class=&kind=Things")["items"][0]["uid"], uid);
     assert_eq!(json("causes")["items"][0]["failing"], 1);
-    assert_eq!(json(&format!("history/{uid}?limit=2"))["next"], "2");
+    // The second record is the seed of its identity, which history leaves out.
+    assert_eq!(json(&format!("history/{uid}?limit=2"))["next"], "3");
     assert_eq!(json(&format!("errors/{uid}"))["episodes"][0]["rootCause"]["class"], "Invalid");
     assert_has!(json("resources?state=broken")["error"], "is not a state");
     assert_has!(json("resources?colour=red")["error"], "unknown field");

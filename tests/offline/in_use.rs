@@ -21,7 +21,7 @@ fn elsewhere(name: &str) -> Thing {
 /// Story 37.
 #[test]
 fn it_waits_and_names_its_user_which_stays_ready_and_it_goes_as_soon_as_that_has() {
-    for mut sim in [managed::<TAG>(), waiting()] {
+    for mut sim in [managed::<TAG>(), waiting(), plain(KindOptions::new)] {
         let (base, user) = (sim.add(thing("base")), sim.add(thing("user").needs("base")));
         sim.remove(&base);
         for restart in [Step::Crash, Step::LoseDisk, Step::Failover] {
@@ -129,10 +129,8 @@ fn an_operator_that_newly_opts_in_knows_the_users_that_it_had() {
     let starts = std::cell::Cell::new(0);
     let mut sim = Simulator::new(0, move |world| {
         let options = KindOptions::new();
-        Operator::new().manage_with(
-            things(world),
-            if starts.replace(1) == 0 { options } else { options.wait_for_users() },
-        )
+        Operator::new()
+            .manage_with(things(world), if starts.replace(1) == 0 { options.ignore_users() } else { options })
     });
     let (base, user) = (sim.add(thing("base")), sim.add(thing("user").needs("base")));
     sim.stop();
@@ -164,4 +162,20 @@ fn cleanup_can_hold_a_deletion_for_its_own_reason_and_its_users_stay_ready_until
     sim.advance(MINUTE);
     assert_eq!(sim.state(&user), State::AwaitingDependency);
     sim.check_promises().unwrap();
+}
+
+#[test]
+fn ignore_users_deletes_at_once_in_a_plain_kind_and_in_a_managed_one() {
+    let ignoring = || KindOptions::new().ignore_users();
+    let managed = Simulator::new(0, move |world| {
+        Operator::new().manage_with(
+            kube_rearm::managed::Managed::new(crate::managed::Things::<TAG>(world.clone())),
+            ignoring(),
+        )
+    });
+    for mut sim in [plain(ignoring), managed] {
+        let (base, user) = (sim.add(thing("base")), sim.add(thing("user").needs("base")));
+        sim.remove(&base);
+        assert_eq!((sim.exists(&base), sim.state(&user)), (false, State::AwaitingDependency));
+    }
 }

@@ -107,9 +107,11 @@ proptest! {
     fn states_causes_and_attempts_are_those_of_the_model(moves in moves()) {
         let slow = Backoff::RETRY.floor(TIMER).cap(TIMER).never_terminal();
         let policy = Policy::default().backoff(Class::Quota, slow).backoff(Class::Conflict, slow).dependency_fallback(TIMER);
-        let mut sim = simulate(move |operator| {
-            let timers = operator.policy(policy.clone()).resync_period(Period::NEVER).terminal_period(Period::every(TIMER));
+        let mut sim = Simulator::new(0, move |world| {
+            let timers = Operator::new().policy(policy.clone()).resync_period(Period::NEVER).terminal_period(Period::every(TIMER));
             timers.sibling_wakes(false).shared_cause_wakes(false)
+                // The model deletes at once. `in_use.rs` tests the wait for users.
+                .manage_with(things(world), KindOptions::new().ignore_users())
         });
         let (mut model, all) = (Model::default(), [0, 1, 2, 3].map(|index| thing(&format!("t{index}"))));
         for (one, size) in moves.iter().zip(1..) {

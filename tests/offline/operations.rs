@@ -48,7 +48,11 @@ fn a_handle_is_polled_at_the_services_interval_through_a_lost_disk_and_a_failed_
     sim.fault(Fault::Fail(Failure::new(Class::Transient, "the poll failed")));
     end(&sim, Operation::Succeeded);
     sim.ready_within(MINUTE, &a);
-    assert_eq!((calls(&sim).0, &sim.status(&a)["lifecycle"]["remembered"]), (1, &Value::Null));
+    assert_eq!((calls(&sim).0, remembers_an_operation(&sim, &a)), (1, false));
+}
+
+fn remembers_an_operation(sim: &Simulator, thing: &Thing) -> bool {
+    sim.status(thing)["lifecycle"]["remembered"].to_string().contains("kube-rearm.io/operation")
 }
 
 #[test]
@@ -295,7 +299,7 @@ fn two_operations_each_start_once_in_a_row_or_at_once_and_one_may_have_no_name()
         sim.step(Step::LoseDisk);
         sim.ready_within(MINUTE, &a);
         assert_eq!(sim.world().cloud(|Slow(calls): &mut Slow| calls.join(" ")), calls);
-        assert!(sim.status(&a)["lifecycle"]["remembered"].is_null());
+        assert!(!remembers_an_operation(&sim, &a));
     }
 }
 

@@ -4,6 +4,7 @@ mod answer;
 mod azure;
 mod google;
 mod handle;
+mod hosts;
 mod run;
 mod slot;
 
@@ -11,6 +12,7 @@ use std::future::Future;
 
 pub use answer::Operation;
 use handle::{KEY, UNNAMED};
+pub(crate) use hosts::as_read_from_status;
 use run::Run;
 use slot::Slot;
 pub(crate) use slot::{Polled, Standing, running};

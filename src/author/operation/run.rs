@@ -4,7 +4,7 @@ use std::future::Future;
 
 use super::{
     answer::Operation,
-    handle::{DONE, Done, KEY, UNNAMED},
+    handle::{DONE, Done, UNNAMED, is_handle_key},
     slot::{Polled, Slot, Standing, running},
 };
 use crate::{author::Progress, failure::Failure};
@@ -71,9 +71,7 @@ impl Run<'_> {
     fn end(&self, result: Result<(), Failure>) -> Result<Progress, Failure> {
         let mut gathered = self.slot.attempt.gathered.lock();
         gathered.operations_done.extend(result.is_ok().then(|| self.name.to_owned()));
-        let is_handle =
-            |key: &String| key.strip_prefix(KEY).is_some_and(|name| name.is_empty() || name.starts_with('/'));
-        let has_others = gathered.remembered.keys().any(is_handle);
+        let has_others = gathered.remembered.keys().any(|key| is_handle_key(key));
         drop(gathered);
         self.note_done(has_others)?;
         result.map(|()| Progress::Ready)

@@ -2,9 +2,12 @@
 
 use std::{future::Future, time::Duration};
 
+use jiff::Timestamp;
+
 use super::{
     answer::Operation,
-    handle::{Handle, Polls, objection},
+    handle::{Handle, Polls},
+    hosts::{Verdict, judge, may_come_from_status},
 };
 use crate::{
     author::{Attempt, Progress},
@@ -60,6 +63,24 @@ impl Slot<'_> {
         self.handle().is_some()
     }
 
+    /// When its operation began, if that is not polled because only status says where it is, and may
+    /// still be running.
+    pub fn unpolled_since(&self) -> Option<Timestamp> {
+        let known = self.handle()?;
+        let is_unconfirmed = matches!(self.judge(&known), Verdict::Unconfirmed(_));
+        (is_unconfirmed && !self.has_timed_out(&known)).then_some(known.since)
+    }
+
+    fn timeout(&self) -> Duration {
+        self.attempt.host.options().operations.timeout
+    }
+
+    fn has_timed_out(&self, known: &Handle) -> bool {
+        let now = self.attempt.now();
+        // A start that is further ahead than the limit would never time out.
+        elapsed(known.since, now).max(elapsed(now, known.since)) >= self.timeout()
+    }
+
     /// Forgets the handle at once, so that it is not taken for that of the next call.
     pub fn clear(&self) {
         self.attempt.forget_soon(&self.key);
@@ -74,6 +95,7 @@ impl Slot<'_> {
             generation: life.generation,
             polls: Polls::Monitor,
             retry: life.retry_token.clone(),
+            from_status: false,
         };
         self.follow(started, handle)
     }
@@ -85,14 +107,22 @@ impl Slot<'_> {
     {
         let Some(known) = self.handle() else { return Ok(None) };
         let current = |standing| Ok(Some(Polled { standing, is_overtaken: false }));
-        if let Err(failure) = self.check(&known.handle) {
-            return current(Standing::Lost(failure));
-        }
-        let (life, now) = (&self.attempt.lifecycle, self.attempt.now());
-        let limit = self.attempt.host.options().operations.timeout;
-        // A start that is further ahead than the limit would never time out.
-        let has_timed_out = elapsed(known.since, now).max(elapsed(now, known.since)) >= limit;
+        let life = &self.attempt.lifecycle;
+        let has_timed_out = self.has_timed_out(&known);
         let is_edited = known.generation != life.generation;
+        let is_overtaken = is_edited || known.retry != life.retry_token;
+        match self.judge(&known) {
+            Verdict::Allowed => {}
+            Verdict::Refused(why) => return current(Standing::Lost(refusal(&why))),
+            // It may be running, so the handle is kept until it times out. The managed layer then
+            // reads before it sends anything. A plain reconciler waits for a person to ask.
+            Verdict::Unconfirmed(why)
+                if has_timed_out && (is_overtaken || self.attempt.has_outside_resource()) =>
+            {
+                return Ok(Some(Polled { standing: Standing::Lost(unconfirmed(&why)), is_overtaken: true }));
+            }
+            Verdict::Unconfirmed(why) => return Err(unconfirmed(&why)),
+        }
         let reply = match poll(known.handle.clone()).await {
             Err(failure) if known.polls == Polls::Result && is_final(&failure) => {
                 Ok(Operation::Failed(failure))
@@ -106,7 +136,7 @@ impl Slot<'_> {
         };
         match reply {
             Ok(Operation::Running { .. }) | Err(_) if has_timed_out => {
-                let message = format!("the operation did not end within {}", Period::every(limit));
+                let message = format!("the operation did not end within {}", Period::every(self.timeout()));
                 current(Standing::Lost(
                     Failure::new(Class::Transient, message).with_code("OperationTimedOut"),
                 ))
@@ -116,7 +146,6 @@ impl Slot<'_> {
             Err(failure) => {
                 let service_has_lost_it =
                     matches!(failure.http_status(), Some(400 | 404 | 410)) && is_final(&failure);
-                let is_overtaken = is_edited || known.retry != life.retry_token;
                 if service_has_lost_it && is_overtaken {
                     return Ok(Some(Polled { standing: Standing::Lost(failure), is_overtaken }));
                 }
@@ -141,7 +170,9 @@ impl Slot<'_> {
         let is_moved =
             !handle.is_empty() && handle != known.handle && (is_new || protocol.polls == known.polls);
         if is_moved {
-            (known.handle, known.polls) = (handle, protocol.polls);
+            // A poll that status has aimed can fetch a reply that a tenant wrote.
+            let from_status = !is_new && may_come_from_status(&known);
+            known = Handle { handle, polls: protocol.polls, from_status, ..known };
             if let Err(failure) = self.remember(&known) {
                 return Standing::Lost(failure);
             }
@@ -150,15 +181,24 @@ impl Slot<'_> {
     }
 
     fn remember(&self, known: &Handle) -> Result<(), Failure> {
-        self.check(&known.handle)?;
+        if let Verdict::Refused(why) = self.judge(known) {
+            return Err(refusal(&why));
+        }
         self.attempt.keep(&self.key, serde_json::to_string(known)?)
     }
 
-    fn check(&self, handle: &str) -> Result<(), Failure> {
-        let Some(objection) = objection(handle, &self.attempt.host.options().operations.hosts) else {
-            return Ok(());
-        };
-        let message = format!("the operation's handle is not polled: {objection}");
-        Err(Failure::new(Class::Unknown, message).with_code("BadOperationHandle"))
+    fn judge(&self, known: &Handle) -> Verdict {
+        judge(known, &self.attempt.host.options().operations.hosts)
     }
+}
+
+fn refusal(why: &str) -> Failure {
+    let message = format!("the operation's handle is not polled: {why}");
+    Failure::new(Class::Unknown, message).with_code("BadOperationHandle")
+}
+
+fn unconfirmed(why: &str) -> Failure {
+    Failure::invalid(format!("the operation is not polled: {why}"))
+        .with_code("UnknownOperationHost")
+        .terminal()
 }

@@ -24,7 +24,7 @@ use super::{
     change::{Activity, Change, Resource, Uid},
     clock::Clock,
     cluster::Cluster,
-    config::Config,
+    config::{Config, KindId},
     fence::Fence,
     reading::{Reading, UNAVAILABLE},
     timers::Timers,
@@ -35,6 +35,7 @@ use crate::{
     failure::Failure,
     lifecycle::{AttemptResult, Edge, Fact, Inputs, Outcome, Period, Report, Target, time::after},
     status::{limits::MAX_EDGES, patch::StatusChange},
+    store::ResourceId,
 };
 
 struct Running {
@@ -118,27 +119,45 @@ impl Attempts {
         self.running.remove(uid)
     }
 
-    fn prepare(&self, resource: &Resource, token: u64) -> (Arc<Line>, Attempt) {
-        let line = Arc::new(Line {
-            uid: resource.uid.clone(),
+    fn line(&self, uid: Uid, kind: KindId, token: u64) -> Line {
+        Line {
+            uid,
             token,
-            kind: resource.kind,
-            has_finalizer: resource.controls.has_finalizer && resource.unwritten_seed().is_none(),
+            kind,
+            has_finalizer: false,
             store_id: self.store_id.clone(),
             config: self.config.clone(),
             cluster: self.cluster.clone(),
             clock: self.clock.clone(),
             outbox: self.outbox.clone(),
-        });
+        }
+    }
+
+    fn prepare(&self, resource: &Resource, token: u64) -> (Arc<Line>, Attempt) {
+        let has_finalizer = resource.controls.has_finalizer && resource.unwritten_seed().is_none();
+        let line = Arc::new(Line { has_finalizer, ..self.line(resource.uid.clone(), resource.kind, token) });
         let earlier = self.earlier.get(&resource.uid).copied().unwrap_or_default();
         (line.clone(), Attempt::new(resource.id.clone(), resource.life.clone(), earlier, line))
     }
 
-    /// Whether an attempt on it would begin by adding the finalizer.
+    /// Finds out from `object` whether its kind has a cleanup, and tells whether that is news.
+    pub fn learn_of_cleanup(&self, id: KindId, object: &DynamicObject) -> bool {
+        let kind = self.config.kind(id);
+        if kind.options.has_cleanup.get().is_some() {
+            return false;
+        }
+        // No code of the author's runs with this attempt, so it need not be the object's.
+        let nobody = Arc::new(ResourceId::new("", "", None, "", ""));
+        let line = Arc::new(self.line(Uid::default(), id, 0));
+        let attempt = Attempt::new(nobody, Arc::default(), Earlier::default(), line);
+        let answer = self.config.guarded("a reconciler", || kind.driver.has_cleanup(object, &attempt));
+        answer.is_some_and(|has_cleanup| kind.options.has_cleanup.set(has_cleanup).is_ok())
+    }
+
+    /// Whether an attempt on it would begin by adding the finalizer, for its cleanup.
     pub fn adds_finalizer(&self, resource: &Resource) -> bool {
-        let kind = self.config.kind(resource.kind);
-        let has_cleanup = || kind.driver.has_cleanup(&resource.object.whole(), &self.prepare(resource, 0).1);
-        !kind.options.manual_finalizer && self.config.guarded("a reconciler", has_cleanup)
+        let options = &self.config.kind(resource.kind).options;
+        !options.manual_finalizer && options.has_cleanup.get() == Some(&true)
     }
 
     pub fn start(

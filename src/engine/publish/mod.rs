@@ -334,7 +334,7 @@ impl Publish {
         let options = &self.renderer.config.kind(resource.kind).options;
         if sent.part == Part::Metadata {
             let is_lost = object.finalizers().contains(&options.finalizer) != sent.finalizer
-                || (sent.finalizer && options.identity && !object.annotations().contains_key(IDENTITY));
+                || (sent.finalizer && options.has_identity() && !object.annotations().contains_key(IDENTITY));
             return is_lost.then(|| {
                 Failure::invalid("the cluster accepted it and did not keep it, as a mutating webhook can")
             });

@@ -12,7 +12,7 @@ use turns::Turns;
 
 use super::{
     change::{Activity, Change, Occasion, Resource, Uid},
-    config::Config,
+    config::{Config, KindId},
 };
 use crate::{
     annotations::IDENTITY,
@@ -48,6 +48,7 @@ pub(super) struct Queue {
     /// When the last of the attempts that fell due during downtime may start.
     catch_up: Timestamp,
     check_at_start: bool,
+    asked_for_identity: Vec<KindId>,
     /// A check that has fallen due since then is not passed over.
     asleep_since: Option<Timestamp>,
 }
@@ -106,6 +107,11 @@ impl Entry {
 impl Queue {
     pub fn new(config: &Config, asleep_since: Option<Timestamp>) -> Self {
         Self {
+            asked_for_identity: config
+                .each_kind()
+                .filter(|(_, kind)| kind.options.asks_for_identity)
+                .map(|(id, _)| id)
+                .collect(),
             scheduler: Scheduler::new(config.concurrency, config.spacing.clone()),
             entries: BTreeMap::new(),
             turns: config.shared_cause_wakes.then(Turns::default),
@@ -150,8 +156,10 @@ impl Queue {
             Occasion::TakenUp { .. } => {
                 self.restore_hold(life, now);
                 let missed = self.asleep_since.and_then(|since| next_check(resource, life.recheck_ms, since));
-                // What it made before its kind had an identity is to be tagged with that.
-                let is_untagged = resource.seed().is_some() && life.remembered(IDENTITY).is_none();
+                // What it made before its kind had an identity is to be tagged with that. A
+                // program that has not asked for one may never use it, and so is not checked.
+                let is_untagged =
+                    self.asked_for_identity.contains(&resource.kind) && life.remembered(IDENTITY).is_none();
                 let is_checked = (self.check_at_start || is_untagged || missed.is_some_and(|due| due <= now))
                     && life.state == State::Ready;
                 entry.check_at = is_checked.then_some(now).or(entry.check_at);

@@ -19,6 +19,7 @@ use super::{
     cluster::Source,
     config::{Config, KindId},
     controls::Controls,
+    uses,
 };
 use crate::{
     annotations::IDENTITY,
@@ -189,6 +190,20 @@ impl Resources {
         let mut draft = self.draft(uid, now)?;
         draft.give(input);
         Some(self.commit(draft, Occasion::Told))
+    }
+
+    /// For when a kind turns out to wait for its users, some of which have been taken up already.
+    pub fn add_implied_uses(&mut self, now: Timestamp) -> Vec<Change> {
+        let mut missing = Vec::new();
+        for (uid, resource) in &self.all {
+            let keys = uses::implied(&self.config, resource).into_iter();
+            missing.extend(
+                keys.filter(|key| resource.life.remembered(key).is_none()).map(|key| (uid.clone(), key)),
+            );
+        }
+        let remember =
+            |(uid, key): (Uid, String)| self.give(&uid, Input::Remember(key, Some(String::new())), now);
+        missing.into_iter().filter_map(remember).collect()
     }
 
     /// Puts it in history, and has it posted.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::draft::Draft;
 use crate::{
+    author::as_read_from_status,
     engine::{
         change::{Activity, Resource},
         controls::Controls,
@@ -114,6 +115,9 @@ pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) 
     for message in messages.chain(theirs.note.as_mut().map(|note| &mut note.message)) {
         *message = redactor.redact(message);
     }
+    for (key, value) in &mut theirs.remembered {
+        *value = as_read_from_status(key, value, &draft.life().remembered);
+    }
     draft.record(|life, now| life.restore(Some(origin.clone()), theirs.clone(), now));
 }
 
@@ -180,7 +184,8 @@ fn is_copy(found: &Published, id: &ResourceId, store: &Store) -> bool {
 pub(super) fn add_remembered(draft: &mut Draft, found: &Published) {
     for (key, value) in &found.lifecycle.remembered {
         if draft.life().remembered(key).is_none() {
-            draft.give(Input::Remember(key.clone(), Some(value.clone())));
+            let value = as_read_from_status(key, value, &draft.life().remembered);
+            draft.give(Input::Remember(key.clone(), Some(value)));
         }
     }
 }

@@ -10,7 +10,10 @@ use super::{
     config::Config,
     uses,
 };
-use crate::{author, store::ResourceId};
+use crate::{
+    author::{self, Kind},
+    store::ResourceId,
+};
 
 /// How many users a message names.
 const NAMED: usize = 3;
@@ -25,7 +28,6 @@ struct Node {
 
 pub(super) struct Users {
     config: Arc<Config>,
-    is_needed: bool,
     nodes: BTreeMap<Uid, Node>,
     /// What is used, and by whom.
     edges: BTreeSet<(String, Uid)>,
@@ -36,13 +38,16 @@ pub(super) struct Users {
 
 impl Users {
     pub fn new(config: Arc<Config>) -> Self {
-        let is_needed = config.kinds.iter().any(|kind| kind.options.users >= author::Users::WaitedFor);
         let (nodes, edges, deleted, relieved) = Default::default();
-        Self { config, is_needed, nodes, edges, deleted, relieved }
+        Self { config, nodes, edges, deleted, relieved }
     }
 
     pub fn follow(&mut self, change: &Change) {
-        if !self.is_needed {
+        // A kind of which no object has been seen yet may turn out to wait.
+        let may_wait = |kind: &Kind| {
+            kind.options.users() >= author::Users::WaitedFor || kind.options.has_cleanup.get().is_none()
+        };
+        if !self.config.kinds.iter().any(may_wait) {
             return;
         }
         let (resource, uid) = (&change.resource, &change.resource.uid);
@@ -70,7 +75,7 @@ impl Users {
     }
 
     pub fn waits(&self, resource: &Resource) -> bool {
-        resource.life.deleting && self.config.kind(resource.kind).options.users >= author::Users::WaitedFor
+        resource.life.deleting && self.config.kind(resource.kind).options.users() >= author::Users::WaitedFor
     }
 
     /// The next deleted resource that has lost a user.
@@ -98,7 +103,7 @@ impl Users {
 
     fn holders<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a ResourceId> {
         let is_open = resource.id.namespace.is_none()
-            || self.config.kind(resource.kind).options.users == author::Users::WaitedForAnywhere;
+            || self.config.kind(resource.kind).options.users() == author::Users::WaitedForAnywhere;
         self.users_of(&uses::key(&resource.target()))
             .filter(|user| !self.comes_after(user, &resource.uid))
             .filter_map(|user| Some(&*self.nodes.get(user)?.id))

@@ -49,8 +49,10 @@ fn a_user_that_could_only_go_afterwards_holds_nothing() {
 }
 
 #[test]
-fn a_kind_that_has_not_asked_waits_for_nobody() {
-    let mut users = Users::new(config());
+fn a_kind_with_no_cleanup_that_has_not_asked_waits_for_nobody() {
+    let config = config();
+    config.kinds[0].options.has_cleanup.set(false).unwrap();
+    let mut users = Users::new(config);
     using(&mut users, "a", "base");
     let base = delete(&mut users, &mut Sample::new("base"));
     assert!(!users.waits(&base) && users.nodes.is_empty());

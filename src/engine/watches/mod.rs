@@ -286,6 +286,10 @@ impl Watches {
                 watch.cache.begin_list();
                 Vec::new()
             }
+            WatchEvent::Discovered { has_status } => {
+                self.config.has_status.lock().insert(Config::key(&source.target), has_status);
+                Vec::new()
+            }
             WatchEvent::Applied(object) => Vec::from_iter(watch.cache.apply(&source.target, *object)),
             WatchEvent::Deleted(object) => vec![watch.cache.remove(name_of(&object))],
             WatchEvent::Page(objects) => watch.cache.page(&source.target, objects),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    context::NOTHING,
+    context::{Adoption, NOTHING},
     decision::{Check, Draft, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
     event::Event,
     ownership::Leave,
@@ -95,6 +95,7 @@ impl Draft<'_> {
         if let Some(seen) = untagged.filter(|_| is_same_name) {
             return self.offer(create, seen);
         }
+        self.wait_for_unpolled_operation()?;
         let is_in_doubt = self.outside.is_create_in_doubt();
         if is_in_doubt {
             self.repeat_if_safe(create, namesake)?;
@@ -231,7 +232,7 @@ impl Draft<'_> {
         self.follow_request_to_adopt(Leave::IfStamped)?;
         let what = "something may have been made for it before, and no search can tell";
         let mut message = self.question(what, uid);
-        if !self.context.settings.allows_adoption {
+        if self.context.settings.adoption == Adoption::None {
             message += ". To be adopted, it needs its identity on it or an operator that allows adoption";
         }
         Err(fail_in(OWNERSHIP, conflict("OutcomeUnknown", message).terminal()))

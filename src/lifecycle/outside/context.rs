@@ -41,7 +41,16 @@ pub(crate) struct Settings {
     pub token_life: Duration,
     /// The cloud refuses a second resource of one name.
     pub has_unique_names: bool,
-    pub allows_adoption: bool,
+    pub adoption: Adoption,
+}
+
+/// Which resources an annotation may take over, of those that no object has made.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Adoption {
+    None,
+    /// Those that pass the author's test.
+    Tested,
+    All,
 }
 
 /// The object, as far as the machine cares.
@@ -114,6 +123,8 @@ pub(crate) struct Context {
     pub reading: Reading,
     /// The handle of a long-running operation is remembered.
     pub has_operation: bool,
+    /// When an operation began that may not be polled, and has not timed out.
+    pub unpolled_since: Option<Timestamp>,
     /// This attempt has sent an update already.
     pub has_updated: bool,
 }
@@ -132,6 +143,10 @@ impl Settings {
 
     pub(super) fn between_reads(&self) -> Duration {
         self.read_lag.min(BETWEEN_READS)
+    }
+
+    pub(super) fn may_adopt(&self, seen: &Seen) -> bool {
+        self.adoption == Adoption::All || (self.adoption == Adoption::Tested && seen.passes_adoption_test)
     }
 
     pub(super) fn can_search(&self) -> bool {

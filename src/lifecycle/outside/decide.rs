@@ -122,6 +122,7 @@ impl Draft<'_> {
         let before = self.outside.state.clone();
         self.confirm_absence(namesake.as_ref())?;
         debug_assert!(self.outside.is_absent());
+        self.end_unpolled_operation();
         if self.context.is_deleting() {
             return self.let_go(namesake.as_ref(), &before);
         }

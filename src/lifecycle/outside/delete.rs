@@ -26,6 +26,7 @@ impl Draft<'_> {
             }
         }
         if let State::Deleting { stage, was_ignored, .. } = self.outside.state {
+            self.wait_for_unpolled_operation()?;
             if matches!(stage, Stage::Accepted(_) | Stage::Ignored) {
                 self.wait_while_busy(&seen)?;
             }
@@ -42,6 +43,7 @@ impl Draft<'_> {
                 return self.ignored(&seen, conflict("DeleteIgnored", message));
             }
         }
+        self.end_unpolled_operation();
         // A delete by id is safe to repeat, so one that is in doubt is sent again at once.
         let action = self.action(Verb::Delete, Some(id), Wanted::Different);
         Err(Step::Send(Box::new(action), Some(Event::DeleteSent), Call::Delete(seen)))

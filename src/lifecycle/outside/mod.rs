@@ -12,6 +12,7 @@
 //! | `absence.rs` | When does a read that shows nothing mean that there is nothing? |
 //! | `ownership.rs` | Who may change or delete it, and how is it adopted? |
 //! | `create.rs`, `update.rs`, `delete.rs` | What is sent, and when has it worked? |
+//! | `unpolled.rs` | How does an operation end that may not be polled? |
 //! | `merge.rs` | What counts of a record that another operator, or a backup, has left in status? |
 
 #![expect(clippy::result_large_err, reason = "the `Err` of a rule is its usual answer, the next step")]
@@ -31,10 +32,11 @@ mod reading;
 mod released;
 mod seen;
 mod state;
+mod unpolled;
 mod update;
 
 pub use context::Finds;
-pub(crate) use context::{Adopt, Context, Located, NOTHING, Object, Reading, Requests, Settings};
+pub(crate) use context::{Adopt, Adoption, Context, Located, NOTHING, Object, Reading, Requests, Settings};
 pub(crate) use decide::Input;
 pub(crate) use decision::{Call, Decision, Notice, Step};
 pub(crate) use event::Event;

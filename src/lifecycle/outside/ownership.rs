@@ -1,7 +1,7 @@
 //! Who may change or delete a resource, and how one is adopted.
 
 use super::{
-    context::{Adopt, Context},
+    context::{Adopt, Adoption, Context},
     decision::{Call, Check, Draft, Next, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
     event::Event,
     reading::Shown,
@@ -72,6 +72,9 @@ impl Draft<'_> {
     }
 
     fn record_seen(&mut self, seen: &Seen, ownership: Ownership) {
+        if self.outside.state.create().is_some() {
+            self.end_unpolled_operation();
+        }
         // To see what it is deleting is no news, and must not make it forget the delete.
         let is_deleting = matches!(self.outside.state, State::Deleting { .. }) && self.context.is_deleting();
         if !is_deleting || self.outside.ownership.as_ref() != Some(&ownership) {
@@ -137,7 +140,7 @@ impl Draft<'_> {
     fn not_owned(&self, seen: &Seen) -> Step {
         let whose = match seen.identity.value() {
             Some(_) => "is another object's".into(),
-            None if self.context.settings.allows_adoption => {
+            None if self.context.settings.may_adopt(seen) => {
                 format!("is not this object's: to take it over, {}", self.context.adopt_command(Some("ID")))
             }
             None => "is not this object's".into(),
@@ -193,14 +196,14 @@ impl Draft<'_> {
     pub(super) fn candidate(&self, adopt: &Adopt, leave: Leave) -> Check<Seen> {
         let not_allowed = || {
             let message = format!(
-                "{ADOPT} names {}, which is not this object's, and this operator does not allow adoption",
+                "{ADOPT} names {}, which is not this object's, and this operator does not allow adoption of it",
                 adopt.id
             );
             fail_in(OWNERSHIP, conflict("AdoptionNotAllowed", message))
         };
-        let is_allowed = self.context.settings.allows_adoption || leave == Leave::CreateOnRecord;
+        let settings = self.context.settings;
         // Before any look, which would tell a tenant whether that id exists.
-        if !is_allowed && leave == Leave::None {
+        if settings.adoption == Adoption::None && leave == Leave::None {
             return Err(not_allowed());
         }
         let found = match self.context.reading.matches.iter().find(|seen| adopt.names(&seen.id)) {
@@ -208,7 +211,12 @@ impl Draft<'_> {
             None => self.by_id(&adopt.id)?,
         };
         let is_stamped = found.as_ref().is_some_and(|seen| self.has_own_identity(seen));
-        if !is_allowed && !is_stamped {
+        let is_allowed = settings.adoption == Adoption::All
+            || found.as_ref().is_some_and(|seen| settings.may_adopt(seen))
+            || leave == Leave::CreateOnRecord
+            || (leave == Leave::IfStamped && is_stamped);
+        // One that fails the author's test gets the same answer as one that does not exist.
+        if !is_allowed {
             return Err(not_allowed());
         }
         let Some(seen) = found else {
@@ -322,7 +330,7 @@ impl Draft<'_> {
             }
             (_, Some(adopt)) => self.candidate(adopt, Leave::None)?,
             (Shown::Several, None) => return self.choose_among_matches(),
-            (Shown::Foreign(seen), None) if self.context.settings.allows_adoption => seen,
+            (Shown::Foreign(seen), None) if self.context.settings.may_adopt(&seen) => seen,
             (Shown::Foreign(seen), None) => return Err(self.not_owned(&seen)),
             (Shown::Nothing, None) => {
                 let message = "it does not exist, and would be made if this object did not only observe";

@@ -16,6 +16,8 @@ pub struct Seen {
     pub(super) holder: Stamp,
     pub(super) busy: Option<String>,
     pub(super) failure: Option<Failure>,
+    /// The layer sets this, from the author's test.
+    pub(crate) passes_adoption_test: bool,
 }
 
 /// A tag that the operator writes on a resource.
@@ -50,6 +52,7 @@ impl Seen {
             holder: Stamp::Unsupported,
             busy: None,
             failure: None,
+            passes_adoption_test: false,
         }
     }
 

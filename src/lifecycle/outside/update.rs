@@ -69,11 +69,20 @@ impl Draft<'_> {
         self.wait_while_busy(&seen)?;
         if let Some(fixed) = differences.fixed_in_words() {
             let message = format!(
-                "{fixed}, and that cannot change: put the spec back, or delete this and make it anew"
+                "{fixed}, and that cannot change: put the spec back. To delete this object and make it anew would destroy its resource, with any data in it"
             );
             return Err(fail_in(FIXED_FIELDS, Failure::invalid(message).with_code("Immutable")));
         }
         self.tell(Notice::Passed(FIXED_FIELDS));
+        if self.context.unpolled_since.is_some() {
+            if update.as_ref().is_some_and(|last| last.wanted != differences.wanted) {
+                // An edit does not wait a day for it. It may yet land, as any call in doubt may.
+                self.record(Event::OperationLost);
+            } else if !differences.fields.is_empty() {
+                self.wait_for_unpolled_operation()?;
+            }
+            self.end_unpolled_operation();
+        }
         if differences.fields.is_empty() {
             for (field, message) in update.into_iter().flat_map(|update| update.drift) {
                 self.tell(Notice::Corrected { field, message });

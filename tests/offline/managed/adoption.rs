@@ -130,3 +130,25 @@ fn an_unknown_management_does_nothing_to_the_cloud_and_says_so() {
     sim.tell(&a, annotations::MANAGEMENT, "FULL");
     assert_eq!((sim.exists(&a), sim.ids().len()), (false, 0));
 }
+
+#[test]
+fn the_authors_test_says_what_may_be_adopted_or_observed_and_hides_whether_the_rest_exists() {
+    for management in ["full", "observe"] {
+        let mut sim = configured::<TAG>(|managed| {
+            managed.allow_adoption_if(|thing, found| id(found).starts_with(&format!("{}-", thing.name())))
+        });
+        let mut adopt = |name: &str, id: &str, exists: bool| {
+            if exists {
+                sim.model().tamper(id, json!({"size": 0, "zone": ""}));
+            }
+            let one =
+                sim.add(annotated(name, &[(annotations::ADOPT, id), (annotations::MANAGEMENT, management)]));
+            (sim.state(&one) != State::Ready).then(|| sim.trouble(&one).replace(id, "ID"))
+        };
+        assert_eq!(adopt("a", "a-db", true), None);
+        let refusal = adopt("b", "prod-db", true);
+        assert_has!(refusal.clone().unwrap(), "AdoptionNotAllowed");
+        assert_eq!(adopt("c", "other-db", false), refusal);
+        assert_eq!((sim.sent("create"), &sim.model().contents()[1]["identity"]), (0, &Value::Null));
+    }
+}

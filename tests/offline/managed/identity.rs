@@ -228,17 +228,40 @@ fn with_no_identity_the_layer_does_nothing() {
 }
 
 #[test]
-fn a_plain_reconciler_gets_none_of_it() {
-    let mut sim = simulate(|operator| operator);
-    sim.apply(&secret("login", "one:password"));
-    let (base, mut a) = (sim.add(thing("base")), thing("a").needs("base"));
-    a.spec.secret = Some("login".into());
-    let a = sim.add(a);
-    assert_eq!(
-        (sim.get(&a).unwrap().metadata.annotations, &sim.status(&a)["lifecycle"]["remembered"]),
-        (None, &Value::Null)
-    );
-    assert_eq!(sim.get(&secret("login", "")).unwrap().metadata.finalizers, None);
-    sim.remove(&base);
-    assert_eq!((sim.exists(&base), sim.state(&a)), (false, State::AwaitingDependency));
+fn a_plain_reconciler_with_a_cleanup_has_an_identity_and_waits_for_its_users_and_one_with_none_does_not() {
+    struct NoCleanup;
+    #[async_trait]
+    impl kube_rearm::Reconciler for NoCleanup {
+        type Resource = Thing;
+
+        async fn reconcile(&self, thing: &Thing, attempt: &kube_rearm::Attempt) -> Outcome {
+            assert_eq!(attempt.identity(), None);
+            thing.require_all(attempt).await.map(|_| Progress::Ready)
+        }
+    }
+    let without = Simulator::new(0, |_| Operator::new().manage(NoCleanup));
+    for (mut sim, has_cleanup) in [(simulate(|operator| operator), true), (without, false)] {
+        sim.apply(&secret("login", "one:password"));
+        let (base, mut a) = (sim.add(thing("base")), thing("a").needs("base"));
+        a.spec.secret = Some("login".into());
+        let a = sim.add(a);
+        let uid = sim.get(&a).unwrap().metadata.uid;
+        assert_eq!(sim.annotation(&a, annotations::IDENTITY), uid.filter(|_| has_cleanup));
+        assert_eq!(sim.status(&a)["lifecycle"]["remembered"].is_object(), has_cleanup);
+        assert_eq!(sim.get(&secret("login", "")).unwrap().metadata.finalizers, None);
+        sim.remove(&base);
+        assert_eq!((sim.exists(&base), sim.state(&a) == State::Ready), (has_cleanup, has_cleanup));
+    }
+}
+
+#[test]
+fn a_plain_reconciler_with_a_cleanup_has_the_same_identity_after_a_restore() {
+    let mut sim = crate::scripted!(|world, _, attempt| {
+        world.cloud(|seen: &mut Vec<Option<String>>| seen.push(attempt.identity()));
+        Ok(Progress::Ready)
+    });
+    let a = sim.add(thing("a"));
+    sim.then(Step::Move((&a).into()));
+    let seen = sim.world().cloud(|seen: &mut Vec<Option<String>>| seen.clone());
+    assert!(seen.len() == 2 && seen[0].is_some() && seen[0] == seen[1], "{seen:?}");
 }

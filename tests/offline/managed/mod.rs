@@ -33,6 +33,8 @@ pub struct Quirks {
     pub drops_tags: bool,
     /// Each write begins an operation, whose polls give these in turn.
     pub polls: Option<Vec<Operation>>,
+    /// Of each operation, in the place of its verb.
+    pub handle: Option<&'static str>,
     pub sent: Vec<&'static str>,
     pub tokens: Vec<String>,
     /// What the operator wants in the place of the spec's size, by name.
@@ -57,7 +59,10 @@ impl<const BY: u8> Things<BY> {
     fn send(&self, verb: &'static str, attempt: &Managing<'_>) {
         self.0.cloud(|quirks: &mut Quirks| {
             quirks.sent.push(verb);
-            quirks.polls.iter().for_each(|_| attempt.follow(Operation::running(verb, 10 * SECOND)));
+            quirks
+                .polls
+                .iter()
+                .for_each(|_| attempt.follow(Operation::running(quirks.handle.unwrap_or(verb), 10 * SECOND)));
         });
     }
 

@@ -226,8 +226,10 @@ fn every_episode_and_event_can_be_reached() {
         sim.add(thing("a").size(size));
     }
     let server = Server::new(sim.query(), None);
+    // History leaves out the seed of its identity.
+    let events = sim.records(&thing("a")).len() - 1;
     for (link, selector, all) in
-        [("Older episodes", "section.card", 23), ("Older events", "tbody tr", sim.records(&thing("a")).len())]
+        [("Older episodes", "section.card", 23), ("Older events", "tbody tr", events)]
     {
         let (mut page, mut seen) =
             (browser.open(&format!("{}?uid={}", server.url, uid(&sim, "a"))), browser.count(selector));

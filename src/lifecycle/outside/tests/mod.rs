@@ -46,7 +46,7 @@ impl Rig {
             call_timeout: 5 * MINUTE,
             token_life: 5 * MINUTE,
             has_unique_names: false,
-            allows_adoption: false,
+            adoption: Adoption::None,
         };
         let object =
             Object { identity: IDENTITY.into(), uid: "uid".into(), is_first: true, ..Object::default() };
@@ -64,6 +64,7 @@ impl Rig {
             },
             reading: Reading::default(),
             has_operation: false,
+            unpolled_since: None,
             has_updated: false,
         };
         let mut rig = Self { outside: Outside::default(), context, log: Vec::new() };

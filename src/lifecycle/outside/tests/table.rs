@@ -68,7 +68,7 @@ fn if_present(rig: &mut Rig, input: Input) -> Option<Step> {
 }
 
 fn with_request(rig: &mut Rig) -> &mut Rig {
-    rig.context.settings.allows_adoption = true;
+    rig.context.settings.adoption = Adoption::All;
     rig.context.requests.adopt = Some(Adopt { id: "a".into(), is_fresh: true });
     rig
 }

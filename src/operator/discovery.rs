@@ -1,0 +1,70 @@
+//! Whether a custom kind has a status subresource. If it has, an object with no status is not Ready yet.
+
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use kube::Client;
+
+use super::{timeout::timed, watching::POLL};
+use crate::{
+    engine::WatchEvent,
+    failure::{Class, Failure},
+    lifecycle::Target,
+};
+
+struct Discovering {
+    client: Client,
+    kind: Target,
+    events: BoxStream<'static, WatchEvent>,
+    /// An event that is passed on once the answer has been.
+    held: Option<WatchEvent>,
+    has_answer: bool,
+    has_failed: bool,
+}
+
+/// Puts [`WatchEvent::Discovered`] before the first list. The answer is needed even for an empty one,
+/// since the reply to an apply is judged before any watch brings it.
+pub(super) fn with_discovery(
+    client: Client,
+    kind: Target,
+    events: BoxStream<'static, WatchEvent>,
+) -> BoxStream<'static, WatchEvent> {
+    let state = Discovering { client, kind, events, held: None, has_answer: false, has_failed: false };
+    stream::unfold(state, |mut state| async move { Some((state.next().await?, state)) }).boxed()
+}
+
+impl Discovering {
+    async fn next(&mut self) -> Option<WatchEvent> {
+        let event = match self.held.take() {
+            Some(held) => held,
+            None => self.events.next().await?,
+        };
+        if self.has_answer || !matches!(event, WatchEvent::Page(_) | WatchEvent::Listed(_)) {
+            return Some(event);
+        }
+        self.held = Some(event);
+        if self.has_failed {
+            tokio::time::sleep(POLL).await;
+        }
+        let answer = has_status(&self.client, &self.kind).await;
+        self.has_answer = answer.is_ok();
+        self.has_failed = answer.is_err();
+        Some(answer.map_or_else(WatchEvent::Failed, |has_status| WatchEvent::Discovered { has_status }))
+    }
+}
+
+async fn has_status(client: &Client, kind: &Target) -> Result<bool, Failure> {
+    let Target { api_version, plural, .. } = kind;
+    let listed = match timed(client.list_api_group_resources(api_version)).await {
+        // Every account may ask, unless a cluster has taken that away. To wait is then the safe guess.
+        Err(failure) if failure.http_status() == Some(403) => return Ok(true),
+        answer => answer?.resources,
+    };
+    let is_listed = |name: &str| listed.iter().any(|resource| resource.name == name);
+    // Discovery learns of a new CRD a moment after its objects are served.
+    if !is_listed(plural) {
+        return Err(Failure::new(Class::Transient, format!("discovery does not list {plural} yet")));
+    }
+    Ok(is_listed(&format!("{plural}/status")))
+}
