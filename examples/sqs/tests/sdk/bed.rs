@@ -92,7 +92,8 @@ impl Bed {
             own.lock().calls.push(action.clone());
             let refusal = own.lock().refusal.filter(|(refused, ..)| *refused == action);
             if let Some((_, code, message)) = refusal {
-                let id = format!("request-{}", own.lock().calls.len());
+                let id =
+                    format!("request-{}", own.lock().calls.iter().filter(|call| **call == action).count());
                 let body = json!({"__type": format!("com.amazonaws.sqs#{code}"), "message": message});
                 let headers =
                     [("x-amzn-requestid".parse().unwrap(), id.parse().unwrap())].into_iter().collect();
