@@ -78,7 +78,7 @@ impl Options {
         self.asks_for_identity || self.asked_users >= Users::WaitedFor
     }
 
-    fn has_cleanup(&self) -> bool {
+    pub fn has_cleanup(&self) -> bool {
         self.has_cleanup.get() == Some(&true)
     }
 

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use kube::api::DynamicObject;
-
 use parking_lot::Mutex;
 
 use super::panics::contain;

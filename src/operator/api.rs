@@ -34,8 +34,7 @@ pub(super) struct ApiServer {
     manager: String,
     /// Changes when the API server is back, after it was away.
     back: watch::Receiver<()>,
-    /// The kinds that this operator manages, by group and kind.
-    managed: Arc<BTreeSet<(String, String)>>,
+    config: Arc<Config>,
     /// The kinds whose status it may patch and not update.
     patched: Arc<Mutex<BTreeSet<Target>>>,
 }
@@ -51,9 +50,8 @@ where
 }
 
 impl ApiServer {
-    pub fn new(client: Client, config: &Config, manager: String, back: watch::Receiver<()>) -> Self {
-        let managed = Arc::new(config.kinds.iter().map(|kind| Config::key(&kind.target)).collect());
-        Self { client, manager, back, managed, patched: Arc::default() }
+    pub fn new(client: Client, config: Arc<Config>, manager: String, back: watch::Receiver<()>) -> Self {
+        Self { client, manager, back, config, patched: Arc::default() }
     }
 
     /// With all of the object, or the server would take others' fields from their managers.
@@ -108,7 +106,7 @@ impl Cluster for ApiServer {
         };
         // The library judges a managed kind by its own status, and a built-in kind always has one.
         let is_custom = target.group().contains('.');
-        if is_custom && !self.managed.contains(&Config::key(target)) {
+        if is_custom && self.config.find_kind(target.group(), &target.kind).is_none() {
             with_discovery(self.client.clone(), target.clone(), events)
         } else {
             events

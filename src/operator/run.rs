@@ -79,9 +79,10 @@ impl Operator {
             let (duration, store, pod) = (self.lease_duration, store.id().into(), pod.clone());
             Elector::new(&client, Candidate { lease, is_default, duration, store, pod })
         });
-        let cluster = Arc::new(ApiServer::new(client, &self.config, self.field_manager, is_back));
+        let config = Arc::new(self.config);
+        let cluster = Arc::new(ApiServer::new(client, config.clone(), self.field_manager, is_back));
         let host = Host {
-            config: Arc::new(self.config),
+            config,
             cluster,
             store,
             pod,

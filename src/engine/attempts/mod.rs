@@ -157,7 +157,7 @@ impl Attempts {
     /// Whether an attempt on it would begin by adding the finalizer, for its cleanup.
     pub fn adds_finalizer(&self, resource: &Resource) -> bool {
         let options = &self.config.kind(resource.kind).options;
-        !options.manual_finalizer && options.has_cleanup.get() == Some(&true)
+        !options.manual_finalizer && options.has_cleanup()
     }
 
     pub fn start(

@@ -58,7 +58,7 @@ impl Observer {
         };
         let goes_on = found.as_ref().is_none_or(is_known);
 
-        let foreign = found.clone().filter(|_| !goes_on);
+        let foreign = if goes_on { None } else { found.clone() };
         let contradiction = trust::choose(draft, found, self.store.id(), &config.redactor);
         if options.has_outside_resource {
             let uid = draft.resource.uid.clone();
