@@ -12,7 +12,7 @@ Module = tuple[str, ...]
 # Each uses only those before it.
 ORDER = "text annotations failure plan lifecycle store past status author managed engine archive query operator testing".split()
 # None of them sees another.
-OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "users", "secrets", "loops", "journal"}
+OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "deletion", "loops", "journal"}
 
 COMMENT_OR_STRING = re.compile(r'''//[^\n]*|r(#+)".*?"\1|\br"[^"]*"|'\\?"'|"(?:\\.|[^"\\])*"''', re.S)
 USE = re.compile(r"\b(pub(?:\([^)]*\))?\s+)?use\s+([^;<]+);")

@@ -104,7 +104,7 @@ impl Outside {
             (None, None) => State::default(),
         };
         let Record { place, applied, lost_one, .. } = record;
-        Some(Self { state, ownership, origin, place, applied, late_call, late_create: None, lost_one })
+        Some(Self { state, ownership, origin, place, applied, late_call, lost_one, ..Self::default() })
     }
 }
 
@@ -135,6 +135,6 @@ fn seen_state(known: Known, sent: Option<Sent>) -> State {
     }
     State::Present {
         known,
-        update: Some(Box::new(Update { wanted: what, stage, was_ignored: ignored, drift })),
+        update: Some(Box::new(Update { wanted: what, stage, was_ignored: ignored, drift, fields: None })),
     }
 }

@@ -21,6 +21,8 @@
 //!    is left behind in silence, and nothing of anyone else's is touched.
 //! 9. **Every action is on record.** Each create, update and delete is in the log before it is sent,
 //!    with what triggered it, and afterwards with how it ended.
+//! 10. **An accident takes no data.** Under default settings, an uninstall, a burst of deletions, a restore
+//!     that can be detected or a wrong reply does not delete, replace or roll back a resource that holds data.
 //!
 //! # Features
 //!
@@ -67,7 +69,7 @@ mod text;
 
 pub use failure::{Class, Failure, Redactor, Rule};
 pub use lifecycle::{Backoff, Cause, Period, Policy, State};
-pub use plan::Verb;
+pub use plan::{Management, Verb};
 #[cfg(feature = "operator")]
 pub use {
     async_trait::async_trait,
@@ -83,4 +85,5 @@ pub use {http, jiff};
 /// Compiles the examples in the manual.
 #[cfg(all(doctest, feature = "operator"))]
 #[doc = concat!(include_str!("../docs/failures.md"), include_str!("../docs/waking.md"), include_str!("../docs/actions.md"))]
+#[doc = include_str!("../docs/approvals.md")]
 struct Manual;

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# The Neutron operator through a quota, a crash and a bad spec. `testbed/run demo` starts it.
+# The Neutron operator through a quota, a crash, a bad spec and a mass deletion. `testbed/run demo` starts it.
 # It checks what it shows, and fails if any of it is not so.
 set -euo pipefail
 : "${TESTBED:?start it with testbed/run demo}"
 cd "$(dirname "$0")/.."
-export REARM_STORE=$TESTBED/demo-store REARM_RESYNC_PERIOD=20s REARM_LISTEN=127.0.0.1:0 REARM_NAMESPACES=default
+export REARM_STORE=$TESTBED/demo-store REARM_RESYNC_PERIOD=20s REARM_LISTEN=127.0.0.1:0 REARM_NAMESPACES=default,shop
+# By default the guard leaves alone what is under a day old.
+export REARM_DELETION_GUARD_AGE=1s
 operator=
 trap 'if [[ -n $operator ]]; then kill "$operator"; wait "$operator" || true; fi' EXIT
 
@@ -33,6 +35,10 @@ failed_at_least() { [[ $(count "$1") -ge $2 ]]; }
 
 kubectl apply -f deploy/crds >/dev/null
 await --for=condition=Established -f deploy/crds
+kubectl create namespace shop >/dev/null
+for name in billing catalog orders search; do
+  printf -- '---\n{apiVersion: neutron.kube-rearm.io/v1alpha1, kind: Network, metadata: {name: %s}, spec: {projectId: shop}}\n' $name
+done >"$TESTBED/networks.yaml"
 start
 
 say "1. The project may have no networks. A Network and its Subnet are applied."
@@ -61,7 +67,7 @@ kill -9 "$operator"
 wait "$operator" 2>/dev/null || true
 before=$(field network/private "$kept")
 start
-started_twice() { [[ $(grep -c 'managing' "$TESTBED/demo.log") -ge 6 ]]; }
+started_twice() { [[ $(grep -c 'managing' "$TESTBED/demo.log") -ge 12 ]]; }
 until_true started_twice
 after=$(field network/private "$kept")
 printf 'before: %s\nafter:  %s\n' "$before" "$after"
@@ -105,3 +111,32 @@ until_true is_mended
 printf '\n$ %s\n' "kubectl rearm history network/private | grep -E 'done:|refused:|unknown:'"
 actions
 [[ $(actions) == *"done: create network $id (edit)"*"(edit): mtu 1400 -> 1300"* ]] || fail "an action is not shown"
+
+say "8. An edit is looked at before it is made."
+show kubectl annotate network/private kube-rearm.io/management=approve
+apply Network private "mtu: 1200"
+await network/private --for=condition=AwaitingApproval
+show kubectl rearm plan
+show kubectl rearm approve network/private
+await network/private --for='jsonpath={.status.mtu}=1200'
+
+say "9. Every Network of another namespace is deleted by mistake, and that is undone."
+cd "$TESTBED"
+kubectl apply -n shop -f networks.yaml >/dev/null
+await -n shop networks --all --for=condition=Ready
+ids() { kubectl get -n shop networks -o 'jsonpath={.items[*].status.id}'; }
+before=$(ids)
+# The API server counts an object's age in whole seconds.
+sleep 2
+show kubectl delete -n shop networks --all --wait=false
+await -n shop networks --all --for=condition=AwaitingApproval
+show kubectl rearm plan -n shop
+show kubectl rearm abandon -n shop networks --all
+have_gone() { [[ -z $(kubectl get -n shop networks -o name) ]]; }
+until_true have_gone
+show kubectl rearm orphans -n shop
+show kubectl apply -n shop -f networks.yaml
+await -n shop networks --all --for=condition=Inherited
+show kubectl rearm adopt -n shop --all
+await -n shop networks --all --for='jsonpath={.metadata.annotations.kube-rearm\.io/adopted}'
+[[ $(ids) == "$before" ]] || fail "the Networks have other resources"

@@ -15,6 +15,8 @@ elseif holds("Paused") then
   return { status = "Suspended", message = conditions.Paused.message }
 elseif holds("Stalled") then
   return { status = "Degraded", message = conditions.Stalled.message }
+elseif holds("AwaitingApproval") then
+  return { status = "Suspended", message = conditions.AwaitingApproval.message }
 elseif holds("Ready") then
   return { status = "Healthy", message = "" }
 end

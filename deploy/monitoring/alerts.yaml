@@ -9,6 +9,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} of kind {{ $labels.kind }} are TerminalFailed. Run: kubectl rearm list -A"
+      - alert: RearmAwaitingApproval
+        expr: sum by (job, kind, reason) (rearm_awaiting_approval{reason!="ResourceMissing"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of kind {{ $labels.kind }} wait for a decision ({{ $labels.reason }}). Run: kubectl rearm plan -A"
+      - alert: RearmResourceMissing
+        expr: sum by (job, kind) (rearm_awaiting_approval{reason="ResourceMissing"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} of kind {{ $labels.kind }} have lost their resource, with any data in it. Run: kubectl rearm plan -A"
       - alert: RearmNoLeader
         expr: max by (job) (rearm_leader) == 0 or absent(rearm_leader)
         for: 5m
@@ -48,7 +59,7 @@ groups:
         expr: sum by (job, kind) (increase(rearm_orphans_total[1h])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A {{ $labels.kind }} went without its cleanup. The log and an Event name it."
+          summary: "A {{ $labels.kind }} went without its cleanup. Run: kubectl rearm orphans"
       - alert: RearmQueueSlow
         expr: histogram_quantile(0.9, sum by (job, kind, le) (rate(rearm_queue_delay_seconds_bucket[10m]))) > 60
         for: 30m

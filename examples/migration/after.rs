@@ -39,7 +39,8 @@ async fn main() -> anyhow::Result<()> {
     }
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let client = Client::try_default().await?;
-    let options = KindOptions::new().finalizer(FINALIZER).owns::<ConfigMap>().owns::<Deployment>();
+    let options =
+        KindOptions::new().disposable().finalizer(FINALIZER).owns::<ConfigMap>().owns::<Deployment>();
     Operator::from_env()?.client(client.clone()).manage_with(Sites(client), options).run().await?;
     Ok(())
 }

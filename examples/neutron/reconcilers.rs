@@ -24,8 +24,9 @@ const HOLDER: &str = "kube-rearm-holder:";
 pub fn manage(operator: Operator, neutron: Arc<dyn Neutron>, adopts: bool) -> Operator {
     operator
         .manage(managed::<Network>(&neutron, adopts))
-        .manage(managed::<Subnet>(&neutron, adopts))
-        .manage(managed::<Port>(&neutron, adopts))
+        // A Network stands for what cannot be had back. These two are all in their specs.
+        .manage(managed::<Subnet>(&neutron, adopts).disposable())
+        .manage(managed::<Port>(&neutron, adopts).disposable())
 }
 
 fn managed<K: Kind>(neutron: &Arc<dyn Neutron>, adopts: bool) -> Managed<Verbs<K>> {
@@ -117,6 +118,8 @@ impl<K: Kind> External for Verbs<K> {
         // The three kinds share this, and each has only some of these fields.
         let own = |names: &'static [&str]| names.iter().copied().filter(|name| wanted.get(name).is_some());
         let fixed = own(&["project_id", "network_id", "cidr", "ip_version"]);
+        // A removed `mtu` has no default to give to `when_removed`, so the object asks. Neutron resets it to
+        // the most that the network's type allows, such as 1450 for VXLAN, and no reply says what that is.
         Ok(Comparison::of(&wanted, found).fixed(fixed).at_least(own(&["fixed_ips"])))
     }
 

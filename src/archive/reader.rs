@@ -21,9 +21,9 @@ use super::{
     segment::Segment,
 };
 use crate::{
-    lifecycle::time::elapsed,
+    lifecycle::{Lifecycle, time::elapsed},
     past::{Elsewhere, Findings, Spells, Wanted},
-    store::Run,
+    store::{ResourceId, Run},
     text::clean,
 };
 
@@ -229,6 +229,22 @@ impl Reader<'_> {
         Ok(runs)
     }
 
+    fn states(
+        mut self,
+        since: Timestamp,
+        take: &mut dyn FnMut(&Arc<ResourceId>, &Lifecycle),
+    ) -> Result<(), ArchiveError> {
+        let days = self.days()?;
+        // A part that began the day before can reach into this one.
+        let files = self.files(self.parts(&days, layout::day(since).saturating_sub(1.day())..=Date::MAX)?)?;
+        self.segments(&files, None, |_, segment| {
+            for run in &segment.runs {
+                // Decoding has replayed each run, so none fails here.
+                run.replay(|_, _| ()).iter().for_each(|life| take(&run.id, life));
+            }
+        })
+    }
+
     fn spells_of(&mut self, parts: Vec<Part>, into: &mut Spells) -> Result<(), ArchiveError> {
         let bare = self.indexes(parts, SPELLS, |part, spells| into.merge(spells, &part.store))?;
         self.segments(&self.files(bare)?, None, |path, segment| {
@@ -257,6 +273,15 @@ impl Reader<'_> {
 impl Elsewhere for Archive {
     fn runs(&self, wanted: Wanted<'_>, findings: &mut Findings) -> Result<Vec<(String, Run)>, String> {
         self.ask(findings, |reader| reader.runs(wanted))
+    }
+
+    fn states(
+        &self,
+        since: Timestamp,
+        take: &mut dyn FnMut(&Arc<ResourceId>, &Lifecycle),
+        findings: &mut Findings,
+    ) -> Result<(), String> {
+        self.ask(findings, |reader| reader.states(since, take))
     }
 
     fn spells(

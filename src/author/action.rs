@@ -8,7 +8,7 @@ use super::{Attempt, host::News};
 use crate::{
     failure::Failure,
     lifecycle::Fact,
-    plan::{Action, Circumstances, FieldChange, Outcome, Verb, Wanted},
+    plan::{Action, Circumstances, FieldChange, Outcome, Proposal, Purpose, Verb, Wanted},
 };
 
 /// A call of your own that is to be recorded. [`Attempt::action`] makes one.
@@ -45,6 +45,8 @@ impl ActionBuilder<'_> {
     }
 
     /// Records the action, awaits `call` once that is on disk, and records how it ended.
+    ///
+    /// If the gate holds the action back, `call` is dropped and this fails. Pass that failure on.
     pub async fn send<T, E: Into<Failure>>(
         self,
         call: impl Future<Output = Result<T, E>>,
@@ -60,12 +62,24 @@ impl ActionBuilder<'_> {
     ) -> Result<T, Failure> {
         let attempt = self.attempt;
         let trigger = attempt.circumstances().trigger(Wanted::NotKnown);
+        let wanted = Vec::from_iter(self.fields.iter().map(|field| (&field.path, &field.new)));
+        let wanted = format!("{wanted:?}");
         let action =
             Action::new(self.verb, &self.target, self.id.as_deref(), trigger).with_fields(self.fields);
-        let mut started = attempt.start_action(action, None).await?;
+        let action = attempt.shown(action);
+        let purpose = attempt.purpose_of(&action);
+        // A first create makes something new, and takes nothing of an earlier object's.
+        let is_new = action.verb == Verb::Create && purpose == Purpose::Resource;
+        let is_inherited = attempt.is_unconfirmed_heir() && !is_new;
+        let proposal = Proposal { is_inherited, ..Proposal::new(action.clone(), purpose, wanted) };
+
+        let mut started = attempt.start_action(proposal, None).await?;
         let result = call.await.map_err(Into::into);
         if let Some(id) = result.as_ref().ok().and_then(id) {
             started.action.id = Some(id.into());
+        }
+        if result.is_ok() {
+            attempt.follow_made(&action, &attempt.shown(started.action.clone()));
         }
         attempt.end_action(started, Outcome::of(&result));
         result
@@ -85,6 +99,9 @@ impl Attempt {
     /// Wraps a call of your own in an action, so that history shows what was sent, why, and how that
     /// ended. `target` is the sort of thing that the call is about, such as `bucket`.
     ///
+    /// The action passes the gate first. A create says that you have looked and found nothing. So for a kind
+    /// that holds data, a second create of one target and [id](ActionBuilder::id) waits for approval.
+    ///
     /// The managed layer and [`apply`](Self::apply) record their actions by themselves.
     pub fn action(&self, verb: Verb, target: &str) -> ActionBuilder<'_> {
         ActionBuilder { attempt: self, verb, target: target.into(), id: None, fields: Vec::new() }
@@ -101,13 +118,15 @@ impl Attempt {
         }
     }
 
-    /// Returns once the action is on disk, in one commit with `beside`. Every action begins here.
+    /// Returns once the action has passed the gate and is on disk, in one commit with `beside`. Every
+    /// action begins here.
     pub(crate) async fn start_action(
         &self,
-        action: Action,
+        proposal: Proposal,
         beside: Option<Fact>,
     ) -> Result<Started, Failure> {
-        let action = self.shown(action);
+        let action = self.shown(proposal.action.clone());
+        self.ask_gate(proposal)?;
         let number = self.gathered.lock().next_action_number();
         let facts = beside.into_iter().chain([Fact::ActionStarted { number, action: action.clone() }]);
         self.host.log(facts.collect()).await.map_err(Failure::without_effect)?;
@@ -137,7 +156,7 @@ impl Attempt {
     }
 
     /// Its fields are redacted as they are made.
-    fn shown(&self, mut action: Action) -> Action {
+    pub(super) fn shown(&self, mut action: Action) -> Action {
         action.target = self.redacted(&action.target);
         action.id = action.id.map(|id| self.redacted(&id));
         action.bounded()

@@ -15,6 +15,7 @@ use crate::{
     annotations::IDENTITY,
     failure::Failure,
     lifecycle::{Lifecycle, Target, outside},
+    plan::Situation,
     status::{
         conditions::{condition, reason_from},
         limits::MAX_NOTE,
@@ -38,6 +39,8 @@ pub struct Attempt {
     pub(crate) id: Arc<ResourceId>,
     pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) earlier: Earlier,
+    /// What the gate is told of the object.
+    pub(crate) situation: Situation,
     pub(super) gathered: Arc<Mutex<Gathered>>,
     pub(super) host: Arc<dyn Host>,
 }
@@ -50,7 +53,8 @@ impl Attempt {
         host: Arc<dyn Host>,
     ) -> Self {
         let gathered = Gathered::new(&lifecycle);
-        Self { id, lifecycle, earlier, gathered: Arc::new(Mutex::new(gathered)), host }
+        let situation = Situation { rollback: lifecycle.gated.rollback, ..Situation::default() };
+        Self { id, lifecycle, earlier, situation, gathered: Arc::new(Mutex::new(gathered)), host }
     }
 
     pub(crate) fn gathered(&self) -> Arc<Mutex<Gathered>> {

@@ -13,8 +13,8 @@ use super::{
 use crate::{
     annotations::APPLIED,
     failure::{Class, Failure},
-    lifecycle::{Edge, Target},
-    plan::{Action, Outcome, Verb, Wanted},
+    lifecycle::{Edge, OWNERS, Target},
+    plan::{Action, Outcome, Proposal, Purpose, Trigger, Verb, Wanted},
     status::patch::fields,
     text::digest,
 };
@@ -138,6 +138,9 @@ impl Attempt {
     /// [read](Self::read), and this write wakes nothing, so it needs no
     /// [`owns`](crate::KindOptions::owns). One that exists and is not this object's is a Conflict.
     /// Its namespace is by default the owner's.
+    ///
+    /// Where the gate holds the write back, this gives the child as it is, or as it was asked for if it
+    /// does not exist. So the attempt goes on, and its plan shows every child that would change.
     pub async fn apply<K>(&self, child: &K) -> Result<Applied<K>, Failure>
     where
         K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
@@ -154,8 +157,9 @@ impl Attempt {
             live.iter().for_each(|live| self.redact_values(live));
         }
         let last = Edge { version: found.version, ..edge.clone() };
-        let is_untouched =
-            !target.is_secret() && self.lifecycle.is_at_rest() && self.lifecycle.inputs.edges.contains(&last);
+        // With a plan, the last attempt may have seen this version and left it as it was.
+        let was_applied = self.lifecycle.is_at_rest() && self.lifecycle.plan().is_none();
+        let is_untouched = !target.is_secret() && was_applied && self.lifecycle.inputs.edges.contains(&last);
         match &live {
             Some(live) if child.is_held_by(live, is_untouched) => {
                 return Ok(Applied { object: decode(live)?, changed: false, ready });
@@ -163,11 +167,29 @@ impl Attempt {
             Some(live) => child.check_owner(live)?,
             None => self.check_alive().await?,
         }
-        let wanted = child.wanted(live.as_ref(), self.lifecycle.inputs.has_other_version(&last));
-        let (object, ready) = self.write_child(edge, &child, live.as_ref(), wanted).await?;
+        let has_changed = self.lifecycle.inputs.has_other_version(&last) || self.has_planned_drift(target);
+        let wanted = child.wanted(live.as_ref(), has_changed);
+        let (object, ready) = match self.write_child(edge, &child, live.as_ref(), wanted).await {
+            Err(failure) if failure.0.is_held => {
+                let object = match &live {
+                    Some(live) => decode(live)?,
+                    None => K::deserialize(&child.json)?,
+                };
+                return Ok(Applied { object, changed: false, ready: ready && live.is_some() });
+            }
+            result => result?,
+        };
         self.gathered.lock().fetched.remove(target);
         let changed = live.is_none_or(|live| live.resource_version() != object.resource_version());
         Ok(Applied { object: decode(&object)?, changed, ready })
+    }
+
+    /// Whether an earlier attempt has found that the child had drifted, and was not let to correct that.
+    fn has_planned_drift(&self, child: &Target) -> bool {
+        let mut planned = self.lifecycle.plan().into_iter().flat_map(|plan| &plan.actions);
+        planned.any(|one| {
+            one.trigger == Trigger::Drift && one.target == child.kind && one.id == Some(child.path())
+        })
     }
 
     /// The apply itself, as an action. It gives the child, and whether that is Ready.
@@ -185,7 +207,9 @@ impl Attempt {
             Action::new(verb, &target.kind, Some(&target.path()), self.circumstances().trigger(wanted))
                 .with_fields(fields.unwrap_or_default())
         };
-        let mut started = self.start_action(action(child.json.clone(), Later::Wanted), None).await?;
+        let digest = child.json["metadata"]["annotations"][APPLIED].to_string();
+        let proposal = Proposal::new(action(child.json.clone(), Later::Wanted), Purpose::Child, digest);
+        let mut started = self.start_action(proposal, None).await?;
         let result = self.host.apply(edge, &child.json).await;
         if let Ok((stored, _)) = &result {
             // Only the answer shows a field that was dropped, or one that the server only spells otherwise.
@@ -201,7 +225,7 @@ impl Attempt {
         let name =
             meta.name.as_ref().ok_or_else(|| invalid(format!("a child {} has no name", K::kind(&()))))?;
         let reference = meta.namespace.iter().fold(Reference::new(name), Reference::namespace);
-        let watched = reference.watch_field("metadata.labels").watch_field(super::fields::OWNERS);
+        let watched = reference.watch_field("metadata.labels").watch_field(OWNERS);
         let edge = self.edge(target_of::<K>(), watched.0)?;
         if self.id.namespace.is_some() && edge.target.namespace != self.id.namespace {
             return Err(invalid(format!(

@@ -19,8 +19,11 @@ impl Default for Earlier {
 }
 
 impl Earlier {
-    pub fn follow(&mut self, result: &Result<Progress, Failure>) {
+    /// `has_plan` says that the gate has held an action back.
+    pub fn follow(&mut self, result: &Result<Progress, Failure>, has_plan: bool) {
         match result {
+            // The object is Ready, and still not as this release wants it.
+            Ok(Progress::Ready) if has_plan => {}
             Ok(Progress::Ready | Progress::ReadyFor(_)) => {
                 *self = Self { in_doubt: false, was_in_order: true }
             }

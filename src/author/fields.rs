@@ -4,12 +4,10 @@ use serde_json::Value;
 
 use super::Attempt;
 use crate::{
-    lifecycle::Edge,
     plan::{FieldChange, MAX_VALUE, REDACTED},
     text::{clean, cut},
 };
 
-pub(super) const OWNERS: &str = "metadata.ownerReferences";
 /// A field with one of these in its name is never shown.
 const SECRET_NAMES: [&str; 8] =
     ["password", "passwd", "passphrase", "secret", "token", "credential", "privatekey", "apikey"];
@@ -39,11 +37,6 @@ pub(super) fn is_text(value: &Value) -> bool {
     }
 }
 
-/// A child is watched for its owner, which no plain read is.
-fn is_child(edge: &Edge) -> bool {
-    edge.fields.iter().any(|field| field == OWNERS)
-}
-
 impl Attempt {
     /// Whether the field is a secret, by its name or by what it is wanted to hold.
     pub(crate) fn is_secret_field(&self, path: &str, wanted: &Value) -> bool {
@@ -56,7 +49,7 @@ impl Attempt {
     fn has_unread_secret(&self) -> bool {
         let gathered = self.gathered.lock();
         let mut secrets = self.lifecycle.inputs.edges.iter().filter(|edge| edge.target.is_secret());
-        secrets.any(|edge| !is_child(edge) && !gathered.secrets_read.contains(&edge.target))
+        secrets.any(|edge| !edge.is_child() && !gathered.secrets_read.contains(&edge.target))
     }
 
     /// `is_secret` hides the values, whatever they look like.

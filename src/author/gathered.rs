@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::{
     failure::{Failure, Redactor},
     lifecycle::{Lifecycle, OpenAction, Target},
+    plan::Held,
     status::{
         limits::MAX_REMEMBERED,
         patch::{Fields, StatusChange, set_condition},
@@ -34,6 +35,7 @@ pub(crate) struct Gathered {
     pub(super) has_unnamed_operation: bool,
     /// Something that it has read is at another version than the last attempt found.
     pub(super) inputs_changed: bool,
+    pub held: Held,
     last_action_number: u32,
     /// What earlier attempts have left running, until this one ends it.
     pub(super) operation_actions: Vec<OpenAction>,

@@ -1,5 +1,7 @@
 //! Remembered values: what one attempt leaves for the next.
 
+use std::sync::Arc;
+
 use super::{
     Attempt,
     host::{Need, News},
@@ -54,7 +56,14 @@ impl Attempt {
         Ok(())
     }
 
-    pub(super) fn forget_with_outcome(&self, key: &str) {
+    /// Remembers a value of the library's before the reconciler runs, which then finds it in its lifecycle too.
+    pub(crate) fn keep_from_start(&mut self, key: &str, value: String) {
+        Arc::make_mut(&mut self.lifecycle).remembered.insert(key.into(), value.clone());
+        self.gathered.lock().remembered.insert(key.into(), value.clone());
+        self.host.tell(News::Remembered { key: key.into(), value: Some(value) });
+    }
+
+    pub(crate) fn forget_with_outcome(&self, key: &str) {
         let mut gathered = self.gathered.lock();
         if gathered.remembered.remove(key).is_some() {
             gathered.forgotten.push(key.into());

@@ -47,6 +47,7 @@ pub(crate) struct Options {
     pub asks_for_identity: bool,
     /// The managed layer runs it.
     pub has_outside_resource: bool,
+    pub is_disposable: bool,
     /// What the author has asked for. [`users`](Self::users) has what applies.
     asked_users: Users,
     ignores_users: bool,
@@ -87,6 +88,11 @@ impl Options {
         self.asks_for_identity || self.has_cleanup()
     }
 
+    /// Whether losing what it makes would lose data, which the gate then guards against.
+    pub fn holds_data(&self) -> bool {
+        (self.has_outside_resource || self.has_cleanup()) && !self.is_disposable
+    }
+
     /// A cleanup waits for the object's users, unless the author has chosen something else.
     pub fn users(&self) -> Users {
         let has_chosen = self.ignores_users || self.asked_users != Users::Unknown;
@@ -117,6 +123,7 @@ impl<K> Default for KindOptions<K> {
             has_cleanup: OnceLock::new(),
             asks_for_identity: false,
             has_outside_resource: false,
+            is_disposable: false,
             asked_users: Users::Unknown,
             ignores_users: false,
             holds_secrets: false,
@@ -164,6 +171,13 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
     /// `cleanup` has one without asking.
     pub fn with_identity(mut self) -> Self {
         self.options.asks_for_identity = true;
+        self
+    }
+
+    /// Says that what this kind makes holds no data, so that it can be deleted, made again or rolled back
+    /// without asking anyone. A kind with a `cleanup` holds data unless it says this.
+    pub fn disposable(mut self) -> Self {
+        self.options.is_disposable = true;
         self
     }
 

@@ -31,6 +31,10 @@ pub enum Progress {
 }
 
 impl Progress {
+    pub(crate) fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready | Self::ReadyFor(_))
+    }
+
     /// Work goes on outside, and the next attempt is due after `poll`. This is no failure.
     pub fn in_progress(reason: impl Into<String>, message: impl Into<String>, poll: Duration) -> Self {
         Self::InProgress { reason: reason.into(), message: message.into(), poll }

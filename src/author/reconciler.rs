@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Attempt, KindOptions, Progress, decode};
 use crate::{
     failure::Failure,
-    plan::{Action, Outcome, Trigger, Verb},
+    plan::{Action, Outcome, Proposal, Purpose, Trigger, Verb},
     status::patch::fields,
 };
 
@@ -156,8 +156,7 @@ async fn clean_up<R: Reconciler>(
     if attempt.has_outside_resource() || !has_cleanup(reconciler, resource, attempt) {
         return reconciler.cleanup(resource, attempt).await;
     }
-    let is_done =
-        |result: &Result<Progress, Failure>| matches!(result, Ok(Progress::Ready | Progress::ReadyFor(_)));
+    let is_done = |result: &Result<Progress, Failure>| result.as_ref().is_ok_and(Progress::is_ready);
     if attempt.lifecycle.open_actions.iter().any(|open| open.is_operation) {
         // A failure may be that of one poll, so the delete stays open until cleanup is done.
         let result = reconciler.cleanup(resource, attempt).await;
@@ -167,7 +166,9 @@ async fn clean_up<R: Reconciler>(
         return result;
     }
     let action = Action::new(Verb::Delete, "what it made", None, Trigger::Deletion);
-    let started = attempt.start_action(action, None).await?;
+    let is_inherited = attempt.is_unconfirmed_heir();
+    let proposal = Proposal { is_inherited, ..Proposal::new(action, Purpose::Resource, "") };
+    let started = attempt.start_action(proposal, None).await?;
     let result = reconciler.cleanup(resource, attempt).await;
     if result.is_ok() && !is_done(&result) {
         attempt.leave_action_running(started);
@@ -193,12 +194,12 @@ impl<R: Reconciler> Driver for R {
         })?;
         attempt.gathered.lock().status_before = resource.status().map(fields).unwrap_or_default();
         if attempt.lifecycle.deleting {
-            return clean_up(self, &resource, attempt).await;
+            return attempt.settle_plan(clean_up(self, &resource, attempt).await);
         }
         let options = attempt.host.options();
         if !options.manual_finalizer && (options.needs_finalizer() || has_cleanup(self, &resource, attempt)) {
             attempt.add_finalizer().await?;
         }
-        self.reconcile(&resource, attempt).await
+        attempt.settle_plan(self.reconcile(&resource, attempt).await)
     }
 }

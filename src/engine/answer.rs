@@ -7,6 +7,7 @@ use kube::api::DynamicObject;
 use super::{
     change::Uid,
     cluster::{Source, WatchEvent},
+    config::KindId,
     resources::Departure,
     write::Written,
 };
@@ -26,4 +27,8 @@ pub(super) enum Answer {
     Held(Target, Result<Option<Box<DynamicObject>>, Failure>),
     /// A Secret that was found with this operator's finalizer.
     Leftover(Target),
+    /// Whether the kind's CRD is being deleted.
+    Uninstalled(KindId, Result<bool, Failure>),
+    /// As [`carry_out`](super::handover::carry_out) gives it.
+    HandedOver(Uid, Result<Option<Failure>, Failure>),
 }

@@ -16,8 +16,10 @@ use tokio::{
 use super::{
     answer::Answer,
     cluster::{Cluster, Notice, Part, Source, WatchEvent, metadata_only},
+    config::KindId,
     feeds::Feeds,
     fence::Fence,
+    handover::{self, Handover},
     holding::{self, Finalizers, Verb},
     resources::Departure,
     watches::Order,
@@ -149,6 +151,25 @@ impl Calls {
             let found = get.await.ok().flatten();
             let exists = found.is_some_and(|found| found.metadata.uid.as_ref() == Some(&departure.id.uid));
             outbox.send(Answer::Probed(departure, exists)).await.ok();
+        });
+    }
+
+    pub fn ask_if_uninstalled(&mut self, id: KindId, kind: Target) {
+        let (cluster, outbox) = (self.cluster.clone(), self.outbox.clone());
+        self.spawn(async move {
+            outbox.send(Answer::Uninstalled(id, cluster.is_uninstalled(&kind).await)).await.ok();
+        });
+    }
+
+    /// It begins once `commit`, which closes the object's log, is on disk.
+    pub fn hand_over(&mut self, handover: Handover, commit: Commit) {
+        let (cluster, outbox) = (self.cluster.clone(), self.outbox.clone());
+        self.spawn(async move {
+            let answer = match commit.durable().await {
+                Ok(()) => handover::carry_out(&*cluster, &handover).await,
+                Err(error) => Err(error.into()),
+            };
+            outbox.send(Answer::HandedOver(handover.orphan.object.uid.into(), answer)).await.ok();
         });
     }
 

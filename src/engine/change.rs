@@ -7,6 +7,7 @@ use crate::{
     annotations::IDENTITY,
     author::{Name, Packed},
     lifecycle::{Fact, Lifecycle, Policy, Record, Target},
+    plan::Plan,
     status::published::Stamp,
     store::{Commit, ResourceId},
 };
@@ -31,6 +32,8 @@ pub(super) struct Resource {
     pub needs_finalizer: bool,
     /// Another store has written its checkpoint while this replica led.
     pub contested: bool,
+    /// Its log is closed, and the orphan that it leaves has been handed over.
+    pub is_handed_over: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -102,7 +105,7 @@ impl Resource {
         self.needs_finalizer && !self.controls.has_finalizer && !self.controls.deleting
     }
 
-    /// The seed of its identity, if its kind has one. Once remembered it never changes.
+    /// The seed of its identity, if its kind has one. Once its reconciler has run, it never changes.
     pub fn seed(&self) -> Option<&str> {
         let given = self.controls.seed.as_ref()?.as_deref();
         Some(self.life.remembered(IDENTITY).or(given).unwrap_or(&self.uid))
@@ -123,6 +126,11 @@ impl Resource {
         self.controls.metadata_version ^ self.wrong_seed().map_or(0, |wrong| version_of([wrong]))
     }
 
+    /// Whether it leaves an orphan, and must keep its finalizer until that has been handed over.
+    pub fn awaits_handover(&self) -> bool {
+        self.controls.has_finalizer && !self.is_handed_over && self.life.remains().is_some()
+    }
+
     /// Nothing that it read is needed for it any more.
     pub fn is_released(&self) -> bool {
         self.life.closed.is_some() && !self.controls.has_finalizer
@@ -132,6 +140,16 @@ impl Resource {
 impl Change {
     pub fn has(&self, test: impl Fn(&Fact) -> bool) -> bool {
         self.records.iter().any(|record| test(&record.event.0))
+    }
+
+    /// The plan that has begun to wait for a person, if any.
+    pub fn new_plan(&self) -> Option<&Plan> {
+        let is_new = |plan: &&Plan| self.before.plan().is_none_or(|before| before.code != plan.code);
+        self.resource
+            .life
+            .open_plan()
+            .filter(is_new)
+            .filter(|_| self.has(|fact| matches!(fact, Fact::Planned { .. })))
     }
 
     /// Whether nobody here is to act on it any more.

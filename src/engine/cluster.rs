@@ -33,6 +33,20 @@ pub(crate) trait Cluster: Send + Sync {
     /// Server-side apply, by force.
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure>;
 
+    /// The same for an object of the library's own, which is no attempt's action.
+    async fn apply_own(&self, target: &Target, object: &Value) -> Result<(), Failure> {
+        self.apply(target, object).await.map(drop)
+    }
+
+    /// It fails with status 409 unless the object is still at this `resourceVersion`.
+    async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure>;
+
+    /// Whether the kind's CRD was being deleted at some time after this was called.
+    async fn is_uninstalled(&self, kind: &Target) -> Result<bool, Failure>;
+
+    /// The namespace that the operator runs in.
+    fn own_namespace(&self) -> &str;
+
     /// Creates an Event, or raises the count of the one with the same key.
     async fn post(&self, notice: &Notice) -> Result<(), Failure>;
 }

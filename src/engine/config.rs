@@ -9,7 +9,11 @@ use super::panics::contain;
 use crate::{
     author::{Around, Kind, WatchFilter},
     failure::{Redactor, Rule},
-    lifecycle::{Policy, Target, time::MINUTE},
+    lifecycle::{
+        Period, Policy, Target,
+        time::{DAY, MINUTE},
+    },
+    plan::Management,
 };
 
 type ReadyTest = Box<dyn Fn(&DynamicObject) -> bool + Send + Sync>;
@@ -39,6 +43,11 @@ pub(crate) struct Config {
     pub shared_cause_wakes: bool,
     pub check_at_start: bool,
     pub events: bool,
+    /// For objects with no annotation.
+    pub management: Management,
+    pub deletion_guard_age: Period,
+    /// None for a tenth of the guarded objects.
+    pub deletion_limit: Option<usize>,
     pub version: Option<String>,
     pub namespaces: Vec<String>,
     pub selector: Option<String>,
@@ -67,6 +76,9 @@ impl Default for Config {
             shared_cause_wakes: true,
             check_at_start: false,
             events: true,
+            management: Management::Full,
+            deletion_guard_age: Period::every(DAY),
+            deletion_limit: None,
             version: None,
             namespaces: Vec::new(),
             selector: None,

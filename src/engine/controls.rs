@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 
 use super::{
@@ -9,20 +10,27 @@ use super::{
     version::{spec_version, version_of},
 };
 use crate::{
-    annotations::{DELETION_POLICY, IDENTITY, PAUSED, RESYNC_PERIOD, RETRY},
+    annotations::{ADOPT, APPROVE, DELETION_POLICY, IDENTITY, MANAGEMENT, PAUSED, RESYNC_PERIOD, RETRY},
     author::Kind,
     lifecycle::Period,
+    plan::{DeletionPolicy, Management},
     status::limits::MAX_SCOPE,
     text::cut,
 };
 
 /// Annotations that have a meaning of their own, or that only repeat the spec.
-const NO_WAKE: [&str; 4] = [RETRY, PAUSED, RESYNC_PERIOD, "kubectl.kubernetes.io/last-applied-configuration"];
+const NO_WAKE: [&str; 5] =
+    [RETRY, PAUSED, APPROVE, RESYNC_PERIOD, "kubectl.kubernetes.io/last-applied-configuration"];
+
+/// The bytes of an annotation's value that are read.
+pub(super) const MAX_ANNOTATION: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Controls {
     pub generation: i64,
     pub spec_version: u64,
+    pub created_at: Option<Timestamp>,
+    pub deleted_at: Option<Timestamp>,
     pub deleting: bool,
     pub has_finalizer: bool,
     /// For a kind with an identity, its annotation.
@@ -31,7 +39,15 @@ pub(super) struct Controls {
     pub retry: Option<String>,
     pub paused: bool,
     pub resync: Option<Period>,
-    pub abandon: bool,
+    pub management: Management,
+    /// A management that is not understood may be a misspelt `observe`, so it holds everything.
+    pub unclear_management: Option<String>,
+    /// The code of the plan that may run.
+    pub approval: Option<String>,
+    /// Its `adopt` annotation names its own UID, which that of a backup cannot. For a plain reconciler,
+    /// that confirms what the object has inherited.
+    pub confirms_itself: bool,
+    pub deletion_policy: DeletionPolicy,
     /// A deletion policy that is not understood may be a misspelt `abandon`, so it holds cleanup.
     pub unclear_deletion: Option<String>,
     pub complaints: Vec<String>,
@@ -41,12 +57,23 @@ pub(super) struct Controls {
 }
 
 impl Controls {
+    /// Whether a deletion lets the object go with no cleanup.
+    pub fn abandons(&self) -> bool {
+        self.deletion_policy == DeletionPolicy::Abandon || self.management == Management::Observe
+    }
+
     pub fn of(object: &DynamicObject, kind: &Kind, config: &Config) -> Self {
-        let value = |key| object.annotations().get(key).map(|v| cut(v.trim(), 256)).filter(|v| !v.is_empty());
+        let value = |key| {
+            object.annotations().get(key).map(|v| cut(v.trim(), MAX_ANNOTATION)).filter(|v| !v.is_empty())
+        };
         let mut controls = Self {
             generation: object.metadata.generation.unwrap_or(0),
             spec_version: spec_version(object),
+            created_at: object.metadata.creation_timestamp.as_ref().map(|time| time.0),
+            deleted_at: object.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             deleting: object.metadata.deletion_timestamp.is_some(),
+            approval: value(APPROVE),
+            confirms_itself: value(ADOPT).is_some_and(|id| Some(id.to_lowercase()) == object.metadata.uid),
             has_finalizer: object.finalizers().contains(&kind.options.finalizer),
             scope: cut(&config.guarded("a scope function", || kind.driver.scope(object)), MAX_SCOPE).into(),
             owners: object.owner_references().iter().map(|owner| owner.uid.as_str().into()).collect(),
@@ -83,14 +110,20 @@ impl Controls {
             None => {}
         }
 
-        match value(DELETION_POLICY).map(|v| v.to_lowercase()).as_deref() {
-            Some("abandon") => controls.abandon = true,
-            Some("delete") | None => {}
-            Some(other) => {
-                let complaint =
-                    format!("{DELETION_POLICY}: {other:?} is neither abandon nor delete, so cleanup is held");
+        match value(DELETION_POLICY).map(|text| text.parse()) {
+            Some(Ok(policy)) => controls.deletion_policy = policy,
+            Some(Err(error)) => {
+                let complaint = format!("{DELETION_POLICY}: {error}, so cleanup is held");
                 controls.complaints.push(complaint.clone());
                 controls.unclear_deletion = Some(complaint);
+            }
+            None => {}
+        }
+
+        match value(MANAGEMENT).map_or(Ok(config.management), |text| text.parse()) {
+            Ok(management) => controls.management = management,
+            Err(error) => {
+                controls.unclear_management = Some(format!("{MANAGEMENT}: {error}, so nothing is done"))
             }
         }
 

@@ -54,6 +54,10 @@ fn keys(life: &Lifecycle) -> BTreeSet<u64> {
 impl Journal {
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let (id, life) = (&change.resource.id, &*change.resource.life);
+        // A namespace that is being deleted takes no Events, so the log must say it too.
+        if let Some(plan) = change.new_plan() {
+            tracing::warn!(resource = %id, reason = %plan.reason, "awaiting approval: {}", plan.message);
+        }
         let before = if matches!(change.occasion, Occasion::TakenUp { .. }) {
             BTreeSet::new()
         } else {

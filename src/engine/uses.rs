@@ -39,6 +39,19 @@ fn counts(config: &Config, reader: &Resource, Edge { target, required, fields, .
     *required && kind.is_some_and(|kind| config.kind(kind).options.users() > Users::Unknown)
 }
 
+/// No uses are kept of a kind that does not wait for its users. Whoever has been Ready at its present
+/// generation is taken to be one.
+pub(super) fn is_untracked_user(
+    config: &Config,
+    reader: &Resource,
+    Edge { target, required, .. }: &Edge,
+) -> bool {
+    let is_untracked = |kind| config.kind(kind).options.users() == Users::Unknown;
+    *required
+        && reader.life.last_applied() == Some(reader.life.generation)
+        && config.find_kind(target.group(), &target.kind).is_some_and(is_untracked)
+}
+
 /// The use that a read amounts to, if any.
 pub(super) fn of(config: &Config, reader: &Resource, edge: &Edge, reading: &Reading) -> Option<String> {
     let is_found = matches!(reading, Reading::Found { objects, ready: true, .. } if !objects.is_empty());

@@ -73,6 +73,8 @@ pub(crate) struct Details {
     pub handling: Handling,
     /// Set by `require`: no failure at all, but a wait on the attempt's edge with this index.
     pub waits_on: Option<usize>,
+    /// Set by the gate: no failure either, but a wait for a person.
+    pub is_held: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +111,7 @@ impl Failure {
             step: None,
             handling: Handling::ByClass,
             waits_on: None,
+            is_held: false,
         }))
     }
 

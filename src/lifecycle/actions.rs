@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Fact, Lifecycle, OpenAction};
-use crate::plan::Outcome;
+use crate::plan::{Outcome, Trigger, Verb};
 
 impl OpenAction {
     pub fn end(&self, outcome: Outcome) -> Fact {
@@ -23,6 +23,8 @@ impl Lifecycle {
         else {
             return;
         };
+        self.gated.cleanup_begun |=
+            self.deleting && (action.verb, action.trigger) == (Verb::Delete, Trigger::Deletion);
         self.open_actions.retain(|open| open.number != *number);
         if !matches!(fact, Fact::ActionEnded { .. }) {
             let is_operation = matches!(fact, Fact::ActionRunning { .. });

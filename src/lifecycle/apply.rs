@@ -3,10 +3,13 @@
 use jiff::Timestamp;
 
 use super::{
-    Closure, Contradiction, Ending, Fact, Lifecycle, Reason, Record, Report, State, Verdict,
+    Closure, Contradiction, Ending, Fact, Lifecycle, Note, Reason, Record, Report, State, Target, Verdict,
     episode::Episode, machine::Running,
 };
-use crate::failure::Class;
+use crate::{failure::Class, plan::Rollback};
+
+/// As many as one attempt can apply.
+const MAX_CHILDREN: usize = 256;
 
 /// An event that cannot follow the ones before it.
 #[derive(Debug, thiserror::Error)]
@@ -42,10 +45,14 @@ impl Lifecycle {
                 self.since = at;
                 self.owe(at);
             }
-            Fact::Rearmed { reason: Reason::Spec, generation, .. } => self.supersede(*generation, at),
+            Fact::Rearmed { reason: Reason::Spec, generation, .. } => {
+                // Someone has looked at the restored spec, and has said what they want.
+                self.gated.rollback = None;
+                self.supersede(*generation, at);
+            }
             Fact::Rearmed { reason, token, .. } => {
                 self.retry_token = token.clone().or(self.retry_token.take());
-                if matches!(reason, Reason::Manual | Reason::Dependency) {
+                if matches!(reason, Reason::Manual | Reason::Dependency | Reason::Approval) {
                     self.episode.backoff_since = None;
                     self.episode.stalled = false;
                 }
@@ -109,6 +116,11 @@ impl Lifecycle {
                 }
             }
             Fact::Noted { .. } => {}
+            // It was made from a spec that has been replaced.
+            Fact::Planned { .. } if self.running.is_some_and(|running| running.superseded) => {}
+            Fact::Planned { plan } => self.gated.plan.clone_from(plan),
+            Fact::Approved { .. } => self.gated.plan.iter_mut().for_each(|plan| plan.approved = true),
+            Fact::MassDeletion => self.gated.mass_deletion = true,
             fact @ (Fact::ActionStarted { .. }
             | Fact::ActionRunning { .. }
             | Fact::ActionEnded { .. }
@@ -168,6 +180,7 @@ impl Lifecycle {
     fn supersede(&mut self, generation: i64, at: Timestamp) {
         (self.generation, self.inputs.spec_version) = (generation, 0);
         self.episode.abandon();
+        self.gated.plan = None;
         (self.waiting_for, self.note) = (None, None);
         if let Some(running) = &mut self.running {
             running.superseded = true;
@@ -185,6 +198,7 @@ impl Lifecycle {
         }
         // With the same spec, the trouble is the same.
         let is_same = how == Contradiction::OlderVersion && generation == self.generation;
+        self.note_rollback(how, is_same);
         let kept = is_same.then(|| (self.episode.clone(), self.deleting));
         self.supersede(generation, at);
         self.deleting = false;
@@ -194,6 +208,29 @@ impl Lifecycle {
             // The same number may now stand for another spec.
             self.applied_generation = None;
         }
+        if !self.deleting {
+            (self.gated.cleanup_begun, self.gated.mass_deletion) = (false, false);
+        }
+    }
+
+    fn note_rollback(&mut self, how: Contradiction, is_same_spec: bool) {
+        let undone = match how {
+            // The object is a new one, or is still being deleted.
+            Contradiction::Backup | Contradiction::Unreleased => return,
+            Contradiction::Undeleted if self.gated.cleanup_begun => Rollback::Deletion,
+            _ if is_same_spec => Rollback::Inputs,
+            _ => Rollback::Spec,
+        };
+        self.gated.rollback = self.gated.rollback.max(Some(undone));
+    }
+
+    /// An attempt that ends early, and any cleanup, reads fewer children than the object has.
+    fn keep_unreached_children(&mut self, report: &Report, ending: &Ending) {
+        let is_whole = matches!(ending, Ending::Succeeded { .. }) && !self.deleting && self.plan().is_none();
+        let is_reached =
+            |child: &Target| report.inputs.edges.iter().any(|edge| edge.is_child() && edge.target == *child);
+        let unreached = self.children().filter(|child| !is_whole && !is_reached(child));
+        self.unreached_children = unreached.take(MAX_CHILDREN).cloned().collect();
     }
 
     fn finish(&mut self, report: &Report, ending: &Ending, record: &Record) {
@@ -209,6 +246,7 @@ impl Lifecycle {
                     || report.inputs.edges.iter().any(|edge| self.inputs.has_other_version(edge))
             }
         };
+        self.keep_unreached_children(report, ending);
         self.inputs = report.inputs.clone();
         self.finalizer |= report.finalizer;
         self.remembered.retain(|key, _| !report.forgotten.contains(key));
@@ -228,7 +266,7 @@ impl Lifecycle {
             match ending {
                 Ending::Succeeded { .. } => self.episode = Episode::default(),
                 Ending::Failed { cause, .. } => self.episode.record_superseded(cause),
-                Ending::InProgress { .. } | Ending::Waiting { .. } => {}
+                Ending::InProgress { .. } | Ending::Waiting { .. } | Ending::AwaitingApproval { .. } => {}
             }
             return self.owe(at);
         }
@@ -246,6 +284,9 @@ impl Lifecycle {
             Ending::Succeeded { recheck_ms, next } => {
                 (self.episode, self.operator_version) = (Episode::default(), None);
                 self.recheck_ms = *recheck_ms;
+                if self.plan().is_none() {
+                    self.gated.rollback = None;
+                }
                 (State::Ready, *next)
             }
             Ending::InProgress { note, next } => {
@@ -254,18 +295,23 @@ impl Lifecycle {
                 (State::Provisioning, Some(*next))
             }
             Ending::Waiting { on, note, next } => {
-                // Waiting is not failing: it is never Stalled, and it stops both clocks.
-                (self.episode.failing_since, self.episode.backoff_since) = (None, None);
-                self.episode.stalled = false;
                 self.waiting_for = Some(Box::new(on.clone()));
-                self.note = Some(Box::new(note.clone()));
-                (State::AwaitingDependency, Some(*next))
+                self.wait(note, *next)
             }
+            Ending::AwaitingApproval { note, next } => self.wait(note, *next),
             Ending::Failed { cause, verdict, next, .. } => {
                 self.episode.record(cause);
                 self.episode.stalled |= *verdict == Verdict::Terminal;
                 (verdict.state(), *next)
             }
         }
+    }
+
+    /// Waiting is not failing: it is never Stalled, and it stops both clocks.
+    fn wait(&mut self, note: &Note, next: Timestamp) -> (State, Option<Timestamp>) {
+        (self.episode.failing_since, self.episode.backoff_since) = (None, None);
+        self.episode.stalled = false;
+        self.note = Some(Box::new(note.clone()));
+        (State::AwaitingDependency, Some(next))
     }
 }

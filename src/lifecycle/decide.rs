@@ -49,6 +49,12 @@ impl Lifecycle {
             Input::Retry(token) if self.retry_token() != Some(&token) => {
                 vec![self.rearm(Reason::Manual, Some(token))]
             }
+            Input::Approve(code) => match self.plan().filter(|plan| plan.is_approved_by(&code)) {
+                Some(plan) => {
+                    vec![Fact::Approved { code: plan.code.clone() }, self.rearm(Reason::Approval, None)]
+                }
+                None => vec![],
+            },
             Input::Wake(reason) if self.heeds(reason, now) => vec![self.rearm(reason, None)],
             Input::Start if self.is_due(now) => {
                 let timed = (self.state == State::TerminalFailed).then(|| self.rearm(Reason::Resync, None));
@@ -62,9 +68,7 @@ impl Lifecycle {
                 [self.give_up_calls(), vec![Fact::Interrupted { attempt: self.attempts }]].concat()
             }
             Input::Restart => self.reschedule(policy, now, random).into_iter().collect(),
-            Input::Close(closure) => {
-                [self.give_up_actions(|_| true), vec![Fact::Closed { closure }]].concat()
-            }
+            Input::Close(closure) => [self.give_up_actions(|_| true), self.closing(closure)].concat(),
             _ => vec![],
         };
         self.number(facts, now)
@@ -163,7 +167,7 @@ impl Lifecycle {
             && latest.is_some_and(|cause| cause.handling == Handling::UntilEdited);
         match reason {
             // These have inputs of their own.
-            Reason::Spec | Reason::Manual | Reason::Resync => false,
+            Reason::Spec | Reason::Manual | Reason::Resync | Reason::Approval => false,
             Reason::Unpublished => !owed,
             _ if held => false,
             // Even when an attempt is owed anyway, the change restarts the delay and may cure.
@@ -204,7 +208,9 @@ impl Lifecycle {
         let mut facts = Vec::from_iter(is_check.then(|| self.start()));
         facts.extend(if cleaned { self.give_up_actions(|_| true) } else { self.give_up_calls() });
         facts.push(Fact::Finished { attempt, report, ending });
-        facts.extend(cleaned.then_some(Fact::Closed { closure: Closure::Cleaned }));
+        if cleaned {
+            facts.extend(self.closing(Closure::Cleaned));
+        }
         facts
     }
 
@@ -222,6 +228,9 @@ impl Lifecycle {
             }
             AttemptResult::Waiting { on, note } => {
                 Ending::Waiting { on: *on, note, next: after(now, policy.fallback()) }
+            }
+            AttemptResult::AwaitingApproval { note } => {
+                Ending::AwaitingApproval { note, next: after(now, policy.fallback()) }
             }
             AttemptResult::Failed { cause, hint, operator_version } => {
                 let clock = |since: Option<Timestamp>| elapsed(since.unwrap_or(now), now);

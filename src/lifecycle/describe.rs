@@ -20,6 +20,7 @@ impl fmt::Display for Reason {
             Self::Unpublished => "unpublished outcome",
             Self::Resync => "resync",
             Self::OtherOperator => "another operator",
+            Self::Approval => "approval",
         })
     }
 }
@@ -32,6 +33,7 @@ impl fmt::Display for Closure {
             Self::Deleted => "deleted",
             Self::Left => "left this operator's namespaces or selector",
             Self::Orphaned => "deleted without its cleanup, so what it made may be an orphan",
+            Self::Uninstalled => "let go without cleanup, since its CRD was deleted",
         })
     }
 }
@@ -70,6 +72,9 @@ impl fmt::Display for Event {
             Fact::Finished { ending: Ending::Waiting { note, .. }, .. } => {
                 write!(f, "waiting: {}", note.message)
             }
+            Fact::Finished { ending: Ending::AwaitingApproval { note, .. }, .. } => {
+                write!(f, "awaiting approval: {}", note.reason)
+            }
             Fact::Finished { ending: Ending::Failed { cause, .. }, .. } => {
                 write!(f, "failed: {cause}")?;
                 cause.request_id.as_ref().map_or(Ok(()), |id| write!(f, " (request {id})"))
@@ -90,6 +95,12 @@ impl fmt::Display for Event {
             }
             Fact::ActionEnded { action, outcome, .. } => write!(f, "{outcome}: {action}"),
             Fact::Outside { event } => event.fmt(f),
+            Fact::Planned { plan: Some(plan) } => {
+                write!(f, "plan {} is held back ({}): {}", plan.code, plan.reason, plan.summary())
+            }
+            Fact::Planned { plan: None } => f.write_str("no plan is held back any more"),
+            Fact::Approved { code } => write!(f, "plan {code} was approved"),
+            Fact::MassDeletion => f.write_str("it is one of many objects that were deleted at once"),
         }
     }
 }

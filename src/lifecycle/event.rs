@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cause, Closure, Lifecycle, Note, Origin, Reason, Report, State, Target, outside};
 use crate::{
     annotations::PREFIX,
-    plan::{Action, Outcome},
+    plan::{Action, Outcome, Plan},
 };
 
 /// One event, with its place in a resource's log.
@@ -112,6 +112,16 @@ pub(crate) enum Fact {
     Outside {
         event: outside::Event,
     },
+    /// The gate holds these actions back, or with none no longer holds any.
+    Planned {
+        plan: Option<Box<Plan>>,
+    },
+    /// A person has approved the plan with this code.
+    Approved {
+        code: String,
+    },
+    /// Its deletion is one of too many at once.
+    MassDeletion,
 }
 
 /// How an object disagrees with the log or the checkpoint.
@@ -147,6 +157,11 @@ pub(crate) enum Ending {
         note: Note,
         next: Timestamp,
     },
+    /// Its plan waits for a person.
+    AwaitingApproval {
+        note: Note,
+        next: Timestamp,
+    },
     Failed {
         cause: Box<Cause>,
         verdict: Verdict,
@@ -168,7 +183,8 @@ impl Event {
     /// A stable name: `Observed`, `Rearmed`, `DeletionRequested`, `Paused`, `Resumed`, `Started`,
     /// `Remembered`, `Succeeded`, `InProgress`, `Waiting`, `Failed`, `Interrupted`, `Rescheduled`,
     /// `Restored`, `Trimmed`, `Closed`, `Contradicted`, `Refused`, `Noted`, `ActionStarted`,
-    /// `ActionRunning`, `ActionEnded` or `Outside`. More may be added.
+    /// `ActionRunning`, `ActionEnded`, `Outside`, `Planned`, `AwaitingApproval`, `Approved` or `MassDeletion`.
+    /// More may be added.
     pub fn name(&self) -> &'static str {
         match &self.0 {
             Fact::Observed { .. } => "Observed",
@@ -194,6 +210,10 @@ impl Event {
             Fact::ActionRunning { .. } => "ActionRunning",
             Fact::ActionEnded { .. } => "ActionEnded",
             Fact::Outside { .. } => "Outside",
+            Fact::Planned { .. } => "Planned",
+            Fact::Finished { ending: Ending::AwaitingApproval { .. }, .. } => "AwaitingApproval",
+            Fact::Approved { .. } => "Approved",
+            Fact::MassDeletion => "MassDeletion",
         }
     }
 
@@ -220,6 +240,7 @@ impl Event {
         match &self.0 {
             Fact::Remembered { key, .. } => key.starts_with(PREFIX),
             Fact::Outside { event } => !event.is_news(),
+            Fact::Planned { plan } => plan.is_none(),
             _ => false,
         }
     }

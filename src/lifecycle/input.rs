@@ -19,6 +19,8 @@ pub enum Input {
     Paused(bool),
     /// The object was seen with this retry annotation.
     Retry(String),
+    /// The object was seen with this approval annotation.
+    Approve(String),
     /// Something may have cleared the way.
     Wake(Reason),
     /// A worker is free. It starts an attempt only if one is due.
@@ -45,6 +47,7 @@ pub(crate) enum Result {
     Ready { recheck: Option<Duration> },
     InProgress { note: Note, poll: Duration },
     Waiting { on: Box<Target>, note: Note },
+    AwaitingApproval { note: Note },
     Failed { cause: Box<Cause>, hint: Option<Duration>, operator_version: Option<String> },
 }
 

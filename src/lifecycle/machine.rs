@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Closure, Hindsight, Inputs, Note, OpenAction, State, Target, WaitReason, episode::Episode,
+    Cause, Closure, Gated, Hindsight, Inputs, Note, OpenAction, State, Target, WaitReason, episode::Episode,
     is_default, outside::Outside,
 };
+use crate::{annotations::INHERITED, plan::Plan};
 
 /// All that is known about one resource: the fold of its events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +76,11 @@ pub struct Lifecycle {
     /// None unless the managed layer has run on it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) outside: Option<Box<Outside>>,
+    /// Children that earlier attempts applied, and the last one did not get as far as.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) unreached_children: Vec<Target>,
+    #[serde(flatten)]
+    pub(crate) gated: Gated,
     #[serde(flatten)]
     pub(crate) hindsight: Hindsight,
 }
@@ -171,9 +177,30 @@ impl Lifecycle {
         self.outside.as_ref()?.id()
     }
 
-    /// The same, if an earlier object made that resource and nobody has confirmed this one as its holder.
+    /// What the annotation [`ADOPT`](crate::annotations::ADOPT) must name, if an earlier object made its
+    /// resource and nobody has confirmed this one as its holder. That is the resource's id, or for a plain
+    /// reconciler the object's own UID.
     pub fn inherited_id(&self) -> Option<&str> {
-        self.outside.as_ref()?.inherited_id()
+        match &self.outside {
+            Some(outside) => outside.inherited_id(),
+            None => self.remembered(INHERITED),
+        }
+    }
+
+    /// The actions that the gate holds back, or that have been approved and are not done yet.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.gated.plan.as_deref()
+    }
+
+    /// Its plan, if that waits for a person's decision.
+    pub(crate) fn open_plan(&self) -> Option<&Plan> {
+        self.plan().filter(|plan| plan.awaits_person() && self.closed.is_none())
+    }
+
+    /// Each child that it has applied, and may still want.
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Target> {
+        let reached = self.inputs.edges.iter().filter(|edge| edge.is_child()).map(|edge| &edge.target);
+        reached.chain(&self.unreached_children)
     }
 
     /// The last value of the retry annotation that was taken up.

@@ -7,7 +7,7 @@ use super::is_default;
 pub(crate) struct Note {
     pub reason: String,
     pub message: String,
-    /// Cleanup has put the deletion off, and has taken nothing away.
+    /// The deletion is put off, and nothing has been taken away.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
 }

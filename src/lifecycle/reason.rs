@@ -28,4 +28,6 @@ pub enum Reason {
     Resync,
     /// Another operator has written news of its outside resource into status.
     OtherOperator,
+    /// Its plan was approved.
+    Approval,
 }

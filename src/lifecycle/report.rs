@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
+/// The field that an applied child is watched for, and no plain read.
+pub(crate) const OWNERS: &str = "metadata.ownerReferences";
+
 /// What an attempt read and did, whatever its outcome.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -73,6 +76,11 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
+    /// Whether it is to a child that the attempt has applied.
+    pub fn is_child(&self) -> bool {
+        self.fields.iter().any(|field| field == OWNERS)
+    }
+
     /// Whether it is the same read, whatever version that found.
     pub fn is_same_read(&self, other: &Self) -> bool {
         (&self.target, &self.fields, self.required) == (&other.target, &other.fields, other.required)

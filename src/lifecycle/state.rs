@@ -8,7 +8,7 @@ pub enum State {
     /// An attempt is owed.
     #[default]
     Pending,
-    /// Something that it requires is not Ready.
+    /// Something that it requires is not Ready, or its plan awaits approval.
     AwaitingDependency,
     /// An attempt or an outside operation is under way.
     Provisioning,
@@ -66,4 +66,6 @@ pub enum Closure {
     Left,
     /// It had the finalizer, and went without cleanup. What it made may still exist.
     Orphaned,
+    /// Its CRD was deleted, so it went without cleanup.
+    Uninstalled,
 }

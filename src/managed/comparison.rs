@@ -6,10 +6,12 @@ use serde_json::{Map, Value, json};
 use super::{
     field_names::{self, Warned},
     matching::{Lists, below, is_within},
+    removed::{self, Removed, WhenRemoved},
 };
 use crate::{
     Attempt, Failure,
-    lifecycle::outside::{Difference, Differences},
+    lifecycle::outside::{Difference, Differences, SetFields},
+    plan::FieldChange,
     text::sha256,
 };
 
@@ -18,6 +20,9 @@ use crate::{
 /// A field that is null or left out is the cloud's to choose, at any depth. A list wants the same
 /// items in the same order. A value inside a field is named by its path, such as `disk.zone`, and so
 /// is a value in each item of a list.
+///
+/// A field that the layer has set, and that then leaves the spec, waits for a person's decision. Say what
+/// it means with [`when_removed`](Self::when_removed) or [`left_when_removed`](Self::left_when_removed).
 ///
 /// A name that matches no field is warned of once. One that nearly matches a field is a failure.
 ///
@@ -39,6 +44,7 @@ pub struct Comparison {
     secret: Vec<String>,
     ignored: Vec<String>,
     lists: Lists,
+    when_removed: WhenRemoved,
 }
 
 /// A value with nothing but a list inside it.
@@ -46,6 +52,13 @@ struct Leaf<'a> {
     path: String,
     found: &'a Value,
     wanted: &'a Value,
+}
+
+struct WantedField {
+    path: String,
+    is_secret: bool,
+    /// The cloud has the wanted value.
+    is_met: bool,
 }
 
 fn add<'a>(list: &mut Vec<String>, names: impl IntoIterator<Item = &'a str>) {
@@ -108,6 +121,20 @@ impl Comparison {
         self
     }
 
+    /// Once this field leaves the spec it is reset to `default`, and is then the cloud's to choose again.
+    /// With `None`, the update gets a null for it, and the cloud must unset it.
+    pub fn when_removed(mut self, name: &str, default: impl Serialize) -> Self {
+        let default = self.json(&default);
+        self.when_removed.defaults.push((name.into(), default));
+        self
+    }
+
+    /// These fields keep their values once they leave the spec, and nobody is asked.
+    pub fn left_when_removed<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        add(&mut self.when_removed.left, names);
+        self
+    }
+
     fn json(&mut self, value: &impl Serialize) -> Value {
         serde_json::to_value(value).unwrap_or_else(|error| {
             self.error.get_or_insert(error.to_string());
@@ -115,13 +142,20 @@ impl Comparison {
         })
     }
 
-    pub(super) fn differences(mut self, attempt: &Attempt, warned: &Warned) -> Result<Differences, Failure> {
+    /// `set` holds the fields that the layer has set so far.
+    pub(super) fn differences(
+        mut self,
+        attempt: &Attempt,
+        warned: &Warned,
+        set: Option<&SetFields>,
+    ) -> Result<Differences, Failure> {
         let bad = |message: String| Failure::invalid(message).with_code("BadComparison");
         if let Some(error) = &self.error {
             return Err(bad(format!("what `compare` was given does not serialise as JSON: {error}")));
         }
         let lists = [&self.fixed, &self.secret, &self.ignored, &self.lists.unordered, &self.lists.at_least];
-        let names = Vec::from_iter(lists.into_iter().flatten().map(String::as_str));
+        let names = lists.into_iter().flatten().chain(self.when_removed.names());
+        let names = Vec::from_iter(names.map(String::as_str));
         field_names::check(&names, &self.wanted, &self.found, warned).map_err(bad)?;
         for path in &self.ignored {
             remove(&mut self.wanted, path);
@@ -129,13 +163,16 @@ impl Comparison {
 
         let mut differences = Differences::default();
         let mut digested = Map::new();
+        let mut all_wanted = Vec::new();
         for (name, wanted) in self.order.iter().filter_map(|name| self.wanted.get_key_value(name)) {
             let found = self.found.get(name).unwrap_or(&Value::Null);
             for Leaf { path, found, wanted: leaf } in leaves(name, found, wanted) {
-                // A list that has a secret in it is shown whole or not at all.
-                let is_marked =
-                    self.secret.iter().any(|secret| is_within(&path, secret) || is_within(secret, &path));
-                if !self.lists.holds(&path, found, leaf) {
+                if leaf.is_null() {
+                    continue;
+                }
+                let is_marked = self.is_marked_secret(&path);
+                let is_met = self.lists.holds(&path, found, leaf);
+                if !is_met {
                     let is_fixed = self.fixed.iter().any(|fixed| {
                         is_within(&path, fixed) || self.lists.differ_inside(&path, fixed, found, leaf)
                     });
@@ -144,16 +181,77 @@ impl Comparison {
                     differences.changes.entry(name).or_insert_with(|| wanted.clone());
                 }
                 // The digest is published, and would let a reader test guesses at a secret.
-                if !leaf.is_null() && !is_marked && !attempt.is_secret_field(&path, leaf) {
-                    digested.insert(path, leaf.clone());
+                let is_secret = is_marked || attempt.is_secret_field(&path, leaf);
+                if !is_secret {
+                    digested.insert(path.clone(), leaf.clone());
                 }
+                all_wanted.push(WantedField { path, is_secret, is_met });
             }
         }
         // Checkpoints hold this digest, so the way that it is made never changes.
         let mut all = json!([attempt.lifecycle().generation(), digested]);
         all.sort_all_objects();
         differences.wanted = sha256(&all.to_string())[..16].into();
+        self.add_removed(&mut differences, &all_wanted, set.unwrap_or(&SetFields::default()), attempt);
         Ok(differences)
+    }
+
+    /// A list that has a secret in it is shown whole or not at all.
+    fn is_marked_secret(&self, path: &str) -> bool {
+        self.secret.iter().any(|secret| is_within(path, secret) || is_within(secret, path))
+    }
+
+    /// Adds a reset or a question for each field that has left the spec, and what is set from now on.
+    fn add_removed(
+        &self,
+        differences: &mut Differences,
+        wanted: &[WantedField],
+        set: &SetFields,
+        attempt: &Attempt,
+    ) {
+        let generation = attempt.lifecycle().generation();
+        // A value and an object of values can take each other's place.
+        let is_wanted =
+            |path: &str| wanted.iter().any(|one| is_within(&one.path, path) || is_within(path, &one.path));
+        let is_settled =
+            |path: &str| is_wanted(path) || self.ignored.iter().any(|name| is_within(path, name));
+
+        let mut lingering = Vec::new();
+        for Removed { path, keys, found, default } in
+            self.when_removed.among(set, generation, &self.found, is_settled)
+        {
+            let is_secret = self.is_marked_secret(path) || set.secret.iter().any(|secret| secret == path);
+            match default {
+                Some(default) if !default.is_null() && self.lists.holds(path, found, default) => continue,
+                Some(default) => {
+                    let change = attempt.field_change(path, found, default, is_secret);
+                    let is_fixed = self.fixed.iter().any(|fixed| is_within(path, fixed));
+                    differences.fields.push(Difference { change, is_fixed });
+                    // An update sends a top-level field whole.
+                    if let Some((name, rest)) = keys.first().and_then(|name| self.wanted.get_key_value(*name))
+                    {
+                        differences.changes.entry(name).or_insert_with(|| rest.clone());
+                    }
+                    removed::insert(&mut differences.changes, &keys, default.clone());
+                }
+                None => {
+                    let change = attempt.field_change(path, found, found, is_secret);
+                    differences.removed.push(FieldChange { new: change.old.clone(), ..change });
+                }
+            }
+            lingering.push((path.to_owned(), is_secret));
+        }
+
+        // While a question is open, the edit that has raised it must still show as one.
+        let since = if differences.removed.is_empty() { generation } else { set.generation };
+        let entry = |one: &WantedField| (one.path.clone(), one.is_secret);
+        // A value that was only asked for, and may yet be refused, has not been set.
+        let is_set = |one: &&WantedField| one.is_met || set.paths.binary_search(&one.path).is_ok();
+        let set_now = wanted.iter().filter(is_set).map(entry).chain(lingering.clone());
+        differences.set = SetFields::new(since, set_now.collect());
+        differences.set_after_update =
+            SetFields::new(since, wanted.iter().map(entry).chain(lingering).collect());
+        differences.set_after_leaving = SetFields::new(generation, wanted.iter().map(entry).collect());
     }
 }
 

@@ -27,6 +27,7 @@ pub struct Managed<E> {
     adoption: AdoptionRule,
     waits_for_users: bool,
     holds_secrets: bool,
+    is_disposable: bool,
 }
 
 impl<E: External> Managed<E> {
@@ -42,6 +43,7 @@ impl<E: External> Managed<E> {
             adoption: AdoptionRule::None,
             waits_for_users: true,
             holds_secrets: true,
+            is_disposable: false,
         }
     }
 
@@ -89,6 +91,12 @@ impl<E: External> Managed<E> {
         self
     }
 
+    /// Says that the resource holds no data: see [`KindOptions::disposable`].
+    pub fn disposable(mut self) -> Self {
+        self.is_disposable = true;
+        self
+    }
+
     /// Deletes at once, whatever uses the object.
     pub fn ignore_users(mut self) -> Self {
         self.waits_for_users = false;
@@ -109,6 +117,7 @@ impl<E: External> Managed<E> {
             token_life: self.token_life,
             has_unique_names: self.has_unique_names,
             adoption: self.adoption.setting(),
+            holds_data: attempt.holds_data(),
         }
     }
 
@@ -146,6 +155,9 @@ impl<E: External> Reconciler for Managed<E> {
         };
         if self.holds_secrets {
             options = options.hold_secrets();
+        }
+        if self.is_disposable {
+            options = options.disposable();
         }
         options.with_identity().with_outside_resource()
     }

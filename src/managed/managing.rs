@@ -59,7 +59,8 @@ impl<'a> Managing<'a> {
         uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
     }
 
-    /// For `update`: the wanted value of each top-level field that differs.
+    /// For `update`: the wanted value of each top-level field that differs, with the default of any
+    /// [that has left the spec](super::Comparison::when_removed).
     pub fn changes(&self) -> &Map<String, Value> {
         &self.changes
     }

@@ -13,6 +13,7 @@ mod field_names;
 mod layer;
 mod managing;
 mod matching;
+mod removed;
 mod requests;
 mod run;
 mod send;

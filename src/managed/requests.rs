@@ -3,29 +3,26 @@
 use kube::ResourceExt;
 
 use crate::{
-    Failure,
-    annotations::{ADOPT, ADOPTED, MANAGEMENT},
+    Attempt, Failure, Management,
+    annotations::{ADOPT, ADOPTED, ORPHAN},
     lifecycle::outside::{Adopt, NOTHING, Requests},
-    plan::{MAX_ID, MAX_VALUE},
-    text::cut,
+    plan::MAX_ID,
 };
 
 fn value<'a>(object: &'a impl ResourceExt, key: &str) -> Option<&'a str> {
     object.annotations().get(key).map(|text| text.trim()).filter(|text| !text.is_empty())
 }
 
-pub(super) fn of(object: &impl ResourceExt) -> Result<Requests, Failure> {
-    let observe = match value(object, MANAGEMENT).map(str::to_lowercase).as_deref() {
-        None | Some("full") => false,
-        Some("observe") => true,
-        Some(other) => {
-            let other = cut(other, MAX_VALUE);
-            let message = format!("{MANAGEMENT}: {other:?} is neither full nor observe, so nothing is done");
-            return Err(Failure::invalid(message).with_code("BadManagement"));
-        }
+pub(super) fn of(object: &impl ResourceExt, attempt: &Attempt) -> Result<Requests, Failure> {
+    let mut requests =
+        Requests { observe: attempt.management() == Management::Observe, ..Requests::default() };
+    let Some(id) = value(object, ADOPT) else {
+        // A tenant can write an orphan's record. So its id leads to the resource as that of a backup does,
+        // and gives no right to it.
+        let orphan = attempt.remembered(ORPHAN).filter(|id| !id.is_empty() && !requests.observe);
+        requests.adopt = orphan.map(|id| Adopt { id, is_fresh: false });
+        return Ok(requests);
     };
-    let mut requests = Requests { observe, adopt: None, nothing: None };
-    let Some(id) = value(object, ADOPT) else { return Ok(requests) };
     if id.len() > MAX_ID {
         return Err(Failure::invalid(format!("{ADOPT} is over {MAX_ID} bytes")).with_code("BadAdoption"));
     }

@@ -12,18 +12,12 @@ use crate::{
     lifecycle::{
         Fact,
         outside::{
-            Context, Decision, Event, Input, Located, Notice, Object, Outside, Place, Reading, Settings,
-            Step, inherited_message,
+            Context, Decision, Event, Input, Located, Notice, Object, Outside, Place, Reading, Settings, Step,
         },
     },
     plan::{MAX_ID, MAX_VALUE, Outcome},
     text::{clean, sha256},
 };
-
-/// The condition of an object that may not delete what it manages.
-const INHERITED: &str = "Inherited";
-/// The condition of an object that only observes.
-const OBSERVING: &str = "Observing";
 
 pub(super) struct Run<'a, E: External> {
     pub external: &'a E,
@@ -50,9 +44,8 @@ fn object_of<K: Resource<DynamicType = ()>>(resource: &K, attempt: &Attempt) -> 
     })?;
     let (life, uid) = (attempt.lifecycle(), attempt.idempotency_key());
     let kind = K::kind(&()).to_lowercase();
-    let namespace = resource.namespace().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
     Ok(Object {
-        argument: format!("{kind}/{}{namespace}", resource.name_any()),
+        argument: attempt.argument(),
         kind,
         uid: uid.into(),
         short_identity: short_identity(&identity),
@@ -78,7 +71,7 @@ impl<'a, E: External> Run<'a, E> {
         let object = object_of(resource, attempt)?;
         let context = Context {
             settings,
-            requests: requests::of(resource)?,
+            requests: requests::of(resource, attempt)?,
             store: attempt.store_id().into(),
             new_token: sha256(&format!("{} {} {now} {}", object.uid, object.generation, life.attempts())),
             object,
@@ -95,9 +88,6 @@ impl<'a, E: External> Run<'a, E> {
     }
 
     pub async fn go(mut self) -> Result<Progress, Failure> {
-        if !self.context.requests.observe {
-            self.attempt.remove_condition(OBSERVING);
-        }
         if !self.context.has_operation {
             // Its handle has been lost, as from a status that was edited.
             self.attempt.end_operation_actions(Outcome::Unknown);
@@ -113,7 +103,7 @@ impl<'a, E: External> Run<'a, E> {
                 Ok(Then::Input(input)) => input,
                 Err(failure) => Input::Failed(failure),
                 Ok(Then::End(result)) => {
-                    self.show_ownership();
+                    self.attempt.show_inherited(self.outside.inherited_id());
                     return result;
                 }
             };
@@ -131,9 +121,6 @@ impl<'a, E: External> Run<'a, E> {
             match notice {
                 Notice::Note { reason, message } => self.attempt.note(reason, &message),
                 Notice::Corrected { field, message } => self.attempt.note_mended(&field, &message),
-                Notice::Observing { reason, message } => {
-                    self.attempt.set_condition(OBSERVING, reason, &message)
-                }
                 Notice::Passed(check) => self.attempt.pass(check),
                 Notice::OperationEnded => {
                     self.attempt.operation_slot().clear();
@@ -168,7 +155,13 @@ impl<'a, E: External> Run<'a, E> {
                 self.context.requests.adopt = None;
                 Input::Read
             }
-            Step::Send(action, event, call) => return self.send(*action, event, call).await,
+            Step::Send(proposal, event, call) => return self.send(*proposal, event, call).await,
+            Step::LeaveFields(proposal, event, seen) => {
+                self.attempt.ask_gate(*proposal)?;
+                self.apply(&event);
+                self.attempt.record(vec![Fact::Outside { event }]);
+                Input::FieldsLeft(seen)
+            }
             Step::Done(recheck) => {
                 return Ok(Then::End(Ok(recheck.map_or(Progress::Ready, Progress::ReadyFor))));
             }
@@ -247,10 +240,10 @@ impl<'a, E: External> Run<'a, E> {
         let compare = async {
             let comparison =
                 self.external.compare(self.resource, self.found(&seen)?, &self.managing()).await?;
-            comparison.differences(self.attempt, self.warned)
+            comparison.differences(self.attempt, self.warned, self.outside.fields())
         };
         let differences = self.attempt.step("compare", compare).await?;
-        Ok(Input::Compared(seen, differences))
+        Ok(Input::Compared(seen, Box::new(differences)))
     }
 
     async fn claim(&mut self, seen: Seen, event: Event) -> Result<Input, Failure> {
@@ -271,14 +264,5 @@ impl<'a, E: External> Run<'a, E> {
             adopt.is_fresh = false;
         }
         Ok(Input::Acknowledged(seen))
-    }
-
-    fn show_ownership(&self) {
-        match self.outside.inherited_id() {
-            Some(id) => {
-                self.attempt.set_condition(INHERITED, "Unconfirmed", &inherited_message(id, &self.context))
-            }
-            None => self.attempt.remove_condition(INHERITED),
-        }
     }
 }

@@ -11,7 +11,7 @@ use crate::{
         Fact,
         outside::{Call, Event, Input, Step},
     },
-    plan::{Action, MAX_ID, Outcome},
+    plan::{MAX_ID, Outcome, Proposal},
 };
 
 /// What the cloud has said to a call that it accepted.
@@ -21,14 +21,19 @@ struct Reply {
 }
 
 impl<E: External> Run<'_, E> {
-    pub async fn send(&mut self, action: Action, event: Option<Event>, call: Call) -> Result<Then, Failure> {
+    pub async fn send(
+        &mut self,
+        proposal: Proposal,
+        event: Option<Event>,
+        call: Call,
+    ) -> Result<Then, Failure> {
         if let Call::Stamp { seen, .. } = &call
             && !self.has_stamp_verb(seen)?
         {
             return Ok(Then::Input(Input::Stamped(seen.clone())));
         }
         let beside = event.clone().map(|event| Fact::Outside { event });
-        let mut started = self.attempt.start_action(action, beside).await?;
+        let mut started = self.attempt.start_action(proposal, beside).await?;
         event.iter().for_each(|event| self.apply(event));
         self.context.has_updated |= matches!(call, Call::Update { .. });
 

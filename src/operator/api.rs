@@ -10,7 +10,10 @@ use futures::{
 use k8s_openapi::api::core::v1::Event;
 use kube::{
     Api, Client, Resource,
-    api::{DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams, Request},
+    api::{
+        DeleteParams, DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams, Preconditions,
+        Request,
+    },
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -19,6 +22,7 @@ use tokio::sync::watch;
 use super::{
     discovery::with_discovery,
     timeout::timed,
+    uninstall,
     watching::{POLL, Watching},
 };
 use crate::{
@@ -146,6 +150,21 @@ impl Cluster for ApiServer {
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
         let (name, params) = (target.name.as_deref().unwrap_or_default(), PatchParams::apply(&self.manager));
         timed(api(&self.client, target).patch(name, &params.force(), &Patch::Apply(object))).await
+    }
+
+    async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure> {
+        let same_version = Preconditions { resource_version: Some(version.into()), uid: None };
+        let params = DeleteParams::default().preconditions(same_version);
+        let api = api::<DynamicObject>(&self.client, target);
+        timed(api.delete(target.name.as_deref().unwrap_or_default(), &params)).await.map(drop)
+    }
+
+    async fn is_uninstalled(&self, kind: &Target) -> Result<bool, Failure> {
+        uninstall::is_uninstalled(&self.client, kind).await
+    }
+
+    fn own_namespace(&self) -> &str {
+        self.client.default_namespace()
     }
 
     /// The core API, since `events.k8s.io` lets no repeat change its note.

@@ -11,7 +11,7 @@ use prometheus_client::{
 };
 
 use super::live::Live;
-use crate::store::Store;
+use crate::{plan::Hold, store::Store};
 
 pub(super) struct Gauges(pub Arc<Mutex<Live>>);
 
@@ -46,6 +46,27 @@ fn encode_held(store: &Store, kinds: &[String], encoder: &mut DescriptorEncoder<
     Ok(())
 }
 
+/// How many plans wait for a person, by why they do.
+fn encode_plans(store: &Store, kinds: &[String], encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    let reasons = Hold::ALL.into_iter().filter(|reason| *reason != Hold::Observing);
+    let series =
+        kinds.iter().flat_map(|kind| reasons.clone().map(move |reason| ((kind.clone(), reason), 0_i64)));
+    let mut counts = BTreeMap::from_iter(series);
+    for (id, life) in store.resources() {
+        if let Some(count) = life.open_plan().and_then(|plan| counts.get_mut(&(id.kind.clone(), plan.reason)))
+        {
+            *count += 1;
+        }
+    }
+    let help = "Resources whose plan waits for a person, by the reason.";
+    let mut family = encoder.encode_descriptor("rearm_awaiting_approval", help, None, MetricType::Gauge)?;
+    for ((kind, reason), count) in counts {
+        ConstGauge::new(count)
+            .encode(family.encode_family(&[("kind", kind), ("reason", reason.to_string())])?)?;
+    }
+    Ok(())
+}
+
 impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let live = self.0.lock();
@@ -63,6 +84,7 @@ impl Collector for Gauges {
         drop(live);
         if let Some((store, kinds)) = store.as_ref().zip(kinds) {
             encode_held(store, &kinds, &mut encoder)?;
+            encode_plans(store, &kinds, &mut encoder)?;
         }
         if let Some(health) = archive {
             let lag = health.behind_since.map_or(0, |since| since.elapsed().as_secs().cast_signed());

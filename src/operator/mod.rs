@@ -19,6 +19,7 @@ mod run;
 mod serve;
 mod settings;
 mod timeout;
+mod uninstall;
 mod watching;
 
 pub use builder::Operator;

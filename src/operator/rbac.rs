@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Operator;
-use crate::lifecycle::Target;
+use crate::{engine::record_names, lifecycle::Target};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const READ: &[&str] = &["get", "list", "watch"];
@@ -72,6 +72,9 @@ impl Operator {
         };
         let mut crds = rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]);
         crds["resourceNames"] = custom().map(|kind| format!("{}.{}", kind.plural, kind.group())).collect();
+        // A server-side apply names what it creates, so `create` can be kept to these names too.
+        let mut orphans = rule("", &["configmaps"], &["get", "create", "patch", "delete"]);
+        orphans["resourceNames"] = record_names().collect();
         let own = [
             rules(managed(), "", &[READ, &["patch"]].concat()),
             rules(
@@ -83,6 +86,7 @@ impl Operator {
             rules(related(false), "", READ),
             Vec::from_iter(self.config.events.then(|| rule("", &["events"], &["create", "patch"]))),
             Vec::from_iter(custom().next().map(|_| crds)),
+            vec![orphans, rule("", &["namespaces"], &["get"])],
         ];
         let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
         let own = role("ClusterRole", name, &own.concat());

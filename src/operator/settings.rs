@@ -8,18 +8,28 @@ use super::{
 };
 use crate::{
     engine::Config,
+    lifecycle::Period,
+    plan::{Management, ParseManagementError},
     text::{cut, digest},
 };
 
 type Apply = fn(Operator, &str) -> Result<Operator, String>;
 
-const SETTINGS: [(&str, Apply); 10] = [
+const SETTINGS: [(&str, Apply); 13] = [
     ("REARM_STORE", |operator, folder| Ok(operator.store(folder))),
     ("REARM_ARCHIVE", |operator, url| {
         Ok(operator.archive(Some(url).filter(|url| !url.eq_ignore_ascii_case("off"))))
     }),
     ("REARM_RESYNC_PERIOD", |operator, text| Ok(operator.resync_period(period(text)?))),
     ("REARM_TERMINAL_PERIOD", |operator, text| Ok(operator.terminal_period(period(text)?))),
+    ("REARM_MANAGEMENT", |operator, text| {
+        Ok(operator.management(text.parse().map_err(|error: ParseManagementError| error.to_string())?))
+    }),
+    ("REARM_DELETION_GUARD_AGE", |operator, text| Ok(operator.deletion_guard_age(period(text)?))),
+    ("REARM_DELETION_LIMIT", |operator, text| match text.parse() {
+        Ok(limit) => Ok(operator.deletion_limit(limit)),
+        Err(_) => Err(format!("{:?} is not a number of objects, such as 10", cut(text, 64))),
+    }),
     ("REARM_LISTEN", |operator, text| Ok(operator.listen(address(text)?))),
     ("REARM_METRICS_LISTEN", |operator, text| Ok(operator.metrics_listen(address(text)?))),
     ("REARM_TOKEN", |operator, token| Ok(operator.token(token))),
@@ -40,7 +50,7 @@ const SETTINGS: [(&str, Apply); 10] = [
     }),
 ];
 
-fn period(text: &str) -> Result<crate::Period, String> {
+fn period(text: &str) -> Result<Period, String> {
     text.parse().map_err(|error: crate::lifecycle::ParsePeriodError| error.to_string())
 }
 
@@ -115,6 +125,26 @@ impl Operator {
     /// `gs://`, `az://` or `file://` URL. It needs the `archive` feature.
     pub fn archive(mut self, url: Option<&str>) -> Self {
         self.archive = url.map(Into::into);
+        self
+    }
+
+    /// `REARM_MANAGEMENT`: the management of objects that have no annotation. The default is `full`.
+    pub fn management(mut self, management: Management) -> Self {
+        self.config.management = management;
+        self
+    }
+
+    /// `REARM_DELETION_GUARD_AGE`: from what age an object that holds data is guarded against a mass
+    /// deletion. The default is a day, and [`Period::NEVER`] turns the guard off.
+    pub fn deletion_guard_age(mut self, age: Period) -> Self {
+        self.config.deletion_guard_age = age;
+        self
+    }
+
+    /// `REARM_DELETION_LIMIT`: how many guarded objects of a namespace may be deleted within ten minutes,
+    /// and in how many namespaces. The default is a tenth of them, at least 3 and at most 50.
+    pub fn deletion_limit(mut self, limit: usize) -> Self {
+        self.config.deletion_limit = Some(limit);
         self
     }
 
@@ -229,6 +259,9 @@ impl Operator {
             store = %self.store.display(),
             resync_period = %config.policy.resync(),
             terminal_period = %config.policy.rearm(),
+            management = %config.management,
+            deletion_guard_age = %config.deletion_guard_age,
+            deletion_limit = config.deletion_limit,
             listen = %show(self.listen.address()),
             metrics_listen = %show(self.metrics_listen),
             namespaces = %if config.namespaces.is_empty() { "all".into() } else { config.namespaces.join(",") },

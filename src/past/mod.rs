@@ -1,15 +1,20 @@
 //! What the store, the archive and status have in common, so that one query can ask them all.
 
+mod orphan;
 mod spells;
 mod term;
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use jiff::Timestamp;
+pub use orphan::Orphan;
 pub(crate) use spells::{Spell, Spells, Trouble, UNKNOWN_END};
 pub(crate) use term::{Term, Terms};
 
-use crate::store::Run;
+use crate::{
+    lifecycle::Lifecycle,
+    store::{ResourceId, Run},
+};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Wanted<'a> {
@@ -33,6 +38,14 @@ pub(crate) struct Findings {
 pub(crate) trait Elsewhere: fmt::Debug + Send + Sync {
     /// Each with the id of the store that it came from.
     fn runs(&self, wanted: Wanted<'_>, findings: &mut Findings) -> Result<Vec<(String, Run)>, String>;
+
+    /// Gives each object as each of its runs since then has left it, in no order.
+    fn states(
+        &self,
+        since: Timestamp,
+        take: &mut dyn FnMut(&Arc<ResourceId>, &Lifecycle),
+        findings: &mut Findings,
+    ) -> Result<(), String>;
 
     /// Adds at least the spells that overlap this span.
     fn spells(

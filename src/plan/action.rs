@@ -153,6 +153,9 @@ impl fmt::Display for Action {
 
 impl fmt::Display for FieldChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.old == self.new && self.new.as_deref() != Some(REDACTED) {
+            return write!(f, "{} stays {}", self.path, self.new_text());
+        }
         write!(f, "{} {} -> {}", self.path, self.old_text(), self.new_text())
     }
 }

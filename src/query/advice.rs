@@ -7,6 +7,7 @@ use crate::{
     annotations::DELETION_POLICY,
     failure::Class,
     lifecycle::{Cause, WaitReason},
+    plan::Hold,
     store::ResourceId,
 };
 
@@ -37,13 +38,31 @@ fn for_wait(reason: WaitReason) -> Advice {
     }
 }
 
+fn for_plan(reason: Hold) -> Advice {
+    const APPROVE: &str = "rearm approve {}";
+    match reason {
+        Hold::Inherited | Hold::Observing => ("If no other cluster needs its resource:", "rearm adopt {}"),
+        Hold::ResourceMissing => {
+            ("Restore its resource, and it recovers by itself. To make a new, empty one instead:", APPROVE)
+        }
+        Hold::MassDeletion | Hold::ConfirmDeletion => (
+            "To keep its resource, run this with `abandon` in the place of `approve`. To delete it:",
+            APPROVE,
+        ),
+        Hold::FieldRemoved => ("Set the field again. Or, to leave its value as it is:", APPROVE),
+        Hold::Rollback => {
+            ("Edit the object to what it should be. Or, to go back to the restored spec:", APPROVE)
+        }
+        Hold::ApprovalRequired => ("If its plan is right:", APPROVE),
+    }
+}
+
 /// For the failures that the library itself makes, or that come from the API server.
 fn for_code(cause: &Cause) -> Option<Advice> {
     Some(match cause.code.as_deref()? {
         "BadDeletionPolicy" | "BadManagement" | "BadAdoption" | "AdoptionNotAllowed" | "IdentityChanged" => {
             ("Mend or remove that annotation.", "")
         }
-        "Inherited" => ("If no other cluster needs it:", "rearm adopt {}"),
         "OutcomeUnknown" | "NeverListed" => (
             "A retry cannot settle this. Look in the cloud, and give the id that you find, or the one in the message for none:",
             "rearm adopt {} --id ID",
@@ -108,6 +127,7 @@ impl Resource {
                 (("A pause holds its cleanup too. Resume it:", "rearm resume {}"), &*self.id)
             }
             _ if life.paused => (("Resume it:", "rearm resume {}"), &*self.id),
+            _ if let Some(plan) = life.open_plan() => (for_plan(plan.reason), &*self.id),
             (Some((end, reason)), _) => (for_wait(*reason), end),
             (_, Some(note)) if note.reason == "InUse" => (
                 (
@@ -116,6 +136,9 @@ impl Resource {
                 ),
                 &*self.id,
             ),
+            (_, Some(note)) if note.reason == "DeletionGuard" => {
+                (("None yet: this takes ten seconds.", ""), &*self.id)
+            }
             (_, Some(_)) => (
                 ("Its cleanup is put off. Clear what the message says. Then, to skip the wait:", RETRY),
                 &*self.id,

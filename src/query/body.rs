@@ -49,6 +49,7 @@ pub(super) fn serialize<S: Serializer>(life: &Arc<Lifecycle>, serializer: S) -> 
         ("operatorVersion", json!(life.operator_version)),
         ("statusSequence", json!(life.status_sequence)),
         ("restoredFrom", json!(life.restored_from)),
+        ("plan", json!(life.gated.plan)),
         ("firstSeen", json!(hindsight.first_seen)),
         ("forgottenUntil", json!(hindsight.forgotten_until)),
         ("past", json!(hindsight.past)),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::{
     failure::Class,
     lifecycle::{Cause, Lifecycle, State},
+    past::Orphan,
     store::ResourceId,
 };
 
@@ -154,6 +155,12 @@ impl Criteria {
     pub fn limit(mut self, limit: usize) -> Self {
         self.limit = Some(limit);
         self
+    }
+
+    /// Whether the orphan meets its kind, namespace, name and span.
+    #[must_use]
+    pub fn keeps_orphan(&self, orphan: &Orphan) -> bool {
+        self.keeps_id(&orphan.object) && self.keeps_time(orphan.since)
     }
 
     /// Only its kind and namespace.

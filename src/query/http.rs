@@ -15,7 +15,7 @@ use serde::Serialize;
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
-use super::{Criteria, Outages, Query, page};
+use super::{Criteria, Query, page};
 use crate::store::StoreError;
 
 /// Queries run on blocking threads, and only so many, so that reconciling keeps its share.
@@ -88,7 +88,8 @@ pub(crate) fn router(source: Source, token: Option<String>) -> Router {
         .route("/api/v1/resources", get(|server, asked| fleet(server, asked, Query::resources)))
         .route("/api/v1/causes", get(|server, asked| fleet(server, asked, Query::causes)))
         .route("/api/v1/overview", get(|server, asked| fleet(server, asked, Query::overview)))
-        .route("/api/v1/outages", get(outages))
+        .route("/api/v1/outages", get(|server, asked| past(server, asked, Query::outages)))
+        .route("/api/v1/orphans", get(|server, asked| past(server, asked, Query::orphans)))
         .route("/api/v1/history/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::history)))
         .route("/api/v1/errors/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::errors)))
         .route_layer(middleware::from_fn_with_state(server.clone(), guard))
@@ -165,12 +166,14 @@ async fn fleet<T: Serialize + Send + 'static>(
     server.ask(move |query| Ok(Some(Json(question(query, &criteria))))).await
 }
 
-async fn outages(
+/// A question that may read logs, and so can fail.
+async fn past<T: Serialize + Send + 'static>(
     State(server): State<Arc<Server>>,
     asked: Asked<Criteria>,
-) -> Result<Json<Outages>, Refusal> {
+    question: fn(&Query, &Criteria) -> Result<T, StoreError>,
+) -> Result<Json<T>, Refusal> {
     let criteria = asked?.0;
-    server.ask(move |query| query.outages(&criteria).map(Some)).await.map(Json)
+    server.ask(move |query| question(query, &criteria).map(Some)).await.map(Json)
 }
 
 async fn one<T: Serialize + Send + 'static>(

@@ -29,6 +29,7 @@ mod grouping;
 mod history;
 #[cfg(feature = "server")]
 pub(crate) mod http;
+mod orphans;
 mod outages;
 mod overview;
 #[cfg(feature = "server")]
@@ -53,6 +54,7 @@ pub use resource::Resource;
 use sources::Sources;
 pub use tree::{Node, Tree};
 
+pub use crate::past::Orphan;
 use crate::{past::Elsewhere, store::Store};
 
 /// Read-only questions to a store, an archive or statuses. Its methods block, and hold up no writer.

@@ -81,6 +81,8 @@ pub enum ProblemKind {
     Failure,
     /// Nothing fails, and something that is required cannot be had.
     Wait,
+    /// A plan waits for a person.
+    Approval,
     /// Deletion is under way or put off.
     Deletion,
     /// Someone has paused them.
@@ -214,6 +216,9 @@ fn otherwise(life: &Lifecycle) -> Option<(ProblemKind, String, Timestamp)> {
     let reason = life.note.as_ref().map(|note| format!(": {}", note.reason)).unwrap_or_default();
     Some(match life.hindsight.paused_since {
         Some(since) => (ProblemKind::Pause, "Paused".into(), since),
+        None if let Some(plan) = life.open_plan() => {
+            (ProblemKind::Approval, format!("Awaiting approval: {}", plan.reason), plan.since)
+        }
         None if life.deleting => {
             (ProblemKind::Deletion, format!("Being deleted{reason}"), life.trouble_since())
         }
@@ -289,7 +294,7 @@ impl Query {
                 overview.paused += u64::from(life.paused);
                 overview.deleting += u64::from(life.deleting);
             }
-            if !life.is_at_rest() || life.paused || life.deleting {
+            if !life.is_at_rest() || life.paused || life.deleting || life.open_plan().is_some() {
                 unsettled.push(one);
             }
         }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Every type of condition that the library writes.
-pub(crate) const TYPES: [&str; 4] = ["Ready", "Reconciling", "Stalled", "Paused"];
+pub(crate) const TYPES: [&str; 5] = ["Ready", "Reconciling", "Stalled", "Paused", "AwaitingApproval"];
 
 pub(crate) fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
     Condition {
@@ -34,6 +34,9 @@ pub(crate) fn conditions(published: &Published, now: Timestamp) -> Vec<Condition
     };
     if life.paused {
         list.push(condition("Paused", true, "Paused", "No attempt starts until it is resumed."));
+    }
+    if let Some(plan) = life.open_plan() {
+        list.push(condition("AwaitingApproval", true, &plan.reason.to_string(), &plan.message));
     }
     for condition in &mut list {
         condition.observed_generation = Some(life.generation);

@@ -21,13 +21,13 @@ use super::{
 use crate::{
     failure::{Class, Handling},
     lifecycle::{
-        self as live, Episode, Hindsight, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE, MAX_PAST,
-        MAX_PAST_MESSAGE, MAX_TALLIES, Note, OpenAction, Origin, Reason, Running, State, Tally, WaitReason,
-        is_default, is_unset,
+        self as live, Episode, Gated, Hindsight, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE,
+        MAX_PAST, MAX_PAST_MESSAGE, MAX_TALLIES, Note, OpenAction, Origin, Reason, Running, State, Tally,
+        WaitReason, is_default, is_unset,
         outside::Outside,
         time::{after, whole},
     },
-    plan,
+    plan::{self, Plan, Rollback},
     text::{clean, cut},
 };
 
@@ -37,7 +37,8 @@ const MAX_UNKNOWN: usize = 32;
 const MAX_COUNT: u64 = 1 << 52;
 /// The bytes of one edge's selector and field paths.
 const MAX_EDGE: usize = 8 * 1024;
-/// The bytes of the outside resource's record. The longest id, with eight drifted fields, takes half.
+/// The bytes of the outside resource's record. The longest id, with eight drifted fields and the paths of
+/// the fields that are set, takes three quarters.
 const MAX_OUTSIDE: usize = 32 * 1024;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -87,6 +88,11 @@ struct Checkpoint {
     open_actions: Vec<OpenAction>,
     /// As JSON, since a record that is not understood must not be left out: see [`outside`].
     outside: Option<Value>,
+    unreached_children: Vec<Edge>,
+    plan: Option<Plan>,
+    rollback: Option<Rollback>,
+    mass_deletion: bool,
+    cleanup_begun: bool,
     first_seen: Option<Timestamp>,
     forgotten_until: Option<Timestamp>,
     past: Vec<PastEpisode>,
@@ -224,7 +230,7 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
 pub(crate) fn write(published: &Published) -> Fields {
     let Published { lifecycle, store, uid, name_digest, chain, scope_held_until, turn_by, operator } =
         published.clone();
-    let Lifecycle { episode, inputs, hindsight, .. } = lifecycle;
+    let Lifecycle { episode, inputs, gated, hindsight, .. } = lifecycle;
     let cycle = chain.reason == Some(WaitReason::Cycle);
     let target = |target| Edge { version: None, ..Edge::from(live::Edge { target, ..Default::default() }) };
     let mut json = fields(&Checkpoint {
@@ -271,6 +277,11 @@ pub(crate) fn write(published: &Published) -> Fields {
         inputs_changed: lifecycle.inputs_changed,
         open_actions: lifecycle.open_actions,
         outside: lifecycle.outside.map(|outside| fields(&outside).into()),
+        unreached_children: lifecycle.unreached_children.into_iter().map(target).collect(),
+        plan: gated.plan.map(|plan| *plan),
+        rollback: gated.rollback,
+        mass_deletion: gated.mass_deletion,
+        cleanup_begun: gated.cleanup_begun,
         first_seen: hindsight.first_seen,
         forgotten_until: hindsight.forgotten_until,
         past: hindsight.past.into_iter().map(PastEpisode::from).collect(),
@@ -335,6 +346,14 @@ impl Checkpoint {
             deleting_since: self.deleting_since,
             woken_by: self.woken_by,
         };
+        let gated = Gated {
+            plan: self.plan.map(Plan::bounded).map(Box::new),
+            rollback: self.rollback,
+            mass_deletion: self.mass_deletion,
+            cleanup_begun: self.cleanup_begun,
+        };
+        let unreached_children =
+            self.unreached_children.into_iter().filter_map(Edge::checked).take(MAX_EDGES);
         Lifecycle {
             state: self.state.unwrap_or_default(),
             since: self.since,
@@ -364,8 +383,10 @@ impl Checkpoint {
             inputs_changed: self.inputs_changed,
             open_actions: self.open_actions.into_iter().take(MAX_EDGES).map(open_action).collect(),
             outside: self.outside.map(outside).map(Box::new),
+            unreached_children: unreached_children.map(|edge| edge.target).collect(),
             episode,
             inputs,
+            gated,
             hindsight,
         }
     }

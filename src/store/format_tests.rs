@@ -65,12 +65,14 @@ fn each_frozen_store_opens_whole() {
 }
 
 #[test]
-fn the_frozen_events_of_actions_and_the_outside_resource_are_stored_whole() {
-    let (dir, frozen) = (tempfile::tempdir().unwrap(), read("format-2/actions.jsonl"));
-    Store::import(&dir, frozen.as_bytes()).unwrap();
-    let json =
-        |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));
-    assert_eq!(json(&export(&Store::open(&dir).unwrap())), json(&frozen));
+fn the_frozen_events_of_actions_the_outside_resource_and_the_gate_are_stored_whole() {
+    for name in ["format-2/actions.jsonl", "format-2/gate.jsonl"] {
+        let (dir, frozen) = (tempfile::tempdir().unwrap(), read(name));
+        Store::import(&dir, frozen.as_bytes()).unwrap();
+        let json =
+            |text: &str| Vec::from_iter(text.lines().map(|line| line.parse::<serde_json::Value>().unwrap()));
+        assert_eq!(json(&export(&Store::open(&dir).unwrap())), json(&frozen));
+    }
 }
 
 #[test]

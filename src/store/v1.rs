@@ -187,6 +187,7 @@ impl Ending {
         Some(match ending {
             Live::Succeeded { recheck_ms, next } => Self::Succeeded(recheck_ms, millis(next)),
             Live::InProgress { note, .. } if note.held => return None,
+            Live::AwaitingApproval { .. } => return None,
             Live::InProgress { note, next } => {
                 Self::InProgress(note.reason, note.message, next.as_millisecond())
             }

@@ -18,6 +18,7 @@ use super::{
     tripwire::Counted,
 };
 use crate::{
+    annotations::{DELETION_POLICY, MANAGEMENT},
     engine::{Cluster, Notice, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
@@ -39,6 +40,13 @@ pub(super) struct FakeCluster {
     pub world: World,
 }
 
+fn asks_for_no_cleanup(object: &DynamicObject) -> bool {
+    let says = |key: &str, word: &str| {
+        object.annotations().get(key).is_some_and(|own| own.trim().eq_ignore_ascii_case(word))
+    };
+    says(DELETION_POLICY, "abandon") || says(MANAGEMENT, "observe")
+}
+
 impl FakeCluster {
     fn write(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Refusal> {
         let (mut objects, mut ledger, now) =
@@ -53,11 +61,16 @@ impl FakeCluster {
             return Err(refusal);
         }
         let before = objects.get(target).filter(|_| part == Part::Metadata).cloned();
+        let needs_no_cleanup =
+            objects.is_uninstalled(target) || before.as_ref().is_some_and(asks_for_no_cleanup);
         let after = objects.patch(target, part, patch)?;
-        if before.is_some_and(|before| ledger.finalizers_written(&before, &after)) {
+        if before.is_some_and(|before| ledger.finalizers_written(&before, &after, needs_no_cleanup)) {
             let (name, uid) = (after.name_any(), after.uid().unwrap_or_default());
             let id = ResourceId::new(target.group(), &target.kind, target.namespace.as_deref(), &name, &uid);
-            State::of(&self.world, |state| state.custody.let_go(&id, &state.model, now));
+            State::of(&self.world, |state| match needs_no_cleanup {
+                true => state.custody.left_behind(&uid),
+                false => state.custody.let_go(&id, &state.model, now),
+            });
         }
         Ok(after)
     }
@@ -139,6 +152,27 @@ impl Cluster for FakeCluster {
         }
         let written = self.objects.lock().apply(target, object);
         self.reply(written).await
+    }
+
+    async fn apply_own(&self, target: &Target, object: &Value) -> Result<(), Failure> {
+        let written = self.objects.lock().apply(target, object);
+        self.reply(written).await.map(drop)
+    }
+
+    async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure> {
+        let mut objects = self.objects.lock();
+        if objects.get(target).is_some_and(|object| object.resource_version().as_deref() != Some(version)) {
+            return Err(Refusal(409, "Conflict", "the object has been modified".into()).failure());
+        }
+        objects.delete(target).map(drop).map_err(Refusal::failure)
+    }
+
+    async fn is_uninstalled(&self, kind: &Target) -> Result<bool, Failure> {
+        Ok(self.objects.lock().is_uninstalled(kind))
+    }
+
+    fn own_namespace(&self) -> &str {
+        "default"
     }
 
     async fn post(&self, notice: &Notice) -> Result<(), Failure> {

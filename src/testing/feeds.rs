@@ -101,6 +101,11 @@ impl Feeds {
         }
     }
 
+    /// Whether every watch gets each event at once.
+    pub fn are_prompt(&self) -> bool {
+        self.delay.is_zero() && self.outage_ends().is_none()
+    }
+
     pub fn outage_ends(&self) -> Option<Timestamp> {
         self.outage.as_ref().map(|(until, _)| *until)
     }

@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use super::hazard::Hazard;
 use crate::{
-    annotations::DELETION_POLICY,
     engine::Notice,
     lifecycle::{Lifecycle, Target},
     store::{ResourceId, Store},
@@ -126,18 +125,23 @@ impl Ledger {
         self.attempts.get(uid)?.last()
     }
 
-    /// Whether the operator has let the object go as cleaned up.
-    pub fn finalizers_written(&mut self, before: &DynamicObject, after: &DynamicObject) -> bool {
+    /// Whether the operator has removed its finalizer. `needs_no_cleanup` says that it may do so at once.
+    pub fn finalizers_written(
+        &mut self,
+        before: &DynamicObject,
+        after: &DynamicObject,
+        needs_no_cleanup: bool,
+    ) -> bool {
         let uid = before.uid().unwrap_or_default();
         let added = after.finalizers().iter().filter(|name| !before.finalizers().contains(name));
         self.finalizers.entry(uid.clone()).or_default().extend(added.cloned());
-        let is_excused = before.annotations().contains_key(DELETION_POLICY);
         let is_operators = self.attempts.contains_key(&uid) || before.metadata.generation.is_some();
-        if after.finalizers().len() >= before.finalizers().len() || is_excused || !is_operators {
+        if after.finalizers().len() >= before.finalizers().len() || !is_operators {
             return false;
         }
         // With two operators, the last attempt need not be that of the one which has let it go.
-        if !self.shared.contains(&uid) && self.last_attempt(&uid).is_none_or(|last| last.spec.is_some()) {
+        let is_excused = needs_no_cleanup || self.shared.contains(&uid);
+        if !is_excused && self.last_attempt(&uid).is_none_or(|last| last.spec.is_some()) {
             self.uncleaned = Some(before.name_any());
         }
         true

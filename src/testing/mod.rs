@@ -7,6 +7,7 @@
 //!
 #![doc = include_str!("../../docs/testing.md")]
 
+mod accidents;
 mod api_server;
 mod backups;
 mod checks;

@@ -30,7 +30,9 @@ pub(super) struct Objects {
     applied: BTreeMap<Key, Fields>,
     pub version: u64,
     pub feeds: Feeds,
-    snapshot: (BTreeMap<Key, DynamicObject>, u64),
+    /// The plurals whose CRD is being deleted. Each is installed again once its last object has gone.
+    uninstalled: BTreeSet<String>,
+    snapshot: (BTreeMap<Key, DynamicObject>, u64, BTreeSet<String>),
     pub restores: u64,
     /// The UIDs of what has been deleted. An owner that never existed here collects nothing.
     gone: BTreeSet<String>,
@@ -110,6 +112,7 @@ impl Objects {
             applied: BTreeMap::new(),
             version: 0,
             feeds: Feeds::default(),
+            uninstalled: BTreeSet::new(),
             snapshot: Default::default(),
             restores: 0,
             gone: BTreeSet::new(),
@@ -150,6 +153,10 @@ impl Objects {
         mut new: DynamicObject,
     ) -> Result<DynamicObject, Refusal> {
         let old = self.get(target);
+        if old.is_none() && self.is_uninstalled(target) {
+            let message = "create not allowed while custom resource definition is terminating";
+            return Err(Refusal(405, "MethodNotAllowed", message.into()));
+        }
         let stale = |own: &Option<String>, given: &Option<String>| given.is_some() && given != own;
         if old.is_some_and(|old| {
             stale(&old.metadata.resource_version, &new.metadata.resource_version)
@@ -241,6 +248,23 @@ impl Objects {
         Ok(self.commit(target, new))
     }
 
+    /// Every object of this kind, in every namespace.
+    pub fn all_of(&self, kind: &Target) -> Vec<Target> {
+        let keys = self.stored.keys().filter(|key| key.0 == kind.plural);
+        keys.map(|(.., namespace, name)| kind.at(namespace.as_deref(), Some(name))).collect()
+    }
+
+    /// Marks the kind's CRD as deleted. It is for the caller to delete its objects.
+    pub fn uninstall(&mut self, kind: &Target) {
+        if !self.all_of(kind).is_empty() {
+            self.uninstalled.insert(kind.plural.clone());
+        }
+    }
+
+    pub fn is_uninstalled(&self, kind: &Target) -> bool {
+        self.uninstalled.contains(&kind.plural)
+    }
+
     fn commit(&mut self, target: &Target, mut new: DynamicObject) -> DynamicObject {
         if self.get(target) == Some(&new) {
             return new;
@@ -258,6 +282,9 @@ impl Objects {
             was_covered => was_covered.then(|| WatchEvent::Deleted(Box::new(new.clone()))),
         });
         self.gone.extend(new.uid().filter(|uid| is_gone && !self.replaced.contains(uid)));
+        if is_gone && self.stored.keys().all(|other| other.0 != key.0) {
+            self.uninstalled.remove(&key.0);
+        }
         if is_gone || !new.owner_references().is_empty() {
             self.collect_garbage();
         }
@@ -281,12 +308,12 @@ impl Objects {
     }
 
     pub fn snapshot(&mut self) {
-        self.snapshot = (self.stored.clone(), self.version);
+        self.snapshot = (self.stored.clone(), self.version, self.uninstalled.clone());
     }
 
     /// As etcd does it: versions go back too, and will be used again.
     pub fn restore(&mut self) {
-        (self.stored, self.version) = self.snapshot.clone();
+        (self.stored, self.version, self.uninstalled) = self.snapshot.clone();
         self.restores += 1;
         self.stored.values().for_each(|object| _ = self.gone.remove(&object.uid().unwrap_or_default()));
         self.feeds.cut();
@@ -306,18 +333,44 @@ impl Objects {
     pub fn copy(&mut self, target: &Target, name: &str) -> Option<DynamicObject> {
         let copy = Some(target.at(target.namespace.as_deref(), Some(name)))
             .filter(|copy| self.get(copy).is_none())?;
-        let backup = self.backup(target).ok()?;
-        self.put(&copy, Part::Metadata, backup.clone())
-            .and_then(|_| self.put(&copy, Part::Status, backup))
-            .ok()
+        let original = self.get(target)?.clone();
+        self.restore_one(&copy, &original).ok()
     }
 
     fn backup(&self, target: &Target) -> Result<Value, Refusal> {
-        let mut backup = json!(self.get(target).ok_or_else(|| Refusal::not_found(target))?);
-        json_patch::merge(
-            &mut backup,
-            &json!({"metadata": {"uid": null, "resourceVersion": null, "finalizers": null}}),
-        );
-        Ok(backup)
+        Ok(backup_of(self.get(target).ok_or_else(|| Refusal::not_found(target))?))
     }
+
+    pub fn in_snapshot(&self) -> impl Iterator<Item = (Target, &DynamicObject)> {
+        self.snapshot.0.iter().map(|((plural, api_version, namespace, name), object)| {
+            let kind = object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default();
+            let kind = Target {
+                plural: plural.clone(),
+                api_version: api_version.clone(),
+                kind,
+                ..Target::default()
+            };
+            (kind.at(namespace.as_deref(), Some(name)), object)
+        })
+    }
+
+    /// Makes a new object, with the annotations and the status of `original`.
+    pub fn restore_one(
+        &mut self,
+        target: &Target,
+        original: &DynamicObject,
+    ) -> Result<DynamicObject, Refusal> {
+        let backup = backup_of(original);
+        self.put(target, Part::Metadata, backup.clone())?;
+        self.put(target, Part::Status, backup)
+    }
+}
+
+fn backup_of(object: &DynamicObject) -> Value {
+    let mut backup = json!(object);
+    json_patch::merge(
+        &mut backup,
+        &json!({"metadata": {"uid": null, "resourceVersion": null, "finalizers": null}}),
+    );
+    backup
 }

@@ -6,7 +6,11 @@ use async_trait::async_trait;
 use kube::api::DynamicObject;
 
 use super::{World, cloud::State, cluster::FakeCluster, ledger::Attempted, world::CALLER};
-use crate::{Around, Attempt, Failure, Progress, Work, annotations::IDENTITY, store::Store};
+use crate::{
+    Around, Attempt, Failure, Progress, Work,
+    annotations::{IDENTITY, ORPHAN},
+    store::Store,
+};
 
 pub(super) struct Onlooker {
     pub cluster: Arc<FakeCluster>,
@@ -51,10 +55,12 @@ impl Onlooker {
             ledger.hasty = object.metadata.name.clone();
         }
         State::of(world, |state| {
-            if attempt.has_outside_resource() {
+            state.custody.attempt_began(object, life.remembered(IDENTITY), self.is_second);
+            if attempt.has_outside_resource() && !state.accidents.drills.contains(&id.uid) {
                 state.custody.is_run_by_the_layer(&id.kind);
+                let identity = attempt.identity().unwrap_or_default();
+                state.custody.goes_by(&id.uid, identity, life.remembered(ORPHAN).is_some());
             }
-            state.custody.attempt_began(object, life.remembered(IDENTITY), self.is_second)
         });
         Running(world, attempt)
     }
@@ -65,8 +71,7 @@ impl Around for Onlooker {
     async fn around(&self, attempt: &Attempt, work: Work<'_>) -> Result<Progress, Failure> {
         let (world, _running) = (&self.cluster.world, self.begin(attempt, work.object()));
         let result = CALLER.scope(Some(attempt.id.clone()), world.pace.attempt(work)).await;
-        if matches!(result, Ok(Progress::Ready | Progress::ReadyFor(_))) && !attempt.lifecycle().is_deleting()
-        {
+        if result.as_ref().is_ok_and(Progress::is_ready) && !attempt.lifecycle().is_deleting() {
             State::of(world, |state| state.custody.ready(&attempt.id, &state.model, attempt.now()));
         }
         result

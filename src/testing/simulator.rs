@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::{
-    Fault, Object, Step, World, api_server, backups,
+    Fault, Object, Step, World,
+    accidents::Scene,
+    api_server, backups,
     cloud::State,
     cluster::FakeCluster,
     hazard::Hazard,
@@ -48,6 +50,8 @@ pub struct Simulator {
     cluster: Arc<FakeCluster>,
     pub(super) running: Option<Replica>,
     second: Option<Replica>,
+    /// The second cluster of a recovery drill, and its operator.
+    drill: Option<(Arc<FakeCluster>, Replica)>,
     /// The leader's store, and the other replica's.
     pub(super) stores: (Store, Option<Store>),
     commits_resume: Option<Timestamp>,
@@ -129,6 +133,7 @@ impl Simulator {
             objects,
             running: None,
             second: None,
+            drill: None,
             stores,
             commits_resume: None,
             has_untimed_policy: false,
@@ -156,6 +161,9 @@ impl Simulator {
     /// Kills the operator at once. Objects can change while it is down.
     pub fn stop(&mut self) {
         if let Some(running) = self.running.take() {
+            if self.stores.0.is_behind() {
+                self.in_scene(|scene| scene.before_the_log_is_lost());
+            }
             let is_busy = !self.world.ledger.lock().running.is_empty();
             self.count(is_busy, Hazard::Crash);
             running.kill(&self.runtime);
@@ -172,17 +180,18 @@ impl Simulator {
         self.stop();
         self.commits_resume = None;
         self.stores.0.stall(false);
-        self.running = Some(self.launch(&self.stores.0.clone(), Role::Leader { after_another }));
+        self.running =
+            Some(self.launch(&self.cluster.clone(), &self.stores.0.clone(), Role::Leader { after_another }));
     }
 
-    fn launch(&mut self, store: &Store, role: Role) -> Replica {
+    fn launch(&mut self, cluster: &Arc<FakeCluster>, store: &Store, role: Role) -> Replica {
         let _context = self.runtime.enter();
         let operator = (self.build)(&self.world);
         operator.validate().expect("valid settings");
         let config = &operator.config;
         self.has_untimed_policy |=
             config.kinds.iter().any(|kind| kind.options.policy.or(&config.policy).rearm() == Period::NEVER);
-        Replica::start(operator, &self.cluster, store, role, self.random.u64(..))
+        Replica::start(operator, cluster, store, role, self.random.u64(..))
     }
 
     /// Does one thing. The operator reacts when time next passes.
@@ -192,7 +201,14 @@ impl Simulator {
             step,
             Step::Restore | Step::Replace(_) | Step::Recreate(_) | Step::Move(_) | Step::SecondOperator(_)
         );
+        self.in_scene(|scene| scene.before(&step));
         match step {
+            Step::Approve(object) => self.in_scene(|scene| scene.approve(&object.target)),
+            Step::Abandon(object) => self.annotate(object, annotations::DELETION_POLICY, Some("abandon")),
+            Step::DeleteAll(object) => self.in_scene(|scene| scene.delete_all(&object)),
+            Step::Uninstall(object) => self.in_scene(|scene| scene.uninstall(&object)),
+            Step::Drill(true) => self.begin_drill(),
+            Step::Drill(false) => self.tear_down_drill(),
             Step::Apply(object) => self.change(|objects| objects.upsert(&object)),
             Step::Delete(object) => {
                 self.change(|objects| backups::delete(&self.world, objects, &object.target))
@@ -236,7 +252,13 @@ impl Simulator {
                 self.stores.0.stall(true);
             }
             Step::Snapshot => self.change(Objects::snapshot),
-            Step::Restore => self.change(|objects| backups::restore(&self.world, objects)),
+            Step::Restore => {
+                self.change(|objects| backups::restore(&self.world, objects));
+                // Two operators undo each other's checkpoints, so neither can tell a restore.
+                self.in_scene(|scene| {
+                    scene.after_restore(Some(&self.stores.0).filter(|_| self.second.is_none()))
+                });
+            }
             Step::Replace(object) => self.change(|objects| backups::replace(&self.world, objects, object)),
             Step::Recreate(ref object) | Step::Move(ref object) => {
                 let (target, with_status) = (&object.target, matches!(step, Step::Recreate(_)));
@@ -261,7 +283,7 @@ impl Simulator {
             Step::SecondOperator(true) => {
                 self.step(Step::SecondOperator(false));
                 let store = new_store(&mut self.random);
-                self.second = Some(self.launch(&store, Role::Second));
+                self.second = Some(self.launch(&self.cluster.clone(), &store, Role::Second));
             }
             Step::Sleep(length) => self.change(|_| self.world.clock.follow(after(now, length))),
             Step::Fault(fault) => self.world.faults.lock().add(fault, now),
@@ -269,9 +291,12 @@ impl Simulator {
             Step::AdvanceWrites(count) => self.advance_by(Counted::ClusterWrite, count),
             Step::LoseWriteReply(count) => self.cluster.faults.lock().replies_left = Some(count),
             Step::Tamper(object, kind, patch) => {
-                let uid = self.uid(object).unwrap_or_default();
+                let uid = self.uid(&object).unwrap_or_default();
                 let has_struck =
                     State::of(&self.world, |state| state.tamper_with_own(&uid, &kind, &patch, now));
+                if has_struck && patch.is_null() {
+                    self.in_scene(|scene| scene.after_deletion_outside(&object.target));
+                }
                 self.count(has_struck, if patch.is_null() { Hazard::Vanishing } else { Hazard::Drift });
             }
             Step::Plant(kind, fields) => {
@@ -281,6 +306,42 @@ impl Simulator {
             Step::Twin(object) => self.step(Step::Apply(object.twin())),
             Step::Own(_) => {}
         }
+    }
+
+    fn in_scene(&self, act: impl FnOnce(&mut Scene<'_>)) {
+        let config = self.running.as_ref().map(|running| &*running.config);
+        self.change(|objects| act(&mut Scene { world: &self.world, objects, config }));
+    }
+
+    fn begin_drill(&mut self) {
+        self.end_drill();
+        let mut objects = Objects::new(self.random.u64(..), self.world.clock.clone());
+        self.in_scene(|scene| scene.restore_for_drill(&mut objects));
+        let objects = Arc::new(Mutex::new(objects));
+        let cluster = Arc::new(FakeCluster { objects, faults: Mutex::default(), world: self.world.clone() });
+        let store = new_store(&mut self.random);
+        let operator = self.launch(&cluster, &store, Role::Leader { after_another: false });
+        self.drill = Some((cluster, operator));
+    }
+
+    fn tear_down_drill(&self) {
+        let Some((cluster, operator)) = &self.drill else { return };
+        let (_context, mut objects) = (self.runtime.enter(), cluster.objects.lock());
+        for kind in &operator.config.kinds {
+            objects.all_of(&kind.target).iter().for_each(|target| _ = objects.delete(target));
+        }
+    }
+
+    fn end_drill(&mut self) {
+        self.drill.take().into_iter().for_each(|(_, operator)| operator.kill(&self.runtime));
+    }
+
+    /// The object as the second cluster of a [drill](Step::Drill) holds it now.
+    pub fn get_in_drill<K: DeserializeOwned>(&self, object: &K) -> Option<K>
+    where
+        for<'a> &'a K: Into<Object>,
+    {
+        decode(self.drill.as_ref()?.0.objects.lock().get(&object.into().target)?).ok()
     }
 
     fn count(&self, has_struck: bool, hazard: Hazard) {
@@ -370,8 +431,9 @@ impl Simulator {
         Some(passed)
     }
 
-    /// Ends every fault, delay and pause, and stops a second operator.
+    /// Ends every fault, delay and pause, and stops a second operator and a drill.
     pub fn heal(&mut self) {
+        self.end_drill();
         *self.world.faults.lock() = Default::default();
         *self.cluster.faults.lock() = Default::default();
         self.commits_resume = None;

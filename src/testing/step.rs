@@ -126,6 +126,17 @@ pub enum Step {
     Plant(String, Value),
     /// Applies it in another namespace too. A scenario deletes that one once the faults have stopped.
     Twin(Object),
+    /// As `kubectl rearm approve`, if the plan in its status waits for that.
+    Approve(Object),
+    /// As `kubectl rearm abandon`: sets its deletion policy.
+    Abandon(Object),
+    /// As `kubectl delete --all`: deletes every object of its kind in its namespace.
+    DeleteAll(Object),
+    /// Deletes the CRD of its kind, and so every object of that. The CRD is installed again once they have gone.
+    Uninstall(Object),
+    /// Restores the last [snapshot](Self::Snapshot) into a second cluster, with an operator of its own on
+    /// the same cloud. With false, it deletes every object there.
+    Drill(bool),
     /// The [scenario's own step](super::Scenario::step) of this name. A bare simulator has none.
     Own(String),
 }
@@ -191,6 +202,14 @@ impl fmt::Display for Step {
             }
             Self::Plant(kind, fields) => write!(f, "someone else makes {kind} {fields}"),
             Self::Twin(object) => write!(f, "apply {:?}", object.twin()),
+            Self::Approve(object) => write!(f, "approve the plan of {}", object.target),
+            Self::Abandon(object) => write!(f, "abandon {}", object.target),
+            Self::DeleteAll(object) => {
+                write!(f, "delete every {}", object.target.at(object.target.namespace.as_deref(), None))
+            }
+            Self::Uninstall(object) => write!(f, "delete the CRD of {}", object.target.kind),
+            Self::Drill(true) => f.write_str("restore the snapshot into a second cluster"),
+            Self::Drill(false) => f.write_str("delete every object of the second cluster"),
             Self::Own(name) => f.write_str(name),
             Self::Sleep(time) => write!(f, "the host sleeps for {}", Period::every(*time)),
         }

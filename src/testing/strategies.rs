@@ -181,3 +181,20 @@ pub fn backup(objects: &[Object]) -> BoxedStrategy<Step> {
     ]
     .boxed()
 }
+
+/// One accident that must take no data, or what a person does about one. With no objects it is a drill.
+pub fn accident(objects: &[Object]) -> BoxedStrategy<Step> {
+    let drill = proptest::bool::weighted(0.7).prop_map(Step::Drill);
+    if objects.is_empty() {
+        return drill.boxed();
+    }
+    let object = || select(objects.to_vec());
+    prop_oneof![
+        2 => drill,
+        1 => object().prop_map(Step::Uninstall),
+        2 => object().prop_map(Step::DeleteAll),
+        3 => object().prop_map(Step::Approve),
+        1 => object().prop_map(Step::Abandon),
+    ]
+    .boxed()
+}

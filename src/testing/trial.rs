@@ -160,8 +160,8 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
         }
         let attempt = begin(life);
         let result = bench.managed().driver.drive(&object, &attempt).await;
-        self.earlier.follow(&result);
-        if matches!(result, Ok(Progress::Ready | Progress::ReadyFor(_))) {
+        self.earlier.follow(&result, attempt.gathered().lock().held.reason().is_some());
+        if result.as_ref().is_ok_and(Progress::is_ready) {
             life.applied_generation = Some(life.generation);
         }
 

@@ -21,11 +21,11 @@ const SECOND: Duration = Duration::from_secs(1);
 #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[kube(group = "example.io", version = "v1", kind = "Disk", namespaced, status = "crate::Status")]
 struct DiskSpec {
-    size: u32,
+    size: Option<u32>,
 }
 
 fn disk(name: &str) -> Disk {
-    Disk::new(name, DiskSpec { size: 2 })
+    Disk::new(name, DiskSpec { size: Some(2) })
 }
 
 /// With what this release adds to each size.
@@ -52,7 +52,7 @@ impl External for Disks {
         Seen::new(id(found)).identity(found["tag"].as_str())
     }
     async fn compare(&self, disk: &Disk, found: &Value, _: &Managing<'_>) -> Result<Comparison, Failure> {
-        Ok(Comparison::of(&DiskSpec { size: disk.spec.size + self.1 }, found))
+        Ok(Comparison::of(&DiskSpec { size: disk.spec.size.map(|size| size + self.1) }, found))
     }
     async fn create(&self, disk: &Disk, attempt: &Managing<'_>) -> Result<Created, Failure> {
         let fields = json!({"size": disk.spec.size, "tag": attempt.identity(), "listed": true});
@@ -195,5 +195,15 @@ fn after_the_upgrade_a_difference_is_drift_if_the_old_digest_matches_and_else_a_
             sim.advance(SECOND);
             assert_eq!(last_action(&sim, "ready"), "update disk disk-ready (release): size 2 -> 3");
         }
+    }
+}
+
+#[test]
+fn a_ready_object_of_78b591d_counts_as_applied_with_the_fields_that_its_spec_has() {
+    for has_store in [true, false] {
+        let mut sim = upgraded("format-2", has_store, 0);
+        sim.apply(&Disk::new("ready", DiskSpec { size: None }));
+        sim.advance(SECOND);
+        assert!(sim.lifecycle(&disk("ready")).note().unwrap().contains("size stays 2"));
     }
 }

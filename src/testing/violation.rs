@@ -35,6 +35,9 @@ pub enum CloudRule {
     ReadyMeansMade,
     /// A managed kind writes only within an action that is in the log, and so not in `find` or `compare`.
     ActionsAreOnRecord,
+    /// An uninstall, a burst of deletions, a recovery drill, a restore of etcd or a deletion outside leads
+    /// to no delete, replacement or rollback of what holds data, until someone approves that.
+    AccidentsTakeNoData,
 }
 
 impl Violation {
@@ -59,6 +62,7 @@ impl fmt::Display for CloudRule {
             Self::EditsAreApplied => "edits are applied",
             Self::ReadyMeansMade => "Ready means made",
             Self::ActionsAreOnRecord => "every action is on record",
+            Self::AccidentsTakeNoData => "an accident takes no data",
         })
     }
 }

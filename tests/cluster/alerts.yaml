@@ -63,3 +63,21 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "No replica runs attempts."}
+  - interval: 1m
+    input_series:
+      - {series: 'rearm_awaiting_approval{job="o", kind="Network", reason="MassDeletion"}', values: "8+0x9 0+0x9"}
+      - {series: 'rearm_awaiting_approval{job="o", kind="Network", reason="ResourceMissing"}', values: "0+0x9 1+0x9"}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RearmAwaitingApproval}
+      - {eval_time: 18m, alertname: RearmAwaitingApproval}
+      - {eval_time: 9m, alertname: RearmResourceMissing}
+      - eval_time: 6m
+        alertname: RearmAwaitingApproval
+        exp_alerts:
+          - exp_labels: {job: o, kind: Network, reason: MassDeletion, severity: warning}
+            exp_annotations: {summary: "8 of kind Network wait for a decision (MassDeletion). Run: kubectl rearm plan -A"}
+      - eval_time: 11m
+        alertname: RearmResourceMissing
+        exp_alerts:
+          - exp_labels: {job: o, kind: Network, severity: critical}
+            exp_annotations: {summary: "1 of kind Network have lost their resource, with any data in it. Run: kubectl rearm plan -A"}

@@ -11,7 +11,8 @@ impl Bed {
 }
 
 #[test]
-fn after_a_restore_of_etcd_neutron_follows_the_restored_specs_and_a_second_deletion_cleans_up() {
+fn after_a_restore_of_etcd_neutron_follows_the_restored_specs_once_approved_and_a_second_deletion_cleans_up()
+{
     let (bed, server) = Bed::on_own_server("restore");
     // With no Lease to lose, one engine sees both sides of the restore.
     for lease in ["off", ""] {
@@ -30,6 +31,9 @@ fn after_a_restore_of_etcd_neutron_follows_the_restored_specs_and_a_second_delet
 
         server("restore");
         until(String::new, || bed.kubectl("get networks", "").code == 0);
+        [&deleted, &edited].into_iter().for_each(|one| drop(bed.awaits(one, "Rollback")));
+        assert!(bed.networks().iter().any(|one| one["id"] == kept && one["mtu"] == 1300));
+        bed.rearm("approve --all").ok();
         bed.wait(&deleted, |found| found["status"]["id"] != gone);
         let again = bed.id(&deleted);
         until(|| operator.log(), || bed.networks().iter().any(|one| one["id"] == kept && one["mtu"] == 1400));
@@ -75,6 +79,8 @@ fn an_object_restored_under_a_new_uid_with_its_old_status_is_attempted_and_gets_
     let why = bed.rearm("why network/n --exit-code");
     assert!(why.code == 3 && why.out.contains("written for another object"), "{why:?}");
     let operator = start();
+    assert_has!(bed.awaits("Network/n", "ResourceMissing")["message"], old_id);
+    bed.rearm("approve network/n").ok();
     let found = bed.wait("Network/n", |found| found["status"]["id"] != old_id);
     assert_eq!(
         (vec![bed.id("Network/n")], &found["metadata"]["finalizers"]),

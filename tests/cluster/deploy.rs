@@ -30,7 +30,7 @@ fn the_roles_have_what_is_owned_and_watched() {
         json!([["deployments"], ["get", "list", "watch", "create", "patch"]]),
         json!([["configmaps"], ["get", "list", "watch"]]),
     );
-    assert_eq!((rules.len(), &rules[2], &rules[3]), (5, &owned, &watched));
+    assert_eq!((rules.len(), &rules[2], &rules[3]), (7, &owned, &watched));
 }
 
 #[test]
@@ -55,6 +55,10 @@ fn both_layouts_pass_a_server_side_apply_and_the_restricted_profile() {
     };
     assert_eq!(
         ["patch networks", "delete networks", "get secrets", "get pods"].map(can),
+        [true, false, false, false]
+    );
+    assert_eq!(
+        ["patch cm/kube-rearm-orphans-0", "patch cm/other", "get cm/other", "create cm"].map(can),
         [true, false, false, false]
     );
 }
@@ -133,17 +137,19 @@ fn lua(value: &Value) -> String {
     }
 }
 
+/// What the script for Argo CD makes of it.
+pub fn health(object: &Value) -> String {
+    let script = include_str!("../../deploy/argocd/health.lua");
+    let program = format!(
+        "obj = {}\nlocal health = (function()\n{script}\nend)()\nprint(health.status .. ': ' .. health.message)",
+        lua(object)
+    );
+    run(Command::new("lua").arg("-"), program).ok()
+}
+
 #[test]
 fn the_argo_script_reads_each_state() {
     let bed = Bed::new();
-    let health = |object: &Value| {
-        let script = include_str!("../../deploy/argocd/health.lua");
-        let program = format!(
-            "obj = {}\nlocal health = (function()\n{script}\nend)()\nprint(health.status .. ': ' .. health.message)",
-            lua(object)
-        );
-        run(Command::new("lua").arg("-"), program).ok()
-    };
     bed.apply("Thing/ready", json!({}));
     assert_has!(health(&bed.get("Thing/ready")), "Progressing: The operator has not seen");
     bed.operate(bed.operator().manage(script!((), |_, thing, attempt| match thing.name() {

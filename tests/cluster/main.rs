@@ -4,6 +4,7 @@
 #[allow(dead_code, reason = "each test program uses a part")]
 mod common;
 
+mod accidents;
 mod archive;
 mod azure;
 mod backwards;

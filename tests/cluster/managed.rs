@@ -16,7 +16,7 @@ use crate::{
 
 impl Bed {
     /// Makes it anew from a backup, as in another cluster.
-    fn restore(&self, object: &str, backup: &Value, with_status: bool) {
+    pub fn restore(&self, object: &str, backup: &Value, with_status: bool) {
         let metadata = json!({"name": object.split_once('/').unwrap().1, "annotations": backup["metadata"]["annotations"]});
         let mut manifest = backup.clone();
         manifest["metadata"] = metadata;
@@ -78,13 +78,17 @@ fn a_restored_object_finds_its_own_and_deletes_it_once_confirmed_and_a_copy_make
     assert_eq!(all.map(|one| bed.id(one)), ids);
     bed.wait("Network/copy", |found| found["status"]["id"] != ids[0]);
     let copy = bed.id("Network/copy");
+    bed.apply(all[1], json!({"mtu": 1300}));
+    bed.awaits(all[1], "Inherited");
+    assert!(bed.networks().iter().all(|network| network["mtu"] == 1500));
     bed.delete(all[0]);
-    assert_has!(bed.fails_with(all[0], "Inherited"), ids[0], "kubectl rearm adopt network/whole");
+    assert_has!(bed.awaits(all[0], "Inherited")["message"], ids[0], "kubectl rearm adopt network/whole");
     assert_eq!(bed.networks().len(), 3);
 
     assert_has!(bed.rearm("adopt --all").ok(), ids[0], ids[1]);
     bed.wait(all[0], Value::is_null);
     bed.wait(all[1], |found| condition(found, "Inherited").is_null());
+    bed.wait(all[1], |found| found["status"]["mtu"] == 1300);
     assert_has!(bed.rearm("adopt --all").ok(), "Nothing here is inherited");
     bed.remove(all[1]);
     assert_eq!(bed.network_ids(), [copy]);
@@ -189,11 +193,16 @@ fn drift_is_mended_and_told_and_an_update_that_is_ignored_names_the_field() {
     bed.neutron("PUT", &format!("networks/{first}"), json!({"network": {"mtu": 1300}}));
     bed.rearm("retry net/n --wait").ok();
     assert_eq!(bed.event("DriftMended")["message"], "mtu had drifted to 1300, and is 1400 again");
-    bed.neutron("DELETE", &format!("networks/{first}"), Value::Null);
-    bed.annotate("Network/n", "retry", "deleted");
-    bed.wait("Network/n", |found| found["status"]["id"] != first);
-    assert_eq!(bed.network_ids(), [bed.id("Network/n")]);
-    assert_has!(bed.history("net/n"), "mtu had drifted to 1300", format!("{first} had been deleted outside"));
+    assert_has!(bed.history("net/n"), "mtu had drifted to 1300");
+
+    // A Subnet is disposable, and so is made again.
+    bed.apply("Subnet/s", json!({"networkRef": "n", "cidr": "10.0.0.0/24"}));
+    let subnet = bed.id("Subnet/s");
+    bed.neutron("DELETE", &format!("subnets/{subnet}"), Value::Null);
+    bed.annotate("Subnet/s", "retry", "deleted");
+    bed.wait("Subnet/s", |found| found["status"]["id"] != subnet);
+    assert_eq!(bed.networks()[0]["subnets"], json!([bed.id("Subnet/s")]));
+    assert_has!(bed.history("subnet/s"), format!("{subnet} had been deleted outside"));
 
     tricks.lock().drops_mtu = true;
     bed.apply("Network/n", json!({"mtu": 1200}));

@@ -28,6 +28,9 @@ fn a_bad_setting_stops_the_start_and_is_named() {
     let periods = ["0", "0s", "-1h", "3600", "hourly"].map(|typed| ("REARM_RESYNC_PERIOD", typed, "never"));
     let others = [
         ("REARM_TERMINAL_PERIOD", "0m", "never"),
+        ("REARM_MANAGEMENT", "aprove", "full, approve or observe"),
+        ("REARM_DELETION_GUARD_AGE", "0", "never"),
+        ("REARM_DELETION_LIMIT", "10%", "not a number"),
         ("REARM_LISTEN", "0.0.0.0:0", "REARM_TOKEN"),
         ("REARM_METRICS_LISTEN", "metrics", "not an address"),
         ("REARM_NAMESPACES", "a/b", "namespace"),

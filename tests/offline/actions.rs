@@ -38,6 +38,7 @@ fn a_managed_kinds_actions_have_their_outcomes_and_triggers() {
     sim.advance(2 * HOUR);
     sim.model().tamper("id-1", Value::Null);
     sim.advance(2 * HOUR);
+    sim.then(Step::Approve((&a).into()));
     sim.remove(&a);
     assert_eq!(
         ends(&sim, &uid),

@@ -72,7 +72,7 @@ fn abandon_is_a_recorded_way_out_and_a_misspelt_one_deletes_nothing() {
     let a = sim.add(thing("a"));
     sim.annotate(&a, annotations::DELETION_POLICY, Some("abandn"));
     sim.then(Step::Delete((&a).into()));
-    assert_has!(sim.lifecycle(&a).root_cause().unwrap(), "neither abandon nor delete");
+    assert_has!(sim.lifecycle(&a).root_cause().unwrap(), "not delete, confirm, always or abandon");
     sim.annotate(&a, annotations::DELETION_POLICY, Some(" Abandon "));
     sim.advance(SECOND);
     assert_eq!(

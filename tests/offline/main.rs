@@ -4,6 +4,7 @@
 #[allow(dead_code, reason = "each test program uses a part")]
 mod common;
 
+mod accidents;
 mod actions;
 mod archive;
 mod attempts;

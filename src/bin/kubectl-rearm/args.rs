@@ -98,6 +98,14 @@ pub enum Command {
     Resume(Change),
     /// Confirm that an inherited outside resource is this object's, or name one to take over
     Adopt(Adopt),
+    /// Show the actions that wait, and why. It looks at every kind unless given one
+    Plan(Targets),
+    /// Let the actions that wait run
+    Approve(Approve),
+    /// Let a deleted object go, and keep its resource
+    Abandon(Change),
+    /// Show the resources whose objects have gone without them. It looks in every namespace unless given one
+    Orphans(Orphans),
     /// Classify replies, given as JSON Lines of {status, headers, body}
     Classify {
         /// By default, standard input
@@ -125,7 +133,7 @@ pub struct Names {
 pub struct Targets {
     #[command(flatten)]
     pub names: Names,
-    /// Every one of KIND. For adopt, all that was inherited, of any kind if none is given
+    /// Every one of KIND. For adopt and approve, all that wait for it, of any kind if none is given
     #[arg(long)]
     pub all: bool,
 }
@@ -233,6 +241,23 @@ pub struct Adopt {
     /// The outside id, for one object
     #[arg(long, value_parser = id, conflicts_with = "all")]
     pub id: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Approve {
+    #[command(flatten)]
+    pub change: Change,
+    /// Do not ask before approving several deletions
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Orphans {
+    /// Only those of KIND, or of KIND,KIND
+    pub kind: Option<String>,
+    #[command(flatten)]
+    pub window: Window,
 }
 
 #[derive(Subcommand)]

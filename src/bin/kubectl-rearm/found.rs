@@ -1,7 +1,13 @@
 use std::sync::Arc;
 
 use kube::{ResourceExt, api::DynamicObject};
-use kube_rearm::{Checkpoint, lifecycle::Lifecycle, query::Resource, store::ResourceId};
+use kube_rearm::{
+    Checkpoint, annotations,
+    lifecycle::Lifecycle,
+    plan::Plan,
+    query::{NextStep, Resource},
+    store::ResourceId,
+};
 
 use crate::kinds::Kind;
 
@@ -78,6 +84,44 @@ impl Found {
     /// As its status has it, if that was written for it.
     pub fn resource(&self) -> Option<Resource> {
         Some(Resource::new(self.id.clone(), self.life.clone().filter(|_| self.is_own())?))
+    }
+
+    /// The plan in its status, if that is about its present spec.
+    pub fn plan(&self) -> Option<&Plan> {
+        self.life.as_ref().filter(|_| self.is_current())?.plan()
+    }
+
+    pub fn seed(&self) -> Option<&str> {
+        let remembered = self.life.as_ref().and_then(|life| life.remembered(annotations::IDENTITY));
+        remembered.or(self.object.annotations().get(annotations::IDENTITY).map(String::as_str))
+    }
+
+    /// Its kind as a command must name it.
+    fn kind_to_type(&self) -> String {
+        let ResourceId { kind, group, .. } = &*self.id;
+        if self.kind.is_ambiguous { format!("{kind}.{group}") } else { kind.clone() }
+    }
+
+    /// `network/a -n default`
+    pub fn argument(&self) -> String {
+        let place =
+            self.id.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+        format!("{}/{}{place}", self.kind_to_type().to_lowercase(), self.id.name)
+    }
+
+    pub fn next_step(&self) -> Option<NextStep> {
+        let end = self.checkpoint.as_ref()?.chain_end();
+        let end = end.map(|(end, reason)| {
+            (ResourceId::new("", &end.kind, end.namespace.as_deref(), &end.name, ""), reason)
+        });
+        let as_typed = ResourceId::new(
+            "",
+            &self.kind_to_type(),
+            self.id.namespace.as_deref(),
+            &self.id.name,
+            &self.id.uid,
+        );
+        Resource::new(as_typed, self.resource()?.lifecycle).next_step(end)
     }
 
     pub fn address(&self) -> Option<String> {

@@ -22,8 +22,10 @@ fn taken_by(command: &str) -> Vec<&'static str> {
         "why" => [CLUSTER, OPERATOR, &["selector", "archive"]].concat(),
         "list" => [CLUSTER, OPERATOR, &["selector"]].concat(),
         "tree" => [CLUSTER, OPERATOR].concat(),
-        "history" | "errors" | "outages" => [CLUSTER, OPERATOR, PAST].concat(),
-        "retry" | "pause" | "resume" | "adopt" => [CLUSTER, &["selector"]].concat(),
+        "history" | "errors" | "outages" | "orphans" => [CLUSTER, OPERATOR, PAST].concat(),
+        "retry" | "pause" | "resume" | "adopt" | "plan" | "approve" | "abandon" => {
+            [CLUSTER, &["selector"]].concat()
+        }
         "store" => vec!["store", "output"],
         "classify" => vec!["output"],
         _ => Vec::new(),

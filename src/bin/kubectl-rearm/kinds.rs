@@ -1,5 +1,7 @@
 //! The kinds that a cluster serves, and the names that they go by.
 
+use std::collections::{HashMap, HashSet};
+
 use anyhow::bail;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::api::{ApiResource, GroupVersionKind};
@@ -8,6 +10,8 @@ use kube::api::{ApiResource, GroupVersionKind};
 pub struct Kind {
     pub resource: ApiResource,
     pub namespaced: bool,
+    /// Another kind goes by its name too, so a command needs its group.
+    pub is_ambiguous: bool,
     has_status: bool,
     names: Vec<String>,
 }
@@ -37,6 +41,7 @@ fn kinds_in(list: APIResourceList) -> Vec<Kind> {
             &resource.name,
         ),
         namespaced: resource.namespaced,
+        is_ambiguous: false,
         has_status: list.resources.iter().any(|other| other.name == format!("{}/status", resource.name)),
         names: [resource.name.clone(), resource.singular_name.clone(), resource.kind.to_lowercase()]
             .into_iter()
@@ -49,7 +54,18 @@ fn kinds_in(list: APIResourceList) -> Vec<Kind> {
 impl Kinds {
     /// Of a kind that several versions serve, the one that comes first is used.
     pub fn new(lists: impl IntoIterator<Item = APIResourceList>) -> Self {
-        Self(lists.into_iter().flat_map(kinds_in).collect())
+        let mut all = Vec::from_iter(lists.into_iter().flat_map(kinds_in));
+        let mut groups = HashMap::<String, HashSet<String>>::new();
+        for kind in &all {
+            for name in &kind.names {
+                groups.entry(name.clone()).or_default().insert(kind.resource.group.clone());
+            }
+        }
+        for kind in &mut all {
+            kind.is_ambiguous =
+                groups.get(&kind.resource.kind.to_lowercase()).is_some_and(|all| all.len() > 1);
+        }
+        Self(all)
     }
 
     fn once<'a>(kinds: impl Iterator<Item = &'a Kind>) -> Vec<&'a Kind> {

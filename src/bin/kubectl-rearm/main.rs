@@ -3,6 +3,7 @@
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout, clippy::print_stderr)]
 
 mod adopt;
+mod approve;
 mod args;
 mod classify;
 mod cluster;
@@ -16,9 +17,11 @@ mod holder;
 mod kinds;
 mod lines;
 mod list;
+mod orphans;
 mod outages;
 mod output;
 mod page;
+mod plan;
 mod presence;
 mod source;
 mod store;
@@ -83,6 +86,10 @@ async fn run(Cli { flags, command }: Cli) -> anyhow::Result<Exit> {
         Command::Pause(change) => control::pause(&flags, &change, true).await,
         Command::Resume(change) => control::pause(&flags, &change, false).await,
         Command::Adopt(args) => adopt::run(&flags, &args).await,
+        Command::Plan(selection) => plan::run(&flags, &selection.names).await,
+        Command::Approve(args) => approve::approve(&flags, &args).await,
+        Command::Abandon(change) => approve::abandon(&flags, &change).await,
+        Command::Orphans(args) => orphans::run(&flags, &args).await,
         Command::Classify { file } => classify::run(&flags, file.as_deref()),
         Command::Store(command) => store::run(&flags, &command),
         Command::Completion { shell } => {

@@ -8,13 +8,13 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{Api, ResourceExt};
 use kube_rearm::{
     archive::Archive,
-    query::{Criteria, Errors, History, Outages, Page, Query, Resource},
+    query::{Criteria, Errors, History, Orphan, Outages, Page, Query, Resource},
     store::Store,
 };
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{args::Flags, cluster::Cluster, exit::Usage};
+use crate::{args::Flags, cluster::Cluster, exit::Usage, output::safe, streams::say};
 
 const HISTORY: &str = "kube-rearm.io/history";
 const MAX_ANSWER: usize = 256 << 20;
@@ -184,6 +184,22 @@ impl<'a> Source<'a> {
             all.next = more.next;
         }
         Ok(all)
+    }
+
+    pub async fn orphans(&self, criteria: &Criteria) -> anyhow::Result<Vec<Orphan>> {
+        let (mut all, mut criteria) = (Vec::new(), criteria.clone().limit(1000));
+        loop {
+            let page: Page<Orphan> = match self {
+                Self::Local(query) => query.orphans(&criteria)?,
+                Self::Operator(route, flags) => route.get(flags, "orphans", &criteria).await?,
+            };
+            all.extend(page.items);
+            let Some(next) = page.next else {
+                page.skipped.iter().for_each(|what| say!("warning: not read: {}", safe(what)));
+                return Ok(all);
+            };
+            criteria = criteria.after(next);
+        }
     }
 
     /// The newest thousand episodes.

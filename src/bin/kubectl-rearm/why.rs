@@ -4,12 +4,7 @@ use std::{fmt::Write, sync::Arc};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube_rearm::{
-    Checkpoint, State, annotations,
-    lifecycle::Lifecycle,
-    query::{NextStep, Resource},
-    store::ResourceId,
-};
+use kube_rearm::{Checkpoint, State, annotations, lifecycle::Lifecycle, query::Resource, store::ResourceId};
 use serde_json::{Value, json};
 
 use crate::{
@@ -31,9 +26,19 @@ pub async fn run(flags: &Flags, args: &Why) -> anyhow::Result<Exit> {
         let (ids, (mut data, texts)): (Vec<_>, (Vec<_>, Vec<_>)) =
             all.into_iter().map(|(id, data, text)| (id, (data, text))).unzip();
         let timeless = |one: &Value| {
-            ["state", "paused", "deleting", "latestFailure", "note", "chain", "current", "operatorRuns"]
-                .map(|key| one[key].to_string())
-                .concat()
+            [
+                "state",
+                "paused",
+                "deleting",
+                "latestFailure",
+                "note",
+                "plan",
+                "chain",
+                "current",
+                "operatorRuns",
+            ]
+            .map(|key| one[key].to_string())
+            .concat()
         };
         let gist = data.iter().map(timeless).collect();
         View {
@@ -74,7 +79,7 @@ pub async fn run(flags: &Flags, args: &Why) -> anyhow::Result<Exit> {
             let mut text = text(flags, found, absence);
             (data["current"], data["operatorRuns"]) =
                 (found.is_current().into(), json!(absence.map(|_| false)));
-            data["nextStep"] = json!(next_step(found).filter(|_| obstacle(found, absence).is_none()));
+            data["nextStep"] = json!(found.next_step().filter(|_| obstacle(found, absence).is_none()));
             if let Some((others, tried)) = lines.of(found) {
                 data["causeLastTriedAt"] = json!(tried);
                 flags.field(
@@ -101,6 +106,7 @@ pub fn data(id: &ResourceId, life: Option<&Lifecycle>, checkpoint: Option<&Check
         "rootCause": life.and_then(Lifecycle::root_cause),
         "latestFailure": life.and_then(Lifecycle::latest_failure),
         "note": life.and_then(Lifecycle::note),
+        "plan": life.and_then(Lifecycle::plan),
         "waitReason": checkpoint.and_then(Checkpoint::chain_end).map(|(_, reason)| reason).or(life.and_then(Lifecycle::wait_reason)),
         "chain": checkpoint.map(Checkpoint::chain).unwrap_or_default(),
         "chainCause": checkpoint.and_then(Checkpoint::chain_cause),
@@ -108,13 +114,6 @@ pub fn data(id: &ResourceId, life: Option<&Lifecycle>, checkpoint: Option<&Check
         "turnBy": checkpoint.and_then(Checkpoint::turn_by),
         "nextAttempt": life.map(|life| next_attempt(life, checkpoint)),
     })
-}
-
-fn next_step(found: &Found) -> Option<NextStep> {
-    let end = found.checkpoint.as_ref()?.chain_end();
-    found.resource()?.next_step(end.map(|(end, reason)| {
-        (ResourceId::new("", &end.kind, end.namespace.as_deref(), &end.name, ""), reason)
-    }))
 }
 
 /// What has happened to the object that its status does not know of.
@@ -162,7 +161,7 @@ pub fn text(flags: &Flags, found: &Found, absence: Option<&str>) -> String {
     let mut out = explain(flags, &found.id, life, found.checkpoint.as_ref());
     let conditions = found.object.data["status"]["conditions"].as_array().into_iter().flatten();
     for condition in conditions.filter(|_| found.is_own() && !life.is_deleting()) {
-        if let Some(kind @ ("Inherited" | "Observing")) = condition["type"].as_str() {
+        if let Some(kind @ ("Inherited" | "Observing" | "Ungated")) = condition["type"].as_str() {
             flags.field(&mut out, kind, condition["message"].as_str().unwrap_or_default());
         }
     }
@@ -176,7 +175,7 @@ pub fn text(flags: &Flags, found: &Found, absence: Option<&str>) -> String {
     }
     match obstacle(found, absence) {
         Some(advice) => flags.field(&mut out, "Next step", advice),
-        None => flags.next_step(&mut out, next_step(found).as_ref()),
+        None => flags.next_step(&mut out, found.next_step().as_ref()),
     }
     out
 }
@@ -227,6 +226,9 @@ fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<
             note,
         );
     }
+    for (index, action) in life.plan().into_iter().flat_map(|plan| &plan.actions).enumerate() {
+        flags.field(&mut out, if index == 0 { "Plan" } else { "" }, action);
+    }
     if chain.len() > 1 {
         flags.field(&mut out, "Chain", chain.join(" -> "));
     }
@@ -261,6 +263,7 @@ fn next_attempt(life: &Lifecycle, checkpoint: Option<&Checkpoint>) -> String {
         _ if held == Some(due) => "when the throttle on its scope ends",
         State::TerminalFailed => "a timed re-arm; sooner if its spec or a dependency changes",
         State::RetryBackoff => "when its backoff ends; sooner if its spec or a dependency changes",
+        State::AwaitingDependency if life.wait_reason().is_none() => "a check; at once when someone decides",
         State::AwaitingDependency => "a fallback; at once when that dependency changes",
         State::Provisioning => "to poll",
         State::Pending => "as soon as a worker is free",

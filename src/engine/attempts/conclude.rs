@@ -45,6 +45,13 @@ impl Conclusion<'_> {
             Err(failure) => failure,
         };
         let (config, Resource { id, life, kind, .. }) = (self.config, self.resource);
+        if failure.0.is_held {
+            let note = Note {
+                held: life.deleting,
+                ..self.note(failure.code().unwrap_or_default(), failure.message())
+            };
+            return AttemptResult::AwaitingApproval { note };
+        }
         if let Some(edge) =
             failure.0.waits_on.and_then(|index| self.edges.get(index)).filter(|_| !life.deleting)
         {

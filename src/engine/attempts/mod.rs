@@ -1,6 +1,7 @@
 //! The attempts that run: their tasks, their time-outs, and what they have read.
 
 mod conclude;
+mod inherit;
 mod task;
 
 use std::{
@@ -51,6 +52,8 @@ struct Running {
     status_changed: bool,
     /// Reads that wait for a watch's first list.
     parked: Vec<(Edge, Reply<Found>)>,
+    /// What it asks before the reconciler runs, while there is no answer.
+    postponed: Option<Request>,
 }
 
 /// How an attempt ended.
@@ -137,7 +140,10 @@ impl Attempts {
         let has_finalizer = resource.controls.has_finalizer && resource.unwritten_seed().is_none();
         let line = Arc::new(Line { has_finalizer, ..self.line(resource.uid.clone(), resource.kind, token) });
         let earlier = self.earlier.get(&resource.uid).copied().unwrap_or_default();
-        (line.clone(), Attempt::new(resource.id.clone(), resource.life.clone(), earlier, line))
+        let mut attempt = Attempt::new(resource.id.clone(), resource.life.clone(), earlier, line.clone());
+        attempt.situation.management = resource.controls.management;
+        attempt.situation.deletion_policy = resource.controls.deletion_policy;
+        (line, attempt)
     }
 
     /// Finds out from `object` whether its kind has a cleanup, and tells whether that is news.
@@ -160,13 +166,7 @@ impl Attempts {
         !options.manual_finalizer && options.has_cleanup()
     }
 
-    pub fn start(
-        &mut self,
-        resource: &Resource,
-        object: DynamicObject,
-        related_version: u64,
-        hold: Option<Progress>,
-    ) {
+    pub fn start(&mut self, resource: &Resource, object: DynamicObject, related_version: u64) {
         let Resource { id, life, controls, .. } = resource;
         // A check has not been counted yet.
         let number = life.attempts.saturating_add(u64::from(!life.is_running()));
@@ -181,7 +181,7 @@ impl Attempts {
         self.started += 1;
         let (line, attempt) = self.prepare(resource, self.started);
         let gathered = attempt.gathered();
-        let run = self.fence.clone().guard(task::run(line, attempt, resource.clone(), object, hold));
+        let run = self.fence.clone().guard(task::run(line, attempt, resource.clone(), object));
         let running = Running {
             token: self.started,
             number,
@@ -199,6 +199,7 @@ impl Attempts {
             used: BTreeSet::new(),
             status_changed: false,
             parked: Vec::new(),
+            postponed: None,
         };
         self.running.insert(resource.uid.clone(), running);
     }
@@ -251,12 +252,20 @@ impl Attempts {
         }
     }
 
+    /// Keeps a request that cannot be answered yet, until [`Self::take_parked`].
+    pub fn postpone(&mut self, uid: &Uid, request: Request) {
+        if let Some(running) = self.running.get_mut(uid) {
+            running.postponed = Some(request);
+        }
+    }
+
     pub fn take_parked(&mut self) -> Vec<(Uid, Request)> {
-        let parked = self
-            .running
-            .iter_mut()
-            .flat_map(|(uid, running)| running.parked.drain(..).map(move |read| (uid, read)));
-        parked.map(|(uid, (edge, reply))| (uid.clone(), Request::Read(edge, reply))).collect()
+        let mut all = Vec::new();
+        for (uid, running) in &mut self.running {
+            let reads = running.parked.drain(..).map(|(edge, reply)| Request::Read(edge, reply));
+            all.extend(reads.chain(running.postponed.take()).map(|request| (uid.clone(), request)));
+        }
+        all
     }
 
     /// What running attempts have read, or wait to.
@@ -292,9 +301,11 @@ impl Attempts {
             edges: &inputs.edges,
             now,
         };
-        self.earlier.entry(resource.uid.clone()).or_default().follow(&result);
+        let has_plan = gathered.held.reason().is_some();
+        self.earlier.entry(resource.uid.clone()).or_default().follow(&result, has_plan);
         let result = span.in_scope(|| conclusion.of(result));
-        if matches!(result, AttemptResult::Ready { .. }) && !resource.life.deleting {
+        // One that has stopped at the gate may not have got as far as all that it uses.
+        if matches!(result, AttemptResult::Ready { .. }) && !resource.life.deleting && !has_plan {
             gathered.forgotten.extend(uses::keys(&resource.life).filter(|key| !used.contains(*key)).cloned());
         }
         let (passed, forgotten) =

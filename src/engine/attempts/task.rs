@@ -9,11 +9,13 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
+use super::inherit;
 use crate::{
     annotations::IDENTITY,
     author::{Attempt, Found, Host, Need, News, Options, Progress, Work},
     engine::{
         change::{Resource, Uid},
+        clearance::Clearance,
         clock::Clock,
         cluster::{Cluster, Part, metadata_only},
         config::{Config, KindId},
@@ -30,6 +32,10 @@ pub(in crate::engine) type Reply<T> = oneshot::Sender<Result<T, Failure>>;
 pub(in crate::engine) enum Request {
     /// Its start is on disk, and the author's code is about to run.
     Begun,
+    /// Whether its cleanup may run.
+    Cleanup(Reply<Clearance>),
+    /// The reply comes once any orphan of an earlier object of its name has its record.
+    OrphanWritten(Reply<()>),
     Read(Edge, Reply<Found>),
     Write(Need, Reply<()>),
     Tell(News),
@@ -143,6 +149,9 @@ impl Host for Line {
 
 /// Why the author's code must not run.
 fn objection(resource: &Resource) -> Option<Failure> {
+    if let Some(message) = &resource.controls.unclear_management {
+        return Some(Failure::invalid(message).with_code("BadManagement"));
+    }
     if resource.life.deleting {
         let message = resource.controls.unclear_deletion.as_ref()?;
         return Some(Failure::invalid(message).with_code("BadDeletionPolicy"));
@@ -152,31 +161,52 @@ fn objection(resource: &Resource) -> Option<Failure> {
     Some(Failure::invalid(message).with_code("IdentityChanged"))
 }
 
-/// `object` is the resource's, with any status that is not published yet. `hold` is the outcome
-/// where users hold up its cleanup.
-pub(super) async fn run(
-    line: Arc<Line>,
-    attempt: Attempt,
-    resource: Resource,
-    object: DynamicObject,
-    hold: Option<Progress>,
-) {
+/// `object` is the resource's, with any status that is not published yet.
+pub(super) async fn run(line: Arc<Line>, mut attempt: Attempt, resource: Resource, object: DynamicObject) {
     if resource.commit.clone().durable().await.is_err() {
         return;
     }
     line.send(Request::Begun);
-    let mut result = match objection(&resource).map(Err).or(hold.map(Ok)) {
-        Some(result) => result,
-        None => drive(&line, &attempt, &object).await,
+    let mut result = match get_ready(&line, &mut attempt, &resource).await {
+        Ok(None) => drive(&line, &attempt, &object).await,
+        Ok(Some(wait)) => Ok(wait),
+        Err(failure) => Err(failure),
     };
+    if result.as_ref().map_or_else(|failure| failure.0.is_held, Progress::is_ready) && !resource.life.deleting
+    {
+        inherit::remove_record(&*line.cluster, &attempt).await;
+    }
     // While its status is refused it is not Ready. Else each success would reset the backoff.
     if !resource.life.deleting && refusal::is_shown_by(&resource.life) {
         let published = attempt.step(refusal::STEP, attempt.publish_status()).await;
-        if let (Ok(Progress::Ready | Progress::ReadyFor(_)), Err(refusal)) = (&result, published) {
+        if let Err(refusal) = published
+            && result.as_ref().is_ok_and(Progress::is_ready)
+        {
             result = Err(refusal);
         }
     }
     line.send(Request::Ended(result));
+}
+
+/// All that comes before the author's code. It gives the outcome if that code must wait.
+async fn get_ready(
+    line: &Line,
+    attempt: &mut Attempt,
+    resource: &Resource,
+) -> Result<Option<Progress>, Failure> {
+    if let Some(objection) = objection(resource) {
+        return Err(objection);
+    }
+    if resource.life.deleting {
+        match line.ask(Request::Cleanup).await? {
+            Clearance::Wait(wait) => return Ok(Some(wait)),
+            Clearance::Go { is_mass_deletion } => attempt.situation.is_mass_deletion = is_mass_deletion,
+        }
+    } else if inherit::may_inherit(resource, line.options()) {
+        line.ask(Request::OrphanWritten).await?;
+        inherit::take_orphan(&*line.cluster, resource, line.options(), attempt).await?;
+    }
+    Ok(None)
 }
 
 async fn drive(line: &Line, attempt: &Attempt, object: &DynamicObject) -> Result<Progress, Failure> {

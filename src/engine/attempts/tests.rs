@@ -38,7 +38,7 @@ impl Bench {
 
     async fn start(&mut self) {
         let resource = self.sample.start().resource;
-        self.attempts.start(&resource, resource.object.whole(), 7, None);
+        self.attempts.start(&resource, resource.object.whole(), 7);
         assert!(matches!(self.next().await, Request::Begun));
     }
 
@@ -131,7 +131,7 @@ async fn one_that_hangs_times_out_and_one_that_was_cut_short_is_not_heard() {
     bench.attempts.follow(&bench.sample.change(Occasion::Gone));
     assert!(bench.attempts.is_idle());
     let resource = bench.sample.resource();
-    bench.attempts.start(&resource, resource.object.whole(), 0, None);
+    bench.attempts.start(&resource, resource.object.whole(), 0);
     assert!(bench.attempts.open(late, at(0)).is_none());
 }
 

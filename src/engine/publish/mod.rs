@@ -78,6 +78,7 @@ fn is_worth_showing(change: &Change, is_held: bool, now: Timestamp) -> bool {
                 | Fact::ActionRunning { .. }
                 | Fact::ActionEnded { .. }
                 | Fact::Outside { .. }
+                | Fact::Planned { .. }
         );
         let leads_to_attempt = matches!(
             fact,
@@ -87,6 +88,7 @@ fn is_worth_showing(change: &Change, is_held: bool, now: Timestamp) -> bool {
                 | Fact::Started { .. }
                 | Fact::Interrupted { .. }
                 | Fact::Restored { .. }
+                | Fact::Approved { .. }
         );
         !is_of_work && !leads_to_attempt
     });
@@ -105,7 +107,8 @@ fn is_worth_showing(change: &Change, is_held: bool, now: Timestamp) -> bool {
 fn finalizer_owed(resource: &Resource, is_asked: bool) -> Option<bool> {
     let object = &resource.controls;
     if object.deleting {
-        return (resource.life.closed.is_some() && object.has_finalizer).then_some(false);
+        let may_go = resource.life.closed.is_some() && !resource.awaits_handover();
+        return (may_go && object.has_finalizer).then_some(false);
     }
     let lacks_seed = resource.needs_finalizer && resource.unwritten_seed().is_some();
     (is_asked || lacks_seed || resource.lacks_finalizer()).then_some(true)
@@ -130,7 +133,10 @@ impl Publish {
         let (resource, uid) = (&change.resource, &change.resource.uid);
         let remarks =
             change.remarks.iter().map(|remark| notices::notice(&resource.id, &resource.source, remark, now));
-        remarks.chain(notices::outcome(change, now)).for_each(|notice| self.post(&resource.commit, notice));
+        remarks
+            .chain(notices::plan(change, now))
+            .chain(notices::outcome(change, now))
+            .for_each(|notice| self.post(&resource.commit, notice));
         if change.is_let_go() {
             self.debts.remove(uid);
             return self.timers.clear(uid);

@@ -35,6 +35,12 @@ pub(super) fn notice(about: &Arc<ResourceId>, source: &Source, remark: &Remark, 
     }
 }
 
+/// For a plan that has begun to wait for a person.
+pub(super) fn plan(change: &Change, now: Timestamp) -> Option<Notice> {
+    let remark = Remark::warning("AwaitingApproval", &change.new_plan()?.message);
+    Some(notice(&change.resource.id, &change.resource.source, &remark, now))
+}
+
 /// For an attempt that failed, or that recovered.
 pub(super) fn outcome(change: &Change, now: Timestamp) -> Option<Notice> {
     let (id, source, life) = (&change.resource.id, &change.resource.source, &change.resource.life);

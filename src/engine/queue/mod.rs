@@ -76,7 +76,7 @@ fn is_edit(fact: &Fact) -> bool {
 
 fn is_asked_for(fact: &Fact) -> bool {
     match fact {
-        Fact::Rearmed { reason, .. } => matches!(reason, Reason::Spec | Reason::Manual),
+        Fact::Rearmed { reason, .. } => matches!(reason, Reason::Spec | Reason::Manual | Reason::Approval),
         _ => is_edit(fact),
     }
 }

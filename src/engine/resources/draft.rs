@@ -60,6 +60,13 @@ impl Draft {
         self.record_work(vec![Fact::Outside { event }]);
     }
 
+    /// Takes the fields of its spec for those that are set on its outside resource.
+    pub fn record_fields_of_spec(&mut self) {
+        let fields =
+            outside::SetFields::of_spec(self.life().generation, &self.resource.object.whole().data["spec"]);
+        self.record_outside(outside::Event::FieldsSet { fields });
+    }
+
     fn apply(&mut self, records: Vec<Record>) -> bool {
         let before = self.records.len();
         for record in records {

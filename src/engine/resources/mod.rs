@@ -12,7 +12,7 @@ use claims::Claims;
 use draft::Draft;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use observe::Observer;
+use observe::{Observer, closure_without_cleanup};
 
 use super::{
     change::{Activity, Change, Occasion, Remark, Resource, Uid},
@@ -36,8 +36,10 @@ use crate::{
 pub(super) struct Departure {
     pub id: Arc<ResourceId>,
     pub source: Arc<Source>,
-    /// Nobody has run the cleanup that it was owed.
-    pub is_uncleaned: bool,
+    /// How its log ends, if it has really gone.
+    pub closure: Closure,
+    /// When it was last known to exist.
+    pub last_seen: Timestamp,
 }
 
 pub(super) struct Resources {
@@ -97,14 +99,16 @@ impl Resources {
     }
 
     /// Closes the logs that are outside `sources`, and gives all that the store holds.
-    pub fn begin(&mut self, sources: &[Arc<Source>], now: Timestamp) -> Vec<Arc<Lifecycle>> {
-        let keep = |(id, life): (Arc<ResourceId>, _)| {
-            if !sources.iter().any(|source| covers(source, &id)) {
-                self.close_log(&id, Closure::Left, now);
-            }
-            life
-        };
-        self.store.resources().map(keep).collect()
+    pub fn begin(
+        &mut self,
+        sources: &[Arc<Source>],
+        now: Timestamp,
+    ) -> Vec<(Arc<ResourceId>, Arc<Lifecycle>)> {
+        let all = Vec::from_iter(self.store.resources());
+        for (id, _) in all.iter().filter(|(id, _)| !sources.iter().any(|source| covers(source, id))) {
+            self.close_log(id, Closure::Left, now);
+        }
+        all
     }
 
     /// `has_cleanup` is asked only of an object that may have lost its finalizer under format 1,
@@ -146,6 +150,7 @@ impl Resources {
                     activity,
                     needs_finalizer: false,
                     contested: false,
+                    is_handed_over: false,
                 }
             }
         };
@@ -171,7 +176,9 @@ impl Resources {
         Some(self.commit(draft, occasion))
     }
 
-    fn commit(&mut self, draft: Draft, occasion: Occasion) -> Change {
+    fn commit(&mut self, mut draft: Draft, occasion: Occasion) -> Change {
+        // A restore of etcd can open a log again.
+        draft.resource.is_handed_over &= draft.life().closed.is_some();
         let change = draft.commit(&self.store, occasion);
         if let Some(before) = self.all.insert(change.resource.uid.clone(), change.resource.clone()) {
             self.claims.remove(&before);
@@ -217,7 +224,29 @@ impl Resources {
     /// Records what its attempt has done, or has learnt of the outside resource.
     pub fn record(&mut self, uid: &str, facts: Vec<Fact>, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
+        let is_create =
+            |fact: &Fact| matches!(fact, Fact::Outside { event: outside::Event::CreateSent { .. } });
+        let sends_create = facts.iter().any(is_create);
         draft.record_work(facts);
+        // An edit can take a field away before any read shows the resource to compare with.
+        if sends_create && draft.life().running.is_some_and(|running| !running.superseded) {
+            draft.record_fields_of_spec();
+        }
+        Some(self.commit(draft, Occasion::Told))
+    }
+
+    /// Lets a deleted object go with no cleanup, since its CRD is deleted.
+    pub fn uninstall(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        draft.resource.activity = Activity::Idle;
+        draft.give(Input::Close(Closure::Uninstalled));
+        Some(self.commit(draft, Occasion::Told))
+    }
+
+    /// Its finalizer may go now.
+    pub fn handed_over(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        draft.resource.is_handed_over = true;
         Some(self.commit(draft, Occasion::Told))
     }
 
@@ -282,13 +311,14 @@ impl Resources {
         Some(self.commit(draft, Occasion::TakenBack))
     }
 
-    pub fn remove(&mut self, uid: &Uid) -> Option<(Change, Departure)> {
+    pub fn remove(&mut self, uid: &Uid, now: Timestamp) -> Option<(Change, Departure)> {
         let resource = self.all.remove(uid)?;
         self.by_name.remove(&(resource.kind, resource.name()));
         self.claims.remove(&resource);
         self.observer.forget(uid);
-        let is_uncleaned = resource.needs_finalizer && !resource.contested && !resource.controls.abandon;
-        let departure = Departure { id: resource.id.clone(), source: resource.source.clone(), is_uncleaned };
+        let closure = closure_without_cleanup(&resource, !resource.contested);
+        let departure =
+            Departure { id: resource.id.clone(), source: resource.source.clone(), closure, last_seen: now };
         let before = resource.life.clone();
         Some((
             Change { occasion: Occasion::Gone, before, resource, records: vec![], remarks: vec![] },
@@ -304,20 +334,22 @@ impl Resources {
         let departure = |(id, life): (_, Arc<Lifecycle>)| Departure {
             id,
             source: source.clone(),
-            is_uncleaned: life.finalizer && !self.observer.others_led,
+            closure: if life.finalizer && !self.observer.others_led {
+                Closure::Orphaned
+            } else {
+                Closure::Deleted
+            },
+            last_seen: life.updated_at,
         };
         missing.map(departure).collect()
     }
 
-    /// Closes its log, unless it has come back meanwhile, and tells how.
-    pub fn close(&mut self, departure: &Departure, exists: bool, now: Timestamp) -> Option<Closure> {
-        let closure = match (exists, departure.is_uncleaned) {
-            (true, _) => Closure::Left,
-            (false, true) => Closure::Orphaned,
-            (false, false) => Closure::Deleted,
-        };
-        (!self.all.contains_key(departure.id.uid.as_str()) && self.close_log(&departure.id, closure, now))
-            .then_some(closure)
+    /// Closes its log, unless it has come back meanwhile, and gives its last state.
+    pub fn close(&mut self, departure: &Departure, exists: bool, now: Timestamp) -> Option<Arc<Lifecycle>> {
+        let closure = if exists { Closure::Left } else { departure.closure };
+        let is_back = self.all.contains_key(departure.id.uid.as_str());
+        let has_closed = !is_back && self.close_log(&departure.id, closure, now);
+        self.store.lifecycle(&departure.id.uid).filter(|_| has_closed)
     }
 
     fn close_log(&self, id: &ResourceId, closure: Closure, now: Timestamp) -> bool {

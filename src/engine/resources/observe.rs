@@ -9,12 +9,14 @@ use super::{
     trust,
 };
 use crate::{
+    annotations::INHERITED,
     engine::{
         change::{Activity, Occasion, Remark, Resource, Uid},
         config::Config,
         uses,
     },
-    lifecycle::{Closure, Contradiction, Input, Reason},
+    lifecycle::{Closure, Contradiction, Input, Reason, State},
+    plan::{DeletionPolicy, Hold, Management, Plan},
     status::{
         patch::authored,
         published::{Published, Stamp},
@@ -82,7 +84,17 @@ impl Observer {
         for key in uses::implied(config, &draft.resource) {
             draft.give(Input::Remember(key, Some(String::new())));
         }
-        backup.inspect(|backup| trust::inherit(draft, backup, &self.store));
+        if draft.life().attempts == 0 && trust::has_earlier_objects_seed(&draft.resource) {
+            trust::mark_inherited(draft, options);
+        }
+        backup.inspect(|backup| trust::inherit(draft, backup, &self.store, options));
+        if is_applied_with_unknown_fields(draft) {
+            draft.record_fields_of_spec();
+        }
+        // `REARM_MANAGEMENT` changes with no event on the object.
+        if draft.life().plan().is_some_and(|plan| is_outdated(plan, draft.resource.controls.management)) {
+            draft.give(Input::Wake(Reason::Metadata));
+        }
         follow_object(draft, goes_on && !self.others_led);
         Occasion::TakenUp { unpublished }
     }
@@ -134,7 +146,7 @@ impl Observer {
             }
             (None, Some(_)) if life.closed.is_some() => {}
             (None, Some(found)) if !found.is_about(&seen.metadata) => {
-                trust::inherit(draft, &found, &self.store)
+                trust::inherit(draft, &found, &self.store, &config.kind(was.kind).options)
             }
             (None, Some(found)) => occasion = self.meet_rival(draft, was, &found),
             (None, None) => {}
@@ -225,6 +237,35 @@ impl Observer {
     }
 }
 
+/// As a release left it that did not record which fields it had set.
+fn is_applied_with_unknown_fields(draft: &Draft) -> bool {
+    let life = draft.life();
+    let is_applied = life.state == State::Ready && life.generation == draft.resource.controls.generation;
+    is_applied
+        && life.outside.as_ref().is_some_and(|outside| outside.id().is_some() && outside.fields().is_none())
+}
+
+/// Whether the plan waits for a management that the object no longer has.
+fn is_outdated(plan: &Plan, management: Management) -> bool {
+    match plan.reason {
+        Hold::Observing => management != Management::Observe,
+        Hold::ApprovalRequired => management != Management::Approve,
+        _ => false,
+    }
+}
+
+/// How the log of an object ends that goes with no finalizer of this operator's. `is_alone` says that
+/// nobody else can have run its cleanup.
+pub(super) fn closure_without_cleanup(resource: &Resource, is_alone: bool) -> Closure {
+    if !is_alone || !resource.needs_finalizer {
+        Closure::Deleted
+    } else if resource.controls.abandons() {
+        Closure::Abandoned
+    } else {
+        Closure::Orphaned
+    }
+}
+
 fn note_missing_finalizer(draft: &mut Draft) {
     draft.note(
         "FinalizerRemoved",
@@ -243,16 +284,24 @@ fn follow_object(draft: &mut Draft, is_alone: bool) {
     });
     draft.give(Input::Paused(object.paused));
     object.retry.clone().map(|token| draft.give(Input::Retry(token)));
-    if !object.deleting || (object.has_finalizer && !object.abandon) {
+    object.approval.clone().map(|code| draft.give(Input::Approve(code)));
+    if object.confirms_itself && draft.give(Input::Remember(INHERITED.into(), None)) {
+        let message = "what an earlier object made is this object's, and will be deleted with it";
+        draft.note_quietly("Confirmed", message);
+        draft.remarks.push(Remark::normal("Confirmed", message));
+    }
+    if !object.deleting || (object.has_finalizer && !object.abandons()) {
         return;
     }
     draft.resource.activity = Activity::Idle;
     if !object.has_finalizer {
-        let is_orphaned = is_alone && draft.resource.needs_finalizer && !object.abandon;
-        draft.give(Input::Close(if is_orphaned { Closure::Orphaned } else { Closure::Deleted }));
+        draft.give(Input::Close(closure_without_cleanup(&draft.resource, is_alone)));
     } else if draft.give(Input::Close(Closure::Abandoned)) {
-        draft
-            .remarks
-            .push(Remark::normal("Abandoned", "The deletion policy is abandon, so cleanup was skipped."));
+        draft.remarks.push(if object.deletion_policy == DeletionPolicy::Abandon {
+            Remark::normal("Abandoned", "The deletion policy is abandon, so cleanup was skipped.")
+        } else {
+            let resource = draft.life().outside_id().unwrap_or("its resource");
+            Remark::normal("LeftAlone", format!("{resource} is not deleted, since this object only observes"))
+        });
     }
 }

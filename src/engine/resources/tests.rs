@@ -316,20 +316,18 @@ fn an_open_log_whose_object_has_gone_is_an_orphan_unless_another_may_have_cleane
         let elsewhere = Arc::new(Source { target: source().target.at(Some("other"), None), labels: None });
         assert!(resources.unlisted(&elsewhere).is_empty());
         let [departure] = resources.unlisted(&source()).try_into().unwrap();
-        assert_eq!([0, 1].map(|_| resources.close(&departure, exists, at(0))), [Some(closure), None]);
+        assert_eq!([0, 1].map(|_| resources.close(&departure, exists, at(0))?.closed), [Some(closure), None]);
     }
     let abandoned = json!({"metadata": {"annotations": {crate::annotations::DELETION_POLICY: "abandon"}}});
-    for (more, is_orphan) in
-        [(json!({}), true), (abandoned, false), (checkpoint("z", &Bench::ready().life()), false)]
+    let contested = checkpoint("z", &Bench::ready().life());
+    for (more, closure) in
+        [(json!({}), Closure::Orphaned), (abandoned, Closure::Abandoned), (contested, Closure::Deleted)]
     {
         let (mut gone, mut going, mut object) = (Bench::ready(), Bench::ready(), deleted(&["other"]));
         drop((gone.see(more.clone()), going.see(more.clone())));
-        assert_eq!(gone.resources.remove(&"a".into()).unwrap().1.is_uncleaned, is_orphan);
+        assert_eq!(gone.resources.remove(&"a".into(), at(0)).unwrap().1.closure, closure);
         merge(&mut object, more);
-        assert_eq!(
-            going.see(object).resource.life.closed,
-            Some(if is_orphan { Closure::Orphaned } else { Closure::Deleted })
-        );
+        assert_eq!(going.see(object).resource.life.closed, Some(closure));
     }
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::draft::Draft;
 use crate::{
-    author::as_read_from_status,
+    annotations::INHERITED,
+    author::{Options, as_read_from_status},
     engine::{
         change::{Activity, Resource},
         controls::Controls,
@@ -123,19 +124,42 @@ pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) 
 
 /// Takes from another object's checkpoint what is still of use. A copy under another name gets
 /// nothing, or it would take its original's outside resource for its own.
-pub(super) fn inherit(draft: &mut Draft, found: &Published, store: &Store) {
+pub(super) fn inherit(draft: &mut Draft, found: &Published, store: &Store, options: &Options) {
     if draft.life().sequence == 0 {
         draft.give(Input::Generation(draft.resource.controls.generation));
     }
     draft.contradict(Contradiction::Backup);
-    if !is_copy(found, &draft.resource.id, store) {
-        draft.resource.needs_finalizer |= found.lifecycle.finalizer;
-        add_remembered(draft, found);
-        let own = draft.life().outside.as_deref().cloned().unwrap_or_default();
-        if let Some(event) = found.lifecycle.outside.as_ref().and_then(|earlier| own.inherit_from(earlier)) {
-            replace_outside(draft, event);
-        }
+    if is_copy(found, &draft.resource.id, store) {
+        draft.give(Input::Remember(INHERITED.into(), None));
+        return;
     }
+    draft.resource.needs_finalizer |= found.lifecycle.finalizer;
+    add_remembered(draft, found);
+    mark_inherited(draft, options);
+    let own = draft.life().outside.as_deref().cloned().unwrap_or_default();
+    if let Some(event) = found.lifecycle.outside.as_ref().and_then(|earlier| own.inherit_from(earlier)) {
+        replace_outside(draft, event);
+    }
+}
+
+/// Whether its seed looks like the UID of another object, as one that comes with a backup does.
+pub(super) fn has_earlier_objects_seed(resource: &Resource) -> bool {
+    let is_uid = |seed: &str| {
+        seed.len() == resource.uid.len() && seed.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+    };
+    resource.seed().is_some_and(|seed| seed != &*resource.uid && is_uid(seed))
+}
+
+/// A plain reconciler cannot say whether it has found an earlier object's resource, so it is taken to
+/// have. The managed layer finds that out by itself.
+pub(super) fn mark_inherited(draft: &mut Draft, options: &Options) {
+    if !options.holds_data() || options.has_outside_resource {
+        return;
+    }
+    if draft.life().sequence == 0 {
+        draft.give(Input::Generation(draft.resource.controls.generation));
+    }
+    draft.give(Input::Remember(INHERITED.into(), Some(draft.resource.id.uid.clone())));
 }
 
 /// Takes from another store's checkpoint of this object what that store knows of the outside resource.

@@ -168,6 +168,7 @@ impl Sample {
             activity: self.activity,
             needs_finalizer: self.needs_finalizer,
             contested: false,
+            is_handed_over: false,
         }
     }
 

@@ -68,6 +68,18 @@ impl Cluster for Puppet {
         self.call("apply").await
     }
 
+    async fn delete(&self, _: &Target, _: &str) -> Result<(), Failure> {
+        self.call("delete").await.map(drop)
+    }
+
+    async fn is_uninstalled(&self, _: &Target) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    fn own_namespace(&self) -> &str {
+        "default"
+    }
+
     async fn post(&self, _: &Notice) -> Result<(), Failure> {
         self.call("post").await.map(drop)
     }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 pub(super) use pool::Order;
 use pool::{Listing, Pool, Watch};
-use relations::Relations;
+use relations::{RelationId, Relations};
 pub(crate) use sight::PATIENCE;
 use sight::Sight;
 
@@ -144,10 +144,11 @@ impl Watches {
         self.read_as(edge, false)
     }
 
-    /// What is being deleted may still serve a reader that uses it.
+    /// What is being deleted, or awaits approval, may still serve a reader that uses it.
     pub fn read_for(&self, reader: &Resource, edge: &Edge) -> Reading {
         let remembered = &reader.life.remembered;
-        self.read_as(edge, !remembered.is_empty() && remembered.contains_key(&uses::key(&edge.target)))
+        let has_use = !remembered.is_empty() && remembered.contains_key(&uses::key(&edge.target));
+        self.read_as(edge, has_use || uses::is_untracked_user(&self.config, reader, edge))
     }
 
     fn read_as(&self, edge: &Edge, is_user: bool) -> Reading {
@@ -254,6 +255,18 @@ impl Watches {
 
     pub fn related_version(&self, resource: &Resource) -> u64 {
         self.relations.version(resource.kind, resource.name())
+    }
+
+    /// Its children of the kinds that it `owns`.
+    pub fn owned_by(&self, resource: &Resource) -> Vec<Target> {
+        let (name, mut children) = (resource.name(), Vec::new());
+        let relations = self.config.kind(resource.kind).options.relations.iter().enumerate();
+        for (number, relation) in relations.filter(|(_, relation)| relation.is_owned) {
+            let names = self.relations.waking(RelationId { kind: resource.kind, number }, &name);
+            children
+                .extend(names.map(|(namespace, name)| relation.target.at(namespace.as_deref(), Some(name))));
+        }
+        children
     }
 
     /// Which input differs from what the last attempt saw, if any does.

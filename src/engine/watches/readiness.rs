@@ -4,7 +4,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
 use crate::{
-    author::Kind,
+    author::Users,
     engine::{config::Config, unready, version::version_of},
     lifecycle::{Edge, Target},
     status::patch::authored,
@@ -14,18 +14,29 @@ pub(super) fn is_ready(config: &Config, kind: &Target, object: &DynamicObject) -
     unready::reason(config, kind, object).is_none()
 }
 
-/// Whether an object that is being deleted is still Ready for its users.
+/// Whether an object that is being deleted, or awaits approval, is still Ready for its users.
 pub(super) fn still_serves(config: &Config, edge: &Edge, object: &DynamicObject) -> bool {
     let (target, checkpoint) = (&edge.target, &object.data["status"]["lifecycle"]);
-    let is_whole = |kind: &Kind| {
+    let is_deleted = object.metadata.deletion_timestamp.is_some();
+    if target.is_secret() {
+        return is_deleted;
+    }
+    let Some(kind) = config.find_kind(target.group(), &target.kind).filter(|_| edge.required) else {
+        return false;
+    };
+    if is_deleted {
+        let options = &config.kind(kind).options;
         let is_going = checkpoint["deleting"] == true
             && checkpoint["note"].is_object()
             && checkpoint["note"]["held"] != true;
-        edge.required && !is_going && object.finalizers().contains(&kind.options.finalizer)
-    };
-    object.metadata.deletion_timestamp.is_some()
-        && (target.is_secret()
-            || config.find_kind(target.group(), &target.kind).is_some_and(|kind| is_whole(config.kind(kind))))
+        return options.users() > Users::Unknown
+            && !is_going
+            && object.finalizers().contains(&options.finalizer);
+    }
+    let plan = &checkpoint["plan"];
+    let is_waiting = plan.is_object() && plan["approved"] != true && plan["reason"] != "Observing";
+    let has_resource = plan["reason"] != "ResourceMissing" && checkpoint["outside"]["state"] != "Absent";
+    is_waiting && has_resource && checkpoint["uid"].as_str() == object.metadata.uid.as_deref()
 }
 
 /// Changes when a reader of `object` should run again. One that it [`still_serves`] sees it as it
@@ -39,7 +50,8 @@ pub(super) fn version(config: &Config, edge: &Edge, object: &DynamicObject, serv
         return version_of(parts);
     };
     let is_ready = serves || is_ready(config, kind, object);
-    parts.extend([generation.saturating_sub(serves.into()).to_string(), is_ready.to_string()]);
+    let hides_deletion = serves && meta.deletion_timestamp.is_some();
+    parts.extend([generation.saturating_sub(hides_deletion.into()).to_string(), is_ready.to_string()]);
     // `require` shows nothing of an object that is not Ready.
     if let Some(managed) = config.find_kind(kind.group(), &kind.kind).filter(|_| is_ready || !required) {
         let status = &object.data["status"];

@@ -43,6 +43,15 @@ impl Relations {
             .map(|(_, name)| name)
     }
 
+    /// The objects that wake this resource, of those in its namespace if it has one.
+    pub fn waking<'a>(&'a self, id: RelationId, resource: &'a Name) -> impl Iterator<Item = &'a Name> {
+        let place = &resource.0;
+        let from = self.shares.range((id, (place.clone(), String::new()))..);
+        from.take_while(move |((own, name), _)| *own == id && (place.is_none() || name.0 == *place))
+            .filter(|(_, (_, woken))| woken.contains(resource))
+            .map(|((_, name), _)| name)
+    }
+
     /// Moves an object's share in the versions, and gives whose it had or has a share in.
     pub fn update(
         &mut self,

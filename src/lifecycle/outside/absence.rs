@@ -64,7 +64,9 @@ impl Draft<'_> {
         if self.context.is_deleting() && self.own_matches().next().is_some() {
             return self.leave_other_matches().map(drop);
         }
-        self.record(Event::Gone);
+        let has_vanished = matches!(self.outside.state, State::Missing { .. });
+        let is_made_again = !self.context.settings.holds_data && self.outside.is_owned();
+        self.record(if has_vanished && !is_made_again { Event::Lost } else { Event::Gone });
         Ok(())
     }
 

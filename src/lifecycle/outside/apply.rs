@@ -11,6 +11,13 @@ impl Outside {
     /// Folds in one event. One that does not fit the state changes nothing: the state may have been
     /// taken from a status that anyone edited, and a log must replay all the same.
     pub fn apply(&mut self, event: &Event, at: Timestamp) {
+        // The fields of an update that was refused are still the cloud's to choose.
+        if let (Event::Answered { answer }, State::Present { update: Some(update), .. }) =
+            (event, &mut self.state)
+            && *answer != Answer::Refused
+        {
+            self.fields = update.fields.take().or(self.fields.take());
+        }
         match event {
             Event::Begun => self.origin = Origin::New,
             Event::Replaced { with } => self.clone_from(with),
@@ -24,7 +31,10 @@ impl Outside {
                 self.origin = Origin::default();
                 self.place.clone_from(place);
                 self.lost_one = false;
+                self.lost = None;
             }
+            Event::Lost => self.lost = self.state.known().cloned().map(Box::new),
+            Event::FieldsSet { fields } => self.fields = Some(fields.clone()),
             Event::Gone => self.lost_one = false,
             Event::NeverListed => self.lost_one = true,
             Event::CreateSent { place, .. } => {
@@ -56,7 +66,7 @@ fn next_state(state: State, event: &Event, at: Timestamp) -> State {
         }
 
         // The reads that showed this also show that no earlier object has left anything.
-        (Missing { absent_since, .. }, Event::Gone) => {
+        (Missing { absent_since, .. }, Event::Gone | Event::Lost) => {
             Absent { absent_since: Some(absent_since), refused: None }
         }
         (Creating(create), Event::Gone | Event::NeverListed) => {

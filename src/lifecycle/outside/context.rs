@@ -42,6 +42,7 @@ pub(crate) struct Settings {
     /// The cloud refuses a second resource of one name.
     pub has_unique_names: bool,
     pub adoption: Adoption,
+    pub holds_data: bool,
 }
 
 /// Which resources an annotation may take over, of those that no object has made.

@@ -11,14 +11,16 @@ use super::{
 };
 use crate::{
     lifecycle::time::after,
-    plan::{Verb, Wanted},
+    plan::{Purpose, Verb, Wanted},
 };
 
 impl Draft<'_> {
     /// Nothing is there, and nothing can land. `before` is the state before that was established.
     pub(super) fn create_anew(&mut self, before: &State) -> Next {
-        debug_assert!(self.outside.is_absent() && !self.context.is_deleting());
-        if let State::Missing { known, .. } = before {
+        debug_assert!(
+            (self.outside.is_absent() || self.context.requests.observe) && !self.context.is_deleting()
+        );
+        if let (State::Missing { known, .. }, None) = (before, self.outside.lost_id()) {
             let message = format!("{} had been deleted outside, so it is made anew", known.id);
             self.tell(Notice::Corrected { field: "the resource".into(), message });
         }
@@ -70,6 +72,8 @@ impl Draft<'_> {
         let call = Call::Create { token: create.token.value.clone(), expires };
         let event = Event::CreateSent { create: Box::new(create), place: self.context.located.place.clone() };
         // With nothing to compare, a create under an applied generation can only put back what has gone.
-        Step::Send(Box::new(self.action(Verb::Create, None, Wanted::Same)), Some(event), call)
+        let action = self.action(Verb::Create, None, Wanted::Same);
+        let purpose = self.outside.lost_id().map_or(Purpose::Resource, |id| Purpose::Replace(id.into()));
+        Step::Send(self.propose(action, purpose, ""), Some(event), call)
     }
 }

@@ -23,11 +23,12 @@ pub(crate) enum Input {
     Located,
     /// The context now holds what a search, or a look by id, has shown.
     Read,
-    Compared(Seen, Differences),
+    Compared(Seen, Box<Differences>),
     /// Whether the claim was granted.
     Claimed(Seen, bool),
     Stamped(Seen),
     Acknowledged(Seen),
+    FieldsLeft(Seen),
     /// The cloud has accepted a create, an update or a delete. A create's reply may give the id.
     Accepted(Option<String>),
     /// That call has failed, or could not be sent.
@@ -49,10 +50,11 @@ impl Outside {
             Input::Begin => draft.begin(),
             Input::Located => draft.located(),
             Input::Read => draft.read(),
-            Input::Compared(seen, differences) => draft.compared(seen, differences),
+            Input::Compared(seen, differences) => draft.compared(seen, *differences),
             Input::Claimed(seen, is_granted) => draft.claimed(seen, is_granted),
             Input::Stamped(seen) => draft.stamped(seen),
             Input::Acknowledged(seen) => draft.work_on(seen),
+            Input::FieldsLeft(seen) => Err(Step::Compare(seen)),
             Input::Accepted(id) => draft.accepted(id),
             Input::CallFailed(failure) => draft.call_failed(failure),
             Input::OperationSucceeded => draft.operation_succeeded(),
@@ -71,11 +73,6 @@ impl Draft<'_> {
         // The attempt that sent it has ended without recording an answer, so it was sent before now.
         if self.outside.state.stage() == Some(Stage::Sent) {
             self.record(Event::Answered { answer: Answer::InDoubt });
-        }
-        if self.context.is_deleting() && self.context.requests.observe {
-            let id = self.outside.id().unwrap_or("its resource").to_owned();
-            self.leave(&id, "this object only observes");
-            return Err(Step::Done(None));
         }
         Err(Step::Locate)
     }

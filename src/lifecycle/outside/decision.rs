@@ -9,7 +9,7 @@ use super::{context::Context, event::Event, seen::Seen, state::Outside};
 use crate::{
     failure::{Class, Failure},
     lifecycle::time::elapsed,
-    plan::{Action, Verb, Wanted},
+    plan::{Action, Proposal, Purpose, Verb, Wanted},
 };
 
 /// The check that the object may take or make its resource.
@@ -35,8 +35,6 @@ pub(crate) enum Notice {
     Note { reason: &'static str, message: String },
     /// A field that was changed outside has been put right.
     Corrected { field: String, message: String },
-    /// The condition of an object that only observes.
-    Observing { reason: &'static str, message: String },
     /// A failure that came from this check is known to be cured.
     Passed(&'static str),
     /// The operation's end is recorded, so its handle is to be forgotten.
@@ -61,8 +59,10 @@ pub(crate) enum Step {
     Acknowledge(Seen),
     /// Go on from the same reading, as if there were no request to adopt.
     DropRequest,
-    /// Record the action together with the event, and then make the call.
-    Send(Box<Action>, Option<Event>, Call),
+    /// If the gate lets it, record the action together with the event, and then make the call.
+    Send(Box<Proposal>, Option<Event>, Call),
+    /// If the gate lets it, record the event, which forgets the fields that have left the spec.
+    LeaveFields(Box<Proposal>, Event, Seen),
 
     /// The resource is as it is wanted, or cleanup is done. It is to be read again after this long.
     Done(Option<Duration>),
@@ -149,6 +149,16 @@ impl<'a> Draft<'a> {
 
     pub fn action(&self, verb: Verb, id: Option<&str>, wanted: Wanted) -> Action {
         Action::new(verb, &self.context.object.kind, id, self.context.circumstances.trigger(wanted))
+    }
+
+    /// `wanted` is what an approval knows the wanted values by.
+    pub fn propose(&self, action: Action, purpose: Purpose, wanted: &str) -> Box<Proposal> {
+        let is_inherited = match purpose {
+            Purpose::Replace(_) => !self.outside.is_owned(),
+            // A create makes something new, and takes nothing of an earlier object's.
+            _ => action.verb != Verb::Create && !self.outside.is_owned(),
+        };
+        Box::new(Proposal { is_inherited, ..Proposal::new(action, purpose, wanted) })
     }
 
     /// Reads again after a quarter of the time since `since`.

@@ -3,27 +3,18 @@
 use super::{
     decision::{Call, Draft, Next, Step, conflict},
     event::Event,
-    ownership::inherited_message,
     seen::Seen,
     state::{Ownership, Stage, State},
 };
-use crate::plan::{Verb, Wanted};
+use crate::plan::{Purpose, Verb, Wanted};
 
 impl Draft<'_> {
     /// The object is being deleted, and a read shows its own resource.
     pub(super) fn delete(&mut self, seen: Seen) -> Next {
         let id = &seen.id;
-        match self.outside.ownership {
-            Some(Ownership::Created | Ownership::Confirmed(_)) => {}
-            Some(Ownership::Superseded) => {
-                self.leave(id, "another object holds it");
-                return Err(Step::Done(None));
-            }
-            Some(Ownership::Inherited { .. }) | None => {
-                return Err(Step::Fail(
-                    conflict("Inherited", inherited_message(id, self.context)).terminal(),
-                ));
-            }
+        if self.outside.ownership == Some(Ownership::Superseded) {
+            self.leave(id, "another object holds it");
+            return Err(Step::Done(None));
         }
         if let State::Deleting { stage, was_ignored, .. } = self.outside.state {
             self.wait_for_unpolled_operation()?;
@@ -46,7 +37,11 @@ impl Draft<'_> {
         self.end_unpolled_operation();
         // A delete by id is safe to repeat, so one that is in doubt is sent again at once.
         let action = self.action(Verb::Delete, Some(id), Wanted::Different);
-        Err(Step::Send(Box::new(action), Some(Event::DeleteSent), Call::Delete(seen)))
+        Err(Step::Send(
+            self.propose(action, Purpose::Resource, ""),
+            Some(Event::DeleteSent),
+            Call::Delete(seen),
+        ))
     }
 
     /// The object is being deleted, and has no resource. `before` is the state before that was established.

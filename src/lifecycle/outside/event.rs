@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::state::{Create, Outside, Ownership, Place, Update};
+use super::{
+    set_fields::SetFields,
+    state::{Create, Outside, Ownership, Place, Update},
+};
 use crate::lifecycle::is_default;
 
 /// One transition. Its time is that of its record.
@@ -33,6 +36,8 @@ pub(crate) enum Event {
     NotSeen,
     /// Absence has lasted, or a person has vouched for it.
     Gone,
+    /// The same, of a resource that is not simply made again.
+    Lost,
     /// The same, of what an accepted create made.
     NeverListed,
 
@@ -61,6 +66,9 @@ pub(crate) enum Event {
     Applied {
         wanted: String,
     },
+    FieldsSet {
+        fields: SetFields,
+    },
     /// No call that was in doubt can land any more.
     DoubtEnded,
 }
@@ -80,7 +88,7 @@ pub(crate) enum Answer {
 impl Event {
     /// Whether history shows it. The others repeat an action, or only keep a wait's time.
     pub fn is_news(&self) -> bool {
-        matches!(self, Self::Seen { .. } | Self::NotSeen | Self::Gone | Self::Ignored)
+        matches!(self, Self::Seen { .. } | Self::NotSeen | Self::Gone | Self::Lost | Self::Ignored)
     }
 }
 
@@ -92,7 +100,7 @@ impl fmt::Display for Event {
             Self::ClockWentBack => f.write_str("the clock went back, so waits for the cloud begin again"),
             Self::Seen { id, ownership, .. } => write!(f, "found {id}{}", ownership.as_clause()),
             Self::NotSeen => f.write_str("a read shows no resource"),
-            Self::Gone => f.write_str("the resource is not there"),
+            Self::Gone | Self::Lost => f.write_str("the resource is not there"),
             Self::NeverListed => f.write_str("what was made was never listed"),
             Self::CreateSent { .. } => f.write_str("a create is sent"),
             Self::UpdateSent { .. } => f.write_str("an update is sent"),
@@ -106,6 +114,7 @@ impl fmt::Display for Event {
             Self::OperationLost => f.write_str("the operation's end is not known"),
             Self::Ignored => f.write_str("the cloud accepted the call, and nothing changed"),
             Self::Applied { .. } => f.write_str("the resource is as it is wanted"),
+            Self::FieldsSet { fields } => write!(f, "it sets {}", fields.paths.join(", ")),
             Self::DoubtEnded => f.write_str("no earlier call can land any more"),
         }
     }

@@ -31,6 +31,7 @@ mod reading;
 #[path = "../../../migrations/managed_record.rs"]
 mod released;
 mod seen;
+mod set_fields;
 mod state;
 mod unpolled;
 mod update;
@@ -40,8 +41,8 @@ pub(crate) use context::{Adopt, Adoption, Context, Located, NOTHING, Object, Rea
 pub(crate) use decide::Input;
 pub(crate) use decision::{Call, Decision, Notice, Step};
 pub(crate) use event::Event;
-pub(crate) use ownership::inherited_message;
 pub use seen::Seen;
+pub(crate) use set_fields::SetFields;
 pub(crate) use state::{Outside, Place};
 pub(crate) use update::{Difference, Differences};
 

@@ -1,7 +1,7 @@
 //! Who may change or delete a resource, and how one is adopted.
 
 use super::{
-    context::{Adopt, Adoption, Context},
+    context::{Adopt, Adoption},
     decision::{Call, Check, Draft, Next, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
     event::Event,
     reading::Shown,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     annotations::ADOPT,
     failure::{Class, Failure},
-    plan::{FieldChange, Verb, Wanted},
+    plan::{FieldChange, Hold, Purpose, Verb, Wanted},
 };
 
 /// What can stand in for an operator that allows adoption.
@@ -25,18 +25,11 @@ pub(super) enum Leave {
     CreateOnRecord,
 }
 
-/// Why deleting the object waits.
-pub(crate) fn inherited_message(id: &str, context: &Context) -> String {
-    format!(
-        "{id} was made for an earlier object, which may still exist, so deleting this one waits. Confirm that it is this one's with {}, or abandon it",
-        context.adopt_command(None)
-    )
-}
-
 impl Draft<'_> {
     /// A read shows the object's own resource.
     pub(super) fn found_own(&mut self, seen: Seen) -> Next {
         self.tell(Notice::Passed(PRESENCE));
+        self.tell(Notice::Passed(Hold::MISSING_STEP));
         // The object is back after its deletion, and the read may be from before the delete.
         if let State::Deleting { stage: Stage::Accepted(at), .. } = self.outside.state
             && !self.context.is_deleting()
@@ -311,7 +304,10 @@ impl Draft<'_> {
         let wanted = if self.context.fresh_request().is_some() { Wanted::Different } else { Wanted::Same };
         let action =
             self.action(Verb::Update, Some(&seen.id), wanted).with_fields(identity.into_iter().chain(holder));
-        Err(Step::Send(Box::new(action), None, Call::Stamp { seen: seen.clone(), as_holder }))
+        let mut proposal = self.propose(action, Purpose::Resource, "stamp");
+        // This stamp is how a person's confirmation is carried out.
+        proposal.is_inherited &= !as_holder;
+        Err(Step::Send(proposal, None, Call::Stamp { seen: seen.clone(), as_holder }))
     }
 
     pub(super) fn stamped(&mut self, seen: Seen) -> Next {
@@ -332,11 +328,8 @@ impl Draft<'_> {
             (Shown::Several, None) => return self.choose_among_matches(),
             (Shown::Foreign(seen), None) if self.context.settings.may_adopt(&seen) => seen,
             (Shown::Foreign(seen), None) => return Err(self.not_owned(&seen)),
-            (Shown::Nothing, None) => {
-                let message = "it does not exist, and would be made if this object did not only observe";
-                self.tell(Notice::Observing { reason: "WouldCreate", message: message.into() });
-                return Err(Step::Fail(Failure::new(Class::Dependency, message).with_code("NotObserved")));
-            }
+            // The gate holds it back.
+            (Shown::Nothing, None) => return self.create_anew(&State::default()),
         };
         Err(Step::Compare(seen))
     }

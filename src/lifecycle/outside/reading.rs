@@ -51,7 +51,11 @@ impl<'a> Draft<'a> {
 
     pub(super) fn shown(&self) -> Check<Shown> {
         let matches = &self.context.reading.matches;
-        let Some(id) = self.outside.id() else { return Ok(self.shown_by_search()) };
+        // One that was lost may have been restored.
+        let lost = self.outside.lost.as_deref().filter(|_| self.outside.is_absent());
+        let Some(id) = self.outside.id().or(lost.map(|lost| lost.id.as_str())) else {
+            return Ok(self.shown_by_search());
+        };
 
         // It keeps to the resource that it knows, whatever else has its identity.
         let Some(listed) = matches.iter().find(|seen| seen.id == id) else {
@@ -62,7 +66,7 @@ impl<'a> Draft<'a> {
                 }
                 Some(seen) => Shown::Foreign(seen),
                 // After a create in doubt, the id may be that of the resource before.
-                None if self.outside.is_create_in_doubt() => self.shown_by_search(),
+                None if self.outside.is_create_in_doubt() || lost.is_some() => self.shown_by_search(),
                 None => self.nothing_of_its_own(),
             });
         };
@@ -70,7 +74,7 @@ impl<'a> Draft<'a> {
             Some(_) => self.has_own_identity(listed),
             // A search that finds what has no identity goes by name. So if it had one before, this
             // may be someone else's, under a name that had come free.
-            None => self.outside.state.known().is_none_or(|known| known.lacks_identity),
+            None => self.outside.state.known().or(lost).is_none_or(|known| known.lacks_identity),
         };
         Ok(if is_own { Shown::Own(listed.clone()) } else { Shown::Foreign(listed.clone()) })
     }

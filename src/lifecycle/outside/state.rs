@@ -7,6 +7,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::set_fields::SetFields;
 use crate::{lifecycle::is_default, text::sha256};
 
 /// All that is known about one object's outside resource: the fold of its events.
@@ -37,6 +38,12 @@ pub(crate) struct Outside {
     /// A create was accepted, and no read ever showed what it made.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lost_one: bool,
+    /// A resource that has gone, and is not simply made again. It is kept until another is seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) lost: Option<Box<Known>>,
+    /// None until a create is sent, or the resource is compared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) fields: Option<SetFields>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,6 +142,9 @@ pub(crate) struct Update {
     /// Each field that had drifted, with the message to post once it is seen to be corrected.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) drift: Vec<(String, String)>,
+    /// The fields that are set once it has landed, if those are other ones than before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) fields: Option<SetFields>,
 }
 
 /// How far a call has got. One that is refused leaves no trace here.
@@ -270,6 +280,28 @@ impl Outside {
     /// The id of what it has inherited, until someone confirms it.
     pub fn inherited_id(&self) -> Option<&str> {
         self.id().filter(|_| matches!(self.ownership, Some(Ownership::Inherited { .. })))
+    }
+
+    pub fn lost_id(&self) -> Option<&str> {
+        self.lost.as_ref().map(|lost| lost.id.as_str())
+    }
+
+    pub fn fields(&self) -> Option<&SetFields> {
+        self.fields.as_ref()
+    }
+
+    /// Whether someone has said that the resource is this object's.
+    pub fn is_confirmed(&self) -> bool {
+        matches!(self.ownership, Some(Ownership::Confirmed(_)))
+    }
+
+    pub(super) fn is_owned(&self) -> bool {
+        self.ownership == Some(Ownership::Created) || self.is_confirmed()
+    }
+
+    /// Whether a resource may exist that no other object is known to hold.
+    pub fn may_hold_resource(&self) -> bool {
+        (!self.is_absent() || self.lost.is_some()) && self.ownership != Some(Ownership::Superseded)
     }
 
     pub(super) fn is_absent(&self) -> bool {

@@ -9,12 +9,13 @@ use super::{
     decision::{Call, Check, Draft, Next, Notice, Step, conflict, fail_in},
     event::Event,
     seen::Seen,
+    set_fields::SetFields,
     state::{Ownership, Stage, State, Update},
 };
 use crate::{
     failure::{Class, Failure},
     lifecycle::time::{DAY, elapsed},
-    plan::{Action, Circumstances, FieldChange, REDACTED, Trigger, Verb, Wanted},
+    plan::{Action, Circumstances, FieldChange, Purpose, REDACTED, Trigger, Verb, Wanted},
 };
 
 /// How many drifted fields of one update are posted as Events.
@@ -30,6 +31,14 @@ pub(crate) struct Differences {
     pub changes: Map<String, Value>,
     /// A digest of the generation and of all that is wanted, but for secrets.
     pub wanted: String,
+    /// Each field that has left the spec with no word on what that means, and the value that it keeps.
+    pub removed: Vec<FieldChange>,
+    /// The fields that the layer has set, as this comparison shows them.
+    pub set: SetFields,
+    /// The same once the update has landed.
+    pub set_after_update: SetFields,
+    /// The same without those that have left the spec.
+    pub set_after_leaving: SetFields,
 }
 
 #[derive(Clone, Debug)]
@@ -60,12 +69,13 @@ fn in_words<'a>(differences: impl Iterator<Item = &'a Difference>) -> String {
 impl Draft<'_> {
     pub(super) fn compared(&mut self, seen: Seen, differences: Differences) -> Next {
         if self.context.requests.observe {
-            return self.report(&seen, &differences);
+            return self.report(seen, differences);
         }
         let update = match &self.outside.state {
             State::Present { known, update } if known.id == seen.id => update.clone(),
             _ => return self.claim_if_it_fits(seen, &differences),
         };
+        self.record(Event::FieldsSet { fields: differences.set.clone() });
         self.wait_while_busy(&seen)?;
         if let Some(fixed) = differences.fixed_in_words() {
             let message = format!(
@@ -87,7 +97,11 @@ impl Draft<'_> {
             for (field, message) in update.into_iter().flat_map(|update| update.drift) {
                 self.tell(Notice::Corrected { field, message });
             }
-            self.record(Event::Applied { wanted: differences.wanted });
+            self.record(Event::Applied { wanted: differences.wanted.clone() });
+            // Only now, so that the rest of the edit does not wait with them.
+            if !differences.removed.is_empty() {
+                return Err(self.leave_fields(seen, differences));
+            }
             return self.in_order(&seen);
         }
 
@@ -107,8 +121,16 @@ impl Draft<'_> {
         Err(self.send_update(seen, differences, was_ignored))
     }
 
+    fn leave_fields(&self, seen: Seen, differences: Differences) -> Step {
+        let paths = Vec::from_iter(differences.removed.iter().map(|field| field.path.as_str())).join(" ");
+        let action =
+            self.action(Verb::Update, Some(&seen.id), Wanted::Different).with_fields(differences.removed);
+        let event = Event::FieldsSet { fields: differences.set_after_leaving };
+        Step::LeaveFields(self.propose(action, Purpose::LeaveFields, &paths), event, seen)
+    }
+
     fn send_update(&self, seen: Seen, differences: Differences, was_ignored: bool) -> Step {
-        let Differences { fields, changes, wanted } = differences;
+        let Differences { fields, changes, wanted, set, set_after_update, .. } = differences;
         let fields = Vec::from_iter(fields.into_iter().map(|one| one.change));
         let trigger = self.trigger_of_update(&wanted, &fields);
         // An update that only finishes a create corrects nothing.
@@ -118,10 +140,14 @@ impl Draft<'_> {
             let (path, found, wanted) = (&field.path, field.old_text(), field.new_text());
             (path.clone(), format!("{path} had drifted to {found}, and is {wanted} again"))
         });
-        let update = Update { wanted, stage: Stage::Sent, was_ignored, drift: drift.collect() };
+        let drift = drift.collect();
         let action = Action::new(Verb::Update, &self.context.object.kind, Some(&seen.id), trigger);
-        let event = Event::UpdateSent { update: Box::new(update) };
-        Step::Send(Box::new(action.with_fields(fields)), Some(event), Call::Update { seen, changes })
+        let is_new = self.outside.applied.is_none() && self.outside.ownership == Some(Ownership::Created);
+        let purpose = if is_new { Purpose::FinishCreate } else { Purpose::Resource };
+        let proposal = self.propose(action.with_fields(fields), purpose, &wanted);
+        let fields = Some(set_after_update).filter(|after| *after != set);
+        let update = Box::new(Update { wanted, stage: Stage::Sent, was_ignored, drift, fields });
+        Step::Send(proposal, Some(Event::UpdateSent { update }), Call::Update { seen, changes })
     }
 
     fn trigger_of_update(&self, wanted: &str, fields: &[FieldChange]) -> Trigger {
@@ -184,12 +210,13 @@ impl Draft<'_> {
     }
 
     /// For an object that only observes.
-    fn report(&mut self, seen: &Seen, differences: &Differences) -> Next {
-        self.tell(match differences.fields[..] {
-            [] => Notice::Observing { reason: "InSync", message: "nothing would change".into() },
-            _ => Notice::Observing { reason: "WouldUpdate", message: differences.in_words() },
-        });
-        self.wait_while_busy(seen)?;
-        Err(seen.failure.clone().map_or(Step::Done(None), Step::Fail))
+    fn report(&mut self, seen: Seen, differences: Differences) -> Next {
+        self.wait_while_busy(&seen)?;
+        Err(match seen.failure.clone() {
+            Some(failure) => Step::Fail(failure),
+            None if differences.fields.is_empty() => Step::Done(None),
+            // The gate holds it back.
+            None => self.send_update(seen, differences, false),
+        })
     }
 }

@@ -22,7 +22,7 @@ impl Simulator {
 
     /// Ends all faults, and checks that within `limit` every resource is Ready or gone, or waits
     /// for an object that does not exist, for its users, or for a person to say whose a resource is.
-    /// It gives how long that took.
+    /// It [approves](super::Step::Approve) each plan that waits for that, and gives how long it all took.
     pub fn converge(&mut self, limit: Duration) -> Result<Duration, Violation> {
         self.heal();
         let took = settling::settle(self, limit)?;

@@ -10,16 +10,19 @@ use crate::{
         Lifecycle, Period, State, Target,
         time::{MINUTE, elapsed},
     },
+    plan::Hold,
     status::stored,
-    testing::{CloudRule, Object, Simulator, Violation, cloud::State as CloudState, simulator::Block},
+    testing::{
+        CloudRule, Object, Simulator, Step, Violation, accidents::code_to_approve,
+        cloud::State as CloudState, simulator::Block,
+    },
 };
 
 /// Longer than the wake limit puts anything off.
 pub(super) const QUIET: Duration = MINUTE;
 
 /// The managed layer's failures that only a person can end.
-const ASKS: [&str; 5] =
-    ["Inherited", "HeldElsewhere", "OutcomeUnknown", "AdoptionNotAllowed", "AdoptionNotFound"];
+const ASKS: [&str; 4] = ["HeldElsewhere", "OutcomeUnknown", "AdoptionNotAllowed", "AdoptionNotFound"];
 
 fn explains(block: &Block, sim: &Simulator, target: &Target, object: &DynamicObject) -> bool {
     let life = life_of(sim, object);
@@ -44,6 +47,8 @@ fn waits_for_people(sim: &Simulator, object: &DynamicObject) -> bool {
     };
     let asks = |code: &str| ASKS.contains(&code) || (code == "IdentityChanged" && lost_its_seed());
     life.note.as_ref().is_some_and(|note| note.held && note.reason == "InUse")
+        || (life.state == State::AwaitingDependency
+            && life.plan().is_some_and(|plan| plan.reason == Hold::Inherited))
         || (life.state == State::TerminalFailed && code.is_some_and(asks))
 }
 
@@ -143,12 +148,27 @@ fn versions(sim: &Simulator) -> Vec<(Option<String>, Option<String>)> {
         .collect()
 }
 
-/// It gives how long that took.
+/// The objects whose plans wait for an approval, unless the author expects that they do.
+fn to_approve(sim: &Simulator) -> Vec<Target> {
+    let waits = |(target, object): &(Target, DynamicObject)| {
+        code_to_approve(object).is_some() && block(sim, target, object).is_none()
+    };
+    sim.managed().into_iter().filter(waits).map(|(target, _)| target).collect()
+}
+
+/// It approves each plan as it comes, and gives how long all that took.
 pub(super) fn settle(sim: &mut Simulator, limit: Duration) -> Result<Duration, Violation> {
     let start = sim.now();
     loop {
         let left = limit.saturating_sub(elapsed(start, sim.now()));
-        let has_settled = sim.advance_until(left, |sim| unsettled(sim).is_none()).is_some();
+        let is_done = |sim: &Simulator| unsettled(sim).is_none() || !to_approve(sim).is_empty();
+        let has_settled = sim.advance_until(left, is_done).is_some();
+        let plans = to_approve(sim);
+        if !plans.is_empty() && !left.is_zero() {
+            plans.into_iter().for_each(|target| sim.step(Step::Approve(Object { target, json: json!({}) })));
+            continue;
+        }
+        let has_settled = has_settled && unsettled(sim).is_none();
         if let Some((target, object)) = (!has_settled).then(|| unsettled(sim)).flatten() {
             return Err(stuck(sim, &target, &object, limit));
         }

@@ -35,6 +35,8 @@ pub(in crate::testing) struct Custody {
     lineages: BTreeMap<String, String>,
     /// By UID, the lineage of an object whose seed the cluster has lost. The operator may have seen it.
     doubtful: BTreeMap<String, String>,
+    /// By identity, the lineage that has it.
+    identities: BTreeMap<String, String>,
     /// By UID, when a restored object took its place.
     succeeded: BTreeMap<String, Timestamp>,
     /// By UID, when every read shows its last write.
@@ -120,6 +122,19 @@ impl Custody {
         self.adoptions.extend(asked.filter(|_| asked != echo).map(|id| (uid, id.into())));
     }
 
+    /// An object of a managed kind has begun an attempt under this identity, which may be an orphan's.
+    pub fn goes_by(&mut self, uid: &str, identity: String, is_from_orphan: bool) {
+        match self.identities.get(&identity).filter(|_| is_from_orphan) {
+            Some(lineage) if lineage != uid => _ = self.lineages.insert(uid.into(), lineage.clone()),
+            _ => _ = self.identities.insert(identity, self.lineage(uid).into()),
+        }
+    }
+
+    /// The operator has let it go with no cleanup, and rightly.
+    pub fn left_behind(&mut self, uid: &str) {
+        self.forsaken.insert(self.lineage(uid).into());
+    }
+
     pub fn is_run_by_the_layer(&mut self, kind: &str) {
         self.managed.insert(kind.into());
     }
@@ -194,9 +209,8 @@ impl Custody {
         let verb = if deletes { "deleted" } else { "changed" };
         let wrong = match &entry.origin {
             Origin::Object(maker) if is_own => {
-                let may_delete =
-                    is_named || [maker.as_str(), self.lineage(maker)].contains(&who.uid.as_str());
-                (deletes && is_managed && !may_delete).then_some("it inherited, and nobody had confirmed")
+                let may_write = is_named || [maker.as_str(), self.lineage(maker)].contains(&who.uid.as_str());
+                (is_managed && !may_write).then_some("it inherited, and nobody had confirmed")
             }
             Origin::Object(maker) if is_managed || !self.forsaken.contains(self.lineage(maker)) => {
                 Some("another object made")

@@ -1,18 +1,20 @@
 //! A cloud for fakes to be built on. It knows who made what, so it can judge them.
 
+mod accidents;
 mod custody;
 mod model;
 mod state;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+pub(super) use accidents::Accident;
 pub(super) use custody::Left;
 pub(super) use model::{BUSY, Origin};
 use serde_json::Value;
 pub(super) use state::State;
 
 use super::{World, hazard::Hazard, ledger::Access};
-use crate::{Failure, Operation, lifecycle::time::after, text::cut};
+use crate::{Failure, Operation, Verb, lifecycle::time::after, text::cut};
 
 /// How long a timeline's copy of a request may be.
 const SHOWN: usize = 120;
@@ -113,14 +115,24 @@ impl Cloud {
     /// A call that changes something, and so can land late.
     async fn write<T>(
         &self,
+        verb: Verb,
         what: String,
         effect: impl Fn(&mut State, state::Request<'_>) -> Result<T, Failure> + Clone + Send + Sync + 'static,
         tell: impl FnOnce(&T) -> String,
     ) -> Result<T, Failure> {
         let (by, what) = (self.world.caller(), cut(&what, SHOWN));
-        if let Some(by) = by.as_ref().filter(|by| !self.world.ledger.lock().has_action_on_disk(by)) {
+        if let Some(by) = &by {
+            let ledger = self.world.ledger.lock();
+            let is_on_record = ledger.has_action_on_disk(by);
+            let spec = ledger.last_attempt(&by.uid).and_then(|attempt| attempt.spec.clone());
+            drop(ledger);
             let request = state::Request { kind: &self.kind, by: Some(by), now: self.world.now() };
-            State::of(&self.world, |state| state.sent_with_no_record(request, &what));
+            State::of(&self.world, |state| {
+                if !is_on_record {
+                    state.sent_with_no_record(request, &what);
+                }
+                state.check_for_accident(request, verb, spec.as_ref(), &what);
+            });
         }
         let put_off = |delay| {
             let (kind, by, effect) = (self.kind.clone(), by.clone(), effect.clone());
@@ -137,21 +149,23 @@ impl Cloud {
     /// Without one, the cloud chooses.
     pub async fn create(&self, fields: Value) -> Result<Value, Failure> {
         let what = format!("create {} {fields}", self.kind);
-        self.write(what, move |state, request| state.create(request, fields.clone()), tell).await
+        self.write(Verb::Create, what, move |state, request| state.create(request, fields.clone()), tell)
+            .await
     }
 
     /// Changes a resource by a JSON merge patch, and gives it.
     pub async fn update(&self, id: &str, patch: Value) -> Result<Value, Failure> {
         let what = format!("update {} {id} {patch}", self.kind);
         let id = id.to_owned();
-        self.write(what, move |state, request| state.update(request, &id, &patch), tell).await
+        self.write(Verb::Update, what, move |state, request| state.update(request, &id, &patch), tell).await
     }
 
     /// Deletes a resource.
     pub async fn delete(&self, id: &str) -> Result<(), Failure> {
         let what = format!("delete {} {id}", self.kind);
         let id = id.to_owned();
-        self.write(what, move |state, request| state.delete(request, &id), |()| "ok".into()).await
+        self.write(Verb::Delete, what, move |state, request| state.delete(request, &id), |()| "ok".into())
+            .await
     }
 
     async fn read(&self, what: String, test: impl Fn(&Value) -> bool) -> Result<Vec<Value>, Failure> {

@@ -4,11 +4,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
+    accidents::Accidents,
     custody::Custody,
     model::{Entry, Model, Origin},
 };
 use crate::{
-    Failure,
+    Failure, Verb,
     store::ResourceId,
     testing::{CloudRule, World},
 };
@@ -19,6 +20,7 @@ pub(in crate::testing) struct State {
     pub is_used: bool,
     pub model: Model,
     pub custody: Custody,
+    pub accidents: Accidents,
     /// Writes that are on their way, with when each lands, the soonest first.
     late: Vec<(Timestamp, Landing)>,
 }
@@ -54,6 +56,21 @@ impl State {
         if let Some(who) = self.writer(request).filter(|who| self.custody.is_managed(who)) {
             let detail = format!("{who} sent this with no action on disk: {what}");
             self.custody.break_rule(CloudRule::ActionsAreOnRecord, detail, request.now);
+        }
+    }
+
+    /// `spec` is what the caller's attempt works on, and none in a cleanup.
+    pub(super) fn check_for_accident(
+        &mut self,
+        request: Request<'_>,
+        verb: Verb,
+        spec: Option<&Value>,
+        what: &str,
+    ) {
+        let Some(who) = self.writer(request) else { return };
+        if let Some(why) = self.accidents.objection(&who.uid, verb, spec) {
+            let detail = format!("{who} sent this, though {why}: {what}");
+            self.custody.break_rule(CloudRule::AccidentsTakeNoData, detail, request.now);
         }
     }
 

@@ -61,6 +61,10 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
         | Step::Replace(one)
         | Step::Recreate(one)
         | Step::Move(one)
+        | Step::Approve(one)
+        | Step::Abandon(one)
+        | Step::DeleteAll(one)
+        | Step::Uninstall(one)
         | Step::Confirm(one) => object(one),
         Step::Advance(time)
         | Step::DelayWatches(time)
@@ -79,7 +83,7 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
             format!("Refused::Field({name:?}.into()), {}", duration(*time))
         }
         Step::RefuseWrites(which, time) => format!("Refused::{which:?}, {}", duration(*time)),
-        Step::SecondOperator(on) => on.to_string(),
+        Step::SecondOperator(on) | Step::Drill(on) => on.to_string(),
         Step::Tamper(one, kind, patch) => format!("{}, {kind:?}.into(), {}", object(one), json(patch)),
         Step::Plant(kind, fields) => format!("{kind:?}.into(), {}", json(fields)),
         Step::Twin(one) => object(one),

@@ -48,7 +48,7 @@ fn where_it_is_allowed_an_annotation_takes_it_over() {
         sim.then(Step::Move((&a).into()));
         assert_has!(sim.condition(&a, "Inherited"), id);
         sim.then(Step::Confirm((&a).into()));
-        sim.remove(&a);
+        sim.remove_guarded(&a);
         assert_eq!((sim.exists(&a), sim.ids().len()), (false, 0));
     }
 }
@@ -124,7 +124,7 @@ fn an_unknown_management_does_nothing_to_the_cloud_and_says_so() {
     let a = sim.add(thing("a"));
     let calls = sim.world().calls().len();
     sim.tell(&a, annotations::MANAGEMENT, "observ");
-    assert_has!(sim.condition(&a, "Stalled"), "neither full nor observe");
+    assert_has!(sim.condition(&a, "Stalled"), "not full, approve or observe");
     sim.remove(&a);
     assert_eq!((sim.exists(&a), sim.world().calls().len()), (true, calls));
     sim.tell(&a, annotations::MANAGEMENT, "FULL");

@@ -67,7 +67,7 @@ fn a_refused_create_holds_neither_the_retry_nor_the_deletion() {
 
 #[test]
 fn the_token_outlives_a_lost_disk_and_an_edit_while_unanswered_and_is_new_after_an_edit_or_a_deletion() {
-    let mut sim = managed::<TAG>();
+    let mut sim = configured::<TAG>(Managed::disposable);
     let fail = |sim: &mut Simulator, failure| sim.fault(Fault::After(1, Box::new(Fault::Fail(failure))));
     let tokens = |sim: &Simulator| sim.quirks(|quirks| quirks.tokens.clone());
     fail(&mut sim, Failure::invalid("no"));
@@ -136,7 +136,7 @@ fn a_create_that_forgets_the_identity_is_not_repeated_for_ever() {
 fn a_second_create_with_no_answer_can_be_adopted_whatever_id_is_remembered() {
     let mut asked = 0;
     for millis in (0..60).step_by(5) {
-        let mut sim = managed::<NOTHING>();
+        let mut sim = configured::<NOTHING>(Managed::disposable);
         let a = sim.add(thing("a"));
         sim.advance(5 * MINUTE);
         sim.model().tamper("id-1", Value::Null);

@@ -12,9 +12,9 @@ fn mended(sim: &Simulator, thing: &Thing) -> Vec<String> {
 
 /// Story 40.
 #[test]
-fn drift_and_a_deletion_are_mended_and_told_and_an_edit_is_not_drift() {
+fn drift_and_the_deletion_of_what_is_disposable_are_mended_and_told_and_an_edit_is_not_drift() {
     for lag in [0, 20] {
-        let mut sim = managed::<TAG>();
+        let mut sim = configured::<TAG>(Managed::disposable);
         sim.model().lag_reads(SECOND * lag);
         let a = sim.add(thing("a"));
         sim.ready_within(MINUTE, &a);

@@ -45,7 +45,7 @@ fn another_seed_is_never_overwritten_and_stalls_the_object() {
 
 /// Story 36.
 #[test]
-fn a_restored_object_finds_its_own_and_deletes_it_only_once_confirmed() {
+fn a_restored_object_finds_its_own_and_changes_or_deletes_it_only_once_confirmed() {
     for restore in [Step::Recreate, Step::Move] {
         let mut sim = managed::<TAG>();
         let a = sim.add(thing("a"));
@@ -53,15 +53,17 @@ fn a_restored_object_finds_its_own_and_deletes_it_only_once_confirmed() {
         assert_eq!((sim.state(&a), sim.sent("create")), (State::Ready, 1));
         assert_has!(sim.condition(&a, "Inherited"), "id-1", "kubectl rearm adopt thing/a -n default");
         sim.add(thing("a").size(1));
-        assert_eq!(sim.model().contents()[0]["size"], 1);
+        assert_has!(sim.condition(&a, "AwaitingApproval"), "Inherited", "size 0 -> 1");
+        assert_eq!(sim.model().contents()[0]["size"], 0);
 
         sim.remove(&a);
         sim.tell(&a, annotations::ADOPT, "id-2");
         sim.step(Step::LoseDisk);
         sim.advance(5 * HOUR);
-        assert_has!(sim.condition(&a, "Stalled"), "Inherited");
+        assert_has!(sim.condition(&a, "AwaitingApproval"), "Inherited", "delete thing id-1");
         assert_eq!(sim.ids().len(), 1);
         sim.tell(&a, annotations::ADOPT, " ID-1 ");
+        sim.advance(10 * SECOND);
         assert_eq!((sim.exists(&a), sim.ids().len()), (false, 0));
         sim.check_promises().unwrap();
     }
@@ -93,6 +95,7 @@ fn an_heir_that_makes_the_resource_anew_still_may_not_delete_it() {
     sim.model().tamper("id-1", Value::Null);
     sim.then(Step::Retry((&a).into()));
     sim.advance(30 * SECOND);
+    sim.then(Step::Approve((&a).into()));
     sim.remove(&a);
     assert_eq!((sim.exists(&a), sim.ids()), (true, vec!["id-2".to_owned()]));
 }
@@ -132,7 +135,9 @@ fn the_earlier_holder_stops_once_another_is_confirmed_and_can_take_it_back() {
 fn a_move_with_no_status_in_a_cloud_with_no_search_asks() {
     let mut sim = Simulator::new(0, adopting::<NOTHING>);
     let a = sim.add(thing("a"));
-    sim.then(Step::Move((&a).into()));
+    // As in another cluster, where no store knows that the earlier object has left an orphan.
+    sim.step(Step::Move((&a).into()));
+    sim.then(Step::LoseDisk);
     assert_has!(sim.trouble(&a), "OutcomeUnknown");
     sim.tell(&a, annotations::ADOPT, "id-1");
     assert_eq!((sim.state(&a), sim.sent("create")), (State::Ready, 1));

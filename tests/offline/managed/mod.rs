@@ -263,6 +263,12 @@ pub trait Outside: Look {
         self.then(Step::Delete(thing.into()));
     }
 
+    /// Deletes one that came by `adopt`, and so waits for the deletion guard.
+    fn remove_guarded(&mut self, thing: &Thing) {
+        self.remove(thing);
+        self.sim_mut().advance(10 * SECOND);
+    }
+
     fn exists(&self, thing: &Thing) -> bool {
         self.sim().get(thing).is_some()
     }

@@ -244,7 +244,7 @@ fn what_a_create_in_two_calls_has_left_untagged_is_offered_for_adoption() {
             }
             false => assert_has!(sim.trouble(&a), "NotOwned"),
         }
-        sim.remove(&a);
+        sim.remove_guarded(&a);
         assert_eq!(
             (sim.exists(&a), sim.ids().len(), sim.sent("create")),
             (false, usize::from(!is_its_own), 1)

@@ -49,6 +49,6 @@ fn a_backup_passes_on_the_resource_and_no_right_to_delete_it() {
     heir.context.object.is_first = false;
     heir.record(heir.outside.inherit_from(&earlier.outside).unwrap());
     heir.context.circumstances.is_deleting = true;
-    assert!(matches!(heir.read(&[own("id")]), Step::Fail(failure) if failure.code() == Some("Inherited")));
+    assert!(matches!(heir.read(&[own("id")]), Step::Send(proposal, ..) if proposal.is_inherited));
     assert_eq!(heir.outside.inherit_from(&earlier.outside), None);
 }

@@ -30,11 +30,11 @@ fn own(id: &str) -> Seen {
     Seen::new(id).identity(Some(IDENTITY))
 }
 
-fn differences(found: u32, wanted: u32) -> Differences {
+fn differences(found: u32, wanted: u32) -> Box<Differences> {
     let change =
         FieldChange { path: "size".into(), old: Some(found.to_string()), new: Some(wanted.to_string()) };
     let fields = Vec::from_iter((found != wanted).then_some(Difference { change, is_fixed: false }));
-    Differences { fields, changes: Default::default(), wanted: wanted.to_string() }
+    Box::new(Differences { fields, wanted: wanted.to_string(), ..Differences::default() })
 }
 
 impl Rig {
@@ -47,6 +47,7 @@ impl Rig {
             token_life: 5 * MINUTE,
             has_unique_names: false,
             adoption: Adoption::None,
+            holds_data: true,
         };
         let object =
             Object { identity: IDENTITY.into(), uid: "uid".into(), is_first: true, ..Object::default() };

@@ -142,6 +142,7 @@ fn in_words(step: &Step, is_deleting: bool) -> String {
         Step::Claim(..) => "claim".into(),
         Step::Acknowledge(_) => "acknowledge".into(),
         Step::Send(.., call) => format!("**{}**", call.name()),
+        Step::LeaveFields(..) => "ask".into(),
         Step::Done(_) => if is_deleting { "let go" } else { "Ready" }.into(),
         Step::Wait { .. } => "wait".into(),
         Step::Fail(failure) => failure.code().map_or("fail".into(), |code| format!("`{code}`")),

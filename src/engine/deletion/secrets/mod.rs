@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::{
+use crate::engine::{
     change::{Change, Occasion, Remark, Uid},
     config::Config,
     holding::{Finalizers, Verb},
@@ -45,7 +45,7 @@ struct Held {
     retry_at: Option<Timestamp>,
 }
 
-pub(super) struct Secrets {
+pub(in crate::engine) struct Secrets {
     config: Arc<Config>,
     finalizers: Finalizers,
     all: BTreeMap<Target, Held>,
@@ -216,7 +216,7 @@ impl Secrets {
         let delay = FIRST_RETRY.saturating_mul(1 << held.failures.min(16)).min(LAST_RETRY);
         (held.failures, held.retry_at) = (held.failures.saturating_add(1), Some(after(now, delay)));
         let (verb, _) = held.asked.take()?;
-        if !super::refusal::is_firm(failure) {
+        if !crate::engine::refusal::is_firm(failure) {
             return None;
         }
         let user = held.users.first().cloned();

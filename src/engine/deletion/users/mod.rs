@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{
+use crate::engine::{
     change::{Change, Occasion, Resource, Uid},
     config::Config,
     uses,
@@ -26,7 +26,7 @@ struct Node {
     owners: Vec<Uid>,
 }
 
-pub(super) struct Users {
+pub(in crate::engine) struct Users {
     config: Arc<Config>,
     nodes: BTreeMap<Uid, Node>,
     /// What is used, and by whom.

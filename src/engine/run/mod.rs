@@ -1,5 +1,7 @@
 //! The loop.
 
+mod deletion;
+
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
@@ -14,10 +16,11 @@ use super::{
     answer::Answer,
     attempts::{Attempts, Letter, Request},
     calls::Calls,
-    change::{Activity, Change, Remark, Resource, Uid},
+    change::{Activity, Change, Remark, Uid},
     clock::Clock,
     cluster::{Cluster, Source, WatchEvent},
     config::Config,
+    deletion::Deletion,
     fence::Fence,
     journal::Journal,
     loops::Loops,
@@ -26,29 +29,24 @@ use super::{
     queue::Queue,
     reading::Reading,
     refusal,
-    resources::{Departure, Resources},
-    secrets::Secrets,
-    users::Users,
+    resources::Resources,
     uses,
     wakes::Wakes,
     watches::{Sighting, Watches},
     write::Written,
 };
 use crate::{
-    annotations::IDENTITY,
-    author::{Name, News, Progress, identity},
+    author::{Name, News},
     failure::{Class, Failure},
     lifecycle::{
-        Closure, Edge, Fact, Input, Reason, State, Target,
+        Edge, Fact, Input, Reason, State, Target,
         time::{HOUR, after, elapsed},
     },
-    store::{Commit, ResourceId, Store},
+    store::{Commit, Store},
 };
 
 /// How many messages of each sort are handled between two looks at the queue.
 const BATCH: usize = 256;
-/// How often a deletion looks again, while it cannot know its users.
-const UNKNOWN_POLL: Duration = Duration::from_secs(10);
 /// How many calls of `Handle::wake` can wait.
 const NOTIFICATIONS: usize = 65_536;
 
@@ -105,8 +103,7 @@ pub(crate) struct Engine {
     queue: Queue,
     attempts: Attempts,
     publish: Publish,
-    users: Users,
-    secrets: Secrets,
+    deletion: Deletion,
     loops: Loops,
 
     parts: Parts,
@@ -139,8 +136,7 @@ impl Engine {
             queue: Queue::new(config, parts.asleep_since),
             attempts,
             publish: Publish::new(config.clone(), store.id(), parts.address.clone()),
-            users: Users::new(config.clone()),
-            secrets: Secrets::new(config.clone()),
+            deletion: Deletion::new(config),
             loops: Loops::default(),
             inbox: Inbox { answers, letters, notifications },
             calls,
@@ -157,9 +153,9 @@ impl Engine {
     /// It ends at once when the fence closes.
     pub async fn run(mut self, stop: CancellationToken) {
         let Parts { clock, fence, store, config, .. } = self.parts.clone();
-        for life in self.resources.begin(&self.watches.managed_sources(), self.now) {
+        for (id, life) in self.resources.begin(&self.watches.managed_sources(), self.now) {
             self.queue.restore_hold(&life, self.now);
-            self.secrets.recall(&life);
+            self.deletion.recall(&id, &life, self.now);
             life.inputs
                 .edges
                 .iter()
@@ -185,8 +181,7 @@ impl Engine {
                 self.sweep();
             }
             self.check_inputs();
-            self.check_users();
-            self.check_secrets();
+            self.check_deletions();
             self.start_writes();
             let writable = disk.borrow_and_update().outage.is_none();
             let is_open = writable && give_up.is_none() && self.watches.has_begun();
@@ -208,7 +203,7 @@ impl Engine {
                 self.wakes.next_deadline(),
                 self.attempts.next_deadline(),
                 self.publish.next_deadline(),
-                self.secrets.next_deadline(),
+                self.deletion.next_deadline(),
                 give_up,
             ];
             tokio::select! {
@@ -237,8 +232,7 @@ impl Engine {
         self.wakes.follow(&change, now);
         self.queue.follow(&change, now);
         self.publish.follow(&change, self.queue.held_until(resource, now).is_some(), now);
-        self.users.follow(&change);
-        self.secrets.follow(&change);
+        self.deletion.follow(&change, now);
         for lap in self.loops.follow(&change, now) {
             self.meter.looped(&resource.id.kind, lap.of);
             if let Some(remark) = lap.remark {
@@ -246,8 +240,8 @@ impl Engine {
                 self.publish.remark(&resource.id, &resource.source, &resource.commit, &remark, now);
             }
         }
-        if change.has(|fact| *fact == Fact::Closed { closure: Closure::Orphaned }) {
-            self.report_orphan(&resource.id, &resource.source);
+        if change.has(|fact| matches!(fact, Fact::Closed { .. })) {
+            self.report_orphan(&resource.id, &resource.source, &resource.life);
         }
     }
 
@@ -288,9 +282,12 @@ impl Engine {
             Answer::Written(uid, source, written) => self.on_written(&uid, &source, written),
             Answer::Posted(is_kept) => self.publish.outbox.posted(is_kept),
             Answer::Probed(departure, exists) => self.close(&departure, exists),
-            Answer::Leftover(secret) => self.secrets.suspect(secret),
+            Answer::Uninstalled(kind, answer) => self.on_uninstalled(kind, answer),
+            Answer::HandedOver(uid, answer) => self.on_handed_over(&uid, answer),
+            Answer::Leftover(secret) => self.deletion.secrets.suspect(secret),
             Answer::Held(secret, answer) => {
-                if let Some((user, remark)) = self.secrets.answered(&secret, answer.as_ref().err(), self.now)
+                if let Some((user, remark)) =
+                    self.deletion.secrets.answered(&secret, answer.as_ref().err(), self.now)
                 {
                     self.remark(&user, remark);
                 }
@@ -331,7 +328,7 @@ impl Engine {
                 change.into_iter().for_each(|change| self.spread(change));
             }
             Sighting::Gone(uid) => {
-                if let Some((change, departure)) = self.resources.remove(&uid) {
+                if let Some((change, departure)) = self.resources.remove(&uid, self.now) {
                     self.spread(change);
                     self.depart(departure);
                 }
@@ -343,7 +340,7 @@ impl Engine {
             Sighting::Changed(source, name, labels) => {
                 self.wakes.check_readers(&source.target, &name, &labels);
                 if source.target.is_secret() {
-                    self.secrets.check(source.target.at(name.0.as_deref(), Some(&name.1)));
+                    self.deletion.secrets.check(source.target.at(name.0.as_deref(), Some(&name.1)));
                 }
             }
             Sighting::Related(kind, name) => {
@@ -355,42 +352,11 @@ impl Engine {
                 }
                 self.wakes.check_readers_within(&source.target);
                 if source.target.is_secret() || self.watches.is_standing(&source) {
-                    self.secrets.check_all();
+                    self.deletion.secrets.check_all();
                 }
                 self.serve_parked();
             }
         }
-    }
-
-    fn depart(&mut self, departure: Departure) {
-        match departure.source.labels {
-            Some(_) => self.calls.probe(departure),
-            None => self.close(&departure, false),
-        }
-    }
-
-    fn close(&mut self, departure: &Departure, exists: bool) {
-        if self.resources.close(departure, exists, self.now) == Some(Closure::Orphaned) {
-            self.report_orphan(&departure.id, &departure.source);
-        }
-    }
-
-    fn report_orphan(&mut self, id: &Arc<ResourceId>, source: &Source) {
-        let life = self.parts.store.lifecycle(&id.uid).unwrap_or_default();
-        let known_by = match life.remembered(IDENTITY) {
-            Some(seed) => format!("Its identity was {}, from the seed {seed:?}", identity(seed, id)),
-            None => format!("Its idempotency key was {}", id.uid),
-        };
-        let message = format!("{id} was {}. {known_by}.", Closure::Orphaned);
-        tracing::warn!("{message}");
-        self.meter.orphaned(&id.kind);
-        self.publish.remark(
-            id,
-            source,
-            &self.parts.store.commit(),
-            &Remark::warning("Orphaned", message),
-            self.now,
-        );
     }
 
     fn report_sight(&mut self) {
@@ -433,6 +399,16 @@ impl Engine {
     fn serve(&mut self, uid: &Uid, request: Request) {
         match request {
             Request::Begun => self.publish.begun(uid, self.now),
+            Request::Cleanup(reply) => match self.clearance(uid) {
+                Some(clearance) => drop(reply.send(clearance)),
+                None => self.attempts.postpone(uid, Request::Cleanup(reply)),
+            },
+            Request::OrphanWritten(reply) => match self.resources.get(uid) {
+                Some(resource) if self.deletion.orphans.is_unwritten(&resource.id) => {
+                    self.attempts.postpone(uid, Request::OrphanWritten(reply))
+                }
+                _ => drop(reply.send(Ok(()))),
+            },
             Request::Read(edge, reply) => {
                 self.watches.need(&edge.target);
                 let Some(reader) = self.resources.get(uid) else { return };
@@ -443,7 +419,7 @@ impl Engine {
                     self.tell(uid, Input::Remember(key, Some(String::new())));
                     self.check_secrets();
                 }
-                if self.secrets.is_being_held(&edge.target) {
+                if self.deletion.secrets.is_being_held(&edge.target) {
                     reading = Reading::Pending;
                 }
                 self.attempts.answer(uid, edge, reading, used, reply);
@@ -519,7 +495,7 @@ impl Engine {
 
     fn stop_unused_watches(&mut self) {
         let edges = self.resources.iter().flat_map(|resource| &resource.life.inputs.edges);
-        let running = self.attempts.targets().chain(self.secrets.targets());
+        let running = self.attempts.targets().chain(self.deletion.secrets.targets());
         self.watches.keep_only(edges.map(|edge| &edge.target).chain(running));
     }
 
@@ -546,54 +522,6 @@ impl Engine {
                 None => {}
             }
             self.wake();
-        }
-    }
-
-    /// The last user frees it at once. The others only change its message, within the wake limit.
-    fn check_users(&mut self) {
-        while let Some(uid) = self.users.next_relieved() {
-            match self.resources.get(&uid).map(|resource| self.users.is_held(resource)) {
-                Some(true) => self.wakes.ask(uid, Reason::Related),
-                _ => self.tell(&uid, Input::Wake(Reason::Related)),
-            }
-            self.wake();
-        }
-    }
-
-    /// What its cleanup is to end in without running, if anything.
-    fn hold(&self, resource: &Resource) -> Option<Progress> {
-        if !self.users.waits(resource) {
-            return None;
-        }
-        if !self.watches.knows_all() {
-            return Some(Progress::held(
-                "InUse",
-                "its users are not known until every kind is listed",
-                UNKNOWN_POLL,
-            ));
-        }
-        Some(Progress::held("InUse", self.users.describe(resource)?, resource.policy.fallback()))
-    }
-
-    fn find_leftovers(&mut self) {
-        let (own, namespaces) = (self.secrets.finalizers(), &self.parts.config.namespaces);
-        let everywhere = namespaces.is_empty().then_some(None);
-        for place in
-            namespaces.iter().map(|one| Some(one.as_str())).chain(everywhere).filter(|_| !own.is_empty())
-        {
-            self.calls.find_leftovers(own.clone(), place);
-        }
-    }
-
-    fn check_secrets(&mut self) {
-        while let Some(secret) = self.secrets.next(self.now) {
-            if self.secrets.is_used(&secret) {
-                self.watches.need(&secret);
-            }
-            let reading = self.watches.read(&Edge { target: secret.clone(), ..Edge::default() });
-            if let Some(verb) = self.secrets.decide(&secret, &reading, self.watches.knows_all(), self.now) {
-                self.calls.hold(self.secrets.finalizers().clone(), secret, verb);
-            }
         }
     }
 
@@ -645,7 +573,6 @@ impl Engine {
                 resource,
                 self.publish.object_as_written(resource),
                 self.watches.related_version(resource),
-                self.hold(resource),
             );
         }
         self.spread(change);

@@ -1,0 +1,98 @@
+//! All that stands between an object's deletion and its cleanup, and what follows if it goes without one.
+//!
+//! | Part | Answers |
+//! |---|---|
+//! | `uninstalls` | Is it deleted only because its CRD is? |
+//! | `guard` | Is it one of too many at once? |
+//! | `users` | Does anything still use it? |
+//! | `secrets` | Which Secrets must outlast it? |
+//! | `orphans` | What must be written down before it goes without its resource? |
+
+mod guard;
+mod orphans;
+mod secrets;
+mod uninstalls;
+mod users;
+
+use std::{sync::Arc, time::Duration};
+
+use guard::Guard;
+use jiff::Timestamp;
+use orphans::Orphans;
+use secrets::Secrets;
+use uninstalls::Uninstalls;
+use users::Users;
+
+use super::{
+    change::{Change, Resource},
+    config::Config,
+};
+use crate::{author::Progress, lifecycle::Lifecycle, store::ResourceId};
+
+/// How often a deletion looks again, while it cannot know its users.
+const UNKNOWN_POLL: Duration = Duration::from_secs(10);
+
+pub(super) struct Deletion {
+    pub uninstalls: Uninstalls,
+    pub guard: Guard,
+    pub users: Users,
+    pub secrets: Secrets,
+    pub orphans: Orphans,
+}
+
+impl Deletion {
+    pub fn new(config: &Arc<Config>) -> Self {
+        Self {
+            uninstalls: Uninstalls::default(),
+            guard: Guard::new(config.clone()),
+            users: Users::new(config.clone()),
+            secrets: Secrets::new(config.clone()),
+            orphans: Orphans::default(),
+        }
+    }
+
+    /// Takes in what the store holds of an object, which may have gone while the operator was down.
+    pub fn recall(&mut self, id: &ResourceId, life: &Lifecycle, now: Timestamp) {
+        self.guard.recall(id, life, now);
+        self.secrets.recall(life);
+    }
+
+    pub fn follow(&mut self, change: &Change, now: Timestamp) {
+        self.uninstalls.follow(change, now);
+        self.guard.follow(change, now);
+        self.users.follow(change);
+        self.secrets.follow(change);
+        self.orphans.follow(change, now);
+    }
+
+    /// What its attempt is to end in without running its cleanup, if anything. `knows_all` says that
+    /// every managed kind has been listed.
+    pub fn wait(&self, resource: &Resource, knows_all: bool, now: Timestamp) -> Option<Progress> {
+        if let Some(left) = self.guard.time_left(&resource.uid, now) {
+            let message =
+                "it holds data, so its cleanup waits a few seconds to see whether many were deleted at once";
+            return Some(Progress::held("DeletionGuard", message, left));
+        }
+        if !self.users.waits(resource) {
+            return None;
+        }
+        if !knows_all {
+            return Some(Progress::held(
+                "InUse",
+                "its users are not known until every kind is listed",
+                UNKNOWN_POLL,
+            ));
+        }
+        Some(Progress::held("InUse", self.users.describe(resource)?, resource.policy.fallback()))
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let all = [
+            self.uninstalls.next_deadline(),
+            self.guard.next_deadline(),
+            self.secrets.next_deadline(),
+            self.orphans.next_deadline(),
+        ];
+        all.into_iter().flatten().min()
+    }
+}

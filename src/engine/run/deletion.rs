@@ -1,0 +1,191 @@
+//! The loop's part in deletions: it passes values between `deletion`, the cluster and the other owners.
+
+use std::sync::Arc;
+
+use super::Engine;
+use crate::{
+    annotations::IDENTITY,
+    author::identity,
+    engine::{
+        change::{Remark, Uid},
+        clearance::Clearance,
+        cluster::Source,
+        config::KindId,
+        handover::Handover,
+        resources::Departure,
+    },
+    failure::Failure,
+    lifecycle::{Closure, Edge, Fact, Input, Lifecycle, Reason},
+    past::Orphan,
+    store::ResourceId,
+    text::clean,
+};
+
+impl Engine {
+    pub(super) fn check_deletions(&mut self) {
+        self.check_users();
+        self.check_secrets();
+        while let Some(kind) = self.deletion.uninstalls.next(self.now) {
+            self.calls.ask_if_uninstalled(kind, self.parts.config.kind(kind).target.clone());
+        }
+        if self.deletion.guard.next_deadline().is_some_and(|due| due <= self.now) {
+            match self.watches.has_begun() {
+                true => self.record_mass_deletions(),
+                false => self.deletion.guard.put_off(self.now),
+            }
+        }
+        while let Some((orphan, last_seen)) = self.deletion.orphans.next(self.now) {
+            let handover = match self.resources.get(&orphan.object.uid) {
+                Some(resource) => {
+                    let keeps_children = self.parts.config.kind(resource.kind).options.holds_data();
+                    let children = resource.life.children().cloned().chain(self.watches.owned_by(resource));
+                    Handover {
+                        orphan,
+                        children: children.filter(|_| keeps_children).collect(),
+                        last_seen: None,
+                    }
+                }
+                None => Handover { orphan, children: Vec::new(), last_seen: Some(last_seen) },
+            };
+            self.calls.hand_over(handover, self.parts.store.commit());
+        }
+    }
+
+    /// The answer to an attempt on a deleted object. None until it is known whether its CRD is deleted.
+    pub(super) fn clearance(&mut self, uid: &Uid) -> Option<Result<Clearance, Failure>> {
+        let resource = self.resources.get(uid)?;
+        if let Err(failure) = self.deletion.uninstalls.verdict(resource)? {
+            return Some(Err(failure));
+        }
+        if let Some(wait) = self.deletion.wait(resource, self.watches.knows_all(), self.now) {
+            return Some(Ok(Clearance::Wait(wait)));
+        }
+        // This is the last moment at which the guard can stop it, so the count must be up to date.
+        if self.deletion.guard.is_pending(uid) {
+            self.record_mass_deletions();
+        }
+        Some(Ok(Clearance::Go { is_mass_deletion: self.resources.get(uid)?.life.gated.mass_deletion }))
+    }
+
+    fn record_mass_deletions(&mut self) {
+        for uid in self.deletion.guard.take_mass_deletions(self.now) {
+            self.record(&uid, vec![Fact::MassDeletion]);
+        }
+    }
+
+    pub(super) fn on_uninstalled(&mut self, kind: KindId, answer: Result<bool, Failure>) {
+        for uid in self.deletion.uninstalls.answered(kind, answer, self.now) {
+            self.resources.uninstall(&uid, self.now).into_iter().for_each(|change| self.spread(change));
+        }
+        self.serve_parked();
+    }
+
+    pub(super) fn on_handed_over(&mut self, uid: &Uid, answer: Result<Option<Failure>, Failure>) {
+        match answer {
+            Ok(refusal) => {
+                let orphan = self.deletion.orphans.done(uid);
+                if let Some((orphan, refusal)) = orphan.zip(refusal) {
+                    let what = "its orphan is only in history, so a new object will not inherit it by itself";
+                    self.warn_of_handover(&orphan, "OrphanNotRecorded", what, &refusal);
+                }
+                self.resources.handed_over(uid, self.now).into_iter().for_each(|change| self.spread(change));
+                self.serve_parked();
+            }
+            Err(failure) => {
+                if let Some(orphan) = self.deletion.orphans.failed(uid, self.now) {
+                    let what = "it cannot go until its children are released and its orphan is recorded";
+                    self.warn_of_handover(&orphan, "HandoverFailed", what, &failure);
+                }
+            }
+        }
+    }
+
+    fn warn_of_handover(&mut self, orphan: &Orphan, reason: &str, what: &str, failure: &Failure) {
+        let message =
+            format!("{what}: {}", clean(&self.parts.config.redactor.redact(failure.message()), 512));
+        tracing::warn!(resource = %orphan.object, "{message}");
+        if let Some(one) = self.resources.get(&orphan.object.uid) {
+            self.publish.remark(
+                &one.id,
+                &one.source,
+                &one.commit,
+                &Remark::warning(reason, message),
+                self.now,
+            );
+        }
+    }
+
+    pub(super) fn depart(&mut self, departure: Departure) {
+        match departure.source.labels {
+            Some(_) => self.calls.probe(departure),
+            None => self.close(&departure, false),
+        }
+    }
+
+    pub(super) fn close(&mut self, departure: &Departure, exists: bool) {
+        let Some(life) = self.resources.close(departure, exists, self.now) else { return };
+        if let Some(orphan) = Orphan::of(&departure.id, &life) {
+            self.deletion.orphans.add(orphan, departure.last_seen, self.now);
+            self.report_orphan(&departure.id, &departure.source, &life);
+        }
+    }
+
+    /// Warns of an orphan, unless someone has asked for it.
+    pub(super) fn report_orphan(&mut self, id: &Arc<ResourceId>, source: &Source, life: &Lifecycle) {
+        let Some(remains) = life.remains() else { return };
+        let how = match life.closed {
+            Some(Closure::Abandoned) | None => return,
+            Some(Closure::Cleaned) => "let go, since no read showed its resource".into(),
+            Some(closure) => closure.to_string(),
+        };
+        let known_by = match life.remembered(IDENTITY) {
+            Some(seed) => format!("Its identity was {}, from the seed {seed:?}", identity(seed, id)),
+            None => format!("Its idempotency key was {}", id.uid),
+        };
+        let resource = remains.id.map(|id| format!(" Its resource is {id}.")).unwrap_or_default();
+        let message = format!("{id} was {how}. {known_by}.{resource}");
+        tracing::warn!("{}", clean(&message, 4096));
+        self.meter.orphaned(&id.kind);
+        self.publish.remark(
+            id,
+            source,
+            &self.parts.store.commit(),
+            &Remark::warning("Orphaned", message),
+            self.now,
+        );
+    }
+
+    /// The last user frees it at once. The others only change its message, within the wake limit.
+    fn check_users(&mut self) {
+        while let Some(uid) = self.deletion.users.next_relieved() {
+            match self.resources.get(&uid).map(|resource| self.deletion.users.is_held(resource)) {
+                Some(true) => self.wakes.ask(uid, Reason::Related),
+                _ => self.tell(&uid, Input::Wake(Reason::Related)),
+            }
+            self.wake();
+        }
+    }
+
+    pub(super) fn find_leftovers(&mut self) {
+        let (own, namespaces) = (self.deletion.secrets.finalizers(), &self.parts.config.namespaces);
+        let everywhere = namespaces.is_empty().then_some(None);
+        for place in
+            namespaces.iter().map(|one| Some(one.as_str())).chain(everywhere).filter(|_| !own.is_empty())
+        {
+            self.calls.find_leftovers(own.clone(), place);
+        }
+    }
+
+    pub(super) fn check_secrets(&mut self) {
+        let secrets = &mut self.deletion.secrets;
+        while let Some(secret) = secrets.next(self.now) {
+            if secrets.is_used(&secret) {
+                self.watches.need(&secret);
+            }
+            let reading = self.watches.read(&Edge { target: secret.clone(), ..Edge::default() });
+            if let Some(verb) = secrets.decide(&secret, &reading, self.watches.knows_all(), self.now) {
+                self.calls.hold(secrets.finalizers().clone(), secret, verb);
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Why an action waits.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Why the gate holds an action back. Where several apply, the first of these is given.
+///
+/// It prints as the reason that conditions and metrics show. These names are a stored format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Hold {
+    /// The object only observes.
+    Observing,
+    /// An earlier object made the resource, and nobody has confirmed this one as its holder.
+    Inherited,
+    /// The cluster was restored, and the action would undo what has been done since.
+    Rollback,
+    /// The resource held data, and has gone. The action would make an empty one in its place.
+    ResourceMissing,
+    /// A field has left the spec, and the kind does not say what that means.
+    FieldRemoved,
+    /// Many objects that hold data were deleted at once.
+    MassDeletion,
+    /// The object's deletion policy is `confirm`.
+    ConfirmDeletion,
+    /// The object's management is `approve`.
+    ApprovalRequired,
+}
+
+impl Hold {
+    /// Every hold.
+    pub const ALL: [Self; 8] = [
+        Self::Observing,
+        Self::Inherited,
+        Self::Rollback,
+        Self::ResourceMissing,
+        Self::FieldRemoved,
+        Self::MassDeletion,
+        Self::ConfirmDeletion,
+        Self::ApprovalRequired,
+    ];
+
+    /// The step that the failure `ResourceMissing` comes from, so that it is cured once the resource is back.
+    pub(crate) const MISSING_STEP: &str = "existence";
+
+    /// Whether an approval ends it. The others wait for another annotation.
+    pub fn can_be_approved(self) -> bool {
+        !matches!(self, Self::Observing | Self::Inherited)
+    }
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

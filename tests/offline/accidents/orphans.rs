@@ -1,0 +1,175 @@
+//! What is left when an object goes without its resource, and how a new one takes it back.
+
+use kube::ResourceExt;
+use kube_rearm::{Reconciler, query::Criteria};
+
+use super::*;
+
+fn orphans(sim: &Simulator) -> Vec<(String, String, Option<String>)> {
+    let all = sim.query().orphans(&Criteria::new()).unwrap().items;
+    all.into_iter().map(|orphan| (orphan.object.name, orphan.how, orphan.id)).collect()
+}
+
+#[test]
+fn each_way_of_going_without_cleanup_is_listed_until_a_new_object_takes_the_resource_back() {
+    type Way = fn(&mut Simulator, &Thing);
+    let ways: [(&str, Way); 4] = [
+        ("abandoned", |sim, a| {
+            [Step::Abandon, Step::Delete].into_iter().for_each(|step| sim.step(step(a.into())))
+        }),
+        ("uninstalled", |sim, a| sim.step(Step::Uninstall(a.into()))),
+        ("removed by force", |sim, a| {
+            [Step::Replace, Step::Delete].into_iter().for_each(|step| sim.step(step(a.into())))
+        }),
+        ("not found at deletion", |sim, a| {
+            sim.advance(HOUR);
+            sim.fault(Fault::EmptyReads(MINUTE));
+            sim.delete(a);
+        }),
+    ];
+    for (how, go) in ways {
+        let mut sim = managed::<TAG>();
+        let a = sim.add(thing("a"));
+        let uid = sim.get(&a).unwrap().uid().unwrap();
+        go(&mut sim, &a);
+        sim.advance(2 * MINUTE);
+        assert_eq!(orphans(&sim), [("a".into(), how.into(), Some("id-1".into()))]);
+        let history = sim.query().history(&uid, &Criteria::new()).unwrap().unwrap();
+        let line = format!("id-1 is an orphan ({how}), and the seed \"{uid}\" takes it back");
+        assert!(history.entries.iter().any(|entry| entry.summary == line), "{history:#?}");
+
+        sim.add(thing("a"));
+        assert_eq!((sim.state(&a), sim.ids().len()), (State::Ready, 1), "{how}");
+        assert_eq!((orphans(&sim), sim.records_of_orphans(), sim.list::<ConfigMap>().len()), (vec![], 0, 0));
+    }
+}
+
+#[test]
+fn an_object_that_is_applied_again_at_once_after_it_was_removed_by_force_inherits_too() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    for step in [Step::Replace, Step::Delete, Step::Apply] {
+        sim.step(step((&a).into()));
+    }
+    sim.advance(MINUTE);
+    assert_eq!((sim.lifecycle(&a).inherited_id(), sim.ids().len()), (Some("id-1"), 1));
+}
+
+#[test]
+fn a_new_object_makes_its_own_if_the_orphan_has_gone_or_it_brings_another_seed() {
+    for is_seeded in [false, true] {
+        let mut sim = managed::<TAG>();
+        let a = sim.add(annotated(thing("a"), annotations::DELETION_POLICY, "abandon"));
+        sim.remove(&a);
+        if is_seeded {
+            sim.apply(&annotated(thing("a"), annotations::IDENTITY, "other"));
+        } else {
+            sim.model().tamper("id-1", Value::Null);
+            sim.apply(&thing("a"));
+        }
+        sim.ready_within(MINUTE, &a);
+        assert_eq!(
+            (sim.lifecycle(&a).outside_id(), sim.condition(&a, "Inherited")),
+            (Some("id-2"), Value::Null)
+        );
+        assert_eq!(sim.records_of_orphans(), usize::from(is_seeded));
+    }
+}
+
+#[test]
+fn a_clean_deletion_and_an_object_that_made_nothing_leave_no_orphan() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    let b = sim.add(annotated(thing("b").needs("missing"), annotations::DELETION_POLICY, "abandon"));
+    sim.remove(&a);
+    sim.remove(&b);
+    assert_eq!((sim.list::<Thing>().len(), orphans(&sim), sim.list::<ConfigMap>().len()), (0, vec![], 0));
+}
+
+#[test]
+fn a_record_that_a_tenant_has_written_gives_no_right_to_someone_elses_resource() {
+    for allows_adoption in [false, true] {
+        let mut sim =
+            Simulator::new(0, if allows_adoption { adopting::<NOTHING> } else { operator::<NOTHING> });
+        let a = sim.add(annotated(thing("a"), annotations::DELETION_POLICY, "abandon"));
+        sim.remove(&a);
+        sim.model().tamper("other", json!({"size": 7, "zone": ""}));
+        if !allows_adoption {
+            let forged = json!(sim.list::<ConfigMap>()[0]).to_string().replace("id-1", "other");
+            sim.apply(&serde_json::from_str::<ConfigMap>(&forged).unwrap());
+        }
+        sim.add(thing("a"));
+        sim.then(Step::Confirm((&a).into()));
+        assert_eq!(sim.lifecycle(&a).outside_id(), allows_adoption.then_some("id-1"));
+        assert_eq!((sim.sizes(), sim.sent("create")), (vec![0, 7], 1));
+    }
+}
+
+#[test]
+fn a_namespace_that_is_made_anew_inherits_nothing() {
+    use k8s_openapi::api::core::v1::Namespace;
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    sim.stop();
+    sim.step(Step::Replace((&a).into()));
+    sim.remove(&a);
+    sim.apply(&serde_json::from_value::<Namespace>(json!({"metadata": {"name": "default"}})).unwrap());
+    sim.apply(&a);
+    sim.start();
+    sim.ready_within(MINUTE, &a);
+    assert_eq!((sim.lifecycle(&a).outside_id(), orphans(&sim).len()), (Some("id-2"), 1));
+}
+
+fn with_children(world: &World) -> impl Reconciler<Resource = Thing> {
+    script!(world, |world, thing, attempt| {
+        if attempt.lifecycle().is_deleting() {
+            return Ok(Progress::Ready);
+        }
+        world.call(|cloud: &mut Cloud| cloud.failing.get("*").cloned().map_or(Ok(()), Err)).await?;
+        attempt.apply(&config_map(&format!("{}-volume", thing.name()), "data")).await?;
+        Ok(Progress::Ready)
+    })
+}
+
+#[test]
+fn the_children_of_an_orphan_stay_if_its_kind_holds_data_and_its_successor_takes_them_back() {
+    for holds_data in [true, false] {
+        let mut sim = Simulator::new(0, move |world| {
+            let options = if holds_data { KindOptions::new() } else { KindOptions::new().disposable() };
+            Operator::new().manage_with(with_children(world), options)
+        });
+        let (a, volume) = (sim.add(thing("a")), config_map("a-volume", ""));
+        // Its last attempts do not get as far as the child.
+        sim.fail("*", quota());
+        sim.then(Step::Retry((&a).into()));
+        sim.step(Step::LoseDisk);
+        sim.step(Step::RefuseWrites(Refused::Throttled, MINUTE));
+        sim.then(Step::Uninstall((&a).into()));
+        sim.step(Step::Crash);
+        sim.advance(2 * MINUTE);
+        assert_eq!((sim.exists(&a), sim.get(&volume).is_some()), (false, holds_data));
+
+        let child_uid = sim.get(&volume).and_then(|volume| volume.uid());
+        sim.mend("*");
+        sim.add(thing("a"));
+        let (child, owner) = (sim.get(&volume).unwrap(), sim.get(&a).unwrap());
+        assert_eq!(
+            (child.uid() == child_uid, Some(&child.owner_references()[0].uid)),
+            (holds_data, owner.uid().as_ref())
+        );
+    }
+}
+
+#[test]
+fn a_child_of_a_kind_that_it_owns_stays_too() {
+    let mut sim = Simulator::new(0, |world| {
+        Operator::new().manage_with(things(world), KindOptions::new().owns::<ConfigMap>())
+    });
+    let (a, mut child) = (sim.add(thing("a")), config_map("volume", "data"));
+    child.metadata.owner_references =
+        Some(vec![kube::Resource::controller_owner_ref(&sim.get(&a).unwrap(), &()).unwrap()]);
+    sim.then(Step::Apply((&child).into()));
+    sim.step(Step::Abandon((&a).into()));
+    sim.remove(&a);
+    assert_eq!((sim.exists(&a), sim.get(&child).unwrap().owner_references().len()), (false, 0));
+}
