@@ -45,6 +45,38 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - kube-rearm-orphans-0
+  - kube-rearm-orphans-1
+  - kube-rearm-orphans-2
+  - kube-rearm-orphans-3
+  - kube-rearm-orphans-4
+  - kube-rearm-orphans-5
+  - kube-rearm-orphans-6
+  - kube-rearm-orphans-7
+  - kube-rearm-orphans-8
+  - kube-rearm-orphans-9
+  - kube-rearm-orphans-a
+  - kube-rearm-orphans-b
+  - kube-rearm-orphans-c
+  - kube-rearm-orphans-d
+  - kube-rearm-orphans-e
+  - kube-rearm-orphans-f
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

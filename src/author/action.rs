@@ -8,7 +8,7 @@ use super::{Attempt, host::News};
 use crate::{
     failure::Failure,
     lifecycle::Fact,
-    plan::{Action, Circumstances, FieldChange, Outcome, Proposal, Purpose, Verb, Wanted},
+    plan::{Action, Circumstances, FieldChange, Outcome, Proposal, Purpose, Trigger, Verb, Wanted},
 };
 
 /// A call of your own that is to be recorded. [`Attempt::action`] makes one.
@@ -110,10 +110,14 @@ impl Attempt {
     /// What an action's trigger is worked out from, as far as this attempt has read.
     pub(crate) fn circumstances(&self) -> Circumstances {
         let life = &self.lifecycle;
+        // An object that only observes is Ready though its change has not been applied.
+        let is_held = |trigger| life.plan().is_some_and(|plan| plan.has_trigger(trigger));
         Circumstances {
             is_deleting: life.deleting,
-            is_edited: life.last_applied() != Some(life.generation),
-            inputs_changed: life.inputs_changed || self.gathered.lock().inputs_changed,
+            is_edited: life.last_applied() != Some(life.generation) || is_held(Trigger::Edit),
+            inputs_changed: life.inputs_changed
+                || is_held(Trigger::Dependency)
+                || self.gathered.lock().inputs_changed,
             was_in_order: self.earlier.was_in_order,
         }
     }

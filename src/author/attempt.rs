@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    Earlier, Gathered,
+    Earlier, Gathered, Packed,
     host::{Host, Need, News},
     identity, short_identity,
 };
@@ -37,6 +37,8 @@ const MAX_STEPS: usize = 256;
 /// as a Secret, any change counts.
 pub struct Attempt {
     pub(crate) id: Arc<ResourceId>,
+    /// As it was when the attempt began.
+    pub(crate) object: Packed,
     pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) earlier: Earlier,
     /// What the gate is told of the object.
@@ -48,13 +50,14 @@ pub struct Attempt {
 impl Attempt {
     pub(crate) fn new(
         id: Arc<ResourceId>,
+        object: Packed,
         lifecycle: Arc<Lifecycle>,
         earlier: Earlier,
         host: Arc<dyn Host>,
     ) -> Self {
         let gathered = Gathered::new(&lifecycle);
         let situation = Situation { rollback: lifecycle.gated.rollback, ..Situation::default() };
-        Self { id, lifecycle, earlier, situation, gathered: Arc::new(Mutex::new(gathered)), host }
+        Self { id, object, lifecycle, earlier, situation, gathered: Arc::new(Mutex::new(gathered)), host }
     }
 
     pub(crate) fn gathered(&self) -> Arc<Mutex<Gathered>> {

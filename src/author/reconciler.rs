@@ -157,7 +157,8 @@ async fn clean_up<R: Reconciler>(
         return reconciler.cleanup(resource, attempt).await;
     }
     let is_done = |result: &Result<Progress, Failure>| result.as_ref().is_ok_and(Progress::is_ready);
-    if attempt.lifecycle.open_actions.iter().any(|open| open.is_operation) {
+    let life = &attempt.lifecycle;
+    if life.gated.cleanup_begun && life.open_actions.iter().any(|open| open.is_operation) {
         // A failure may be that of one poll, so the delete stays open until cleanup is done.
         let result = reconciler.cleanup(resource, attempt).await;
         if is_done(&result) {

@@ -169,7 +169,7 @@ impl Calls {
                 Ok(()) => handover::carry_out(&*cluster, &handover).await,
                 Err(error) => Err(error.into()),
             };
-            outbox.send(Answer::HandedOver(handover.orphan.object.uid.into(), answer)).await.ok();
+            outbox.send(Answer::HandedOver(handover.object.uid.as_str().into(), answer)).await.ok();
         });
     }
 

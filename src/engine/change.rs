@@ -6,7 +6,7 @@ use super::{cluster::Source, config::KindId, controls::Controls, version::versio
 use crate::{
     annotations::IDENTITY,
     author::{Name, Packed},
-    lifecycle::{Fact, Lifecycle, Policy, Record, Target},
+    lifecycle::{Closure, Fact, Lifecycle, Policy, Record, Target},
     plan::Plan,
     status::published::Stamp,
     store::{Commit, ResourceId},
@@ -32,7 +32,7 @@ pub(super) struct Resource {
     pub needs_finalizer: bool,
     /// Another store has written its checkpoint while this replica led.
     pub contested: bool,
-    /// Its log is closed, and the orphan that it leaves has been handed over.
+    /// Its log is closed, and what it leaves has been handed over.
     pub is_handed_over: bool,
 }
 
@@ -126,9 +126,12 @@ impl Resource {
         self.controls.metadata_version ^ self.wrong_seed().map_or(0, |wrong| version_of([wrong]))
     }
 
-    /// Whether it leaves an orphan, and must keep its finalizer until that has been handed over.
+    /// Whether it may leave an orphan or children, and must keep its finalizer until they have been handed over.
     pub fn awaits_handover(&self) -> bool {
-        self.controls.has_finalizer && !self.is_handed_over && self.life.remains().is_some()
+        let skips_cleanup = matches!(self.life.closed, Some(Closure::Abandoned | Closure::Uninstalled));
+        self.controls.has_finalizer
+            && !self.is_handed_over
+            && (skips_cleanup || self.life.remains().is_some())
     }
 
     /// Nothing that it read is needed for it any more.

@@ -3,6 +3,9 @@
 //! Records are values in ConfigMaps of fixed names, so that the operator's role can name those and
 //! reach no other ConfigMap. There are sixteen, since each holds only a megabyte.
 
+use std::sync::Arc;
+
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -12,18 +15,33 @@ use super::{
     refusal,
 };
 use crate::{
-    annotations::ORPHANS, author::target_of, failure::Failure, lifecycle::Target, past::Orphan,
-    status::published::name_digest, store::ResourceId,
+    annotations::ORPHANS,
+    author::target_of,
+    failure::Failure,
+    lifecycle::{Lifecycle, Target},
+    past::Orphan,
+    status::published::name_digest,
+    store::ResourceId,
 };
 
 /// All that is to be done before an object goes without its resource.
 #[derive(Clone, Debug)]
 pub(super) struct Handover {
-    pub orphan: Orphan,
+    pub object: Arc<ResourceId>,
+    pub orphan: Option<Orphan>,
     /// Garbage collection would take these with the object.
     pub children: Vec<Target>,
-    /// The object has gone already, so its namespace may have too. This is when it was last seen.
-    pub last_seen: Option<jiff::Timestamp>,
+    /// An early time in the object's life. A namespace that was made after it is not the one that held
+    /// the object. None while the object is still there.
+    pub existed_at: Option<Timestamp>,
+}
+
+impl Handover {
+    /// Without its children, which are known only once it is carried out.
+    pub fn of(object: &Arc<ResourceId>, life: &Lifecycle, existed_at: Timestamp) -> Self {
+        let orphan = Orphan::of(object, life);
+        Self { object: object.clone(), orphan, children: Vec::new(), existed_at: Some(existed_at) }
+    }
 }
 
 /// The names of the ConfigMaps that can hold records.
@@ -50,7 +68,7 @@ pub(super) async fn carry_out(
     handover: &Handover,
 ) -> Result<Option<Failure>, Failure> {
     for child in &handover.children {
-        disown(cluster, child, &handover.orphan.object.uid).await?;
+        disown(cluster, child, &handover.object.uid).await?;
     }
     match save(cluster, handover).await {
         Err(failure) if refusal::is_firm(&failure) => Ok(Some(failure)),
@@ -69,16 +87,14 @@ async fn disown(cluster: &dyn Cluster, child: &Target, owner_uid: &str) -> Resul
     cluster.patch(child, Part::Metadata, &patch).await.map(drop)
 }
 
-async fn save(cluster: &dyn Cluster, Handover { orphan, last_seen, .. }: &Handover) -> Result<(), Failure> {
-    if orphan.seed.is_none() {
-        return Ok(());
-    }
+async fn save(cluster: &dyn Cluster, handover: &Handover) -> Result<(), Failure> {
+    let Some(orphan) = handover.orphan.as_ref().filter(|orphan| orphan.seed.is_some()) else { return Ok(()) };
     // A namespace that has been made anew may be another tenant's.
-    if let (Some(last_seen), Some(name)) = (last_seen, &orphan.object.namespace) {
+    if let (Some(existed_at), Some(name)) = (handover.existed_at, &orphan.object.namespace) {
         let namespace = cluster.get(&target_of::<Namespace>().0.at(None, Some(name))).await?;
         if namespace
             .and_then(|namespace| namespace.creation_timestamp())
-            .is_some_and(|made| made.0 > *last_seen)
+            .is_some_and(|made| made.0 > existed_at)
         {
             return Ok(());
         }

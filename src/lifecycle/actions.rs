@@ -6,6 +6,10 @@ use super::{Fact, Lifecycle, OpenAction};
 use crate::plan::{Outcome, Trigger, Verb};
 
 impl OpenAction {
+    pub fn is_cleanup(&self) -> bool {
+        self.action.trigger == Trigger::Deletion
+    }
+
     pub fn end(&self, outcome: Outcome) -> Fact {
         Fact::ActionEnded { number: self.number, action: self.action.clone(), outcome }
     }
@@ -25,6 +29,9 @@ impl Lifecycle {
         };
         self.gated.cleanup_begun |=
             self.deleting && (action.verb, action.trigger) == (Verb::Delete, Trigger::Deletion);
+        if let (Fact::ActionEnded { outcome: Outcome::Done, .. }, Some(plan)) = (fact, &mut self.gated.plan) {
+            plan.spend(action);
+        }
         self.open_actions.retain(|open| open.number != *number);
         if !matches!(fact, Fact::ActionEnded { .. }) {
             let is_operation = matches!(fact, Fact::ActionRunning { .. });

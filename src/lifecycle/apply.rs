@@ -118,6 +118,8 @@ impl Lifecycle {
             Fact::Noted { .. } => {}
             // It was made from a spec that has been replaced.
             Fact::Planned { .. } if self.running.is_some_and(|running| running.superseded) => {}
+            // The approval may have come since the attempt began, and the attempt that is owed will use it.
+            Fact::Planned { plan: None } if self.is_rearmed_with_approval() => {}
             Fact::Planned { plan } => self.gated.plan.clone_from(plan),
             Fact::Approved { .. } => self.gated.plan.iter_mut().for_each(|plan| plan.approved = true),
             Fact::MassDeletion => self.gated.mass_deletion = true,
@@ -161,6 +163,13 @@ impl Lifecycle {
         }
     }
 
+    fn is_rearmed_with_approval(&self) -> bool {
+        // A Ready resource that is re-armed while it runs has only the time of its next attempt.
+        let is_rearmed =
+            self.running.is_some_and(|running| running.rearmed || self.next_attempt_at.is_some());
+        is_rearmed && self.plan().is_some_and(|plan| plan.approved)
+    }
+
     fn enter(&mut self, state: State, at: Timestamp) {
         if self.state != state {
             (self.state, self.since) = (state, at);
@@ -197,7 +206,8 @@ impl Lifecycle {
             }
         }
         // With the same spec, the trouble is the same.
-        let is_same = how == Contradiction::OlderVersion && generation == self.generation;
+        let is_same = matches!(how, Contradiction::OlderVersion | Contradiction::OlderInput)
+            && generation == self.generation;
         self.note_rollback(how, is_same);
         let kept = is_same.then(|| (self.episode.clone(), self.deleting));
         self.supersede(generation, at);

@@ -89,7 +89,11 @@ impl Lifecycle {
 
     /// The record that owes an attempt, because the object at `generation` is not as it was known.
     pub(crate) fn contradict(&self, how: Contradiction, generation: i64, now: Timestamp) -> Vec<Record> {
-        self.number(vec![Fact::Contradicted { how, generation }], now)
+        // No attempt will follow a plain reconciler's cleanup to its end any more.
+        let ends_cleanup = how == Contradiction::Undeleted && self.outside.is_none();
+        let mut facts = self.give_up_actions(|open| ends_cleanup && open.is_cleanup());
+        facts.push(Fact::Contradicted { how, generation });
+        self.number(facts, now)
     }
 
     /// The record of a write that the cluster refused, unless it is shown already. A running

@@ -46,6 +46,9 @@ impl fmt::Display for Contradiction {
             Self::LowerGeneration => "its generation went down, as after a restore of the cluster",
             Self::OtherSpec => "the same generation has another spec, as after a restore of the cluster",
             Self::OlderVersion => "it is older than it was, as after a restore of the cluster",
+            Self::OlderInput => {
+                "something that it reads is older than it was, as after a restore of the cluster"
+            }
             Self::Backup => "its status was written for another object, as in a restored backup or a copy",
         })
     }

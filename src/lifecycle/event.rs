@@ -136,6 +136,8 @@ pub(crate) enum Contradiction {
     OtherSpec,
     /// Its resourceVersion or its checkpoint is older than one that was seen.
     OlderVersion,
+    /// Something that it reads has a resourceVersion that is older than one that was seen.
+    OlderInput,
     /// Its checkpoint was written for another UID.
     Backup,
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::{
     field_names::{self, Warned},
     matching::{Lists, below, is_within},
-    removed::{self, Removed, WhenRemoved},
+    removed::{self, Removed, WhenRemoved, spec_has},
 };
 use crate::{
     Attempt, Failure,
@@ -215,10 +215,13 @@ impl Comparison {
             |path: &str| wanted.iter().any(|one| is_within(&one.path, path) || is_within(path, &one.path));
         let is_settled =
             |path: &str| is_wanted(path) || self.ignored.iter().any(|name| is_within(path, name));
+        // With no edit, the operator wanted it for a reason of its own. And one that the spec still has was
+        // only guessed to be set, such as an image that nothing but the create uses.
+        let is_edited_out = |path: &str| generation != set.generation && !spec_has(attempt, path);
 
         let mut lingering = Vec::new();
         for Removed { path, keys, found, default } in
-            self.when_removed.among(set, generation, &self.found, is_settled)
+            self.when_removed.among(set, is_edited_out, &self.found, is_settled)
         {
             let is_secret = self.is_marked_secret(path) || set.secret.iter().any(|secret| secret == path);
             match default {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::matching::{below, is_within};
-use crate::lifecycle::outside::SetFields;
+use crate::{author::Attempt, lifecycle::outside::SetFields};
 
 /// What the author has said of fields that leave the spec.
 #[derive(Clone, Debug, Default)]
@@ -28,11 +28,11 @@ impl WhenRemoved {
     }
 
     /// Those of `set` that need a reset or a decision. `is_settled` holds for a path that is still
-    /// wanted, or is ignored.
+    /// wanted, or is ignored, and `is_edited_out` for one that an edit can have taken from the spec.
     pub fn among<'a>(
         &'a self,
         set: &'a SetFields,
-        generation: i64,
+        is_edited_out: impl Fn(&str) -> bool,
         found: &'a Map<String, Value>,
         is_settled: impl Fn(&str) -> bool,
     ) -> Vec<Removed<'a>> {
@@ -43,8 +43,7 @@ impl WhenRemoved {
                 continue;
             }
             let default = self.default_of(path);
-            // With no edit, the spec has lost nothing: the operator wanted it for a reason of its own.
-            if default.is_some() || generation != set.generation {
+            if default.is_some() || is_edited_out(path) {
                 all.push(Removed { path, keys, found, default });
             }
         }
@@ -58,6 +57,12 @@ impl WhenRemoved {
         let inner = default.as_object().and_then(|fields| look_up(fields, rest));
         Some(inner.map_or(&Value::Null, |(_, value)| value))
     }
+}
+
+pub(super) fn spec_has(attempt: &Attempt, path: &str) -> bool {
+    let object = attempt.object.whole();
+    let value = object.data["spec"].as_object().and_then(|spec| look_up(spec, path));
+    value.is_some_and(|(_, value)| !value.is_null())
 }
 
 /// The keys that lead to `path`, and the value there.

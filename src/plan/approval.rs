@@ -35,7 +35,7 @@ pub struct Plan {
     /// It has been approved, and its actions have not all been done yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approved: bool,
-    /// The key of each action.
+    /// The key of each action, or nothing once it is spent.
     keys: Vec<String>,
     /// The keys of an earlier, approved plan that the attempt still needed on its way to these actions.
     /// Without them, a reconciler that makes one call on every attempt could never get past the next.
@@ -70,6 +70,10 @@ impl Plan {
         self.actions.iter().any(|action| action.verb == Verb::Delete)
     }
 
+    pub(crate) fn has_trigger(&self, trigger: Trigger) -> bool {
+        self.actions.iter().any(|action| action.trigger == trigger)
+    }
+
     pub(crate) fn is_approved_by(&self, code: &str) -> bool {
         self.reason.can_be_approved() && !self.approved && self.code.eq_ignore_ascii_case(code.trim())
     }
@@ -80,6 +84,23 @@ impl Plan {
         let finishes_its_create = proposal.purpose == Purpose::FinishCreate
             && self.actions.iter().any(|action| action.verb == Verb::Create);
         self.carried.contains(&key) || (self.approved && (self.keys.contains(&key) || finishes_its_create))
+    }
+
+    /// Takes a create that is done out of its approval, if it has replaced what had gone. The object may
+    /// take long to be Ready, and a second loss meanwhile must be asked about too.
+    pub(crate) fn spend(&mut self, done: &Action) {
+        let replaces = matches!(self.reason, Hold::ResourceMissing | Hold::Rollback);
+        if !self.approved || !replaces || done.verb != Verb::Create {
+            return;
+        }
+        // One that had no id may have been given one by its reply.
+        let is_done = |one: &Action| {
+            one.verb == done.verb && one.target == done.target && (one.id.is_none() || one.id == done.id)
+        };
+        let mut all = self.actions.iter().zip(&mut self.keys);
+        if let Some((_, key)) = all.find(|(action, key)| is_done(action) && !key.is_empty()) {
+            key.clear();
+        }
     }
 
     /// The same within the limits of one that an attempt makes, for a plan that is read from status.
@@ -124,7 +145,8 @@ impl Held {
     }
 
     pub fn pass(&mut self, proposal: &Proposal) {
-        if self.passed.len() < MAX_ACTIONS {
+        // A replacement is approved for once.
+        if self.passed.len() < MAX_ACTIONS && proposal.lost_id().is_none() {
             self.passed.push(proposal.key());
         }
     }

@@ -59,7 +59,10 @@ impl Proposal {
     /// are left out, so that an approval lasts through a call that has done part of its work.
     pub(super) fn key(&self) -> String {
         let Action { verb, target, id, .. } = &self.action;
-        sha256(&format!("{verb} {target} {id:?} {:?} {}", self.lost_id(), self.wanted))[..16].into()
+        // What is wanted leaves secrets out, and to send one must be approved too.
+        let secrets = Vec::from_iter(secrets_sent_by(&self.action));
+        sha256(&format!("{verb} {target} {id:?} {:?} {} {secrets:?}", self.lost_id(), self.wanted))[..16]
+            .into()
     }
 
     pub(super) fn lost_id(&self) -> Option<&str> {
@@ -70,10 +73,15 @@ impl Proposal {
     }
 }
 
+/// The paths of those fields.
+fn secrets_sent_by(action: &Action) -> impl Iterator<Item = &String> {
+    action.fields.iter().filter(|field| field.new.as_deref() == Some(REDACTED)).map(|field| &field.path)
+}
+
 impl Rollback {
     fn is_carried_out_by(self, action: &Action) -> bool {
         // No digest of a secret is kept, so an old password cannot be told from drift.
-        let sends_secret = action.fields.iter().any(|field| field.new.as_deref() == Some(REDACTED));
+        let sends_secret = secrets_sent_by(action).next().is_some();
         match (action.verb, action.trigger) {
             (_, Trigger::Deletion) => false,
             // Any other create makes what the object has never had.

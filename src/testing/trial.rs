@@ -149,8 +149,10 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
             &uid,
         );
         let (id, earlier) = (Arc::new(id), self.earlier);
-        let begin =
-            |life: &Lifecycle| Attempt::new(id.clone(), Arc::new(life.clone()), earlier, bench.clone());
+        let packed = Packed::new(&object, None);
+        let begin = |life: &Lifecycle| {
+            Attempt::new(id.clone(), packed.clone(), Arc::new(life.clone()), earlier, bench.clone())
+        };
         if let Some(has_cleanup) = bench.managed().driver.has_cleanup(&object, &begin(life)) {
             bench.options().has_cleanup.get_or_init(|| has_cleanup);
         }

@@ -38,6 +38,12 @@ fn approvable(found: &Found) -> Result<&Plan, String> {
     Err(format!("{} {why_not}", found.id))
 }
 
+/// Such an object has no plan yet.
+fn is_deleted_and_in_use(found: &Found) -> bool {
+    let mut conditions = found.object.data["status"]["conditions"].as_array().into_iter().flatten();
+    found.object.metadata.deletion_timestamp.is_some() && conditions.any(|one| one["reason"] == "InUse")
+}
+
 fn confirm(deletions: usize) -> anyhow::Result<()> {
     aside(&format!(
         "This deletes the resources of {deletions} objects, with any data in them. Go on? [y/N] "
@@ -67,6 +73,13 @@ pub async fn approve(flags: &Flags, Approve { change, yes }: &Approve) -> anyhow
             Err(why) if found.plan().is_some_and(Plan::awaits_person) => say!("warning: {}", safe(why)),
             Err(_) => {}
         }
+    }
+
+    let in_use = targets.iter().filter(|found| picks && is_deleted_and_in_use(found)).count();
+    if in_use > 0 {
+        aside(&format!(
+            "{in_use} more are deleted and still in use. Once their users have gone they may ask too: run this again.\n"
+        ));
     }
 
     let is_dry = change.dry_run != DryRun::None;

@@ -32,7 +32,7 @@ use super::{
     uses,
 };
 use crate::{
-    author::{Attempt, Earlier, Found, Gathered, Progress, wait},
+    author::{Attempt, Earlier, Found, Gathered, Packed, Progress, wait},
     failure::Failure,
     lifecycle::{AttemptResult, Edge, Fact, Inputs, Outcome, Period, Report, Target, time::after},
     status::{limits::MAX_EDGES, patch::StatusChange},
@@ -140,7 +140,13 @@ impl Attempts {
         let has_finalizer = resource.controls.has_finalizer && resource.unwritten_seed().is_none();
         let line = Arc::new(Line { has_finalizer, ..self.line(resource.uid.clone(), resource.kind, token) });
         let earlier = self.earlier.get(&resource.uid).copied().unwrap_or_default();
-        let mut attempt = Attempt::new(resource.id.clone(), resource.life.clone(), earlier, line.clone());
+        let mut attempt = Attempt::new(
+            resource.id.clone(),
+            resource.object.clone(),
+            resource.life.clone(),
+            earlier,
+            line.clone(),
+        );
         attempt.situation.management = resource.controls.management;
         attempt.situation.deletion_policy = resource.controls.deletion_policy;
         (line, attempt)
@@ -155,7 +161,8 @@ impl Attempts {
         // No code of the author's runs with this attempt, so it need not be the object's.
         let nobody = Arc::new(ResourceId::new("", "", None, "", ""));
         let line = Arc::new(self.line(Uid::default(), id, 0));
-        let attempt = Attempt::new(nobody, Arc::default(), Earlier::default(), line);
+        let attempt =
+            Attempt::new(nobody, Packed::new(object, None), Arc::default(), Earlier::default(), line);
         let answer = self.config.guarded("a reconciler", || kind.driver.has_cleanup(object, &attempt));
         answer.is_some_and(|has_cleanup| kind.options.has_cleanup.set(has_cleanup).is_ok())
     }

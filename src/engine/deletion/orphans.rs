@@ -1,16 +1,16 @@
-//! The orphans that have not been handed over yet. An object keeps its finalizer until its own has been.
+//! The handovers that have not been done yet. An object keeps its finalizer until its own has been.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
 use crate::{
     engine::{
         change::{Change, Uid},
+        handover::Handover,
         timers::Timers,
     },
     lifecycle::{Fact, time::after},
-    past::Orphan,
     status::published::name_digest,
     store::ResourceId,
 };
@@ -21,9 +21,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 const AT_ONCE: usize = 16;
 
 struct Job {
-    orphan: Orphan,
-    /// When the object was last known to exist.
-    last_seen: Timestamp,
+    handover: Handover,
     failures: u32,
 }
 
@@ -40,20 +38,21 @@ pub(in crate::engine) struct Orphans {
 impl Orphans {
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let resource = &change.resource;
+        let leaves_orphan =
+            change.has(|fact| matches!(fact, Fact::Closed { .. })) && resource.life.remains().is_some();
         // After a restart it is done again, since nothing records that it was.
-        let is_owed = change.has(|fact| matches!(fact, Fact::Closed { .. }))
-            || (resource.awaits_handover() && !change.is_let_go());
-        if let Some(orphan) = is_owed.then(|| Orphan::of(&resource.id, &resource.life)).flatten() {
-            self.add(orphan, now, now);
+        if leaves_orphan || (resource.awaits_handover() && !change.is_let_go()) {
+            let existed_at = resource.controls.created_at.unwrap_or(now);
+            self.add(Handover::of(&resource.id, &resource.life, existed_at), now);
         }
     }
 
-    pub fn add(&mut self, orphan: Orphan, last_seen: Timestamp, now: Timestamp) {
-        let uid = Uid::from(orphan.object.uid.as_str());
+    pub fn add(&mut self, handover: Handover, now: Timestamp) {
+        let uid = Uid::from(handover.object.uid.as_str());
         if !self.jobs.contains_key(&uid) {
-            *self.names.entry(name_digest(&orphan.object)).or_default() += 1;
+            *self.names.entry(name_digest(&handover.object)).or_default() += 1;
             self.due.set(uid.clone(), now);
-            self.jobs.insert(uid, Job { orphan, last_seen, failures: 0 });
+            self.jobs.insert(uid, Job { handover, failures: 0 });
         }
     }
 
@@ -62,35 +61,35 @@ impl Orphans {
         !self.names.is_empty() && self.names.contains_key(&name_digest(id))
     }
 
-    /// The next to hand over, with when its object was last seen.
-    pub fn next(&mut self, now: Timestamp) -> Option<(Orphan, Timestamp)> {
+    /// Each must be answered with `done` or `failed`.
+    pub fn next(&mut self, now: Timestamp) -> Option<Handover> {
         if self.under_way >= AT_ONCE {
             return None;
         }
         let job = self.jobs.get(&self.due.pop(now)?)?;
         self.under_way += 1;
-        Some((job.orphan.clone(), job.last_seen))
+        Some(job.handover.clone())
     }
 
-    pub fn done(&mut self, uid: &Uid) -> Option<Orphan> {
+    pub fn done(&mut self, uid: &Uid) -> Option<Arc<ResourceId>> {
         self.under_way -= 1;
-        let orphan = self.jobs.remove(uid)?.orphan;
-        let name = name_digest(&orphan.object);
+        let object = self.jobs.remove(uid)?.handover.object;
+        let name = name_digest(&object);
         match self.names.get_mut(&name) {
             Some(count) if *count > 1 => *count -= 1,
             _ => _ = self.names.remove(&name),
         }
-        Some(orphan)
+        Some(object)
     }
 
     /// It is tried again, with backoff.
-    pub fn failed(&mut self, uid: &Uid, now: Timestamp) -> Option<Orphan> {
+    pub fn failed(&mut self, uid: &Uid, now: Timestamp) -> Option<Arc<ResourceId>> {
         self.under_way -= 1;
         let job = self.jobs.get_mut(uid)?;
         let delay = FIRST_RETRY.saturating_mul(1 << job.failures.min(16)).min(LAST_RETRY);
         job.failures = job.failures.saturating_add(1);
         self.due.set(uid.clone(), after(now, delay));
-        Some(job.orphan.clone())
+        Some(job.handover.object.clone())
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::{
+    annotations::IDENTITY,
     engine::change::{Activity, Change, Occasion, Remark, Resource},
     lifecycle::{Contradiction, Fact, Input, Lifecycle, Note, Record, outside},
     store::Store,
@@ -58,6 +59,13 @@ impl Draft {
 
     pub fn record_outside(&mut self, event: outside::Event) {
         self.record_work(vec![Fact::Outside { event }]);
+    }
+
+    /// The log needs it once the reconciler has run, and to name an orphan.
+    pub fn remember_seed(&mut self) {
+        if let Some(seed) = self.resource.seed().map(Into::into) {
+            self.give(Input::Remember(IDENTITY.into(), Some(seed)));
+        }
     }
 
     /// Takes the fields of its spec for those that are set on its outside resource.

@@ -22,11 +22,11 @@ use super::{
     uses,
 };
 use crate::{
-    annotations::IDENTITY,
     author::{Name, Packed, name_of},
     failure::Failure,
     lifecycle::{
-        AttemptResult, Cause, Closure, Fact, Input, Lifecycle, Outcome, Policy, Reason, State, outside,
+        AttemptResult, Cause, Closure, Contradiction, Fact, Input, Lifecycle, Outcome, Policy, Reason, State,
+        outside,
     },
     store::{ResourceId, Store},
 };
@@ -38,8 +38,8 @@ pub(super) struct Departure {
     pub source: Arc<Source>,
     /// How its log ends, if it has really gone.
     pub closure: Closure,
-    /// When it was last known to exist.
-    pub last_seen: Timestamp,
+    /// When it was made, or else first seen. A dead watch can make it seem to exist long after it has gone.
+    pub existed_at: Timestamp,
 }
 
 pub(super) struct Resources {
@@ -239,7 +239,17 @@ impl Resources {
     pub fn uninstall(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         draft.resource.activity = Activity::Idle;
+        draft.remember_seed();
         draft.give(Input::Close(Closure::Uninstalled));
+        Some(self.commit(draft, Occasion::Told))
+    }
+
+    /// A restore of etcd has taken back something that it reads, which may show before its own object does.
+    pub fn input_went_back(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        // A running attempt does not know of it, and could still send what it reads next.
+        draft.interrupt();
+        draft.contradict(Contradiction::OlderInput);
         Some(self.commit(draft, Occasion::Told))
     }
 
@@ -268,8 +278,7 @@ impl Resources {
         {
             draft.record_outside(outside::Event::Begun);
         }
-        let seed = draft.resource.seed().map(Into::into);
-        seed.map(|seed| draft.give(Input::Remember(IDENTITY.into(), Some(seed))));
+        draft.remember_seed();
         put_off.map(|reason| draft.give(Input::Wake(reason)));
         // A check of a Ready resource is recorded only if it finds something.
         if draft.life().state == State::Ready || draft.give(Input::Start) {
@@ -317,8 +326,9 @@ impl Resources {
         self.claims.remove(&resource);
         self.observer.forget(uid);
         let closure = closure_without_cleanup(&resource, !resource.contested);
+        let existed_at = resource.controls.created_at.unwrap_or(now);
         let departure =
-            Departure { id: resource.id.clone(), source: resource.source.clone(), closure, last_seen: now };
+            Departure { id: resource.id.clone(), source: resource.source.clone(), closure, existed_at };
         let before = resource.life.clone();
         Some((
             Change { occasion: Occasion::Gone, before, resource, records: vec![], remarks: vec![] },
@@ -339,7 +349,7 @@ impl Resources {
             } else {
                 Closure::Deleted
             },
-            last_seen: life.updated_at,
+            existed_at: life.hindsight.first_seen.unwrap_or(life.updated_at),
         };
         missing.map(departure).collect()
     }

@@ -294,6 +294,10 @@ fn follow_object(draft: &mut Draft, is_alone: bool) {
         return;
     }
     draft.resource.activity = Activity::Idle;
+    // A lost store, or a release that gave its kind no identity, may have left the log without it.
+    if draft.resource.needs_finalizer {
+        draft.remember_seed();
+    }
     if !object.has_finalizer {
         draft.give(Input::Close(closure_without_cleanup(&draft.resource, is_alone)));
     } else if draft.give(Input::Close(Closure::Abandoned)) {

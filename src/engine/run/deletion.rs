@@ -16,7 +16,6 @@ use crate::{
     },
     failure::Failure,
     lifecycle::{Closure, Edge, Fact, Input, Lifecycle, Reason},
-    past::Orphan,
     store::ResourceId,
     text::clean,
 };
@@ -34,21 +33,27 @@ impl Engine {
                 false => self.deletion.guard.put_off(self.now),
             }
         }
-        while let Some((orphan, last_seen)) = self.deletion.orphans.next(self.now) {
-            let handover = match self.resources.get(&orphan.object.uid) {
-                Some(resource) => {
-                    let keeps_children = self.parts.config.kind(resource.kind).options.holds_data();
-                    let children = resource.life.children().cloned().chain(self.watches.owned_by(resource));
-                    Handover {
-                        orphan,
-                        children: children.filter(|_| keeps_children).collect(),
-                        last_seen: None,
-                    }
-                }
-                None => Handover { orphan, children: Vec::new(), last_seen: Some(last_seen) },
-            };
-            self.calls.hand_over(handover, self.parts.store.commit());
+        while let Some(handover) = self.deletion.orphans.next(self.now) {
+            self.hand_over(handover);
         }
+    }
+
+    fn hand_over(&mut self, mut handover: Handover) {
+        if let Some(resource) = self.resources.get(&handover.object.uid) {
+            let uid = resource.uid.clone();
+            handover.existed_at = None;
+            if self.parts.config.kind(resource.kind).options.holds_data() {
+                match self.watches.owned_by(resource) {
+                    Some(Ok(owned)) => {
+                        handover.children = resource.life.children().cloned().chain(owned).collect()
+                    }
+                    Some(Err(failure)) => return self.on_handed_over(&uid, Err(failure)),
+                    // The list is on its way, so there is nothing to warn of.
+                    None => return drop(self.deletion.orphans.failed(&uid, self.now)),
+                }
+            }
+        }
+        self.calls.hand_over(handover, self.parts.store.commit());
     }
 
     /// The answer to an attempt on a deleted object. None until it is known whether its CRD is deleted.
@@ -83,28 +88,28 @@ impl Engine {
     pub(super) fn on_handed_over(&mut self, uid: &Uid, answer: Result<Option<Failure>, Failure>) {
         match answer {
             Ok(refusal) => {
-                let orphan = self.deletion.orphans.done(uid);
-                if let Some((orphan, refusal)) = orphan.zip(refusal) {
+                let object = self.deletion.orphans.done(uid);
+                if let Some((object, refusal)) = object.zip(refusal) {
                     let what = "its orphan is only in history, so a new object will not inherit it by itself";
-                    self.warn_of_handover(&orphan, "OrphanNotRecorded", what, &refusal);
+                    self.warn_of_handover(&object, "OrphanNotRecorded", what, &refusal);
                 }
                 self.resources.handed_over(uid, self.now).into_iter().for_each(|change| self.spread(change));
                 self.serve_parked();
             }
             Err(failure) => {
-                if let Some(orphan) = self.deletion.orphans.failed(uid, self.now) {
+                if let Some(object) = self.deletion.orphans.failed(uid, self.now) {
                     let what = "it cannot go until its children are released and its orphan is recorded";
-                    self.warn_of_handover(&orphan, "HandoverFailed", what, &failure);
+                    self.warn_of_handover(&object, "HandoverFailed", what, &failure);
                 }
             }
         }
     }
 
-    fn warn_of_handover(&mut self, orphan: &Orphan, reason: &str, what: &str, failure: &Failure) {
+    fn warn_of_handover(&mut self, object: &ResourceId, reason: &str, what: &str, failure: &Failure) {
         let message =
             format!("{what}: {}", clean(&self.parts.config.redactor.redact(failure.message()), 512));
-        tracing::warn!(resource = %orphan.object, "{message}");
-        if let Some(one) = self.resources.get(&orphan.object.uid) {
+        tracing::warn!(resource = %object, "{message}");
+        if let Some(one) = self.resources.get(&object.uid) {
             self.publish.remark(
                 &one.id,
                 &one.source,
@@ -124,8 +129,8 @@ impl Engine {
 
     pub(super) fn close(&mut self, departure: &Departure, exists: bool) {
         let Some(life) = self.resources.close(departure, exists, self.now) else { return };
-        if let Some(orphan) = Orphan::of(&departure.id, &life) {
-            self.deletion.orphans.add(orphan, departure.last_seen, self.now);
+        if life.remains().is_some() {
+            self.deletion.orphans.add(Handover::of(&departure.id, &life, departure.existed_at), self.now);
             self.report_orphan(&departure.id, &departure.source, &life);
         }
     }

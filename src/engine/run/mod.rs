@@ -343,6 +343,11 @@ impl Engine {
                     self.deletion.secrets.check(source.target.at(name.0.as_deref(), Some(&name.1)));
                 }
             }
+            Sighting::WentBack(source, name, labels) => {
+                for uid in self.wakes.readers(&source.target, &name, &labels) {
+                    self.on_input_gone_back(&uid, &source.target);
+                }
+            }
             Sighting::Related(kind, name) => {
                 self.resources.named(kind, name).into_iter().for_each(|uid| self.wakes.check(uid.clone()))
             }
@@ -356,6 +361,19 @@ impl Engine {
                 }
                 self.serve_parked();
             }
+        }
+    }
+
+    /// Each watch shows a restore of etcd in its own time. So a reader's own object may show it too early
+    /// or too late to keep an old password from being sent.
+    fn on_input_gone_back(&mut self, uid: &Uid, kind: &Target) {
+        let is_at_risk = self.resources.get(uid).is_some_and(|reader| {
+            self.parts.config.kind(reader.kind).options.holds_data()
+                && !reader.life.deleting
+                && self.watches.has_other_input(reader, kind)
+        });
+        if is_at_risk {
+            self.resources.input_went_back(uid, self.now).into_iter().for_each(|change| self.spread(change));
         }
     }
 

@@ -177,12 +177,23 @@ impl Wakes {
         self.unchecked.extend(self.sleepers.keys().cloned());
     }
 
-    pub fn check_readers(&mut self, kind: &Target, (namespace, name): &Name, labels: &[Labels]) {
+    fn keys_of_readers(&self, kind: &Target, (namespace, name): &Name, labels: &[Labels]) -> Vec<Key> {
         let places =
             [(namespace.as_deref(), Some(name.as_str())), (namespace.as_deref(), None), (None, None)];
+        let mut keys = Vec::new();
         for place in places.map(|(namespace, name)| kind.at(namespace, name)) {
-            self.touched.extend(labels.iter().flat_map(|labels| self.index.readers(&place, labels)));
+            keys.extend(labels.iter().flat_map(|labels| self.index.readers(&place, labels)));
         }
+        keys
+    }
+
+    pub fn readers(&self, kind: &Target, name: &Name, labels: &[Labels]) -> BTreeSet<Uid> {
+        let keys = self.keys_of_readers(kind, name, labels);
+        keys.into_iter().flat_map(|key| self.index.members(key)).cloned().collect()
+    }
+
+    pub fn check_readers(&mut self, kind: &Target, name: &Name, labels: &[Labels]) {
+        self.touched.extend(self.keys_of_readers(kind, name, labels));
     }
 
     /// Of the kind, in the namespace of `place` if it has one.

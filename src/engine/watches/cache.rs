@@ -117,8 +117,10 @@ impl Cache {
         let take = |object: DynamicObject| {
             let (key, list) = (key_of(&name_of(&object)), self.list.get_or_insert_default());
             list.seen.insert(key);
+            // Whatever its UID: a Secret is often rotated by deleting it and making it anew.
+            let known = self.objects.get(&name_of(&object));
             let went_back = !list.answered.contains(&key)
-                && self.same(&object).is_some_and(|known| known.is_newer_than(&object));
+                && known.is_some_and(|known| known.object.is_newer_than(&object));
             if went_back {
                 self.insert(kind, object).map(|update| Update { went_back, ..update })
             } else {

@@ -54,6 +54,8 @@ pub(super) enum Sighting {
     Listed(Arc<Source>),
     /// For whoever reads it. With its labels before and after.
     Changed(Arc<Source>, Name, [Labels; 2]),
+    /// The same, where the change is to an older version.
+    WentBack(Arc<Source>, Name, [Labels; 2]),
     /// A read that had to wait may have its answer.
     Fetched,
     /// Something that this resource owns or watches has changed.
@@ -257,16 +259,36 @@ impl Watches {
         self.relations.version(resource.kind, resource.name())
     }
 
-    /// Its children of the kinds that it `owns`.
-    pub fn owned_by(&self, resource: &Resource) -> Vec<Target> {
+    /// Its children of the kinds that it `owns`. None while one of those is still being listed.
+    pub fn owned_by(&self, resource: &Resource) -> Option<Result<Vec<Target>, Failure>> {
         let (name, mut children) = (resource.name(), Vec::new());
         let relations = self.config.kind(resource.kind).options.relations.iter().enumerate();
         for (number, relation) in relations.filter(|(_, relation)| relation.is_owned) {
-            let names = self.relations.waking(RelationId { kind: resource.kind, number }, &name);
+            let id = RelationId { kind: resource.kind, number };
+            for (_, watch) in self.pool.standing().filter(|(_, watch)| watch.relations.contains(&id)) {
+                match &watch.listing {
+                    Listing::Done | Listing::NotInstalled => {}
+                    Listing::Pending => return None,
+                    Listing::Unreachable(failure) | Listing::Forbidden(failure) => {
+                        return Some(Err(failure.clone()));
+                    }
+                }
+            }
+            let names = self.relations.children(id, &name);
             children
                 .extend(names.map(|(namespace, name)| relation.target.at(namespace.as_deref(), Some(name))));
         }
-        children
+        Some(Ok(children))
+    }
+
+    /// Whether it has read an object of this kind, other than as its child, and that reads otherwise now.
+    pub fn has_other_input(&self, resource: &Resource, kind: &Target) -> bool {
+        let mut edges = resource.life.inputs.edges.iter();
+        edges.any(|edge| edge.target.kind == kind.kind && !edge.is_child() && self.differs(resource, edge))
+    }
+
+    fn differs(&self, reader: &Resource, edge: &Edge) -> bool {
+        self.read_for(reader, edge).version().is_some_and(|now| now != edge.version)
     }
 
     /// Which input differs from what the last attempt saw, if any does.
@@ -279,9 +301,7 @@ impl Watches {
             !matches!(watch.listing, Listing::Pending | Listing::Unreachable(_))
                 || watch.relations.iter().all(|relation| relation.kind != resource.kind)
         };
-        let differs =
-            |edge: &Edge| self.read_for(resource, edge).version().is_some_and(|now| now != edge.version);
-        if inputs.edges.iter().any(differs) {
+        if inputs.edges.iter().any(|edge| self.differs(resource, edge)) {
             Some(Reason::Dependency)
         } else if self.related_version(resource) != inputs.related_version
             && self.pool.standing().all(is_known)
@@ -406,6 +426,9 @@ impl Watches {
             let object = new.as_ref().map(|(object, _)| object);
             let touched = self.relations.update(&self.config, *relation, &name, object);
             sightings.extend(touched.into_iter().map(|name| Sighting::Related(relation.kind, name)));
+        }
+        if went_back {
+            sightings.push(Sighting::WentBack(source.clone(), name.clone(), labels.clone()));
         }
         sightings.push(Sighting::Changed(source.clone(), name, labels));
         if let Some(kind) = watch.manages {

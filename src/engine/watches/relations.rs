@@ -28,6 +28,8 @@ pub(super) struct Relations {
     shares: BTreeMap<(RelationId, Name), (u64, Vec<Name>)>,
     /// For each resource, the versions of its related objects, combined by XOR.
     versions: BTreeMap<(KindId, Name), u64>,
+    /// For each resource of a kind that is not disposable, the objects that it owns.
+    children: BTreeMap<(RelationId, Name), BTreeSet<Name>>,
 }
 
 impl Relations {
@@ -43,13 +45,9 @@ impl Relations {
             .map(|(_, name)| name)
     }
 
-    /// The objects that wake this resource, of those in its namespace if it has one.
-    pub fn waking<'a>(&'a self, id: RelationId, resource: &'a Name) -> impl Iterator<Item = &'a Name> {
-        let place = &resource.0;
-        let from = self.shares.range((id, (place.clone(), String::new()))..);
-        from.take_while(move |((own, name), _)| *own == id && (place.is_none() || name.0 == *place))
-            .filter(|(_, (_, woken))| woken.contains(resource))
-            .map(|((_, name), _)| name)
+    /// The objects that this resource owns.
+    pub fn children(&self, id: RelationId, owner: &Name) -> impl Iterator<Item = &Name> {
+        self.children.get(&(id, owner.clone())).into_iter().flatten()
     }
 
     /// Moves an object's share in the versions, and gives whose it had or has a share in.
@@ -65,6 +63,12 @@ impl Relations {
             Some(new) => self.shares.insert((id, name.clone()), new),
             None => self.shares.remove(&(id, name.clone())),
         };
+        let options = &config.kind(id.kind).options;
+        if options.relations[id.number].is_owned && !options.is_disposable {
+            let [before, after] =
+                [&old, &new].map(|share| share.as_ref().map_or(&[][..], |(_, owners)| owners));
+            self.move_child(id, name, before, after);
+        }
         let mut touched = Vec::new();
         for (version, woken) in old.into_iter().chain(new) {
             for key in woken.iter().map(|name| (id.kind, name.clone())) {
@@ -74,6 +78,19 @@ impl Relations {
             touched.extend(woken);
         }
         touched
+    }
+
+    fn move_child(&mut self, id: RelationId, child: &Name, from: &[Name], to: &[Name]) {
+        for key in from.iter().map(|owner| (id, owner.clone())) {
+            let Some(children) = self.children.get_mut(&key) else { continue };
+            children.remove(child);
+            if children.is_empty() {
+                self.children.remove(&key);
+            }
+        }
+        for owner in to {
+            self.children.entry((id, owner.clone())).or_default().insert(child.clone());
+        }
     }
 }
 

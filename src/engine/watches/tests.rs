@@ -55,7 +55,7 @@ fn a_list_tells_what_appeared_changed_went_and_went_back() {
     let again = object("e", json!({"metadata": {"uid": "e2", "resourceVersion": "1"}}));
     assert_eq!(
         list(&mut watches, vec![version("a", 5), version("b", 6), version("c", 4), again]),
-        ["b@6", "c@4 back", "e gone", "e2@1", "d gone"]
+        ["b@6", "c@4 back", "e gone", "e2@1 back", "d gone"]
     );
     assert!(watches.has_begun());
 }
@@ -410,5 +410,21 @@ fn what_is_not_ready_says_why() {
         let reason =
             crate::engine::unready::reason(&config(), &target, &object("a", json!({"status": status})));
         assert_eq!(reason.unwrap(), wanted);
+    }
+}
+
+#[test]
+fn children_are_not_known_until_their_kind_is_listed() {
+    let mut watches = Watches::new(config_with(KindOptions::new().owns::<ConfigMap>(), |_| {}));
+    let (maps, owner) = (started(&mut watches).pop().unwrap(), Sample::new("a").resource());
+    assert!(watches.owned_by(&owner).is_none());
+    watches.take(&maps, refusal(403), at(0));
+    assert!(watches.owned_by(&owner).unwrap().is_err());
+
+    let reference = json!({"apiVersion": "example.io/v1", "kind": "Widget", "name": "a", "uid": "a"});
+    let child = object("child", json!({"metadata": {"ownerReferences": [reference]}}));
+    for (listed, children) in [(vec![child, version("stranger", 1)], 1), (vec![], 0)] {
+        watches.take(&maps, WatchEvent::Listed(listed), at(0));
+        assert_eq!(watches.owned_by(&owner).unwrap().unwrap().len(), children);
     }
 }

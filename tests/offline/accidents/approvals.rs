@@ -146,6 +146,17 @@ fn a_plan_runs_once_the_operator_starts_under_full_management_again() {
 }
 
 #[test]
+fn an_edit_that_was_only_observed_is_still_an_edit() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(thing("a"));
+    sim.add(annotated(thing("a").size(2), annotations::MANAGEMENT, "observe"));
+    sim.advance(2 * HOUR);
+    sim.tell(&a, annotations::MANAGEMENT, "approve");
+    let planned = vec!["update thing id-1 (edit): size 0 -> 2".into()];
+    assert_eq!((sim.state(&a), sim.planned(&a)), (State::AwaitingDependency, planned));
+}
+
+#[test]
 fn an_ordinary_edit_and_drift_await_nothing() {
     let mut sim = managed::<TAG>();
     let [a] = sim.add_old(1).try_into().unwrap();

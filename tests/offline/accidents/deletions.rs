@@ -55,7 +55,8 @@ fn a_mass_deletion_waits_across_a_lost_disk_and_can_be_undone() {
         sim.advance(HOUR);
         assert!(all.iter().all(|one| sim.hold(one) == Some(Hold::MassDeletion)));
         assert_eq!((sim.ids().len(), sim.state(&all[0])), (8, State::AwaitingDependency));
-        assert_eq!(sim.planned(&all[0]), ["delete thing id-1 (deletion)"]);
+        let id = sim.lifecycle(&all[0]).outside_id().unwrap().to_owned();
+        assert_eq!(sim.planned(&all[0]), [format!("delete thing {id} (deletion)")]);
         assert_has!(sim.condition(&all[0], "AwaitingApproval"), "kubectl rearm abandon thing/t0 -n default");
         assert_has!(sim.metrics(), "rearm_awaiting_approval{kind=\"Thing\",reason=\"MassDeletion\"} 8");
         assert!(sim.warnings(&all[0]).contains(&"AwaitingApproval".into()));

@@ -108,16 +108,24 @@ fn a_record_that_a_tenant_has_written_gives_no_right_to_someone_elses_resource()
 #[test]
 fn a_namespace_that_is_made_anew_inherits_nothing() {
     use k8s_openapi::api::core::v1::Namespace;
-    let mut sim = managed::<TAG>();
-    let a = sim.add(thing("a"));
-    sim.stop();
-    sim.step(Step::Replace((&a).into()));
-    sim.remove(&a);
-    sim.apply(&serde_json::from_value::<Namespace>(json!({"metadata": {"name": "default"}})).unwrap());
-    sim.apply(&a);
-    sim.start();
-    sim.ready_within(MINUTE, &a);
-    assert_eq!((sim.lifecycle(&a).outside_id(), orphans(&sim).len()), (Some("id-2"), 1));
+    for is_stopped in [true, false] {
+        let mut sim = managed::<TAG>();
+        let a = sim.add(thing("a"));
+        if is_stopped {
+            sim.stop();
+        } else {
+            sim.step(Step::DropWatches(MINUTE));
+        }
+        sim.step(Step::Replace((&a).into()));
+        sim.remove(&a);
+        sim.apply(&serde_json::from_value::<Namespace>(json!({"metadata": {"name": "default"}})).unwrap());
+        sim.apply(&a);
+        if is_stopped {
+            sim.start();
+        }
+        sim.advance(5 * MINUTE);
+        assert_eq!((sim.lifecycle(&a).outside_id(), orphans(&sim).len()), (Some("id-2"), 1));
+    }
 }
 
 fn with_children(world: &World) -> impl Reconciler<Resource = Thing> {
@@ -160,16 +168,28 @@ fn the_children_of_an_orphan_stay_if_its_kind_holds_data_and_its_successor_takes
     }
 }
 
+/// After a lost disk, a kind with no checkpoint has nothing in its log, and has yet to list its children.
 #[test]
 fn a_child_of_a_kind_that_it_owns_stays_too() {
-    let mut sim = Simulator::new(0, |world| {
-        Operator::new().manage_with(things(world), KindOptions::new().owns::<ConfigMap>())
-    });
-    let (a, mut child) = (sim.add(thing("a")), config_map("volume", "data"));
-    child.metadata.owner_references =
-        Some(vec![kube::Resource::controller_owner_ref(&sim.get(&a).unwrap(), &()).unwrap()]);
-    sim.then(Step::Apply((&child).into()));
-    sim.step(Step::Abandon((&a).into()));
-    sim.remove(&a);
-    assert_eq!((sim.exists(&a), sim.get(&child).unwrap().owner_references().len()), (false, 0));
+    for is_down in [false, true] {
+        let mut sim = Simulator::new(0, |world| {
+            Operator::new()
+                .manage_with(things(world), KindOptions::new().owns::<ConfigMap>().without_checkpoint())
+        });
+        let (a, mut child) = (sim.add(thing("a")), config_map("volume", "data"));
+        child.metadata.owner_references =
+            Some(vec![kube::Resource::controller_owner_ref(&sim.get(&a).unwrap(), &()).unwrap()]);
+        sim.then(Step::Apply((&child).into()));
+        if is_down {
+            sim.stop();
+        }
+        sim.step(Step::Abandon((&a).into()));
+        sim.remove(&a);
+        if is_down {
+            sim.step(Step::LoseDisk);
+            sim.advance(MINUTE);
+        }
+        assert_eq!((sim.exists(&a), sim.get(&child).unwrap().owner_references().len()), (false, 0));
+        assert_eq!(sim.records_of_orphans(), 1);
+    }
 }

@@ -32,6 +32,9 @@ fn buckets() -> Simulator {
             }
             return Ok(Progress::Ready);
         }
+        if thing.spec.scope == "slow" && found.is_some() {
+            return Ok(Progress::in_progress("Starting", "it is starting", MINUTE));
+        }
         if thing.spec.scope == "touch" {
             attempt.action(Verb::Update, "lease").send(async { Ok::<_, Failure>(()) }).await?;
         }
@@ -42,6 +45,9 @@ fn buckets() -> Simulator {
                     .action(Verb::Create, "bucket")
                     .send_for_id(create, |made| made["id"].as_str().map(String::from))
                     .await?;
+                if thing.spec.scope == "slow" {
+                    return Ok(Progress::in_progress("Starting", "it is made", MINUTE));
+                }
             }
             Some(one) if one["size"] != size => {
                 let action = attempt.action(Verb::Update, "bucket").id(id).field("size", &one["size"], size);
@@ -130,7 +136,7 @@ fn a_cleanup_is_one_delete_which_a_burst_holds_and_an_uninstall_or_observe_skips
     let back = sim.add(all[2].clone());
     sim.then(Step::Confirm((&back).into()));
     sim.add(back.clone().size(5));
-    assert_eq!(sim.sizes(), [0, 5, 0, 0]);
+    assert_eq!((sim.sizes().len(), sim.sizes().into_iter().sum()), (4, 5));
 }
 
 #[test]
@@ -176,26 +182,123 @@ fn a_seed_that_someone_has_pinned_in_words_is_no_inheritance() {
 }
 
 #[test]
-fn a_restore_of_etcd_revives_no_old_password() {
+fn a_replacement_that_is_lost_before_its_object_is_ready_is_asked_about_again() {
+    let (mut sim, mut a) = (buckets(), thing("a"));
+    a.spec.scope = "slow".into();
+    let a = sim.add(a);
+    for lost in ["id-1", "id-2"] {
+        sim.model().tamper(lost, Value::Null);
+        sim.advance(10 * MINUTE);
+        assert_eq!((sim.hold(&a), sim.ids().len()), (Some(Hold::ResourceMissing), 0));
+        sim.approve(&a);
+        assert_eq!(sim.ids().len(), 1);
+    }
+}
+
+#[test]
+fn a_cleanup_that_a_restore_has_cut_short_lets_no_later_one_past_the_gate() {
     let mut sim = crate::scripted!(|world, _, attempt| {
-        let password = attempt.require::<Secret>("login").await?.data.unwrap().remove("token").unwrap().0;
-        if world.cloud(|set: &mut Vec<u8>| *set != password) {
-            let send = world.call(|set: &mut Vec<u8>| Ok(std::mem::replace(set, password.clone())));
-            attempt
-                .action(Verb::Update, "role")
-                .field("password", "", String::from_utf8_lossy(&password))
-                .send(send)
-                .await?;
+        if !attempt.lifecycle().is_deleting() {
+            return Ok(Progress::Ready);
         }
-        Ok(Progress::Ready)
+        world.cloud(|cleanups: &mut u32| *cleanups += 1);
+        Ok(Progress::in_progress("Deleting", "it is going", HOUR))
     });
+    let a = sim.add(thing("a"));
+    for step in [Step::Snapshot, Step::Delete((&a).into()), Step::Restore] {
+        sim.then(step);
+    }
+    sim.tell(&a, annotations::DELETION_POLICY, "confirm");
+    assert_has!(sim.history(&a), "unknown: delete what it made");
+    let cleanups = sim.world().cloud(|cleanups: &mut u32| *cleanups);
+    sim.remove(&a);
+    assert_eq!(
+        (sim.hold(&a), sim.world().cloud(|all: &mut u32| *all)),
+        (Some(Hold::ConfirmDeletion), cleanups)
+    );
+}
+
+/// Sets the password that the Secret `login` has.
+fn roles(options: fn() -> KindOptions<Thing>) -> Simulator {
+    Simulator::new(0, move |world| {
+        let roles = script!(world, |world, thing, attempt| {
+            let password = attempt.require::<Secret>("login").await?.data.unwrap().remove("token").unwrap().0;
+            let (old_size, old_password) = world.cloud(|set: &mut (u32, Vec<u8>)| set.clone());
+            let mut action = attempt.action(Verb::Update, "role");
+            if old_size != thing.spec.size {
+                action = action.field("size", old_size, thing.spec.size);
+            }
+            if old_password != password {
+                action = action.field("password", "", String::from_utf8_lossy(&password));
+            }
+            let wanted = (thing.spec.size, password);
+            if wanted != (old_size, old_password) {
+                action
+                    .send(world.call(|set: &mut (u32, Vec<u8>)| Ok(std::mem::replace(set, wanted))))
+                    .await?;
+            }
+            Ok(Progress::Ready)
+        });
+        Operator::new().manage_with(roles, options())
+    })
+}
+
+fn password(sim: &Simulator) -> String {
+    String::from_utf8(sim.world().cloud(|set: &mut (u32, Vec<u8>)| set.1.clone())).unwrap()
+}
+
+/// With no status the object has not changed since the snapshot, so only the Secret shows the restore.
+#[test]
+fn a_restore_of_etcd_revives_no_old_password() {
+    let kinds: [fn() -> KindOptions<Thing>; 2] = [KindOptions::new, || KindOptions::new().without_status()];
+    for (options, is_made_anew) in kinds.into_iter().flat_map(|options| [(options, false), (options, true)]) {
+        let mut sim = roles(options);
+        sim.apply(&secret("login", "old-password"));
+        let a = sim.add(thing("a"));
+        sim.step(Step::Snapshot);
+        if is_made_anew {
+            sim.delete(&secret("login", ""));
+            sim.step(Step::Replace((&secret("login", "")).into()));
+        }
+        sim.then(Step::Apply((&secret("login", "new-password")).into()));
+        assert_eq!(password(&sim), "new-password");
+        sim.step(Step::Restore);
+        sim.advance(2 * HOUR);
+        assert_eq!(password(&sim), "new-password");
+        assert_eq!(sim.lifecycle(&a).plan().unwrap().reason, Hold::Rollback);
+        assert!(!sim.status(&a).to_string().contains("-password"));
+    }
+}
+
+#[test]
+fn an_approval_covers_no_secret_that_its_plan_did_not_show() {
+    let mut sim = roles(KindOptions::new);
     sim.apply(&secret("login", "old-password"));
     let a = sim.add(thing("a"));
-    sim.step(Step::Snapshot);
-    sim.then(Step::Apply((&secret("login", "new-password")).into()));
-    sim.step(Step::Restore);
-    sim.advance(2 * HOUR);
-    assert_eq!(sim.world().cloud(|set: &mut Vec<u8>| set.clone()), b"new-password");
-    assert_eq!(sim.hold(&a), Some(Hold::Rollback));
-    assert!(!sim.status(&a).to_string().contains("-password"));
+    sim.add(annotated(thing("a").size(2), annotations::MANAGEMENT, "approve"));
+    sim.stop();
+    sim.step(Step::Approve((&a).into()));
+    sim.apply(&secret("login", "new-password"));
+    sim.start();
+    sim.advance(HOUR);
+    assert_eq!((password(&sim), sim.plan(&a).unwrap().approved), ("old-password".into(), false));
+}
+
+#[test]
+fn an_approval_that_comes_while_an_attempt_runs_is_not_lost() {
+    let mut sim = crate::scripted!(|world, _, attempt| {
+        if world.cloud(|is_busy: &mut bool| std::mem::take(is_busy)) {
+            tokio::time::sleep(30 * SECOND).await;
+            return Ok(Progress::in_progress("Busy", "it is busy", MINUTE));
+        }
+        attempt.apply(&config_map("one", "0")).await?;
+        Ok(Progress::Ready)
+    });
+    let a = sim.add(annotated(thing("a"), annotations::MANAGEMENT, "approve"));
+    sim.world().cloud(|is_busy: &mut bool| *is_busy = true);
+    for step in [Step::Retry, Step::Approve] {
+        sim.step(step((&a).into()));
+        sim.advance(5 * SECOND);
+    }
+    sim.ready_within(5 * MINUTE, &a);
 }

@@ -154,3 +154,16 @@ fn a_secret_that_has_left_the_spec_is_not_shown() {
     assert_eq!(sim.hold(&a), Some(Hold::FieldRemoved));
     assert!(!(sim.status(&a).to_string() + &sim.history(&a)).contains("hunter2"));
 }
+
+#[test]
+fn a_field_that_the_spec_still_has_and_that_is_never_compared_raises_no_question() {
+    let mut sim = links(|comparison| comparison);
+    sim.model().lag_reads(20 * SECOND);
+    let a = link(json!({"name": "old"})).size(3);
+    sim.apply(&a);
+    sim.advance(SECOND);
+    sim.model().tamper("id-1", json!({"size": 3}));
+    sim.apply(&link(json!({"name": "new"})).size(3));
+    sim.ready_within(10 * MINUTE, &a);
+    assert_eq!(found(&sim)["name"], "new");
+}
