@@ -13,7 +13,7 @@ use crate::{
     annotations::{ADOPT, ADOPTED, APPROVE, DELETION_POLICY},
     author::Options,
     engine::{Config, Part},
-    lifecycle::{Target, time::elapsed},
+    lifecycle::{Lifecycle, Target, time::elapsed},
     status::stored,
     store::Store,
 };
@@ -112,6 +112,9 @@ impl Scene<'_> {
 
     /// Lifts the bars that `step` puts past what an operator can know, or that it answers.
     pub fn before(&self, step: &Step) {
+        if matches!(step, Step::Restore | Step::Replace(_) | Step::Recreate(_) | Step::Move(_)) {
+            State::of(self.world, |state| state.custody.spared.extend(self.objects.spared()));
+        }
         match step {
             Step::Apply(object) => self.before_edit(object),
             Step::Replace(object) => {
@@ -171,11 +174,13 @@ impl Scene<'_> {
             let targets = self.objects.all_of(kind).into_iter().filter(|_| self.is_managed_data(kind));
             for object in targets.filter_map(|target| self.objects.get(&target)) {
                 let (uid, restored) = (object.uid().unwrap_or_default(), spec_of(object));
+                // An edit that a slow watch has yet to bring is in the snapshot, and has undone nothing.
+                let has_seen_it = |life: &Lifecycle| object.metadata.generation <= Some(life.generation);
                 let ledger = self.world.ledger.lock();
                 let applied = ledger.last_attempt(&uid).filter(|last| last.store == store.id());
                 let is_undone = applied
                     .is_some_and(|last| last.spec.as_ref().is_some_and(|spec| *spec != restored))
-                    && store.lifecycle(&uid).is_some_and(|life| life.is_at_rest())
+                    && store.lifecycle(&uid).is_some_and(|life| life.is_at_rest() && has_seen_it(&life))
                     && !ledger.shared.contains(&uid);
                 drop(ledger);
                 if is_undone {

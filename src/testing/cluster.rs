@@ -18,7 +18,6 @@ use super::{
     tripwire::Counted,
 };
 use crate::{
-    annotations::{DELETION_POLICY, MANAGEMENT},
     engine::{Cluster, Notice, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
@@ -40,13 +39,6 @@ pub(super) struct FakeCluster {
     pub world: World,
 }
 
-fn asks_for_no_cleanup(object: &DynamicObject) -> bool {
-    let says = |key: &str, word: &str| {
-        object.annotations().get(key).is_some_and(|own| own.trim().eq_ignore_ascii_case(word))
-    };
-    says(DELETION_POLICY, "abandon") || says(MANAGEMENT, "observe")
-}
-
 impl FakeCluster {
     fn write(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Refusal> {
         let (mut objects, mut ledger, now) =
@@ -61,8 +53,9 @@ impl FakeCluster {
             return Err(refusal);
         }
         let before = objects.get(target).filter(|_| part == Part::Metadata).cloned();
-        let needs_no_cleanup =
-            objects.is_uninstalled(target) || before.as_ref().is_some_and(asks_for_no_cleanup);
+        let was_spared = |uid: String| State::of(&self.world, |state| state.custody.spared.contains(&uid));
+        let needs_no_cleanup = objects.needs_no_cleanup(target)
+            || before.as_ref().and_then(ResourceExt::uid).is_some_and(was_spared);
         let after = objects.patch(target, part, patch)?;
         if before.is_some_and(|before| ledger.finalizers_written(&before, &after, needs_no_cleanup)) {
             let (name, uid) = (after.name_any(), after.uid().unwrap_or_default());

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Object, feeds::Feeds};
 use crate::{
+    annotations::{DELETION_POLICY, MANAGEMENT},
     engine::{Clock, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
@@ -52,6 +53,15 @@ fn key(target: &Target) -> Key {
 }
 
 /// Equality and existence, which is what selectors in operators mostly are.
+fn with_targets(all: &BTreeMap<Key, DynamicObject>) -> impl Iterator<Item = (Target, &DynamicObject)> {
+    all.iter().map(|((plural, api_version, namespace, name), object)| {
+        let kind = object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default();
+        let kind =
+            Target { plural: plural.clone(), api_version: api_version.clone(), kind, ..Target::default() };
+        (kind.at(namespace.as_deref(), Some(name)), object)
+    })
+}
+
 fn selects(labels: Option<&str>, object: &DynamicObject) -> bool {
     let has = |key: &str, value: &str| object.labels().get(key.trim()).is_some_and(|own| own == value.trim());
     labels.unwrap_or_default().split(',').map(str::trim).filter(|term| !term.is_empty()).all(|term| {
@@ -319,6 +329,25 @@ impl Objects {
         self.feeds.cut();
     }
 
+    /// Whether its annotations, or its CRD's deletion, say so.
+    pub fn needs_no_cleanup(&self, target: &Target) -> bool {
+        let says = |key: &str, word: &str| {
+            let value = self.get(target).and_then(|object| object.annotations().get(key));
+            value.is_some_and(|value| value.trim().eq_ignore_ascii_case(word))
+        };
+        self.is_uninstalled(target) || says(DELETION_POLICY, "abandon") || says(MANAGEMENT, "observe")
+    }
+
+    /// The UIDs of those that are deleted and need no cleanup.
+    pub fn spared(&self) -> Vec<String> {
+        let deleted =
+            with_targets(&self.stored).filter(|(_, object)| object.metadata.deletion_timestamp.is_some());
+        deleted
+            .filter(|(target, _)| self.needs_no_cleanup(target))
+            .filter_map(|(_, object)| object.uid())
+            .collect()
+    }
+
     /// As a backup tool does it: a new UID, no finalizers, and perhaps the old status.
     pub fn recreate(&mut self, target: &Target, with_status: bool) -> Result<DynamicObject, Refusal> {
         let backup = self.backup(target)?;
@@ -342,16 +371,7 @@ impl Objects {
     }
 
     pub fn in_snapshot(&self) -> impl Iterator<Item = (Target, &DynamicObject)> {
-        self.snapshot.0.iter().map(|((plural, api_version, namespace, name), object)| {
-            let kind = object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default();
-            let kind = Target {
-                plural: plural.clone(),
-                api_version: api_version.clone(),
-                kind,
-                ..Target::default()
-            };
-            (kind.at(namespace.as_deref(), Some(name)), object)
-        })
+        with_targets(&self.snapshot.0)
     }
 
     /// Makes a new object, with the annotations and the status of `original`.

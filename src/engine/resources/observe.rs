@@ -9,7 +9,7 @@ use super::{
     trust,
 };
 use crate::{
-    annotations::INHERITED,
+    annotations::{IDENTITY, INHERITED},
     engine::{
         change::{Activity, Occasion, Remark, Resource, Uid},
         config::Config,
@@ -44,6 +44,7 @@ impl Observer {
 
     /// Picks up where this store, or the checkpoint, left off.
     pub fn take_up(&mut self, config: &Config, draft: &mut Draft, object: &DynamicObject) -> Occasion {
+        drop_unused_seed(draft);
         let own = draft.resource.life.clone();
         let is_known = |found: &Published| trust::is_known(&found.origin(), &own, self.store.id());
         let (mut found, options) =
@@ -123,6 +124,7 @@ impl Observer {
             return Occasion::Seen;
         }
 
+        drop_unused_seed(draft);
         let has_older_checkpoint = own_sequence(&after)
             .is_some_and(|sequence| Some(sequence) < own_sequence(&before))
             && life.restored_from.as_deref() != before.origin.as_ref();
@@ -234,6 +236,17 @@ impl Observer {
 
     pub fn next_silent(&mut self, now: Timestamp) -> Option<Uid> {
         self.rivals.next_silent(now)
+    }
+}
+
+/// A second operator may have given the object an orphan's seed, while this one's first attempt had yet
+/// to look for that orphan. Nothing has been made under the seed that this one chose, so it gives way.
+fn drop_unused_seed(draft: &mut Draft) {
+    let life = draft.life();
+    let has_made_nothing = life.outside.as_ref().is_some_and(|outside| !outside.may_hold_resource());
+    if draft.resource.wrong_seed().is_some() && has_made_nothing && !life.finalizer {
+        draft.interrupt();
+        draft.give(Input::Remember(IDENTITY.into(), None));
     }
 }
 

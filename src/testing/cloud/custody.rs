@@ -51,6 +51,9 @@ pub(in crate::testing) struct Custody {
     tampered: BTreeSet<String>,
     /// The lineages whose last object was taken away, with no chance of a cleanup.
     forsaken: BTreeSet<String>,
+    /// The UIDs whose deletion was to have no cleanup, and that have had no attempt since. A restore of etcd
+    /// can take that word off the object, and the operator then keeps to it.
+    pub spared: BTreeSet<String>,
     /// The objects that went before the operator had given them a finalizer, by UID.
     unguarded: BTreeMap<String, String>,
     /// The UIDs that the operator has let go as cleaned up.
@@ -111,6 +114,7 @@ impl Custody {
 
     pub fn attempt_began(&mut self, object: &DynamicObject, seed: Option<&str>, by_second_operator: bool) {
         let uid = object.uid().unwrap_or_default();
+        self.spared.remove(&uid);
         if let Some(lineage) = self.doubtful.get(&uid) {
             self.lineages.remove(&uid);
             self.lineages.extend(seed.filter(|seed| *seed != uid).map(|_| (uid.clone(), lineage.clone())));
@@ -125,13 +129,18 @@ impl Custody {
     /// An object of a managed kind has begun an attempt under this identity, which may be an orphan's.
     pub fn goes_by(&mut self, uid: &str, identity: String, is_from_orphan: bool) {
         match self.identities.get(&identity).filter(|_| is_from_orphan) {
-            Some(lineage) if lineage != uid => _ = self.lineages.insert(uid.into(), lineage.clone()),
+            Some(lineage) if lineage != uid => {
+                self.lineages.insert(uid.into(), lineage.clone());
+                // The seed that it may yet lose is now the orphan's.
+                self.doubtful.entry(uid.into()).and_modify(|doubtful| doubtful.clone_from(lineage));
+            }
             _ => _ = self.identities.insert(identity, self.lineage(uid).into()),
         }
     }
 
     /// The operator has let it go with no cleanup, and rightly.
     pub fn left_behind(&mut self, uid: &str) {
+        self.spared.insert(uid.into());
         self.forsaken.insert(self.lineage(uid).into());
     }
 

@@ -11,11 +11,22 @@ fn guarded(world: &World) -> Operator {
     operator::<TAG>(world).deletion_guard_age(Period::every(2 * SECOND)).deletion_limit(1)
 }
 
+fn things() -> [Thing; 3] {
+    [thing("a"), thing("b").needs("a"), thing("c")]
+}
+
+fn versions() -> Vec<Object> {
+    things().into_iter().flat_map(|one| [Object::from(&one), Object::from(&one.size(1))]).collect()
+}
+
+thread_local! {
+    // It learns once what each version's resource looks like.
+    static SCENARIO: Scenario = versions().into_iter().fold(Scenario::new(guarded), Scenario::object);
+}
+
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let things = [thing("a"), thing("b").needs("a"), thing("c")];
-    let versions = Vec::from_iter(things.iter().flat_map(|one| [one.clone(), one.clone().size(1)]));
-    let objects = Vec::from_iter(versions.iter().map(Object::from));
-    let apply_all = Vec::from_iter(things.iter().map(|one| Step::Apply(one.into())));
+    let objects = versions();
+    let apply_all = Vec::from_iter(things().iter().map(|one| Step::Apply(one.into())));
     let apply_all = [apply_all, vec![Step::Advance(MINUTE)]].concat();
 
     let tamper = (select(objects.clone()), select(vec![Value::Null, json!({"size": 9})]));
@@ -52,6 +63,6 @@ proptest! {
 
     #[test]
     fn promise_10_holds_through_uninstalls_bursts_drills_and_restores(steps in steps()) {
-        Scenario::new(guarded).replay(&steps).unwrap();
+        SCENARIO.with(|scenario| scenario.replay(&steps)).unwrap();
     }
 }
