@@ -33,6 +33,9 @@ pub const ORPHANS: &str = "kube-rearm.io/orphans";
 /// so that a field which is no longer wanted counts as a difference.
 pub(crate) const APPLIED: &str = "kube-rearm.io/applied";
 
+/// On the operator's own copy of an object of which a part could not be read: why. It is never written.
+pub(crate) const UNREADABLE: &str = "kube-rearm.io/unreadable";
+
 /// A remembered value of a plain reconciler's object, while nobody has confirmed that what an earlier
 /// object made is its own. It holds the object's UID, which [`ADOPT`] must then name.
 pub(crate) const INHERITED: &str = "kube-rearm.io/inherited";

@@ -52,9 +52,8 @@ unpack() (
   for package in *.deb; do dpkg-deb --extract "$package" . || return; done
 )
 
-# What drives Chromium, and checks a page for accessibility.
-browser() {
-  PATH=$home/node/bin:$PATH npm install --prefix "$home/browser" --no-audit --no-fund --ignore-scripts "$@"
+node_packages() {
+  PATH=$home/node/bin:$PATH npm install --prefix "$1" --no-audit --no-fund --ignore-scripts "${@:2}"
 }
 
 once kubernetes conda "$home/kubernetes" kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd openssl python=3.11
@@ -65,7 +64,9 @@ for extra in "$@"; do
       once checkers conda "$home/checkers" lua strace minio-server
       once keystone "$home/neutron/bin/pip" install --quiet neutron==29.0.0 keystone==30.0.0
       once node conda "$home/node" nodejs=22
-      once browser browser playwright-core@1.66.1 axe-core@4.14.1
+      once azurite node_packages "$home/azurite" azurite@3.37.0 @azure/storage-blob@12
+      # What drives Chromium, and checks a page for accessibility.
+      once browser node_packages "$home/browser" playwright-core@1.66.1 axe-core@4.14.1
       once moto python_env "$home/moto" 'moto[sqs]==5.*' flask flask-cors 'duckdb==2.*'
       if ! type -P promtool >/dev/null; then
         once prometheus unpack "$home/prometheus" prometheus

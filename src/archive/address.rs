@@ -1,11 +1,11 @@
-//! From a URL, and the provider's own environment variables, to a client.
+//! From a URL, and the archive's settings, to a client.
 
 use std::{sync::Arc, time::Duration};
 
 use object_store::{
     ClientConfigKey, ObjectStore, RetryConfig,
     aws::{AmazonS3Builder, AmazonS3ConfigKey},
-    azure::MicrosoftAzureBuilder,
+    azure::{AzureConfigKey, MicrosoftAzureBuilder},
     gcp::GoogleCloudStorageBuilder,
     local::LocalFileSystem,
     path::Path,
@@ -13,7 +13,7 @@ use object_store::{
 };
 use url::Url;
 
-use super::{ArchiveError, error::describe};
+use super::{ArchiveError, bucket::Client, error::describe, settings::Settings};
 use crate::text::clean;
 
 /// The URL in one spelling, with no slash at its end.
@@ -41,39 +41,93 @@ pub(super) fn parse(text: &str) -> Result<Url, ArchiveError> {
     }
 }
 
-pub(super) fn connect(url: &Url) -> Result<Arc<dyn ObjectStore>, ArchiveError> {
-    let root = Path::from_url_path(url.path()).map_err(|error| ArchiveError::Setting(describe(&error)))?;
-    let objects = provider(url).map_err(|error| ArchiveError::Setting(describe(&error)))?;
-    Ok(Arc::new(PrefixStore::new(objects, root)))
+fn bad_setting(error: impl std::error::Error + 'static) -> ArchiveError {
+    ArchiveError::Setting(describe(&error))
 }
 
-fn provider(url: &Url) -> object_store::Result<Box<dyn ObjectStore>> {
+pub(super) fn connect(url: &Url) -> Result<Client, ArchiveError> {
     // One that is installed stays.
     #[allow(deprecated, reason = "ring builds without CMake")]
     rustls::crypto::ring::default_provider().install_default().ok();
-    // A send is tried again as a whole, and a person is waiting for a read.
-    let retry =
-        RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(3), ..RetryConfig::default() };
+    let root = Path::from_url_path(url.path()).map_err(bad_setting)?;
     let bucket = url.host_str().unwrap_or_default();
-    Ok(match url.scheme() {
-        "s3" => {
-            let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
-            let endpoint = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint]
-                .iter()
-                .find_map(|key| builder.get_config_value(key));
-            // Whoever names such an endpoint means it, and an image for it need have no CA bundle.
-            if endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")) {
-                let no_bundle = AmazonS3ConfigKey::Client(ClientConfigKey::NoSystemCertificates);
-                builder = builder.with_allow_http(true).with_config(no_bundle, "true");
-            }
-            Box::new(builder.build()?)
+    match url.scheme() {
+        "s3" => s3(bucket, root),
+        "gs" => google(bucket, root),
+        "az" => azure(bucket, root),
+        _ => Ok(below(LocalFileSystem::new().with_fsync(true), root)),
+    }
+}
+
+fn below(objects: impl ObjectStore, root: Path) -> Client {
+    Client { objects: Ok(Arc::new(PrefixStore::new(objects, root))), likely_cause: None }
+}
+
+/// A send is tried again as a whole, and a person is waiting for a read.
+fn retry() -> RetryConfig {
+    RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(3), ..RetryConfig::default() }
+}
+
+fn s3(bucket: &str, root: Path) -> Result<Client, ArchiveError> {
+    use AmazonS3ConfigKey as Key;
+    let mut builder = AmazonS3Builder::new();
+    for (key, value) in Settings::from_env("AWS_").keys()? {
+        builder = builder.with_config(key, value);
+    }
+    let endpoint = [Key::S3Endpoint, Key::Endpoint].iter().find_map(|key| builder.get_config_value(key));
+    // Whoever names such an endpoint means it, and an image for it need have no CA bundle.
+    if endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")) {
+        let no_bundle = Key::Client(ClientConfigKey::NoSystemCertificates);
+        builder = builder.with_allow_http(true).with_config(no_bundle, "true");
+    }
+    let credentials = [
+        Key::AccessKeyId,
+        Key::WebIdentityTokenFile,
+        Key::ContainerCredentialsRelativeUri,
+        Key::ContainerCredentialsFullUri,
+    ];
+    let has_credentials = credentials.iter().any(|key| builder.get_config_value(key).is_some());
+    // The client then asks the EC2 metadata service, and anywhere else that only times out.
+    let likely_cause = (!has_credentials).then_some(
+        "the environment has no AWS credentials, and no profile is read, so only an EC2 instance's role can serve. For a profile, first run `eval \"$(aws configure export-credentials --format env)\"`",
+    );
+    let objects = builder.with_bucket_name(bucket).with_retry(retry()).build().map_err(bad_setting)?;
+    Ok(Client { likely_cause, ..below(objects, root) })
+}
+
+fn google(bucket: &str, root: Path) -> Result<Client, ArchiveError> {
+    let settings = Settings::from_env("GOOGLE_");
+    // Not `from_env`, which takes any program's `SERVICE_ACCOUNT` for the path of a key.
+    let mut builder = GoogleCloudStorageBuilder::new();
+    for (key, value) in settings.keys()? {
+        builder = builder.with_config(key, value);
+    }
+    match builder.with_bucket_name(bucket).with_retry(retry()).build() {
+        Ok(objects) => Ok(below(objects, root)),
+        Err(error) if settings.has_own_credentials() => Err(bad_setting(error)),
+        // They are the SDK's, and may be right for it: this client cannot read an `external_account` file.
+        // So the operator runs, and its events wait in the store.
+        Err(error) => {
+            let why = format!(
+                "Google's default credentials are of no use to it, so set REARM_ARCHIVE_GOOGLE_SERVICE_ACCOUNT to a key's file: {}",
+                describe(&error)
+            );
+            Ok(Client { objects: Err(why), likely_cause: None })
         }
-        "gs" => Box::new(
-            GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket).with_retry(retry).build()?,
-        ),
-        "az" => {
-            Box::new(MicrosoftAzureBuilder::from_env().with_container_name(bucket).with_retry(retry).build()?)
-        }
-        _ => Box::new(LocalFileSystem::new().with_fsync(true)),
-    })
+    }
+}
+
+fn azure(container: &str, root: Path) -> Result<Client, ArchiveError> {
+    let mut builder = MicrosoftAzureBuilder::new();
+    // Azure sets this one, with no prefix, where a managed identity is to be asked for.
+    if let Ok(endpoint) = std::env::var("IDENTITY_ENDPOINT") {
+        builder = builder.with_msi_endpoint(endpoint);
+    }
+    for (key, value) in Settings::from_env("AZURE_").keys()? {
+        builder = builder.with_config(key, value);
+    }
+    if builder.get_config_value(&AzureConfigKey::Endpoint).is_some_and(|url| url.starts_with("http://")) {
+        builder = builder.with_allow_http(true);
+    }
+    Ok(below(builder.with_container_name(container).with_retry(retry()).build().map_err(bad_setting)?, root))
 }

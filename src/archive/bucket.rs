@@ -4,7 +4,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, mpsc},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures::{StreamExt, stream};
@@ -20,9 +20,19 @@ const TRANSFER_TIME: Duration = Duration::from_secs(20);
 const MAX_FILE: u64 = 256 << 20;
 /// Files never change, and a page that refreshes asks for the same ones again.
 const CACHE: usize = 16 << 20;
+/// How long the listing of an old day's folder is kept. A replica that was cut off can still add to it.
+const LISTING_LIFE: Duration = Duration::from_secs(600);
+
+pub(super) struct Client {
+    /// Or why no call can be made.
+    pub objects: Result<Arc<dyn ObjectStore>, String>,
+    /// What to say first if a list or a put fails.
+    pub likely_cause: Option<&'static str>,
+}
 
 pub(super) struct Bucket {
-    objects: Arc<dyn ObjectStore>,
+    client: Client,
+    listings: Mutex<HashMap<Path, (Instant, Listing)>>,
     runtime: runtime::Handle,
     cache: Mutex<Cache>,
     _stop: oneshot::Sender<()>,
@@ -35,6 +45,7 @@ struct Cache {
 }
 
 /// What is directly in a folder, in order.
+#[derive(Clone)]
 pub(super) struct Listing {
     pub folders: Vec<Path>,
     pub files: Vec<Path>,
@@ -45,7 +56,7 @@ fn unavailable(error: impl std::error::Error + 'static) -> ArchiveError {
 }
 
 impl Bucket {
-    pub fn new(objects: Arc<dyn ObjectStore>) -> Result<Self, ArchiveError> {
+    pub fn new(client: Client) -> Result<Self, ArchiveError> {
         let own = runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name("rearm-bucket")
@@ -57,7 +68,7 @@ impl Bucket {
             own.shutdown_background();
         };
         std::thread::Builder::new().name("rearm-bucket".into()).spawn(run).map_err(unavailable)?;
-        Ok(Self { objects, runtime, cache: Mutex::default(), _stop })
+        Ok(Self { client, listings: Mutex::default(), runtime, cache: Mutex::default(), _stop })
     }
 
     /// Makes one call for each path, and gives the answers in order. One that takes too long ends them all.
@@ -71,7 +82,8 @@ impl Bucket {
         T: Send + 'static,
         F: Future<Output = T> + Send + 'static,
     {
-        let (objects, count, (send, answers)) = (self.objects.clone(), paths.len(), mpsc::channel());
+        let objects = self.client.objects.clone().map_err(ArchiveError::Unavailable)?;
+        let (count, (send, answers)) = (paths.len(), mpsc::channel());
         let calls =
             stream::iter(paths).map(move |path| tokio::time::timeout(limit, call(objects.clone(), path)));
         self.runtime.spawn(async move {
@@ -84,7 +96,39 @@ impl Bucket {
         answers.ok_or_else(|| ArchiveError::Unavailable(format!("it did not answer within {limit:?}")))
     }
 
-    pub fn list(&self, folders: Vec<Path>) -> Result<Vec<Listing>, ArchiveError> {
+    fn explained<T>(&self, result: Result<T, ArchiveError>) -> Result<T, ArchiveError> {
+        result.map_err(|error| match self.client.likely_cause {
+            Some(cause) => ArchiveError::Unavailable(format!("{cause} ({error})")),
+            None => error,
+        })
+    }
+
+    /// A folder that `is_old` seldom changes, so it is listed only now and then.
+    pub fn list(
+        &self,
+        folders: Vec<Path>,
+        is_old: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<Listing>, ArchiveError> {
+        let mut listings = self.listings.lock();
+        listings.retain(|_, (at, _)| at.elapsed() < LISTING_LIFE);
+        let known = Vec::from_iter(folders.iter().map(|folder| Some(listings.get(folder)?.1.clone())));
+        drop(listings);
+        let unknown = folders.iter().zip(&known).filter(|(_, known)| known.is_none());
+        let mut fresh =
+            self.explained(self.list_now(unknown.map(|(folder, _)| folder.clone()).collect()))?.into_iter();
+        let mut all = Vec::new();
+        for (folder, known) in folders.into_iter().zip(known) {
+            let is_fresh = known.is_none();
+            let Some(listing) = known.or_else(|| fresh.next()) else { break };
+            if is_fresh && is_old(&folder) {
+                self.listings.lock().insert(folder, (Instant::now(), listing.clone()));
+            }
+            all.push(listing);
+        }
+        Ok(all)
+    }
+
+    fn list_now(&self, folders: Vec<Path>) -> Result<Vec<Listing>, ArchiveError> {
         let list = |objects: Arc<dyn ObjectStore>, folder| async move {
             let found = objects.list_with_delimiter(Some(&folder)).await.map_err(unavailable)?;
             let (mut folders, mut files) =
@@ -102,7 +146,10 @@ impl Bucket {
             let payload = payload.clone();
             async move { objects.put(&path, payload).await.map(drop).map_err(unavailable) }
         };
-        self.each(vec![path], TRANSFER_TIME, put)?.into_iter().collect()
+        let result =
+            self.each(vec![path.clone()], TRANSFER_TIME, put).and_then(|all| all.into_iter().collect());
+        self.listings.lock().retain(|folder, _| !path.prefix_matches(folder));
+        self.explained(result)
     }
 
     /// Hands each file that exists to `take`. It gives what `take` made of each, or why it could not be read.

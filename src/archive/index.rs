@@ -65,8 +65,14 @@ impl Index {
         segment::pack(|out| Ok(serde_json::to_writer(out, &whole).map_err(io::Error::from)?))
     }
 
+    /// A put that fails holds nothing up. The file may be there already, in a bucket that forbids
+    /// overwriting, and then no later try could pass.
     pub fn put(&self, bucket: &Bucket, part: &Part) -> Result<(), ArchiveError> {
-        bucket.put(part.index(SPELLS), self.encode(&self.spells)?)?;
-        bucket.put(part.index(NAMES), self.encode(&self.names)?)
+        for (extension, bytes) in [(SPELLS, self.encode(&self.spells)?), (NAMES, self.encode(&self.names)?)] {
+            if let Err(error) = bucket.put(part.index(extension), bytes) {
+                tracing::info!(%error, "could not write {}", part.index(extension));
+            }
+        }
+        Ok(())
     }
 }

@@ -72,3 +72,8 @@ pub(super) fn store_of(segment: &Path) -> String {
         .find_map(|part| Some(part.as_ref().strip_prefix("store=")?.to_owned()))
         .unwrap_or_default()
 }
+
+/// The day of a file or folder, if it is within one.
+pub(super) fn day_of(path: &Path) -> Option<Date> {
+    path.parts().find_map(|part| part.as_ref().strip_prefix("day=")?.parse().ok())
+}

@@ -26,6 +26,7 @@ mod index;
 mod layout;
 mod reader;
 mod segment;
+mod settings;
 
 pub use archiver::Archiver;
 pub use error::ArchiveError;

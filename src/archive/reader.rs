@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     ArchiveError, address,
-    bucket::Bucket,
+    bucket::{Bucket, Listing},
     index::{self, Index, NAMES, Names, SPELLS},
     layout::{self, PART_LIFE, Part, VERSION},
     segment::Segment,
@@ -44,11 +44,14 @@ pub struct Archive {
 struct Reader<'a> {
     bucket: &'a Bucket,
     findings: &'a mut Findings,
+    /// Days before this one are seldom written to.
+    recent: Date,
 }
 
 impl Archive {
     /// The one at `s3://BUCKET/PATH`, `gs://BUCKET/PATH`, `az://CONTAINER/PATH` or `file:///FOLDER`.
-    /// Credentials come from the provider's usual environment variables. It makes no call yet.
+    /// Credentials come from the provider's usual environment variables, or from the same with
+    /// `REARM_ARCHIVE_` before them. It makes no call yet.
     pub fn open(url: &str) -> Result<Self, ArchiveError> {
         let url = address::parse(url)?;
         let bucket = Arc::new(Bucket::new(address::connect(&url)?)?);
@@ -63,7 +66,7 @@ impl Archive {
         if let Some((_, why)) = self.last_failure.lock().clone().filter(|(at, _)| at.elapsed() < REST) {
             return Err(why);
         }
-        question(Reader { bucket: &self.bucket, findings }).map_err(|error| {
+        question(Reader { bucket: &self.bucket, findings, recent: Date::MIN }).map_err(|error| {
             let why = format!("the archive at {self} cannot be read: {error}");
             *self.last_failure.lock() = Some((Instant::now(), why.clone()));
             why
@@ -72,11 +75,15 @@ impl Archive {
 
     /// Indexes the parts that a replica left open when it stopped.
     pub(super) fn tidy(&self, now: Timestamp) -> Result<(), ArchiveError> {
-        let mut reader = Reader { bucket: &self.bucket, findings: &mut Findings::default() };
+        let mut reader =
+            Reader { bucket: &self.bucket, findings: &mut Findings::default(), recent: Date::MIN };
         let recent = reader.days()?.split_off(&layout::day(now).saturating_sub(TIDY_DAYS.days()));
         let mut parts = reader.parts(&recent, Date::MIN..=Date::MAX)?;
         parts.retain(|part| part.began().is_some_and(|began| elapsed(began, now) > 2 * PART_LIFE));
-        for part in reader.indexes(parts, NAMES, |_, _: Names| ())? {
+        let mut lacking = reader.indexes(parts.clone(), NAMES, |_, _: Names| ())?;
+        parts.retain(|part| lacking.iter().all(|other| other.folder() != part.folder()));
+        lacking.extend(reader.indexes(parts, SPELLS, |_, _: Spells| ())?);
+        for part in lacking {
             let (mut index, mut is_whole, before) = (Index::default(), true, reader.findings.skipped.len());
             let files = reader.files(vec![part.clone()])?;
             reader.segments(&files, None, |path, segment| {
@@ -96,14 +103,15 @@ impl Reader<'_> {
         self.findings.skipped.push(clean(&format!("{path}: {why}"), 1024));
     }
 
+    fn list(&self, folders: Vec<Path>) -> Result<Vec<Listing>, ArchiveError> {
+        self.bucket.list(folders, |folder| layout::day_of(folder).is_some_and(|day| day < self.recent))
+    }
+
     /// The folder of each day.
     fn days(&mut self) -> Result<BTreeMap<Date, Path>, ArchiveError> {
-        let mut days = BTreeMap::new();
-        for folder in self
-            .bucket
-            .list(vec![Path::default(), layout::events()])?
-            .into_iter()
-            .flat_map(|found| found.folders)
+        let mut days = BTreeMap::<Date, Path>::new();
+        for folder in
+            self.list(vec![Path::default(), layout::events()])?.into_iter().flat_map(|found| found.folders)
         {
             let is_version =
                 |name: &str| name.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
@@ -116,6 +124,7 @@ impl Reader<'_> {
                     .map(|day| (day, folder.clone())),
             );
         }
+        self.recent = days.keys().next_back().map_or(Date::MIN, |last| last.saturating_sub(1.day()));
         self.findings.is_empty = days.is_empty() && self.findings.skipped.is_empty();
         Ok(days)
     }
@@ -132,12 +141,12 @@ impl Reader<'_> {
             .unzip();
         let stores = days
             .into_iter()
-            .zip(self.bucket.list(folders)?)
+            .zip(self.list(folders)?)
             .flat_map(|(day, found)| found.folders.into_iter().map(move |store| (day, store)));
         let stores = Vec::from_iter(stores);
         let mut parts = Vec::new();
         for ((day, store), found) in
-            stores.iter().zip(self.bucket.list(stores.iter().map(|(_, store)| store.clone()).collect())?)
+            stores.iter().zip(self.list(stores.iter().map(|(_, store)| store.clone()).collect())?)
         {
             let part = |folder| {
                 Some(Part {
@@ -162,6 +171,7 @@ impl Reader<'_> {
         let read = self.bucket.read(&Vec::from_iter(by_path.keys().cloned()), |path, bytes| {
             let (terms, body) = index::decode(bytes)?;
             terms.into_iter().for_each(|term| self.findings.terms.add(term));
+            self.findings.has_day(layout::day_of(path));
             Ok(by_path.get(path).map(|part| take(part, body)))
         })?;
         let mut bare = Vec::new();
@@ -178,7 +188,6 @@ impl Reader<'_> {
 
     fn files(&self, parts: Vec<Part>) -> Result<Vec<Path>, ArchiveError> {
         Ok(self
-            .bucket
             .list(parts.iter().map(Part::folder).collect())?
             .into_iter()
             .flat_map(|found| found.files)
@@ -194,6 +203,7 @@ impl Reader<'_> {
         let read = self.bucket.read(paths, |path, bytes| {
             let segment = Segment::decode(bytes, word)?;
             segment.terms.iter().for_each(|term| self.findings.terms.add(term.clone()));
+            self.findings.has_day(layout::day_of(path));
             take(path, segment);
             Ok(())
         })?;
@@ -260,8 +270,9 @@ impl Reader<'_> {
         let (days, mut last) = (self.days()?, layout::day(until).saturating_add(1.day()));
         let earlier = days.range(..layout::day(since)).next_back();
         let first = earlier.map_or(Date::MIN, |(day, _)| *day);
-        self.findings.is_cut = days.range(..first).next().is_some();
         self.spells_of(self.parts(&days, first..=last)?, into)?;
+        // In a folder, a day whose files have expired may still be listed.
+        self.findings.is_cut = days.range(..first).next().is_some() && self.findings.first_day == Some(first);
         while let Some(&next) = days.keys().find(|day| **day > last).filter(|_| into.any_open(until)) {
             self.spells_of(self.parts(&days, next..=next)?, into)?;
             last = next;

@@ -130,6 +130,9 @@ impl Attempt {
         beside: Option<Fact>,
     ) -> Result<Started, Failure> {
         let action = self.shown(proposal.action.clone());
+        if action.verb == Verb::Delete && !self.lifecycle.deleting {
+            self.check_nothing_is_left_out()?;
+        }
         self.ask_gate(proposal)?;
         let number = self.gathered.lock().next_action_number();
         let facts = beside.into_iter().chain([Fact::ActionStarted { number, action: action.clone() }]);

@@ -92,16 +92,25 @@ impl Child {
                 (group, &other.kind, Some(&other.name))
                     == (self.owner.group(), &self.owner.kind, self.owner.name.as_ref())
             }
-            None => live
-                .annotations()
-                .get(APPLIED)
-                .is_some_and(|applied| applied.starts_with(&format!("{} ", self.owner))),
+            None => live.annotations().get(APPLIED).is_some_and(|applied| self.names_owner(applied)),
         };
         let whose = controller.map_or("is not this object's".into(), |other| {
             format!("belongs to {} {}", other.kind, other.name)
         });
         let taken = || Failure::new(Class::Conflict, format!("{} exists, and {whose}", self.target));
         is_own.then_some(()).ok_or_else(|| taken().with_code("ChildTaken"))
+    }
+
+    /// Whether the annotation of a child with no owner reference was written for its owner. A restore into
+    /// another namespace leaves the old one in it. That is left out, since the two share their namespace.
+    fn names_owner(&self, applied: &str) -> bool {
+        let mut words = applied.split(' ');
+        let (kind, place) = (words.next(), words.next().unwrap_or_default());
+        let name = match self.owner.namespace {
+            Some(_) => place.split_once('/').map(|(_, name)| name),
+            None => Some(place),
+        };
+        kind == Some(&self.owner.kind) && name == self.owner.name.as_deref()
     }
 
     /// How this compares with what was last applied. `has_changed` says that the child is at another

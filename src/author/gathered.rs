@@ -35,6 +35,8 @@ pub(crate) struct Gathered {
     pub(super) has_unnamed_operation: bool,
     /// Something that it has read is at another version than the last attempt found.
     pub(super) inputs_changed: bool,
+    /// What its lists have left out.
+    pub(super) left_out: BTreeSet<Target>,
     pub held: Held,
     last_action_number: u32,
     /// What earlier attempts have left running, until this one ends it.

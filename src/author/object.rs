@@ -5,7 +5,7 @@ use std::any::TypeId;
 use kube::{Resource, ResourceExt, api::DynamicObject, core::ClusterResourceScope};
 use serde::de::DeserializeOwned;
 
-use crate::lifecycle::Target;
+use crate::{annotations::UNREADABLE, lifecycle::Target};
 
 /// A namespace and a name.
 pub(crate) type Name = (Option<String>, String);
@@ -24,6 +24,9 @@ pub(crate) fn target_of<K: Resource<DynamicType = (), Scope: 'static>>() -> (Tar
 
 /// The error names the field.
 pub(crate) fn decode<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, String> {
+    if let Some(why) = object.annotations().get(UNREADABLE) {
+        return Err(why.clone());
+    }
     let value = serde_json::to_value(object).map_err(|error| error.to_string())?;
     serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
 }

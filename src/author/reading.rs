@@ -14,7 +14,7 @@ use super::{Attempt, Found, Packed, Reference, Selection, decode, reference::Pla
 use crate::{
     failure::{Class, Failure},
     lifecycle::{Edge, Target, WaitReason},
-    status::limits::is_name,
+    status::{Link, limits::is_name},
 };
 
 fn dynamic(kind: &ApiResource) -> (Target, bool) {
@@ -43,11 +43,35 @@ impl Attempt {
     }
 
     /// The objects that match, in order of namespace and name.
+    ///
+    /// One that does not decode is left out, so that it stops nobody else. Before acting on what is
+    /// absent, ask [`left_out`](Self::left_out).
     pub async fn list<K>(&self, selection: impl Into<Selection>) -> Result<Vec<K>, Failure>
     where
         K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
     {
         self.find(target_of::<K>(), selection.into().0).await
+    }
+
+    /// The objects that this attempt's lists have left out, since they do not decode.
+    ///
+    /// While there is one, a delete that is [wrapped in an action](Self::action) fails and is not sent, unless it is part of
+    /// a cleanup. It may be meant for the resource of an object that only seems to have gone.
+    pub fn left_out(&self) -> Vec<Link> {
+        self.gathered.lock().left_out.iter().map(Link::to).collect()
+    }
+
+    /// Passes if every list of this attempt was whole.
+    pub(super) fn check_nothing_is_left_out(&self) -> Result<(), Failure> {
+        let Some(first) = self.left_out().into_iter().next() else { return Ok(()) };
+        // Whoever reads this status may have no right to see another namespace.
+        let what = if first.namespace == self.id.namespace {
+            first.to_string()
+        } else {
+            format!("a {}", first.kind)
+        };
+        let message = format!("nothing is deleted while a list leaves out {what}, which does not decode");
+        Err(Failure::new(Class::Dependency, message).with_code("PartialList").without_effect())
     }
 
     /// [`require`](Self::require), for a kind that is known only at run time.
@@ -147,18 +171,29 @@ impl Attempt {
         target: &Target,
         objects: &[Packed],
     ) -> Result<Vec<K>, Failure> {
+        let is_list = target.name.is_none();
         let mut all = Vec::new();
         for object in objects {
             let object = Arc::new(object.whole());
             let target = target.at(object.metadata.namespace.as_deref(), object.metadata.name.as_deref());
             let object = if target.is_secret() { self.secret(&target).await? } else { Some(object) };
-            let undecodable = |error| {
-                // The error can quote a value, which a reader in another namespace may not see.
-                let detail =
-                    if target.namespace == self.id.namespace { format!(": {error}") } else { String::new() };
-                Failure::new(Class::Dependency, format!("{target} does not decode{detail}"))
-            };
-            all.extend(object.map(|object| decode(&object).map_err(undecodable)).transpose()?);
+            match object.map(|object| decode(&object)) {
+                None => {}
+                Some(Ok(object)) => all.push(object),
+                Some(Err(_)) if is_list => {
+                    tracing::warn!("a list leaves out {target}, which does not decode");
+                    self.gathered.lock().left_out.insert(target);
+                }
+                Some(Err(error)) => {
+                    // The error can quote a value, which a reader in another namespace may not see.
+                    let detail = if target.namespace == self.id.namespace {
+                        format!(": {error}")
+                    } else {
+                        String::new()
+                    };
+                    return Err(Failure::new(Class::Dependency, format!("{target} does not decode{detail}")));
+                }
+            }
         }
         Ok(all)
     }

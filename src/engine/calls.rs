@@ -86,18 +86,14 @@ impl Calls {
         self.watches.insert(source, task).inspect(AbortHandle::abort);
     }
 
-    /// Tries until it has an answer, or an error that `is_final`.
-    fn get(
-        &self,
-        target: Target,
-        is_final: fn(&Failure) -> bool,
-    ) -> impl Future<Output = Result<Option<DynamicObject>, Failure>> + use<> {
+    /// Tries until it has an answer, or is forbidden.
+    fn get(&self, target: Target) -> impl Future<Output = Result<Option<DynamicObject>, Failure>> + use<> {
         let (cluster, gets) = (self.cluster.clone(), self.gets.clone());
         async move {
             loop {
                 let turn = gets.acquire().await;
                 match cluster.get(&target).await {
-                    Err(failure) if !is_final(&failure) => drop(turn),
+                    Err(failure) if failure.http_status() != Some(403) => drop(turn),
                     answer => return answer,
                 }
                 tokio::time::sleep(GET_RETRY).await;
@@ -107,8 +103,7 @@ impl Calls {
 
     fn fetch(&mut self, source: Arc<Source>, name: Name) {
         let target = source.target.at(name.0.as_deref(), Some(&name.1));
-        let (get, outbox) =
-            (self.get(target, |failure| failure.http_status() == Some(403)), self.outbox.clone());
+        let (get, outbox) = (self.get(target), self.outbox.clone());
         self.spawn(async move {
             let is_secret = source.target.is_secret();
             let keep = |found: DynamicObject| if is_secret { metadata_only(found.metadata) } else { found };
@@ -146,10 +141,16 @@ impl Calls {
     /// A watch reports an object that leaves its selector as deleted.
     pub fn probe(&mut self, departure: Departure) {
         let target = departure.source.target.at(departure.id.namespace.as_deref(), Some(&departure.id.name));
-        let (get, outbox) = (self.get(target, |_| false), self.outbox.clone());
+        let (get, outbox) = (self.get(target), self.outbox.clone());
         self.spawn(async move {
-            let found = get.await.ok().flatten();
-            let exists = found.is_some_and(|found| found.metadata.uid.as_ref() == Some(&departure.id.uid));
+            let exists = match get.await {
+                Ok(found) => found.is_some_and(|found| found.metadata.uid.as_ref() == Some(&departure.id.uid)),
+                // To take it for deleted could make an orphan of what another shard now manages.
+                Err(failure) => {
+                    tracing::warn!(resource = %departure.id, "it counts as having left the selector, and may have been deleted: grant get on its kind ({})", failure.message());
+                    true
+                }
+            };
             outbox.send(Answer::Probed(departure, exists)).await.ok();
         });
     }

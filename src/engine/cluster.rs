@@ -109,12 +109,12 @@ pub(crate) fn api_resource(target: &Target) -> ApiResource {
     ApiResource::from_gvk_with_plural(&gvk, &target.plural)
 }
 
-/// All that is kept of a Secret. kubectl's annotation repeats its values.
+/// kubectl's annotation, which repeats a Secret's values.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// All that is kept of a Secret.
 pub(crate) fn metadata_only(mut metadata: ObjectMeta) -> DynamicObject {
     metadata.managed_fields = None;
-    metadata
-        .annotations
-        .iter_mut()
-        .for_each(|all| drop(all.remove("kubectl.kubernetes.io/last-applied-configuration")));
+    metadata.annotations.iter_mut().for_each(|all| drop(all.remove(LAST_APPLIED)));
     DynamicObject { types: None, metadata, data: json!({}) }
 }

@@ -37,7 +37,9 @@ mod watches;
 mod write;
 
 pub(crate) use clock::Clock;
-pub(crate) use cluster::{Cluster, Notice, PAGE, Part, Source, WatchEvent, api_resource, metadata_only};
+pub(crate) use cluster::{
+    Cluster, LAST_APPLIED, Notice, PAGE, Part, Source, WatchEvent, api_resource, metadata_only,
+};
 pub(crate) use config::Config;
 pub(crate) use fence::Fence;
 pub(crate) use handover::record_names;

@@ -12,8 +12,11 @@ pub(super) const STEP: &str = "kube-rearm.io/write";
 /// Whether sending the same again would get the same answer. What has gone, or has changed
 /// meanwhile, is not refused. An admission webhook refuses with any status that it likes.
 pub(super) fn is_firm(failure: &Failure) -> bool {
+    // The API server's own words. "failed calling webhook" is a time-out or an outage, which passes.
+    let message = failure.message();
+    let is_denied = message.contains("admission webhook \"") && message.contains("\" denied the request");
     matches!(failure.http_status(), Some(400 | 403 | 405 | 413 | 415 | 422))
-        || (failure.http_status().is_some() && failure.message().contains("webhook"))
+        || (failure.http_status().is_some() && is_denied)
 }
 
 pub(super) fn code(part: Part) -> &'static str {

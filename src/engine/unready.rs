@@ -85,6 +85,7 @@ fn judge(config: &Config, kind: &Target, object: &DynamicObject) -> Verdict {
             ["ACK.Terminal", "ACK.Recoverable"].into_iter().try_for_each(|bad| seen.lacks(bad, "True"))?;
             seen.holds(status, if seen.has("Ready") { "Ready" } else { "ACK.ResourceSynced" })
         }
+        ("trust.cert-manager.io" | "trust-manager.io", _) => seen.holds(status, "Synced"),
         ("pkg.crossplane.io", "Provider" | "Configuration" | "Function") => {
             seen.holds(status, "Installed").and_then(|()| seen.holds(status, "Healthy"))
         }

@@ -9,25 +9,23 @@ use futures::{
 };
 use k8s_openapi::api::core::v1::Event;
 use kube::{
-    Api, Client, Resource,
-    api::{
-        DeleteParams, DynamicObject, PartialObjectMeta, Patch, PatchParams, PostParams, Preconditions,
-        Request,
-    },
+    Client, ResourceExt,
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::{
     discovery::with_discovery,
-    timeout::timed,
+    request,
+    restores::Restores,
     uninstall,
-    watching::{POLL, Watching},
+    watching::{self, POLL},
 };
 use crate::{
-    author::Packed,
-    engine::{Cluster, Config, Notice, Part, Source, WatchEvent, api_resource, metadata_only},
+    annotations::UNREADABLE,
+    author::{Packed, target_of},
+    engine::{Cluster, Config, Notice, Part, Source, WatchEvent, metadata_only},
     failure::Failure,
     lifecycle::Target,
 };
@@ -36,44 +34,35 @@ use crate::{
 pub(super) struct ApiServer {
     client: Client,
     manager: String,
-    /// Changes when the API server is back, after it was away.
-    back: watch::Receiver<()>,
+    restores: Arc<Restores>,
     config: Arc<Config>,
     /// The kinds whose status it may patch and not update.
     patched: Arc<Mutex<BTreeSet<Target>>>,
 }
 
-pub(super) fn api<K>(client: &Client, target: &Target) -> Api<K>
-where
-    K: Resource<DynamicType = kube::api::ApiResource, Scope = kube::core::DynamicResourceScope>,
-{
-    match &target.namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &api_resource(target)),
-        None => Api::all_with(client.clone(), &api_resource(target)),
-    }
+fn name(target: &Target) -> &str {
+    target.name.as_deref().unwrap_or_default()
 }
 
 impl ApiServer {
-    pub fn new(client: Client, config: Arc<Config>, manager: String, back: watch::Receiver<()>) -> Self {
-        Self { client, manager, back, config, patched: Arc::default() }
+    pub fn new(client: Client, config: Arc<Config>, manager: String, restores: Arc<Restores>) -> Self {
+        Self { client, manager, restores, config, patched: Arc::default() }
     }
 
     /// With all of the object, or the server would take others' fields from their managers.
     async fn put_status(
         &self,
         target: &Target,
-        basis: &Packed,
+        mut object: DynamicObject,
         patch: &Value,
     ) -> Result<DynamicObject, Failure> {
-        let mut object = basis.whole();
         json_patch::merge(&mut object.data["status"], &patch["status"]);
-        let url = DynamicObject::url_path(&api_resource(target), target.namespace.as_deref());
         let params = PostParams { field_manager: Some(self.manager.clone()), ..PostParams::default() };
-        let (name, body) = (target.name.as_deref().unwrap_or_default(), serde_json::to_vec(&object)?);
-        let mut request = Request::new(url).replace_subresource("status", name, &params, body)?;
+        let body = serde_json::to_vec(&object)?;
+        let mut request = request::to(target).replace_subresource("status", name(target), &params, body)?;
         // Nobody reads the warnings, and finding them is a second pass over the object.
         *request.uri_mut() = format!("{}&fieldValidation=Ignore", request.uri()).parse()?;
-        timed(self.client.request(request)).await
+        request::object(&self.client, request).await
     }
 
     /// For RBAC that allows `get` and no more.
@@ -97,16 +86,8 @@ impl Cluster for ApiServer {
         let target = &source.target;
         let events = if target.name.is_some() {
             self.poll(target.clone())
-        } else if target.is_secret() {
-            let convert = |secret: PartialObjectMeta<DynamicObject>| metadata_only(secret.metadata);
-            Watching::stream(api(&self.client, target), source, convert, self.back.clone())
         } else {
-            Watching::stream(
-                api(&self.client, target),
-                source,
-                |object: DynamicObject| object,
-                self.back.clone(),
-            )
+            watching::watch(self.client.clone(), source.clone(), self.restores.clone())
         };
         // The library judges a managed kind by its own status, and a built-in kind always has one.
         let is_custom = target.group().contains('.');
@@ -118,16 +99,17 @@ impl Cluster for ApiServer {
     }
 
     async fn get(&self, target: &Target) -> Result<Option<DynamicObject>, Failure> {
-        timed(api(&self.client, target).get_opt(target.name.as_deref().unwrap_or_default())).await
+        request::get(&self.client, target).await
     }
 
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure> {
-        let (api, name) = (api(&self.client, target), target.name.as_deref().unwrap_or_default());
         let params = PatchParams { field_manager: Some(self.manager.clone()), ..PatchParams::default() };
-        match part {
-            Part::Metadata => timed(api.patch(name, &params, &Patch::Merge(patch))).await,
-            Part::Status => timed(api.patch_status(name, &params, &Patch::Merge(patch))).await,
-        }
+        let (to, patch) = (request::to(target), Patch::Merge(patch));
+        let request = match part {
+            Part::Metadata => to.patch(name(target), &params, &patch)?,
+            Part::Status => to.patch_subresource("status", name(target), &params, &patch)?,
+        };
+        request::object(&self.client, request).await
     }
 
     /// An update costs the API server a tenth less than a patch, and both hold only for one version.
@@ -137,9 +119,13 @@ impl Cluster for ApiServer {
         basis: &Packed,
         patch: &Value,
     ) -> Result<DynamicObject, Failure> {
-        let kind = target.at(None, None);
+        let (kind, object) = (target.at(None, None), basis.whole());
+        // An update would write back what was cut off, as nulls.
+        if object.annotations().contains_key(UNREADABLE) {
+            return self.patch(target, Part::Status, patch).await;
+        }
         if !self.patched.lock().contains(&kind) {
-            match self.put_status(target, basis, patch).await {
+            match self.put_status(target, object, patch).await {
                 Err(failure) if matches!(failure.http_status(), Some(403..=405)) => {}
                 answer => return answer,
             }
@@ -148,15 +134,18 @@ impl Cluster for ApiServer {
     }
 
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
-        let (name, params) = (target.name.as_deref().unwrap_or_default(), PatchParams::apply(&self.manager));
-        timed(api(&self.client, target).patch(name, &params.force(), &Patch::Apply(object))).await
+        let params = PatchParams::apply(&self.manager).force();
+        request::object(
+            &self.client,
+            request::to(target).patch(name(target), &params, &Patch::Apply(object))?,
+        )
+        .await
     }
 
     async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure> {
         let same_version = Preconditions { resource_version: Some(version.into()), uid: None };
         let params = DeleteParams::default().preconditions(same_version);
-        let api = api::<DynamicObject>(&self.client, target);
-        timed(api.delete(target.name.as_deref().unwrap_or_default(), &params)).await.map(drop)
+        request::send(&self.client, request::to(target).delete(name(target), &params)?).await.map(drop)
     }
 
     async fn is_uninstalled(&self, kind: &Target) -> Result<bool, Failure> {
@@ -170,21 +159,24 @@ impl Cluster for ApiServer {
     /// The core API, since `events.k8s.io` lets no repeat change its note.
     async fn post(&self, notice: &Notice) -> Result<(), Failure> {
         let about = &notice.about;
-        let events: Api<Event> =
-            Api::namespaced(self.client.clone(), about.namespace.as_deref().unwrap_or("default"));
+        let namespace = about.namespace.as_deref().unwrap_or("default");
+        let events = request::to(&target_of::<Event>().0.at(Some(namespace), None));
         let stem = about.name[..about.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         let name = format!("{stem}.{:016x}", notice.key);
         let (first, last) = (format!("{:.0}", notice.first), format!("{:.0}", notice.last));
         let repeat =
             Patch::Merge(json!({"count": notice.count, "message": notice.message, "lastTimestamp": last}));
-        let params = PatchParams::default();
+        let send_repeat = async || {
+            request::send(&self.client, events.patch(&name, &PatchParams::default(), &repeat)?).await
+        };
         if notice.count > 1 {
-            match timed(events.patch(&name, &params, &repeat)).await {
+            match send_repeat().await {
                 Err(failure) if failure.http_status() == Some(404) => {}
                 patched => return patched.map(drop),
             }
         }
-        let event = serde_json::from_value(json!({
+        let event = serde_json::to_vec(&json!({
+            "apiVersion": "v1", "kind": "Event",
             "metadata": {"name": name},
             "involvedObject": {
                 "apiVersion": notice.api_version, "kind": about.kind,
@@ -195,10 +187,8 @@ impl Cluster for ApiServer {
             "firstTimestamp": first, "lastTimestamp": last,
             "source": {"component": self.manager}, "reportingComponent": self.manager,
         }))?;
-        match timed(events.create(&PostParams::default(), &event)).await {
-            Err(failure) if failure.http_status() == Some(409) => {
-                timed(events.patch(&name, &params, &repeat)).await.map(drop)
-            }
+        match request::send(&self.client, events.create(&PostParams::default(), event)?).await {
+            Err(failure) if failure.http_status() == Some(409) => send_repeat().await.map(drop),
             created => created.map(drop),
         }
     }

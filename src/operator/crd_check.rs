@@ -1,14 +1,15 @@
 //! At start, compares each CRD with what will be written.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{
-    Api, Client,
-    api::{DynamicObject, ListParams},
-};
+use kube::{Client, api::ListParams};
 use serde_json::Value;
 
-use super::{Error, api::api, timeout::timed};
-use crate::{author::Kind, engine::Config, status::patch::fields};
+use super::{Error, request};
+use crate::{
+    author::{Kind, target_of},
+    engine::Config,
+    status::patch::fields,
+};
 
 const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
 
@@ -26,9 +27,10 @@ pub(super) async fn run(client: &Client, config: &Config) -> Result<(), Error> {
             continue;
         }
         let name = format!("{}.{}", kind.target.plural, kind.target.group());
-        match timed(Api::<CustomResourceDefinition>::all(client.clone()).get(&name)).await {
-            Ok(crd) => {
-                let findings = compare(&serde_json::to_value(crd).unwrap_or_default(), kind);
+        match request::get(client, &target_of::<CustomResourceDefinition>().0.at(None, Some(&name))).await {
+            Ok(None) => tracing::info!(crd = name, "the CRD was not checked: it is not installed"),
+            Ok(Some(crd)) => {
+                let findings = compare(&crd.data, kind);
                 findings.warnings.iter().for_each(|warning| tracing::warn!(crd = name, "{warning}"));
                 errors.extend(findings.errors.iter().map(|error| format!("\n- {name}: {error}")));
             }
@@ -47,9 +49,8 @@ async fn check_selector(client: &Client, config: &Config, kind: &Kind) -> Result
     let Some(selector) = &config.selector else { return Ok(()) };
     let target =
         kind.target.at(config.namespaces.first().map(String::as_str).filter(|_| kind.namespaced), None);
-    match timed(api::<DynamicObject>(client, &target).list(&ListParams::default().labels(selector).limit(1)))
-        .await
-    {
+    let params = ListParams::default().labels(selector).limit(1);
+    match async { request::send(client, request::to(&target).list_metadata(&params)?).await }.await {
         Err(failure) if failure.http_status() == Some(400) => {
             Err(Error::setting("REARM_SELECTOR", failure.message()))
         }
@@ -68,8 +69,8 @@ fn required(schema: &Value) -> impl Iterator<Item = &str> {
 fn compare(crd: &Value, kind: &Kind) -> Findings {
     let mut found = Findings::default();
     let wanted = kind.target.api_version.rsplit('/').next().unwrap_or_default();
-    let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-    let Some(version) = versions.find(|version| version["name"] == wanted && version["served"] == true)
+    let versions = || crd["spec"]["versions"].as_array().into_iter().flatten();
+    let Some(version) = versions().find(|version| version["name"] == wanted && version["served"] == true)
     else {
         found.errors.push(format!("add version {wanted}, with `served: true`"));
         return found;
@@ -77,13 +78,34 @@ fn compare(crd: &Value, kind: &Kind) -> Findings {
     if version["subresources"]["status"].is_null() {
         found.errors.push(format!("to version {wanted} add `subresources: {{status: {{}}}}`"));
     }
-    let root = &version["schema"]["openAPIV3Schema"];
-    let status = root["properties"].get("status").unwrap_or(root);
+    compare_schema(&version["schema"]["openAPIV3Schema"], kind, &mut found);
+
+    // Each write is converted to the storage version, and pruned by that one's schema too. A conversion
+    // webhook may keep a field under another name, so then nothing can be told from here.
+    let stored = versions().find(|version| version["storage"] == true && version["name"] != wanted);
+    if let Some(stored) = stored.filter(|_| crd["spec"]["conversion"]["strategy"] != "Webhook") {
+        let mut of_stored = Findings::default();
+        compare_pruning(&stored["schema"]["openAPIV3Schema"], kind, &mut of_stored);
+        let name = stored["name"].as_str().unwrap_or_default();
+        let placed = |finding| format!("in the storage version, {name}: {finding}");
+        found.errors.extend(of_stored.errors.into_iter().map(placed));
+        found.warnings.extend(of_stored.warnings.into_iter().map(placed));
+    }
+    found
+}
+
+fn status_of(root: &Value) -> &Value {
+    root["properties"].get("status").unwrap_or(root)
+}
+
+/// What the schema would drop. It tells whether there is a status at all.
+fn compare_pruning(root: &Value, kind: &Kind, found: &mut Findings) -> bool {
+    let status = status_of(root);
     if !keeps(root, "status") {
         found
             .errors
             .push(format!("to the schema's properties add `status: {{type: object, {PRESERVE}: true}}`"));
-        return found;
+        return false;
     }
 
     let checkpoint = status["properties"].get("lifecycle").unwrap_or(status);
@@ -95,6 +117,23 @@ fn compare(crd: &Value, kind: &Kind) -> Findings {
     if !keeps(status, "observedGeneration") {
         found.warnings.push("to status.properties add `observedGeneration: {type: integer, format: int64}`, or kstatus cannot tell a stale status".into());
     }
+    for field in kind.default_status.keys().filter(|field| !keeps(status, field)) {
+        found.warnings.push(format!("to status.properties add `{field}`, which is pruned"));
+    }
+    if !kind.sample_conditions().is_empty() && !keeps(status, "conditions") {
+        found.errors.push(format!(
+            "to status.properties add `conditions: {{type: array, items: {{type: object, {PRESERVE}: true}}}}`, or drop them with KindOptions::map_conditions"
+        ));
+    }
+    true
+}
+
+/// What the schema would drop or refuse.
+fn compare_schema(root: &Value, kind: &Kind, found: &mut Findings) {
+    if !compare_pruning(root, kind, found) {
+        return;
+    }
+    let status = status_of(root);
     let is_written = |field: &str| {
         kind.default_status.contains_key(field) || field == "observedGeneration" || field == "conditions"
     };
@@ -107,21 +146,12 @@ fn compare(crd: &Value, kind: &Kind) -> Findings {
                 .push(format!("status.{field} is required, so the status type's Default must set it"));
         }
     }
-    for field in kind.default_status.keys().filter(|field| !keeps(status, field)) {
-        found.warnings.push(format!("to status.properties add `{field}`, which is pruned"));
-    }
-    compare_conditions(status, kind, &mut found);
-    found
+    compare_conditions(status, kind, found);
 }
 
 fn compare_conditions(status: &Value, kind: &Kind, found: &mut Findings) {
     let samples: Vec<_> = kind.sample_conditions().iter().map(fields).collect();
     let Some(first) = samples.first() else { return };
-    if !keeps(status, "conditions") {
-        found.errors.push(format!(
-            "to status.properties add `conditions: {{type: array, items: {{type: object, {PRESERVE}: true}}}}`, or drop them with KindOptions::map_conditions"
-        ));
-    }
     let item = &status["properties"]["conditions"]["items"];
     for field in ["type", "reason"] {
         let Some(allowed) = item["properties"][field]["enum"].as_array() else { continue };

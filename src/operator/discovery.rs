@@ -4,9 +4,10 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use kube::Client;
 
-use super::{timeout::timed, watching::POLL};
+use super::{request, watching::POLL};
 use crate::{
     engine::WatchEvent,
     failure::{Class, Failure},
@@ -54,12 +55,17 @@ impl Discovering {
     }
 }
 
+/// All that discovery lists in the group and version of a custom kind.
+pub(super) async fn resources_beside(client: &Client, kind: &Target) -> Result<Vec<APIResource>, Failure> {
+    Ok(request::get_path::<APIResourceList>(client, &format!("/apis/{}", kind.api_version)).await?.resources)
+}
+
 async fn has_status(client: &Client, kind: &Target) -> Result<bool, Failure> {
-    let Target { api_version, plural, .. } = kind;
-    let listed = match timed(client.list_api_group_resources(api_version)).await {
+    let plural = &kind.plural;
+    let listed = match resources_beside(client, kind).await {
         // Every account may ask, unless a cluster has taken that away. To wait is then the safe guess.
         Err(failure) if failure.http_status() == Some(403) => return Ok(true),
-        answer => answer?.resources,
+        answer => answer?,
     };
     let is_listed = |name: &str| listed.iter().any(|resource| resource.name == name);
     // Discovery learns of a new CRD a moment after its objects are served.

@@ -11,18 +11,22 @@ use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use kube::{Api, Client, ResourceExt, api::PostParams};
+use kube::{Client, ResourceExt, api::PostParams};
 use parking_lot::Mutex;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
 
-use super::Handle;
+use super::{Handle, request};
 use crate::{
+    author::{decode, target_of},
     engine::{Fence, PATIENCE},
     failure::Failure,
-    lifecycle::time::{after, elapsed},
+    lifecycle::{
+        Target,
+        time::{MINUTE, after, elapsed},
+    },
     text::clean,
 };
 
@@ -40,8 +44,18 @@ pub(super) struct Term {
     /// The address of the Lease, where someone has named one. Status then points to it, so that a
     /// failover need not write.
     pub lease: Option<String>,
-    /// The Lease was last held with another store.
-    pub others_led: bool,
+    pub before: Before,
+}
+
+/// Who led before a term.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Before {
+    /// A replica with this same store, or nobody.
+    ThisStore,
+    AnotherStore,
+    /// Another store, and then nobody for over a minute. No failover takes that long, but a restored Lease
+    /// looks so. With no log to compare with, nothing else shows the restore.
+    AnotherStoreLongAgo,
 }
 
 /// By both clocks. The monotonic one stands still while the host sleeps, and the wall can be set back.
@@ -65,16 +79,16 @@ struct Tenure {
 }
 
 impl Tenure {
-    fn new(lease: Option<String>, others_led: bool, until: Deadline) -> Self {
+    fn new(lease: Option<String>, before: Before, until: Deadline) -> Self {
         let until = Arc::new(Mutex::new(until));
         let own = until.clone();
         let fence = Fence::new(move || !own.lock().left().is_zero());
-        Self { term: Term { fence, lease, others_led }, until }
+        Self { term: Term { fence, lease, before }, until }
     }
 }
 
 enum Claim {
-    Won { others_led: bool },
+    Won(Before),
     Lost,
 }
 
@@ -89,7 +103,8 @@ pub(super) struct Candidate {
 }
 
 pub(super) struct Elector {
-    api: Api<Lease>,
+    client: Client,
+    target: Target,
     namespace: String,
     name: String,
     identity: String,
@@ -106,7 +121,8 @@ impl Elector {
             candidate.lease.split_once('/').unwrap_or((client.default_namespace(), &candidate.lease));
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "kube-rearm".into());
         Self {
-            api: Api::namespaced(client.clone(), namespace),
+            client: client.clone(),
+            target: target_of::<Lease>().0.at(Some(namespace), Some(name)),
             namespace: namespace.into(),
             name: name.into(),
             identity: format!("{host}_{}_{:08x}", candidate.store, fastrand::u32(..)),
@@ -131,7 +147,7 @@ impl Elector {
         loop {
             let until = Deadline::after(duration * 2 / 3);
             let claim = timeout(within(&tenure, duration / 3), self.claim()).await;
-            let claim = claim.map_or_else(|_| Err(Failure::unanswered("no answer")), |claim| Ok(claim?));
+            let claim = claim.unwrap_or_else(|_| Err(Failure::unanswered("no answer")));
             let was_leading = tenure.is_some();
             // One that ran out is never extended, since its engine has missed what happened since.
             let has_ended =
@@ -141,9 +157,9 @@ impl Elector {
             match claim {
                 Ok(claim) => {
                     (self.has_voted, failing_since) = (true, None);
-                    if let Claim::Won { others_led } = claim {
+                    if let Claim::Won(before) = claim {
                         let lease = (!self.candidate.is_default).then(|| self.address());
-                        let tenure = tenure.get_or_insert_with(|| Tenure::new(lease, others_led, until));
+                        let tenure = tenure.get_or_insert_with(|| Tenure::new(lease, before, until));
                         *tenure.until.lock() = until;
                         pause = duration * 2 / 15;
                     }
@@ -178,8 +194,24 @@ impl Elector {
         }
     }
 
-    async fn claim(&mut self) -> kube::Result<Claim> {
-        let found = self.api.get_opt(&self.name).await?;
+    async fn read(&self) -> Result<Option<Lease>, Failure> {
+        let found = request::get(&self.client, &self.target).await?;
+        Ok(found.map(|found| decode(&found)).transpose()?)
+    }
+
+    /// It fails with status 409 if the Lease has been written since it was read.
+    async fn write(&self, lease: &Lease) -> Result<(), Failure> {
+        let (leases, params, body) =
+            (request::to(&self.target), PostParams::default(), serde_json::to_vec(lease)?);
+        let request = match lease.metadata.resource_version {
+            Some(_) => leases.replace(&self.name, &params, body)?,
+            None => leases.create(&params, body)?,
+        };
+        request::send(&self.client, request).await.map(drop)
+    }
+
+    async fn claim(&mut self) -> Result<Claim, Failure> {
+        let found = self.read().await?;
         let mut lease = found.clone().unwrap_or_default();
         let before = lease.spec.clone().unwrap_or_default();
         let is_ours = before.holder_identity.as_ref() == Some(&self.identity);
@@ -187,7 +219,6 @@ impl Elector {
             Some(holder) => holder.contains(&format!("_{}_", self.candidate.store)),
             None => lease.annotations().get(STORE) == Some(&self.candidate.store),
         };
-        let others_led = found.is_some() && !has_our_store;
         if found.is_some() && self.seen.as_ref().is_none_or(|(spec, _)| *spec != before) {
             // A store is locked, so whoever held the Lease with this one has died. Later on it
             // would be someone with a copy of it.
@@ -211,6 +242,14 @@ impl Elector {
             }
         }
 
+        // The time that this replica has waited for the Lease to run out is part of any failover.
+        let first_seen =
+            Timestamp::now() - self.seen.as_ref().map(|(_, since)| since.elapsed()).unwrap_or_default();
+        let led = match &before.renew_time {
+            _ if found.is_none() || has_our_store => Before::ThisStore,
+            Some(renewed) if elapsed(renewed.0, first_seen) > MINUTE => Before::AnotherStoreLongAgo,
+            _ => Before::AnotherStore,
+        };
         let now = Some(MicroTime(Timestamp::now()));
         lease.metadata.name = Some(self.name.clone());
         lease.annotations_mut().remove(HISTORY);
@@ -226,25 +265,21 @@ impl Elector {
             ),
             ..LeaseSpec::default()
         });
-        let written = match found {
-            Some(_) => self.api.replace(&self.name, &PostParams::default(), &lease).await,
-            None => self.api.create(&PostParams::default(), &lease).await,
-        };
-        match written {
-            Err(kube::Error::Api(status)) if status.code == 409 && !is_ours => Ok(Claim::Lost),
-            written => written.map(|_| Claim::Won { others_led }),
+        match self.write(&lease).await {
+            Err(failure) if failure.http_status() == Some(409) && !is_ours => Ok(Claim::Lost),
+            written => written.map(|()| Claim::Won(led)),
         }
     }
 
     /// Lets the next replica in at once. Every attempt must have ended.
     pub async fn resign(self) {
         let release = async || {
-            let mut lease = self.api.get(&self.name).await?;
+            let mut lease = self.read().await?.unwrap_or_default();
             let spec = lease.spec.get_or_insert_default();
             if spec.holder_identity.take_if(|holder| *holder == self.identity).is_some() {
-                self.api.replace(&self.name, &PostParams::default(), &lease).await?;
+                self.write(&lease).await?;
             }
-            kube::Result::<()>::Ok(())
+            Ok::<_, Failure>(())
         };
         // A renewal that was under way can still land, and beat the first try.
         let twice = async { release().await.is_ok() || release().await.is_ok() };

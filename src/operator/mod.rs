@@ -5,6 +5,8 @@ mod api;
 mod archiving;
 mod builder;
 mod choices;
+#[cfg(feature = "server")]
+mod connections;
 mod contact;
 mod crd_check;
 mod discovery;
@@ -13,12 +15,14 @@ mod gauges;
 mod handle;
 mod lease;
 mod live;
+mod objects;
 mod rbac;
+mod request;
+mod restores;
 mod run;
 #[cfg(feature = "server")]
 mod serve;
 mod settings;
-mod timeout;
 mod uninstall;
 mod watching;
 

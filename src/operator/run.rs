@@ -12,7 +12,8 @@ use super::{
     api::ApiServer,
     choices::Election,
     contact, crd_check,
-    lease::{Candidate, Elector, Term},
+    lease::{Before, Candidate, Elector, Term},
+    restores::Restores,
 };
 use crate::{
     engine::{Clock, Config, Engine, Fence, Parts},
@@ -68,9 +69,11 @@ impl Operator {
             Some(client) => client,
             None => own_client().await?,
         };
-        let (back, is_back) = watch::channel(());
-        let contact = contact::keep(client.clone(), self.handle.clone(), back);
+        let restores = Arc::new(Restores::default());
+        let contact = contact::keep(client.clone(), self.handle.clone(), restores.clone());
         tasks.spawn(async move { match contact.await {} });
+        let checks = restores.clone().keep_checking(client.clone());
+        tasks.spawn(async move { match checks.await {} });
         stop.run_until_cancelled(crd_check::run(&client, &self.config)).await.transpose()?;
 
         let pod = port.and_then(|port| own_pod(&client, port));
@@ -80,7 +83,7 @@ impl Operator {
             Elector::new(&client, Candidate { lease, is_default, duration, store, pod })
         });
         let config = Arc::new(self.config);
-        let cluster = Arc::new(ApiServer::new(client, config.clone(), self.field_manager, is_back));
+        let cluster = Arc::new(ApiServer::new(client, config.clone(), self.field_manager, restores));
         let host = Host {
             config,
             cluster,
@@ -146,7 +149,8 @@ impl Host {
 
     /// Follows the host program's own election, or with none leads at once.
     async fn follow(&self, leading: Option<watch::Receiver<bool>>) -> Result<(), Error> {
-        let (always, others_led) = (watch::Sender::new(true), leading.is_some());
+        let always = watch::Sender::new(true);
+        let before = if leading.is_some() { Before::AnotherStore } else { Before::ThisStore };
         let mut leading = leading.unwrap_or_else(|| always.subscribe());
         let mut becomes =
             async |wanted: bool| match leading.wait_for(|leading| *leading == wanted).await.map(drop) {
@@ -154,7 +158,7 @@ impl Host {
                 Err(_) => Err(Error::LeadershipDropped),
             };
         while let Some(signal) = self.stop.run_until_cancelled(becomes(true)).await.transpose()? {
-            let term = Term { fence: Fence::new(move || *signal.borrow()), lease: None, others_led };
+            let term = Term { fence: Fence::new(move || *signal.borrow()), lease: None, before };
             tokio::select! {
                 biased;
                 _ = self.lead(term.clone(), None) => {}
@@ -168,12 +172,15 @@ impl Host {
     }
 
     /// Gives its end by the monotonic clock, which a sleep of the host has not moved.
-    async fn lead(
-        &self,
-        Term { fence, lease, others_led }: Term,
-        last_awake: Option<Timestamp>,
-    ) -> Timestamp {
+    async fn lead(&self, Term { fence, lease, before }: Term, last_awake: Option<Timestamp>) -> Timestamp {
         let clock = Clock::starting_at(Timestamp::now());
+        let others_led = before != Before::ThisStore;
+        let may_be_restored = before == Before::AnotherStoreLongAgo;
+        if may_be_restored {
+            tracing::info!(
+                "nobody has led for over a minute, as after a restore of etcd: checking everything"
+            );
+        }
         let (engine, remote) = Engine::new(Parts {
             config: self.config.clone(),
             cluster: self.cluster.clone(),
@@ -184,6 +191,7 @@ impl Host {
             seed: fastrand::u64(..),
             address: lease.or(self.pod.clone()),
             others_led,
+            may_be_restored,
             asleep_since: last_awake.filter(|_| !others_led),
         });
         let _lent = self.handle.lend_engine(remote);

@@ -9,7 +9,7 @@ use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::{Error, Handle, Operator, choices::Listen};
+use super::{Error, Handle, Operator, choices::Listen, connections};
 
 impl Handle {
     /// The page and the history routes, guarded as [`Query::router`](crate::query::Query::router)
@@ -69,7 +69,7 @@ async fn serve(
     let listener = bind(address).map_err(refuse)?;
     let bound = listener.local_addr().map_err(refuse)?;
     tracing::info!("{setting}: listening on http://{bound}");
-    tasks.spawn(async move { drop(axum::serve(listener, router).await) });
+    tasks.spawn(async move { match connections::serve(listener, router).await {} });
     Ok(bound.port())
 }
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, Client};
+use kube::{Client, api::GetParams};
 
-use super::timeout::timed;
-use crate::{failure::Failure, lifecycle::Target};
+use super::{discovery::resources_beside, request};
+use crate::{author::target_of, failure::Failure, lifecycle::Target};
 
 /// The API server deletes a CRD's objects and updates discovery at the same time, in no fixed order.
 const DISCOVERY_LAG: Duration = Duration::from_secs(2);
@@ -17,7 +17,8 @@ pub(super) async fn is_uninstalled(client: &Client, kind: &Target) -> Result<boo
         return Ok(false);
     }
     let name = format!("{}.{}", kind.plural, kind.group());
-    match timed(Api::<CustomResourceDefinition>::all(client.clone()).get_metadata(&name)).await {
+    let crds = request::to(&target_of::<CustomResourceDefinition>().0);
+    match request::object(client, crds.get_metadata(&name, &GetParams::default())?).await {
         Ok(crd) => Ok(crd.metadata.deletion_timestamp.is_some()),
         // The CRD has gone, or the kind is built in or aggregated.
         Err(failure) if failure.http_status() == Some(404) => Ok(!is_offered(client, kind, "list").await?),
@@ -31,9 +32,9 @@ pub(super) async fn is_uninstalled(client: &Client, kind: &Target) -> Result<boo
 
 /// Whether discovery lists the kind with this verb. A CRD that is being deleted loses `create`.
 async fn is_offered(client: &Client, kind: &Target, verb: &str) -> Result<bool, Failure> {
-    let listed = match timed(client.list_api_group_resources(&kind.api_version)).await {
+    let listed = match resources_beside(client, kind).await {
         Err(failure) if failure.http_status() == Some(404) => return Ok(false),
-        answer => answer?.resources,
+        answer => answer?,
     };
     Ok(listed
         .iter()

@@ -6,7 +6,7 @@ mod term;
 
 use std::{fmt, sync::Arc};
 
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::Date};
 pub use orphan::Orphan;
 pub(crate) use spells::{Spell, Spells, Trouble, UNKNOWN_END};
 pub(crate) use term::{Term, Terms};
@@ -30,8 +30,16 @@ pub(crate) struct Findings {
     pub skipped: Vec<String>,
     /// It has older days than were read.
     pub is_cut: bool,
+    /// The oldest day of which a file was read.
+    pub first_day: Option<Date>,
     /// Nothing has been written there.
     pub is_empty: bool,
+}
+
+impl Findings {
+    pub fn has_day(&mut self, day: Option<Date>) {
+        self.first_day = self.first_day.into_iter().chain(day).min();
+    }
 }
 
 /// History that is kept elsewhere. An error says why none of it can be read.

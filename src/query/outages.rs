@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,10 +13,10 @@ use super::{
 use crate::{
     lifecycle::{
         Cause, WaitReason,
-        time::{DAY, elapsed},
+        time::{DAY, after, elapsed},
     },
     past::{Findings, Spells, Trouble, UNKNOWN_END},
-    store::{ResourceId, Run, StoreError},
+    store::{ResourceId, Run, Store, StoreError},
 };
 
 const REQUEST_IDS: usize = 5;
@@ -209,6 +209,31 @@ impl Outages {
     }
 }
 
+/// From when the archive has events, if it has any.
+fn archived_since(findings: &Findings, gaps: &mut Vec<Gap>) -> Option<Timestamp> {
+    let began = findings.terms.iter().map(|term| term.since).min()?;
+    if findings.is_cut {
+        return Some(Timestamp::MIN);
+    }
+    // A term goes on saying when it began, after the bucket's lifecycle rule has removed its first days.
+    let first_day = findings.first_day?.to_zoned(TimeZone::UTC).ok()?.timestamp();
+    if began < first_day {
+        let why = "the archive no longer has the days before this one, and may lack part of it".into();
+        gaps.push(Gap { from: None, to: after(first_day, DAY), why });
+    }
+    Some(began.max(first_day))
+}
+
+/// The time up to which the store may have dropped a deleted resource, for its age or for their number.
+fn dropped_until(store: &Store, now: Timestamp) -> Option<Timestamp> {
+    let retention = store.retention();
+    let closed = store.resources().filter(|(_, life)| life.closed.is_some());
+    let closed = Vec::from_iter(closed.map(|(_, life)| life.updated_at));
+    let for_number =
+        (closed.len() >= retention.max_deleted).then(|| closed.iter().min().copied().unwrap_or(now));
+    now.checked_sub(retention.deleted_age).ok().max(for_number)
+}
+
 /// What the terms vouch for, and what the store and statuses know of the time before.
 fn coverage(sources: &Sources, findings: Findings) -> Coverage {
     let (mut since, mut until) = (None::<Timestamp>, sources.are_live().then(|| sources.now()));
@@ -226,22 +251,15 @@ fn coverage(sources: &Sources, findings: Findings) -> Coverage {
         forgetful += usize::from(known.is_some());
         forgotten = forgotten.max(known);
     }
-    let archived = findings
-        .terms
-        .iter()
-        .map(|term| term.since)
-        .min()
-        .map(|since| if findings.is_cut { Timestamp::MIN } else { since });
+    let archived = archived_since(&findings, &mut gaps);
     if let Some(to) = forgotten.filter(|_| archived.is_none() || archived > since) {
         let why = format!("{forgetful} of the resources have only their last episodes from before then");
         gaps.push(Gap { from: None, to: to.min(archived.unwrap_or(to)), why });
     }
-    let dropped = sources
-        .store
-        .as_ref()
-        .zip(until)
-        .and_then(|(store, until)| until.checked_sub(store.retention().deleted_age).ok());
-    if let Some(to) = dropped.filter(|to| since < Some(*to) && archived.is_none()) {
+    let dropped = sources.store.as_ref().zip(until).and_then(|(store, until)| dropped_until(store, until));
+    // The archive has those that were deleted since it begins.
+    let dropped = dropped.map(|to| to.min(archived.unwrap_or(to)));
+    if let Some(to) = dropped.filter(|to| since.is_some_and(|since| since < *to)) {
         gaps.push(Gap {
             from: None,
             to,

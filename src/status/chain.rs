@@ -9,10 +9,12 @@ use crate::{
 
 pub(crate) const MAX_CHAIN: usize = 16;
 
-/// One object in a chain of dependencies.
+/// The name of another object, such as one in a chain of dependencies.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Link {
+    /// The API group, which is empty for the core one. None in a checkpoint that does not say.
+    pub group: Option<String>,
     /// The kind, such as `Network`.
     pub kind: String,
     /// The namespace, unless the kind is cluster-scoped.
@@ -33,17 +35,31 @@ pub(crate) struct Chain {
 
 impl Link {
     /// From the form in which a checkpoint stores it.
-    pub(super) fn read(text: &str) -> Option<Self> {
+    pub(super) fn read(text: &str, group: Option<&String>) -> Option<Self> {
         let text = clean(text, 400);
         let (kind, place) = text.split_once(' ')?;
         let (namespace, name) =
             place.split_once('/').map_or((None, place), |(namespace, name)| (Some(namespace), name));
-        Some(Self { kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() })
+        let group = group.map(|group| clean(group, 253));
+        Some(Self { group, kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() })
     }
 
     pub(crate) fn to(target: &Target) -> Self {
         let name = target.name.clone().unwrap_or_else(|| "*".into());
-        Self { kind: target.kind.clone(), namespace: target.namespace.clone(), name }
+        let group = target.api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        Self {
+            group: Some(group.into()),
+            kind: target.kind.clone(),
+            namespace: target.namespace.clone(),
+            name,
+        }
+    }
+
+    /// Whether both name one object, as far as they say.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let has_other_group = self.group.is_some() && other.group.is_some() && self.group != other.group;
+        (&self.kind, &self.namespace, &self.name) == (&other.kind, &other.namespace, &other.name)
+            && !has_other_group
     }
 }
 
@@ -56,6 +72,11 @@ impl fmt::Display for Link {
 }
 
 impl Chain {
+    /// Of each link, up to the first that does not say.
+    pub fn groups(&self) -> Vec<String> {
+        self.links.iter().map_while(|link| link.group.clone()).collect()
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.links.iter().map(Link::to_string).collect()
     }

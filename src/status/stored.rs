@@ -102,6 +102,7 @@ struct Checkpoint {
     deleting_since: Option<Timestamp>,
     woken_by: Option<Reason>,
     chain: Vec<String>,
+    chain_groups: Vec<String>,
     chain_reason: Option<WaitReason>,
     chain_cause: Option<String>,
     cycle: bool,
@@ -188,7 +189,13 @@ pub(crate) fn of(object: &DynamicObject) -> Option<Published> {
 pub(crate) fn read(json: &Value) -> Option<Published> {
     let mut stored =
         understood(Some(json).filter(|json| json["store"].is_string() && json["sequence"].is_u64())?)?;
-    let links: Vec<_> = stored.chain.iter().take(MAX_CHAIN).map_while(|link| Link::read(link)).collect();
+    let links: Vec<_> = stored
+        .chain
+        .iter()
+        .take(MAX_CHAIN)
+        .enumerate()
+        .map_while(|(index, link)| Link::read(link, stored.chain_groups.get(index)))
+        .collect();
     let chain = Chain {
         links,
         reason: stored.cycle.then_some(WaitReason::Cycle).or(stored.chain_reason),
@@ -291,6 +298,7 @@ pub(crate) fn write(published: &Published) -> Fields {
         deleting_since: hindsight.deleting_since,
         woken_by: hindsight.woken_by,
         chain: chain.names(),
+        chain_groups: chain.groups(),
         // With one link, the note has the reason.
         chain_reason: chain.reason.filter(|_| !cycle && chain.links.len() > 1),
         chain_cause: chain.cause,

@@ -147,7 +147,7 @@ fn a_checkpoint_is_about_the_object_that_it_names() {
 fn conditions_say_what_is_going_on() {
     use crate::lifecycle::{Input, Outcome, tests::Rig};
     let say = |rig: &Rig, links: &[&str]| {
-        let links = links.iter().filter_map(|link| Link::read(link)).collect();
+        let links = links.iter().filter_map(|link| Link::read(link, None)).collect();
         let published = Published {
             lifecycle: rig.life.clone(),
             chain: chain::Chain { links, ..Default::default() },

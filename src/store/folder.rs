@@ -38,19 +38,24 @@ pub(super) fn holds_store(path: &Path) -> bool {
     [LOG, READY].iter().any(|name| path.join(name).exists())
 }
 
-/// Refuses a newer format, or someone else's files, before anything is touched. The log holds the
-/// format too, so a garbled file here is no loss.
-pub(super) fn check_format(path: &Path, current: u32) -> Result<(), StoreError> {
+/// Refuses someone else's files, before anything is touched.
+pub(super) fn check_is_ours(path: &Path) -> Result<(), StoreError> {
     let is_ours = [FORMAT, LOCK].iter().any(|name| path.join(name).exists());
     let mut replaced = [LOG, NEW, READY, OLD, COUNTER, OPENING].iter().map(|name| path.join(name));
-    if let Some(foreign) = replaced.find(|file| !is_ours && file.exists()) {
-        return Err(StoreError::ForeignFile(foreign));
+    match replaced.find(|file| !is_ours && file.exists()) {
+        Some(foreign) => Err(StoreError::ForeignFile(foreign)),
+        None => Ok(()),
     }
-    let text = fs::read_to_string(path.join(FORMAT)).unwrap_or_default();
-    match text.trim().strip_prefix(FORMAT_PREFIX).and_then(|number| number.parse().ok()) {
-        Some(format) if format > current => Err(StoreError::NewerFormat(format)),
-        _ => Ok(()),
-    }
+}
+
+/// What the file beside the log says. It has no checksum, so the log's own word counts for more.
+pub(super) fn read_format(path: &Path) -> Option<u32> {
+    fs::read_to_string(path.join(FORMAT)).ok()?.trim().strip_prefix(FORMAT_PREFIX)?.parse().ok()
+}
+
+/// Whether a replacement for the log waits to take its place.
+pub(super) fn is_being_swapped(path: &Path) -> bool {
+    [NEW, READY, OLD].iter().any(|name| path.join(name).exists())
 }
 
 /// A missing or torn counter reads as zero: the log's own checksums still hold.

@@ -31,8 +31,31 @@ pub(super) fn new_meta(id: String) -> Meta {
     Meta { format: CURRENT, id, commits: 1, totals: Totals::default() }
 }
 
+/// Refuses a newer format, or someone else's files, before anything is touched.
+pub(super) fn check_format(path: &Path) -> Result<(), StoreError> {
+    folder::check_is_ours(path)?;
+    let Some(said) = folder::read_format(path).filter(|format| *format > CURRENT) else { return Ok(()) };
+    // One flipped bit makes a 3 of a 2, so the log is asked too. That is done on a copy, since opening
+    // writes. A later release that was cut short in its migration has left the old log beside a new one.
+    let format_in_log = || {
+        let copy = tempfile::Builder::new().prefix("kube-rearm-").tempdir()?;
+        folder::copy_log(path, copy.path())?;
+        Ok(Log::open(&Folder::lock(copy.path())?.log())?.meta()?.map(|meta| meta.format))
+    };
+    let is_one_bit_off = |format: u32| said < 10 && (said ^ format).is_power_of_two();
+    match contained(format_in_log) {
+        Ok(Some(format))
+            if format <= CURRENT && is_one_bit_off(format) && !folder::is_being_swapped(path) =>
+        {
+            tracing::warn!("the store's FORMAT file says {said}, and is wrong: its log has format {format}");
+            Ok(())
+        }
+        _ => Err(StoreError::NewerFormat(said)),
+    }
+}
+
 pub(super) fn live(path: &Path, on_damage: OnDamage) -> Result<Writer, StoreError> {
-    folder::check_format(path, CURRENT)?;
+    check_format(path)?;
     if on_damage == OnDamage::Refuse && !folder::holds_store(path) {
         return Err(StoreError::NotFound(path.into()));
     }
@@ -98,7 +121,7 @@ fn load(folder: &Folder, counter: Counter) -> Result<(Log, Meta, Index), StoreEr
 }
 
 pub(super) fn copy(path: &Path) -> Result<Writer, StoreError> {
-    folder::check_format(path, CURRENT)?;
+    check_format(path)?;
     if !folder::holds_store(path) {
         return Err(StoreError::NotFound(path.into()));
     }

@@ -11,7 +11,7 @@ pub struct Retention {
     pub(super) max_age: Duration,
     pub(super) max_events: u64,
     pub(crate) deleted_age: Duration,
-    pub(super) max_deleted: usize,
+    pub(crate) max_deleted: usize,
     pub(super) max_unarchived: u64,
 }
 

@@ -166,6 +166,7 @@ fn trim(
         state.lost +=
             if state.is_archived { last.sequence.saturating_sub(head.sent.max(head.trimmed)) } else { 0 };
         let queued = (head.lifecycle.sequence > last.sequence).then_some(head.lifecycle.updated_at);
+        head.whole_since = head.whole_since.max(Some(last.at));
         (head.trimmed, head.oldest) = (last.sequence, kept.first().map(|record| record.at).or(queued));
     }
     Ok(())

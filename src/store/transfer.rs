@@ -70,7 +70,7 @@ impl Store {
     /// A bad line, or one over 4 MiB, is refused by its number, and then nothing is imported.
     pub fn import(folder: impl AsRef<Path>, input: impl BufRead) -> Result<u64, StoreError> {
         let path = folder.as_ref();
-        folder::check_format(path, CURRENT)?;
+        open::check_format(path)?;
         let mut folder = Folder::lock(path)?;
         if folder::holds_store(path) {
             return Err(StoreError::AlreadyExists(path.into()));

@@ -125,6 +125,7 @@ impl Scene<'_> {
             | Step::Recreate(_)
             | Step::Move(_)
             | Step::DropWatches(_)
+            | Step::ForbidNamespace(..)
             | Step::FailWatches(_) => self.before_one_goes_unseen(),
             Step::LoseDisk | Step::Failover | Step::SecondOperator(true) => self.before_the_log_is_lost(),
             _ => {}

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Object, feeds::Feeds};
 use crate::{
-    annotations::{DELETION_POLICY, MANAGEMENT},
+    annotations::{DELETION_POLICY, MANAGEMENT, UNREADABLE},
     engine::{Clock, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
@@ -52,7 +52,6 @@ fn key(target: &Target) -> Key {
     )
 }
 
-/// Equality and existence, which is what selectors in operators mostly are.
 fn with_targets(all: &BTreeMap<Key, DynamicObject>) -> impl Iterator<Item = (Target, &DynamicObject)> {
     all.iter().map(|((plural, api_version, namespace, name), object)| {
         let kind = object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default();
@@ -62,6 +61,7 @@ fn with_targets(all: &BTreeMap<Key, DynamicObject>) -> impl Iterator<Item = (Tar
     })
 }
 
+/// Equality and existence, which is what selectors in operators mostly are.
 fn selects(labels: Option<&str>, object: &DynamicObject) -> bool {
     let has = |key: &str, value: &str| object.labels().get(key.trim()).is_some_and(|own| own == value.trim());
     labels.unwrap_or_default().split(',').map(str::trim).filter(|term| !term.is_empty()).all(|term| {
@@ -336,6 +336,16 @@ impl Objects {
             value.is_some_and(|value| value.trim().eq_ignore_ascii_case(word))
         };
         self.is_uninstalled(target) || says(DELETION_POLICY, "abandon") || says(MANAGEMENT, "observe")
+    }
+
+    /// Makes each object decode again.
+    pub fn unspoil(&mut self) {
+        let spoilt =
+            with_targets(&self.stored).filter(|(_, object)| object.annotations().contains_key(UNREADABLE));
+        for target in Vec::from_iter(spoilt.map(|(target, _)| target)) {
+            self.patch(&target, Part::Metadata, &json!({"metadata": {"annotations": {UNREADABLE: null}}}))
+                .ok();
+        }
     }
 
     /// The UIDs of those that are deleted and need no cleanup.

@@ -57,6 +57,7 @@ impl Replica {
             fence: Fence::new(|| true),
             seed,
             address: None,
+            may_be_restored: false,
             others_led: role == Role::Leader { after_another: true },
             asleep_since: None,
         });

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     Handle, Operator, annotations,
-    author::{decode, target_of},
+    author::target_of,
     engine::{Clock, Notice, Part, Source},
     lifecycle::{
         Lifecycle, Period, Record, Target,
@@ -94,6 +94,11 @@ pub struct PostedEvent {
 
 fn new_store(random: &mut fastrand::Rng) -> Store {
     Store::scratch(format!("{:016x}", random.u64(..))).expect("a temporary store")
+}
+
+/// Unlike the operator, a test can read an object that is [spoilt](Step::Spoil).
+fn typed<K: DeserializeOwned>(object: &DynamicObject) -> Option<K> {
+    serde_json::from_value(json!(object)).ok()
 }
 
 impl Simulator {
@@ -247,6 +252,15 @@ impl Simulator {
                     Refusal(503, "ServiceUnavailable", "the simulator failed this watch".into()).failure();
                 self.change(|objects| objects.feeds.begin_outage(after(now, length), Some(error)));
             }
+            Step::Spoil(object, is_spoilt) => self.annotate(
+                object,
+                annotations::UNREADABLE,
+                is_spoilt.then_some("the simulator has spoilt it"),
+            ),
+            Step::ForbidNamespace(name, is_forbidden) => {
+                self.change(|objects| objects.feeds.forbid(&name, is_forbidden))
+            }
+            Step::SilenceWatches => self.change(|objects| objects.feeds.silence()),
             Step::DelayCommits(length) => {
                 self.commits_resume = Some(after(now, length));
                 self.stores.0.stall(true);
@@ -341,7 +355,7 @@ impl Simulator {
     where
         for<'a> &'a K: Into<Object>,
     {
-        decode(self.drill.as_ref()?.0.objects.lock().get(&object.into().target)?).ok()
+        typed(self.drill.as_ref()?.0.objects.lock().get(&object.into().target)?)
     }
 
     fn count(&self, has_struck: bool, hazard: Hazard) {
@@ -439,7 +453,11 @@ impl Simulator {
         self.commits_resume = None;
         self.stores.0.stall(false);
         self.step(Step::DelayWatches(Duration::ZERO));
-        self.change(|objects| objects.feeds.end_outage());
+        self.change(|objects| {
+            objects.feeds.end_outage();
+            objects.feeds.allow_all();
+            objects.unspoil();
+        });
         self.second.take().into_iter().for_each(|second| second.kill(&self.runtime));
         for (target, _) in self.managed() {
             let patch = json!({"metadata": {"annotations": {annotations::PAUSED: null}}});
@@ -488,13 +506,13 @@ impl Simulator {
     where
         for<'a> &'a K: Into<Object>,
     {
-        decode(self.objects.lock().get(&object.into().target)?).ok()
+        typed(self.objects.lock().get(&object.into().target)?)
     }
 
     /// Every object of a kind.
     pub fn list<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned>(&self) -> Vec<K> {
         let all = self.objects.lock().list(&Source { target: target_of::<K>().0, labels: None });
-        all.iter().filter_map(|object| decode(object).ok()).collect()
+        all.iter().filter_map(typed).collect()
     }
 
     pub(super) fn uid(&self, object: impl Into<Object>) -> Option<String> {

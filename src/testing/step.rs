@@ -137,6 +137,12 @@ pub enum Step {
     /// Restores the last [snapshot](Self::Snapshot) into a second cluster, with an operator of its own on
     /// the same cloud. With false, it deletes every object there.
     Drill(bool),
+    /// With true, the object does not decode, as when it is nested too deeply. That lasts until false, or until faults stop.
+    Spoil(Object, bool),
+    /// With true, RBAC forbids each watch that is kept to this namespace. That lasts until false, or until faults stop.
+    ForbidNamespace(String, bool),
+    /// Every watch's connection is forgotten. Its events come when the operator has noticed, 35 s later.
+    SilenceWatches,
     /// The [scenario's own step](super::Scenario::step) of this name. A bare simulator has none.
     Own(String),
 }
@@ -169,6 +175,12 @@ impl fmt::Display for Step {
                 write!(f, "{} {}", if *paused { "pause" } else { "resume" }, object.target)
             }
             Self::Advance(time) => write!(f, "wait {}", Period::every(*time)),
+            Self::Spoil(object, true) => write!(f, "make {} undecodable", object.target),
+            Self::Spoil(object, false) => write!(f, "make {} decode again", object.target),
+            Self::ForbidNamespace(name, is_forbidden) => {
+                write!(f, "{} namespace {name}", if *is_forbidden { "forbid" } else { "allow" })
+            }
+            Self::SilenceWatches => f.write_str("silence every watch"),
             Self::Crash => f.write_str("crash and restart"),
             Self::LoseDisk => f.write_str("crash and lose the disk"),
             Self::Failover => f.write_str("fail over to the other replica"),

@@ -140,7 +140,8 @@ pub fn schedule(objects: &[Object], steps: usize) -> impl Strategy<Value = Vec<S
     vec(step(objects), 0..=steps)
 }
 
-/// One step in which the cluster goes backwards or refuses, or the host does.
+/// One step in which the cluster goes backwards, refuses, falls silent or holds an object that does not decode,
+/// or in which the host sleeps.
 pub fn cluster_fault(objects: &[Object]) -> BoxedStrategy<Step> {
     let refused = select(vec![Refused::AnyField, Refused::Status, Refused::Metadata, Refused::Throttled]);
     let mut choices = vec![
@@ -151,12 +152,18 @@ pub fn cluster_fault(objects: &[Object]) -> BoxedStrategy<Step> {
         (3, (refused, duration()).prop_map(|(which, time)| Step::RefuseWrites(which, time)).boxed()),
         (2, proptest::bool::weighted(0.4).prop_map(Step::SecondOperator).boxed()),
         (1, duration().prop_map(Step::Sleep).boxed()),
+        (1, Just(Step::SilenceWatches).boxed()),
     ];
     if !objects.is_empty() {
         let object = || select(objects.to_vec());
+        let forbid = |(object, is_on): (Object, bool)| {
+            Step::ForbidNamespace(object.target.namespace.unwrap_or_default(), is_on)
+        };
         choices.extend([
             (2, object().prop_map(Step::Replace).boxed()),
             (2, object().prop_map(Step::Recreate).boxed()),
+            (2, (object(), any::<bool>()).prop_map(|(object, is_on)| Step::Spoil(object, is_on)).boxed()),
+            (2, (object(), any::<bool>()).prop_map(forbid).boxed()),
         ]);
     }
     Union::new_weighted(choices).boxed()

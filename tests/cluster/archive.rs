@@ -1,4 +1,4 @@
-//! The archive on a real MinIO.
+//! The archive on a real MinIO, and on Azurite.
 
 use std::{
     collections::BTreeSet,
@@ -296,4 +296,94 @@ fn on_a_full_disk_nothing_acknowledged_is_lost_the_cause_is_shown_and_work_goes_
             (&json!("Succeeded"), &archived["entries"])
         );
     }
+}
+
+/// Runs `minimal` until it has made one Widget, and gives what the plugin then finds in the archive.
+fn archived_history(bed: &Bed, url: &str, settings: &[(&str, &str)]) -> String {
+    let mut operator = bed.start("minimal", &[settings, &[("REARM_ARCHIVE", url)]].concat());
+    bed.apply("Widget/a", json!({}));
+    bed.reaches("Widget/a", "Ready");
+    operator.terminate();
+    assert_eq!(operator.exit_code(), Some(0));
+    let arguments = ["history", "widget/a", "--archive", url, "-n", &bed.namespace];
+    run(Command::new(PROGRAM).env_clear().envs(settings.iter().copied()).args(arguments), "").ok()
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[test]
+fn its_own_settings_come_before_those_of_the_operators_sdk() {
+    let bed = Bed::new();
+    let address = format!("127.0.0.1:{}", free_port());
+    let (_server, endpoint) = (minio(&bed, &address), format!("http://{address}"));
+    let elsewhere = bed.serve(axum::Router::new());
+    let settings = [
+        ("AWS_ENDPOINT_URL_S3", elsewhere.as_str()),
+        ("AWS_ACCESS_KEY_ID", "the-sdks"),
+        ("AWS_SECRET_ACCESS_KEY", "the-sdks"),
+        ("AWS_SESSION_TOKEN", "the-sdks"),
+        ("REARM_ARCHIVE_AWS_ENDPOINT_URL", &endpoint),
+        ("REARM_ARCHIVE_AWS_ACCESS_KEY_ID", "tester"),
+        ("REARM_ARCHIVE_AWS_SECRET_ACCESS_KEY", "opensesame"),
+    ];
+    assert_has!(archived_history(&bed, URL, &settings), "succeeded");
+}
+
+#[test]
+fn history_goes_to_azurite_and_is_read_back() {
+    let bed = Bed::new();
+    let (port, key) = (free_port().to_string(), "b3BlbnNlc2FtZQ==");
+    let mut azurite = Command::new("node");
+    azurite.arg(".testbed/azurite/node_modules/.bin/azurite-blob").args([
+        "--blobPort",
+        &port,
+        "--blobHost",
+        "127.0.0.1",
+    ]);
+    azurite.args(["--inMemoryPersistence", "--silent", "--disableTelemetry", "--skipApiVersionCheck"]);
+    let server = Process::spawn(azurite.env("AZURITE_ACCOUNTS", format!("tester:{key}")));
+    let endpoint = format!("http://127.0.0.1:{port}/tester");
+    let mut create = Command::new("node");
+    create.args(["tests/programs/azure_container.cjs", &endpoint, "tester", key, "history"]);
+    until(|| server.log(), || run(&mut create, "").code == 0);
+    let settings = [
+        ("REARM_ARCHIVE_AZURE_STORAGE_ENDPOINT", endpoint.as_str()),
+        ("REARM_ARCHIVE_AZURE_STORAGE_ACCOUNT_NAME", "tester"),
+        ("REARM_ARCHIVE_AZURE_STORAGE_ACCOUNT_KEY", key),
+    ];
+    assert_has!(archived_history(&bed, "az://history/prod", &settings), "succeeded");
+}
+
+#[test]
+fn googles_variables_of_another_program_do_not_stop_the_operator() {
+    let bed = Bed::new();
+    let file = bed.folder.path().join("credentials.json");
+    std::fs::write(&file, r#"{"type": "external_account"}"#).unwrap();
+    let nowhere = bed.serve(axum::Router::new());
+    let settings = [
+        ("REARM_ARCHIVE", "gs://history/prod"),
+        ("GOOGLE_BASE_URL", &nowhere),
+        ("SERVICE_ACCOUNT", "my-operator"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", file.to_str().unwrap()),
+    ];
+    let operator = bed.start("minimal", &settings);
+    bed.apply("Widget/a", json!({}));
+    bed.reaches("Widget/a", "Ready");
+    assert_has!(
+        operator.logs("cannot write to the archive"),
+        "REARM_ARCHIVE_GOOGLE_SERVICE_ACCOUNT",
+        "external_account"
+    );
+}
+
+#[test]
+fn with_only_an_aws_profile_the_plugin_says_that_it_reads_none() {
+    let bed = Bed::new();
+    let silent = bed.serve(axum::Router::new().fallback(std::future::pending::<()>));
+    let settings =
+        [("AWS_PROFILE", "prod"), ("AWS_METADATA_ENDPOINT", &silent), ("AWS_ENDPOINT_URL", &silent)];
+    let ran = run(Command::new(PROGRAM).env_clear().envs(settings).args(["outages", "--archive", URL]), "");
+    assert_has!(ran.refused(1), "no profile is read", "aws configure export-credentials");
 }

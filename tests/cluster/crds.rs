@@ -45,6 +45,7 @@ macro_rules! kind {
 kind!("Strict", Strict, StrictSpec, Stricts);
 kind!("Closed", Closed, ClosedSpec, Closeds);
 kind!("Narrow", Narrow, NarrowSpec, Narrows);
+kind!("Versioned", Versioned, VersionedSpec, Versioneds);
 
 fn open() -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
@@ -104,7 +105,7 @@ fn a_closed_list_of_condition_types_is_named_and_can_be_mapped_to() {
     bed.install(with_status("Closed", status(item)));
     assert_has!(
         refusal(&bed, bed.operator().manage(Closeds)),
-        r#"add ["Ready","Reconciling","Stalled","Paused"] to its enum"#
+        r#"add ["Ready","Reconciling","Stalled","Paused","AwaitingApproval"] to its enum"#
     );
 
     let options = KindOptions::new().map_conditions(|mut condition| {
@@ -146,4 +147,16 @@ fn no_room_for_the_checkpoint_is_an_error_unless_the_author_does_without() {
         (&found["status"]["lifecycle"], &found["status"]["observedGeneration"]),
         (&Value::Null, &json!(2))
     );
+}
+
+#[test]
+fn a_storage_version_that_would_prune_the_checkpoint_is_an_error_too() {
+    let bed = Bed::new();
+    let mut crd = with_status("Versioned", open());
+    let mut old = with_status("Versioned", json!({"type": "object"}))["spec"]["versions"][0].take();
+    (old["name"], crd["spec"]["versions"][0]["storage"]) = ("v1beta1".into(), false.into());
+    crd["spec"]["versions"].as_array_mut().unwrap().push(old);
+    bed.install(crd);
+    let refusal = refusal(&bed, bed.operator().manage(Versioneds));
+    assert_has!(refusal, "in the storage version, v1beta1: to status.properties add `lifecycle");
 }

@@ -13,6 +13,7 @@ mod crds;
 mod deploy;
 mod election;
 mod failover;
+mod faults;
 mod front;
 mod guest;
 mod habits;

@@ -305,6 +305,81 @@ fn a_question_reads_only_what_it_needs_and_does_without_an_index() {
     assert_eq!(answers(&bench), (7, 1));
 }
 
+/// One outage on each of ten days, and when the first began.
+fn ten_days(bench: &mut Bench, store: &Store) -> Timestamp {
+    let (start, mut archiver) = (bench.now, bench.lead(store));
+    for day in 0..10 {
+        bench.attempt(store, &format!("t{day}"), Some("req"));
+        bench.attempt(store, &format!("t{day}"), None);
+        archiver.send(bench.now).unwrap();
+        bench.now += DAY;
+    }
+    start
+}
+
+#[test]
+fn outages_vouches_for_no_day_that_the_bucket_has_expired() {
+    let mut bench = Bench::new();
+    let store = bench.store();
+    let start = ten_days(&mut bench, &store);
+    let is_expired =
+        |file: &PathBuf| (1..=4).any(|day| file.to_string_lossy().contains(&format!("-01-0{day}")));
+    bench.files("").into_iter().filter(is_expired).for_each(|file| fs::remove_file(file).unwrap());
+    let coverage =
+        |since| bench.query().outages(&Criteria::new().since(start + since * DAY)).unwrap().coverage;
+    for since in [0, 2] {
+        assert_eq!(coverage(since).since, Some(start + 4 * DAY));
+        assert_has!(coverage(since).to_string(), "no longer has the days before");
+    }
+    assert_eq!((coverage(7).since, coverage(7).gaps), (Some(start + 7 * DAY), vec![]));
+}
+
+#[test]
+fn outages_vouches_for_nothing_that_retention_has_dropped_since_the_store_was_opened() {
+    for (retention, why) in [
+        (Retention::default().max_events(8), "only their last episodes"),
+        (Retention::default().max_deleted(1), "resources that were deleted"),
+    ] {
+        let mut bench = Bench::new();
+        let store = bench.store();
+        store.set_retention(retention);
+        (0..10).for_each(|n| bench.attempt(&store, "a", Some("req").filter(|_| n % 2 == 0)));
+        for name in ["first", "second"] {
+            bench.attempt(&store, name, Some("req"));
+            bench.give(&store, name, Input::Close(Closure::Deleted));
+        }
+        wait(store.sweep(bench.now).unwrap().durable()).unwrap();
+        assert_has!(Query::new(store).outages(&Criteria::new()).unwrap().coverage.to_string(), why);
+    }
+}
+
+#[test]
+fn an_index_that_cannot_be_written_stops_no_archiving() {
+    let mut bench = Bench::new();
+    let store = bench.store();
+    fs::create_dir_all(bench.folder.path().join("archive/v1")).unwrap();
+    fs::write(bench.folder.path().join("archive/v1/index"), "").unwrap();
+    ten_days(&mut bench, &store);
+    assert_eq!(request_ids(&bench.query(), "t9"), ["req"]);
+}
+
+#[test]
+fn a_second_question_lists_only_the_last_days_again() {
+    let mut bench = Bench::new();
+    let store = bench.store();
+    ten_days(&mut bench, &store);
+    let query = bench.query();
+    assert_eq!(request_ids(&query, "t2"), ["req"]);
+    // Only a listing that was kept can lead to this day's files now.
+    let day = bench.folder.path().join("archive/v1/events/day=2030-01-03");
+    fs::remove_dir_all(&day).unwrap();
+    fs::create_dir(&day).unwrap();
+    bench.attempt(&store, "t2", Some("new"));
+    bench.lead(&store).send(bench.now).unwrap();
+    assert_eq!(request_ids(&query, "t2"), ["req", "new"]);
+    assert_eq!(request_ids(&bench.query(), "t2"), ["new"]);
+}
+
 #[test]
 fn retention_waits_for_the_archive_up_to_a_size_and_a_loss_past_it_is_recorded() {
     for (limit, is_lost) in [(u64::MAX, false), (0, true)] {

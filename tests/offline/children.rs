@@ -101,6 +101,22 @@ fn what_is_not_its_own_is_left_alone_and_a_restored_owner_takes_its_children_bac
     );
 }
 
+/// Velero drops owner references, and keeps annotations as they are.
+#[test]
+fn a_child_that_was_restored_into_another_namespace_is_taken_back_by_its_own_owner_only() {
+    let mut sim = parent();
+    sim.add(thing("a"));
+    for (namespace, owner, is_taken_back) in [("one", "a", true), ("two", "b", false)] {
+        let (mut restored, mut owner) = (page(0), thing(owner));
+        restored.metadata.annotations = sim.get(&page(0)).unwrap().metadata.annotations;
+        restored.metadata.namespace = Some(namespace.into());
+        owner.metadata.namespace = Some(namespace.into());
+        sim.apply(&restored);
+        sim.add(owner);
+        assert_eq!(sim.get(&restored).unwrap().metadata.owner_references.is_some(), is_taken_back);
+    }
+}
+
 #[test]
 fn deleting_a_parent_does_not_wake_it_into_making_its_children_again() {
     let mut sim = parent();

@@ -24,6 +24,7 @@ mod loops;
 mod managed;
 mod model;
 mod neutron;
+mod odd_objects;
 mod operations;
 mod options;
 mod outages;

@@ -97,7 +97,7 @@ fn azures_protocol_is_read_in_any_letter_case() {
     assert_eq!(read(202, &both[..1], ""), r#"Ok(Running { handle: "l", interval: 5s })"#);
     assert_eq!(read(200, &[], r#"{"status": "Dequeued"}"#), r#"Ok(Running { handle: "", interval: 5s })"#);
     assert_eq!(read(200, &[], r#"{"status": "SUCCEEDED"}"#), "Ok(Succeeded)");
-    assert_eq!(read(200, &[], "{}"), "Ok(Succeeded)");
+    assert_eq!(read(204, &[], ""), "Ok(Succeeded)");
     assert!(read(200, &[], r#"{"status": "canceled"}"#).starts_with("Ok(Failed("));
     assert!(read(500, &[], r#"{"status": "Failed"}"#).starts_with("Err("));
 }
@@ -170,6 +170,33 @@ fn each_of_azures_ways_is_followed_to_its_end() {
             State::Ready,
         ),
         (vec![creating(), azure(200, &[], state("Succeeded"))], "put put", State::Ready),
+        (vec![azure(200, &[], json!({}))], "put", State::Ready),
+        (vec![accepted("location"), azure(200, &[], json!({"id": "a"}))], "put u", State::Ready),
+        (vec![Ok(Operation::running("u", SECOND)), azure(200, &[], json!({}))], "put u", State::Ready),
+        (
+            vec![
+                accepted("azure-asyncoperation"),
+                azure(200, &[], json!("<html>sign in</html>")),
+                azure(200, &[], json!({"status": 3})),
+                status("Succeeded"),
+            ],
+            "put u u u",
+            State::Ready,
+        ),
+        (
+            vec![
+                accepted("location"),
+                azure(200, &[("location", "u")], state("Failed")),
+                status("Succeeded"),
+            ],
+            "put u put",
+            State::Ready,
+        ),
+        (
+            vec![azure(201, &[("location", "u")], state("Failed")), status("Succeeded")],
+            "put put",
+            State::Ready,
+        ),
         (
             vec![creating().map(|op| op.or_poll("r")), creating(), azure(200, &[], state("Succeeded"))],
             "put r r",

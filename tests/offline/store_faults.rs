@@ -132,13 +132,8 @@ fn after_any_damage_history_is_whole_or_the_damage_is_reported_and_kept() {
         // In a process of its own, since sled can abort. A pod would be started again.
         let open = || run(Command::new(example("store-writer")).arg(&path).arg("0"), "");
         let opened = (0..4).map(|_| open()).find(|ran| ran.code != -1).expect("it never came back");
-        let store = Store::open(&path).unwrap_or_else(|error| {
-            // One flipped bit names a later format. That is refused, and the log stays whole.
-            assert!(matches!(error, StoreError::NewerFormat(_)) && file.ends_with("FORMAT"), "{error}");
-            fs::remove_file(file).unwrap();
-            Store::open(&path).unwrap()
-        });
-        if opened.code == 0 || file.ends_with("FORMAT") {
+        let store = Store::open(&path).unwrap();
+        if opened.code == 0 {
             assert!(export(&store) == whole, "round {round}: {} was damaged at {at}", file.display());
         } else {
             assert_has!(opened.err, "damaged: Some(");
@@ -177,8 +172,22 @@ fn a_locked_or_newer_store_is_refused_and_left_untouched() {
     assert_has!(refusal(), "locked by another process");
     assert_eq!(Store::open_copy(&folder).unwrap().resources().count(), 16);
     drop(held);
-    fs::write(folder.path().join("FORMAT"), "kube-rearm store format 3\n").unwrap();
-    assert_has!(refusal(), "has format 3", "newer release");
+    fs::write(folder.path().join("FORMAT"), "kube-rearm store format 4\n").unwrap();
+    assert_has!(refusal(), "has format 4", "newer release");
+}
+
+#[test]
+fn no_flipped_bit_in_the_format_file_stops_the_start() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), 2);
+    let (file, text) = (folder.path().join("FORMAT"), *b"kube-rearm store format 2\n");
+    for bit in 0..8 {
+        let mut flipped = text;
+        flipped[text.len() - 2] ^= 1 << bit;
+        fs::write(&file, flipped).unwrap();
+        assert_eq!(Store::open(&folder).unwrap().resources().count(), 16);
+        assert_eq!(fs::read(&file).unwrap(), text);
+    }
 }
 
 #[test]

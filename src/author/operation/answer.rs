@@ -26,6 +26,10 @@ pub struct Protocol {
     pub(super) is_resource_done: bool,
     /// It is a resource that is still being made.
     pub(super) is_resource_busy: bool,
+    /// A handle in this reply is that of an Azure monitor, each of whose replies has a `status`.
+    pub(super) gives_status: bool,
+    /// It has neither a `status` nor a `provisioningState`.
+    pub(super) says_nothing: bool,
 }
 
 /// What a service says about a long-running operation.

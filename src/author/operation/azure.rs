@@ -17,6 +17,9 @@ impl Operation {
     /// Reads the reply to a write or to a poll, in Azure's protocol. The handle is the URL to poll,
     /// from `Azure-AsyncOperation`, `Operation-Location` or `Location`. A write with none of them
     /// goes by its `provisioningState`: see [`or_poll`](Self::or_poll).
+    ///
+    /// Hand the answer to [`Attempt::operation`](crate::Attempt::operation) or to the managed layer as it is. A 200 with no
+    /// state in it means one thing from a write and another from a monitor, so it is `Running` until they have read it.
     pub fn from_azure_reply(
         status: StatusCode,
         headers: &HeaderMap,
@@ -42,16 +45,33 @@ impl Operation {
         let location = header("location")
             .filter(|_| is_busy || (status != StatusCode::OK && provisioning.is_none()) || is_accepted);
         let handle = monitor.or(location);
-        if is(&state, &FAILED) || (state.is_none() && handle.is_none() && is(&provisioning, &FAILED)) {
+        // Beside a monitor or a 202, it may still be the state that an earlier operation has left.
+        let has_failed_itself = state.is_none()
+            && monitor.is_none()
+            && !(is_accepted && location.is_some())
+            && is(&provisioning, &FAILED);
+        if is(&state, &FAILED) || has_failed_itself {
             return Ok(Self::Failed(failure()));
         }
         let is_resource_done = handle.is_none() && !is_accepted && !is_busy;
-        if (is(&state, &SUCCEEDED) && (!is_busy || handle.is_none())) || (is_resource_done && state.is_none())
-        {
+        // From a write or a `Location` that is success, and from a monitor it is no answer. Only the handle
+        // knows which was asked.
+        let says_nothing = state.is_none() && provisioning.is_none() && status != StatusCode::NO_CONTENT;
+        let has_succeeded = match state {
+            Some(_) => is(&state, &SUCCEEDED) && (!is_busy || handle.is_none()),
+            None => is_resource_done && !says_nothing,
+        };
+        if has_succeeded {
             return Ok(Self::Succeeded);
         }
         let polls = if monitor.is_some() { Polls::Monitor } else { Polls::Result };
-        let protocol = Protocol { polls, is_resource_done, is_resource_busy: is_busy };
+        let protocol = Protocol {
+            polls,
+            is_resource_done,
+            is_resource_busy: is_busy,
+            gives_status: monitor.is_some(),
+            says_nothing,
+        };
         Ok(Self::Running { handle: handle.unwrap_or_default().into(), interval: interval(headers), protocol })
     }
 }

@@ -21,6 +21,9 @@ pub(super) struct Handle {
     pub generation: i64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub polls: Polls,
+    /// It is an Azure monitor's, so a reply with no `status` is no answer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gives_status: bool,
     /// The last manual retry before it began.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: Option<String>,

@@ -94,6 +94,7 @@ impl Slot<'_> {
             since: self.attempt.now(),
             generation: life.generation,
             polls: Polls::Monitor,
+            gives_status: false,
             retry: life.retry_token.clone(),
             from_status: false,
         };
@@ -127,10 +128,14 @@ impl Slot<'_> {
             Err(failure) if known.polls == Polls::Result && is_final(&failure) => {
                 Ok(Operation::Failed(failure))
             }
-            Ok(Operation::Running { protocol, .. })
-                if known.polls == Polls::Result && protocol.is_resource_done =>
-            {
-                Ok(Operation::Succeeded)
+            Ok(Operation::Running { protocol, interval, .. }) if protocol.is_resource_done => {
+                match (known.polls, protocol.says_nothing) {
+                    (_, true) if known.gives_status => Err(no_status()),
+                    (Polls::Result, _) | (_, true) => Ok(Operation::Succeeded),
+                    (Polls::Monitor, false) => {
+                        Ok(Operation::Running { handle: String::new(), interval, protocol })
+                    }
+                }
             }
             reply => reply,
         };
@@ -172,7 +177,13 @@ impl Slot<'_> {
         if is_moved {
             // A poll that status has aimed can fetch a reply that a tenant wrote.
             let from_status = !is_new && may_come_from_status(&known);
-            known = Handle { handle, polls: protocol.polls, from_status, ..known };
+            known = Handle {
+                handle,
+                polls: protocol.polls,
+                gives_status: protocol.gives_status,
+                from_status,
+                ..known
+            };
             if let Err(failure) = self.remember(&known) {
                 return Standing::Lost(failure);
             }
@@ -190,6 +201,11 @@ impl Slot<'_> {
     fn judge(&self, known: &Handle) -> Verdict {
         judge(known, &self.attempt.host.options().operations.hosts)
     }
+}
+
+fn no_status() -> Failure {
+    Failure::new(Class::Transient, "the operation's monitor has answered with no status")
+        .with_code("NoOperationStatus")
 }
 
 fn refusal(why: &str) -> Failure {

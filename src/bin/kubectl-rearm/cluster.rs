@@ -145,7 +145,9 @@ impl<'a> Cluster<'a> {
             self.api(kind, id.namespace.as_deref()),
             PatchParams { dry_run: dry_run == DryRun::Server, ..PatchParams::default() },
         );
-        self.flags.timed(api.patch(&id.name, &params, &patch)).await.map(drop).with_context(|| id.to_string())
+        // The reply is not decoded, since the object may be nested too deeply for that.
+        let request = Request::new(api.resource_url()).patch(&id.name, &params, &patch)?;
+        self.flags.timed(self.client.request_text(request)).await.map(drop).with_context(|| id.to_string())
     }
 
     pub fn namespace(&self) -> Option<&str> {
@@ -157,10 +159,7 @@ impl<'a> Cluster<'a> {
             None if kind.namespaced => {
                 self.list(kind, ListParams::default().fields(&format!("metadata.name={name}"))).await?
             }
-            namespace => {
-                let object = self.flags.timed(self.api(kind, namespace).get_opt(name)).await?;
-                Vec::from_iter(object.map(|object| Found::new(&Arc::new(kind.clone()), object)))
-            }
+            namespace => Vec::from_iter(self.get_in(namespace, kind, name).await?),
         };
         ensure!(
             found.len() < 2,
@@ -175,6 +174,23 @@ impl<'a> Cluster<'a> {
         found.pop().with_context(|| {
             format!("there is no {} {name:?}{}", kind.resource.kind, place.unwrap_or_default())
         })
+    }
+
+    /// None if it does not exist.
+    pub async fn get_in(
+        &self,
+        namespace: Option<&str>,
+        kind: &Kind,
+        name: &str,
+    ) -> anyhow::Result<Option<Found>> {
+        match self.flags.timed(self.api(kind, namespace).get_opt(name)).await {
+            // It is nested too deeply to be read whole, and a list reads only what is needed.
+            Err(error) if matches!(error.downcast_ref(), Some(kube::Error::SerdeError(_))) => {
+                let named = ListParams::default().fields(&format!("metadata.name={name}"));
+                Ok(self.list_in(namespace, kind, named).await?.pop())
+            }
+            object => Ok(object?.map(|object| Found::new(&Arc::new(kind.clone()), object))),
+        }
     }
 
     pub async fn list(&self, kind: &Kind, params: ListParams) -> anyhow::Result<Vec<Found>> {

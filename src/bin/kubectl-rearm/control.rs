@@ -17,7 +17,7 @@ use crate::{
     exit::Exit,
     found::Found,
     output::safe,
-    streams::say,
+    streams::{say, unless_reader_has_left},
     why,
 };
 
@@ -167,10 +167,11 @@ pub async fn retry(flags: &Flags, args: &Retry) -> anyhow::Result<Exit> {
     let mut all_ready = true;
     let wait = async {
         for found in targets.iter_mut() {
-            let api = cluster.api(&found.kind, found.id.namespace.as_deref());
             // One that has gone was being deleted, and its cleanup passed.
-            while let Some(object) = flags.timed(api.get_opt(&found.id.name)).await? {
-                *found = Found::new(&found.kind, object);
+            while let Some(now) =
+                cluster.get_in(found.id.namespace.as_deref(), &found.kind, &found.id.name).await?
+            {
+                *found = now;
                 if is_paused(found) || has_ended(found, &token) {
                     all_ready &= !is_paused(found) && found.is_ready() && fingerprint(found).is_none();
                     break;
@@ -188,9 +189,10 @@ pub async fn retry(flags: &Flags, args: &Retry) -> anyhow::Result<Exit> {
         .iter()
         .map(|found| why::data(&found.id, found.life.as_deref(), found.checkpoint.as_ref()))
         .collect();
-    flags.show_named(&json!({"items": data}), targets.iter().map(|found| &*found.id), || {
+    let printed = flags.show_named(&json!({"items": data}), targets.iter().map(|found| &*found.id), || {
         targets.iter().map(|found| why::text(flags, found, None)).collect::<Vec<_>>().join("\n")
-    })?;
+    });
+    unless_reader_has_left(printed)?;
     Ok(if all_ready { Exit::Done } else { Exit::NotReady })
 }
 

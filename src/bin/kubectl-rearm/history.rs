@@ -16,7 +16,7 @@ use crate::{
     holder::{Unknown, find},
     output::{self, bold, describe, paragraphs, safe, table, time, title},
     source::{Source, Unreached},
-    streams::say,
+    streams::{say, unless_reader_has_left},
     why,
 };
 
@@ -105,9 +105,9 @@ async fn answer(
     }
     let (mut data, texts): (Vec<_>, Vec<_>) =
         answers.into_iter().map(|Answer(data, text)| (data, text)).unzip();
-    flags.remark(&args.window.reading())?;
-    flags
-        .show(&if data.len() == 1 { data.remove(0) } else { json!({"items": data}) }, || texts.join("\n"))?;
+    let data = if data.len() == 1 { data.remove(0) } else { json!({"items": data}) };
+    let printed = flags.remark(&args.window.reading()).map_err(Into::into);
+    unless_reader_has_left(printed.and_then(|()| flags.show(&data, || texts.join("\n"))))?;
     Ok(exit)
 }
 

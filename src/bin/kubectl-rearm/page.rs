@@ -1,11 +1,14 @@
 //! One page of a list, decoded as it arrives.
 
-use std::io::{self, BufReader};
+use std::{
+    collections::BTreeMap,
+    io::{self, BufReader},
+};
 
 use futures::io::{AllowStdIo, copy_buf};
 use kube::{Client, Error, api::DynamicObject, core::ListMeta};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use crate::found::Decoded;
 
@@ -23,8 +26,18 @@ pub struct Listed(pub Decoded);
 #[derive(Deserialize)]
 struct Item {
     metadata: Metadata,
-    #[serde(default)]
-    status: Value,
+    status: Option<Box<RawValue>>,
+}
+
+/// A field that is nested too deeply to read is left out. It would otherwise hide every object of its kind.
+fn readable(status: &RawValue) -> Value {
+    serde_json::from_str(status.get()).unwrap_or_else(|_| {
+        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(status.get()).unwrap_or_default();
+        fields
+            .into_iter()
+            .filter_map(|(name, raw)| Some((name, serde_json::from_str::<Value>(raw.get()).ok()?)))
+            .collect()
+    })
 }
 
 #[derive(Deserialize)]
@@ -36,7 +49,7 @@ struct Metadata {
     generation: Option<i64>,
     creation_timestamp: Option<jiff::Timestamp>,
     deletion_timestamp: Option<jiff::Timestamp>,
-    annotations: Option<std::collections::BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
     finalizers: Option<Vec<String>>,
 }
 
@@ -53,6 +66,7 @@ impl From<Item> for Listed {
             finalizers: metadata.finalizers,
             ..Default::default()
         };
+        let status = status.as_deref().map(readable).unwrap_or_default();
         Self(DynamicObject { types: None, metadata, data: Value::from_iter([("status", status)]) }.into())
     }
 }

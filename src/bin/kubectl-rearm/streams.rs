@@ -41,6 +41,11 @@ fn mark(error: io::Error) -> io::Error {
     if error.kind() == io::ErrorKind::BrokenPipe { io::Error::other(ReaderLeft) } else { error }
 }
 
+/// For a command whose exit code is an answer too, which must hold whether or not its output is read.
+pub fn unless_reader_has_left(printed: anyhow::Result<()>) -> anyhow::Result<()> {
+    printed.or_else(|error| if reader_has_left(&error) { Ok(()) } else { Err(error) })
+}
+
 pub fn reader_has_left(error: &anyhow::Error) -> bool {
     let io = match error.downcast_ref() {
         Some(StoreError::Io(error)) => Some(error),

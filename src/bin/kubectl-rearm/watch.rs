@@ -9,7 +9,7 @@ use crate::{
     args::{Flags, Format, Watch},
     exit::Exit,
     output::{describe, time},
-    streams::{print, say},
+    streams::{print, say, unless_reader_has_left},
 };
 
 /// Polling needs no right but the one that the first look needed.
@@ -40,10 +40,12 @@ pub async fn show(
                     None | Some(Format::Wide) => print(&format!("\n--- {}\n", time(jiff::Timestamp::now())))?,
                     _ => {}
                 }
-                flags.show_named(&view.data, view.ids.iter().map(|id| &**id), || view.text)?;
+                let printed = flags.show_named(&view.data, view.ids.iter().map(|id| &**id), || view.text);
                 if !mode.watch {
+                    unless_reader_has_left(printed)?;
                     return Ok(if mode.exit_code && !view.is_ready { Exit::NotReady } else { Exit::Done });
                 }
+                printed?;
                 last = Some(view.gist);
             }
             Ok(_) => {}

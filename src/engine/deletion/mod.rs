@@ -14,7 +14,7 @@ mod secrets;
 mod uninstalls;
 mod users;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use guard::Guard;
 use jiff::Timestamp;
@@ -27,10 +27,13 @@ use super::{
     change::{Change, Resource},
     config::Config,
 };
-use crate::{author::Progress, lifecycle::Lifecycle, store::ResourceId};
+use crate::{
+    author::Progress,
+    lifecycle::{Lifecycle, Target},
+    store::ResourceId,
+};
 
-/// How often a deletion looks again, while it cannot know its users.
-const UNKNOWN_POLL: Duration = Duration::from_secs(10);
+const IN_USE: &str = "InUse";
 
 pub(super) struct Deletion {
     pub uninstalls: Uninstalls,
@@ -65,25 +68,29 @@ impl Deletion {
         self.orphans.follow(change, now);
     }
 
-    /// What its attempt is to end in without running its cleanup, if anything. `knows_all` says that
-    /// every managed kind has been listed.
-    pub fn wait(&self, resource: &Resource, knows_all: bool, now: Timestamp) -> Option<Progress> {
+    /// What its attempt is to end in without running its cleanup, if anything. `unlisted` is a watch
+    /// that may hide one of its users.
+    pub fn wait(&self, resource: &Resource, unlisted: Option<&Target>, now: Timestamp) -> Option<Progress> {
         if let Some(left) = self.guard.time_left(&resource.uid, now) {
             let message =
                 "it holds data, so its cleanup waits a few seconds to see whether many were deleted at once";
             return Some(Progress::held("DeletionGuard", message, left));
         }
-        if !self.users.waits(resource) {
-            return None;
+        Some(Progress::held(IN_USE, self.why_in_use(resource, unlisted)?, resource.policy.fallback()))
+    }
+
+    fn why_in_use(&self, resource: &Resource, unlisted: Option<&Target>) -> Option<String> {
+        match unlisted {
+            _ if !self.users.waits(resource) => None,
+            Some(watch) => Some(format!("its users are not known until the operator can list {watch}")),
+            None => self.users.describe(resource),
         }
-        if !knows_all {
-            return Some(Progress::held(
-                "InUse",
-                "its users are not known until every kind is listed",
-                UNKNOWN_POLL,
-            ));
-        }
-        Some(Progress::held("InUse", self.users.describe(resource)?, resource.policy.fallback()))
+    }
+
+    /// Whether it waits for users, and that is no longer as its status says.
+    pub fn has_other_users(&self, resource: &Resource, unlisted: Option<&Target>) -> bool {
+        let said = resource.life.note.as_ref().filter(|note| note.reason == IN_USE);
+        said.is_some_and(|said| self.why_in_use(resource, unlisted).as_ref() != Some(&said.message))
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {

@@ -149,7 +149,9 @@ impl Renderer {
             Some(Reading::Found { objects, .. }) => objects.last().map(Packed::whole),
             Some(Reading::Unavailable(..)) => None,
             // Until the dependency can be seen, what was said of it stands.
-            _ => match stored::of(object).filter(|said| said.chain.links.first() == Some(&first)) {
+            _ => match stored::of(object)
+                .filter(|said| said.chain.links.first().is_some_and(|link| link.is_same(&first)))
+            {
                 Some(said) => return said.chain,
                 None => None,
             },
@@ -161,7 +163,7 @@ impl Renderer {
             .chain(theirs.iter().flat_map(|theirs| theirs.chain.links.clone()))
             .take(MAX_CHAIN)
         {
-            let is_cycle = link == own || chain.links.contains(&link);
+            let is_cycle = link.is_same(&own) || chain.links.iter().any(|earlier| link.is_same(earlier));
             chain.links.push(link);
             if is_cycle {
                 return Chain { reason: Some(WaitReason::Cycle), ..chain };

@@ -295,11 +295,22 @@ fn a_finalizer_that_will_not_go_backs_off_and_one_asked_for_during_deletion_is_a
 }
 
 #[test]
-fn a_webhook_refuses_with_any_status() {
+fn a_webhook_that_times_out_refuses_nothing() {
     let mut bench = Bench::new("a");
     bench.end(Outcome::in_progress(SHOW_AFTER), json!({"id": "1"}));
     bench.next().unwrap();
-    let report = bench.answer(answer(500, "failed calling webhook"));
+    let late = r#"Internal error occurred: failed calling webhook "a.io": context deadline exceeded"#;
+    assert!(matches!(bench.answer(answer(500, late)), Some(Report::Failed)));
+    bench.now = at(60);
+    assert_eq!(bench.next().unwrap()["status"]["id"], "1");
+}
+
+#[test]
+fn a_webhook_denies_with_any_status() {
+    let mut bench = Bench::new("a");
+    bench.end(Outcome::in_progress(SHOW_AFTER), json!({"id": "1"}));
+    bench.next().unwrap();
+    let report = bench.answer(answer(500, r#"admission webhook "a.io" denied the request: no"#));
     assert!(matches!(report, Some(Report::Refused(failure)) if failure.class() == Class::Transient));
     assert_eq!(bench.next().unwrap()["status"]["id"], Value::Null);
 }

@@ -122,6 +122,11 @@ impl Queue {
         }
     }
 
+    /// With true, each Ready resource is checked once it is taken up, paced and behind any edit.
+    pub fn checking_all(self, is_asked: bool) -> Self {
+        Self { check_at_start: self.check_at_start || is_asked, ..self }
+    }
+
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let (resource, uid, life) = (&change.resource, &change.resource.uid, &change.resource.life);
         if (change.is_let_go() || resource.activity == Activity::Idle)

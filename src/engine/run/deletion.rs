@@ -7,7 +7,7 @@ use crate::{
     annotations::IDENTITY,
     author::identity,
     engine::{
-        change::{Remark, Uid},
+        change::{Remark, Resource, Uid},
         clearance::Clearance,
         cluster::Source,
         config::KindId,
@@ -15,7 +15,7 @@ use crate::{
         resources::Departure,
     },
     failure::Failure,
-    lifecycle::{Closure, Edge, Fact, Input, Lifecycle, Reason},
+    lifecycle::{Closure, Edge, Fact, Input, Lifecycle, Reason, Target},
     store::ResourceId,
     text::clean,
 };
@@ -62,7 +62,7 @@ impl Engine {
         if let Err(failure) = self.deletion.uninstalls.verdict(resource)? {
             return Some(Err(failure));
         }
-        if let Some(wait) = self.deletion.wait(resource, self.watches.knows_all(), self.now) {
+        if let Some(wait) = self.deletion.wait(resource, self.hiding_users_of(resource), self.now) {
             return Some(Ok(Clearance::Wait(wait)));
         }
         // This is the last moment at which the guard can stop it, so the count must be up to date.
@@ -70,6 +70,23 @@ impl Engine {
             self.record_mass_deletions();
         }
         Some(Ok(Clearance::Go { is_mass_deletion: self.resources.get(uid)?.life.gated.mass_deletion }))
+    }
+
+    fn hiding_users_of(&self, resource: &Resource) -> Option<&Target> {
+        self.watches.unlisted(self.deletion.users.namespace_of_users(resource))
+    }
+
+    /// A watch has had its answer. A user may have gone while the operator was down, with no event.
+    pub(super) fn recount_users(&mut self) {
+        // Until then, a deletion would only be told that some other watch has yet to answer.
+        if !self.watches.has_begun() {
+            return;
+        }
+        let deleted = self.deletion.users.deleted().filter_map(|uid| self.resources.get(uid));
+        let changed = deleted.filter(|one| self.deletion.has_other_users(one, self.hiding_users_of(one)));
+        for uid in Vec::from_iter(changed.map(|one| one.uid.clone())) {
+            self.wakes.ask(uid, Reason::Related);
+        }
     }
 
     fn record_mass_deletions(&mut self) {
@@ -188,7 +205,9 @@ impl Engine {
                 self.watches.need(&secret);
             }
             let reading = self.watches.read(&Edge { target: secret.clone(), ..Edge::default() });
-            if let Some(verb) = secrets.decide(&secret, &reading, self.watches.knows_all(), self.now) {
+            // Only an object of its own namespace can hold a Secret.
+            let knows_users = self.watches.unlisted(secret.namespace.as_deref()).is_none();
+            if let Some(verb) = secrets.decide(&secret, &reading, knows_users, self.now) {
                 self.calls.hold(secrets.finalizers().clone(), secret, verb);
             }
         }

@@ -64,6 +64,8 @@ pub(crate) struct Parts {
     pub address: Option<String>,
     /// Another replica has led since this store was last used.
     pub others_led: bool,
+    /// The cluster may have been restored, in a way that this store cannot tell.
+    pub may_be_restored: bool,
     /// When the last term was last awake, if nobody has led since.
     pub asleep_since: Option<Timestamp>,
 }
@@ -133,7 +135,7 @@ impl Engine {
             watches,
             resources: Resources::new(config.clone(), store.clone(), parts.seed, parts.others_led),
             wakes: Wakes::new(config.clone()),
-            queue: Queue::new(config, parts.asleep_since),
+            queue: Queue::new(config, parts.asleep_since).checking_all(parts.may_be_restored),
             attempts,
             publish: Publish::new(config.clone(), store.id(), parts.address.clone()),
             deletion: Deletion::new(config),
@@ -356,6 +358,9 @@ impl Engine {
                     self.wakes.check_all();
                 }
                 self.wakes.check_readers_within(&source.target);
+                if self.watches.is_standing(&source) {
+                    self.recount_users();
+                }
                 if source.target.is_secret() || self.watches.is_standing(&source) {
                     self.deletion.secrets.check_all();
                 }

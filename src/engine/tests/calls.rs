@@ -122,6 +122,17 @@ async fn missing_rights_to_events_are_warned_of_once_and_nothing_else_is_taken_f
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_object_that_may_not_be_fetched_counts_as_having_left_the_selector() {
+    let cluster = Puppet::answering([Err(reply(500, "")), Err(reply(403, "no"))]);
+    let (mut calls, mut answers) = Calls::new(cluster, Fence::new(|| true));
+    let Resource { id, source, .. } = Sample::new("a").resource();
+    let closure = crate::lifecycle::Closure::Orphaned;
+    calls.probe(crate::engine::resources::Departure { id, source, closure, existed_at: at(0) });
+    let answer = tokio::time::timeout(Duration::from_secs(60), answers.recv()).await;
+    assert!(matches!(answer, Ok(Some(Answer::Probed(_, true)))));
+}
+
 #[test]
 fn a_target_names_its_api_resource() {
     assert_eq!(crate::engine::api_resource(&target("a")), kube::api::ApiResource::erase::<Widget>(&()));

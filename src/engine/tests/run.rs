@@ -37,6 +37,7 @@ impl Running {
             seed: 0,
             address: None,
             others_led: false,
+            may_be_restored: false,
             asleep_since: None,
         });
         Self { cluster, store, remote, fence, engine: tokio::spawn(engine.run(stop.clone())), stop }

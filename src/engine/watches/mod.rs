@@ -249,10 +249,15 @@ impl Watches {
         }
     }
 
-    /// Whether every resource is known, so that none can turn out to be a user.
-    pub fn knows_all(&self) -> bool {
-        let mut managed = self.pool.standing().filter(|(_, watch)| watch.manages.is_some());
-        managed.all(|(_, watch)| matches!(watch.listing, Listing::Done | Listing::NotInstalled))
+    /// A watch on managed objects that has not been listed, and so may hide a user. With a namespace,
+    /// only one that covers that namespace counts.
+    pub fn unlisted(&self, namespace: Option<&str>) -> Option<&Target> {
+        let hides = |source: &Source, watch: &Watch| {
+            watch.manages.is_some()
+                && covers(source, namespace)
+                && !matches!(watch.listing, Listing::Done | Listing::NotInstalled)
+        };
+        self.pool.standing().find(|(source, watch)| hides(source, watch)).map(|(source, _)| &source.target)
     }
 
     pub fn related_version(&self, resource: &Resource) -> u64 {
@@ -265,7 +270,8 @@ impl Watches {
         let relations = self.config.kind(resource.kind).options.relations.iter().enumerate();
         for (number, relation) in relations.filter(|(_, relation)| relation.is_owned) {
             let id = RelationId { kind: resource.kind, number };
-            for (_, watch) in self.pool.standing().filter(|(_, watch)| watch.relations.contains(&id)) {
+            let near = self.pool.standing().filter(|(source, _)| covers(source, name.0.as_deref()));
+            for (_, watch) in near.filter(|(_, watch)| watch.relations.contains(&id)) {
                 match &watch.listing {
                     Listing::Done | Listing::NotInstalled => {}
                     Listing::Pending => return None,
@@ -470,6 +476,11 @@ impl Watches {
         let source = self.blind().find(|source| self.pool.is_standing(source))?;
         Some(format!("cannot watch {}{}", source.target, why(source)))
     }
+}
+
+/// Whether it can hold objects of this namespace. With none, any watch can.
+fn covers(source: &Source, namespace: Option<&str>) -> bool {
+    namespace.is_none() || source.target.namespace.as_deref().is_none_or(|own| Some(own) == namespace)
 }
 
 /// All that a verdict on an object depends on, beside the object.

@@ -4,6 +4,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
 use crate::{
+    annotations::UNREADABLE,
     author::Users,
     engine::{config::Config, unready, version::version_of},
     lifecycle::{Edge, Target},
@@ -24,19 +25,26 @@ pub(super) fn still_serves(config: &Config, edge: &Edge, object: &DynamicObject)
     let Some(kind) = config.find_kind(target.group(), &target.kind).filter(|_| edge.required) else {
         return false;
     };
+    // A use is kept by name, so it can outlast the object that was Ready.
+    let is_own = checkpoint["uid"].as_str().is_none_or(|uid| Some(uid) == object.metadata.uid.as_deref());
+    let has_been_ready =
+        is_own && (checkpoint["state"] == "Ready" || checkpoint["appliedGeneration"].is_number());
     if is_deleted {
         let options = &config.kind(kind).options;
         let is_going = checkpoint["deleting"] == true
             && checkpoint["note"].is_object()
             && checkpoint["note"]["held"] != true;
         return options.users() > Users::Unknown
+            && (has_been_ready || !options.checkpoint)
             && !is_going
             && object.finalizers().contains(&options.finalizer);
     }
     let plan = &checkpoint["plan"];
     let is_waiting = plan.is_object() && plan["approved"] != true && plan["reason"] != "Observing";
     let has_resource = plan["reason"] != "ResourceMissing" && checkpoint["outside"]["state"] != "Absent";
-    is_waiting && has_resource && checkpoint["uid"].as_str() == object.metadata.uid.as_deref()
+    // After a restore it has its resource, though it may not have been Ready since.
+    let has_served = has_been_ready || (is_own && plan["reason"] != "ApprovalRequired");
+    is_waiting && has_resource && has_served
 }
 
 /// Changes when a reader of `object` should run again. One that it [`still_serves`] sees it as it
@@ -45,10 +53,14 @@ pub(super) fn version(config: &Config, edge: &Edge, object: &DynamicObject, serv
     let Edge { target: kind, fields, required, .. } = edge;
     let meta = &object.metadata;
     let mut parts = vec![meta.uid.clone().unwrap_or_default()];
-    let Some(generation) = meta.generation else {
+    // A Pod has a generation from Kubernetes 1.33 on. It is still read for its status, such as its address.
+    let is_pod = (kind.group(), kind.kind.as_str()) == ("", "Pod");
+    let Some(generation) = meta.generation.filter(|_| !is_pod) else {
         parts.extend(meta.resource_version.clone());
         return version_of(parts);
     };
+    // A status that was too deep to read can be put right with no new generation.
+    parts.extend(object.annotations().get(UNREADABLE).cloned());
     let is_ready = serves || is_ready(config, kind, object);
     let hides_deletion = serves && meta.deletion_timestamp.is_some();
     parts.extend([generation.saturating_sub(hides_deletion.into()).to_string(), is_ready.to_string()]);

@@ -15,6 +15,8 @@ pub(super) const ROWS: &[Row] = &[
         .always_mean(Aftermath, "400 Stack a is in ROLLBACK_COMPLETE state and can not be updated."),
     words("field is immutable, field not declared in schema, bad key s")
         .always_mean(Invalid, "500 .spec.quota: field not declared in schema"),
+    // A parser's own limit, which is nobody's quota.
+    words("recursion limit, nesting|depth limit exceeded|reached").always_mean(Unknown, "500 recursion limit exceeded at line 1 column 900"),
     // Often sent as 429 or 409, but about one resource and not about the caller's rate.
     words("another|incompatible|conflicting|ongoing|pending _? operation|operations|event|action, operation ... in progress, \
            acquire ... lock, is re? initializing, in *in_progress state")

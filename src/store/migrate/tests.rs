@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::*;
-use crate::store::folder::{check_format, copy_log};
+use crate::store::folder::copy_log;
 
 const ADD_A: Step = |_, bytes| Ok([bytes, b"A"].concat());
 const ADD_B: Step = |_, bytes| Ok([bytes, b"B"].concat());
@@ -36,7 +36,7 @@ fn steps_run_in_order_and_once() {
     for _ in 0..2 {
         assert_eq!(migrate(&dir, &[ADD_A, ADD_B]).unwrap(), (3, with_suffix(&before, b"AB")));
     }
-    assert!(matches!(check_format(dir.path(), 2), Err(StoreError::NewerFormat(3))));
+    assert!(matches!(crate::store::Store::open(&dir), Err(StoreError::NewerFormat(3))));
     assert!(matches!(migrate(&dir, &[ADD_A]), Err(StoreError::NewerFormat(3))));
 }
 

@@ -76,7 +76,8 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
         | Step::AdvanceCalls(count)
         | Step::AdvanceWrites(count)
         | Step::LoseWriteReply(count) => count.to_string(),
-        Step::Pause(one, paused) => format!("{}, {paused}", object(one)),
+        Step::Pause(one, on) | Step::Spoil(one, on) => format!("{}, {on}", object(one)),
+        Step::ForbidNamespace(name, on) => format!("{name:?}.into(), {on}"),
         Step::Copy(one, name) => format!("{}, {name:?}.into()", object(one)),
         Step::Fault(one) => fault(one),
         Step::RefuseWrites(Refused::Field(name), time) => {
@@ -88,7 +89,12 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
         Step::Plant(kind, fields) => format!("{kind:?}.into(), {}", json(fields)),
         Step::Twin(one) => object(one),
         Step::Own(name) => format!("{name:?}.into()"),
-        Step::Crash | Step::LoseDisk | Step::Failover | Step::Snapshot | Step::Restore => return None,
+        Step::Crash
+        | Step::LoseDisk
+        | Step::Failover
+        | Step::Snapshot
+        | Step::Restore
+        | Step::SilenceWatches => return None,
     })
 }
 

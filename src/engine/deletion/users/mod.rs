@@ -101,9 +101,19 @@ impl Users {
         false
     }
 
+    /// Where a user must be to hold it up. None stands for anywhere.
+    pub fn namespace_of_users<'a>(&self, resource: &'a Resource) -> Option<&'a str> {
+        let is_anywhere = self.config.kind(resource.kind).options.users() == author::Users::WaitedForAnywhere;
+        resource.id.namespace.as_deref().filter(|_| !is_anywhere)
+    }
+
+    /// The resources that are being deleted, and wait if they have users.
+    pub fn deleted(&self) -> impl Iterator<Item = &Uid> {
+        self.deleted.values()
+    }
+
     fn holders<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a ResourceId> {
-        let is_open = resource.id.namespace.is_none()
-            || self.config.kind(resource.kind).options.users() == author::Users::WaitedForAnywhere;
+        let is_open = self.namespace_of_users(resource).is_none();
         self.users_of(&uses::key(&resource.target()))
             .filter(|user| !self.comes_after(user, &resource.uid))
             .filter_map(|user| Some(&*self.nodes.get(user)?.id))

@@ -1,0 +1,110 @@
+//! The environment variables that set up the bucket's client.
+//!
+//! The operator's own SDK reads the provider's variables too. So each has a twin for the archive alone,
+//! such as `REARM_ARCHIVE_AWS_ENDPOINT_URL`, which comes first.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use super::ArchiveError;
+
+const OWN: &str = "REARM_ARCHIVE_";
+
+/// Variables that work only together. Where the archive has one of a group, it shares none of that group:
+/// its own access key must not be sent with the SDK's session token.
+#[derive(PartialEq)]
+enum Group {
+    Credentials,
+    Endpoint,
+}
+
+fn group(name: &str) -> Option<Group> {
+    let credentials = ["KEY", "TOKEN", "ROLE", "CREDENTIALS", "SERVICE_ACCOUNT", "CLIENT", "TENANT", "SAS"];
+    if credentials.iter().any(|word| name.contains(word)) && !name.contains("SSE_") {
+        Some(Group::Credentials)
+    } else {
+        matches!(name, "AWS_ENDPOINT" | "AWS_ENDPOINT_URL" | "AWS_ENDPOINT_URL_S3").then_some(Group::Endpoint)
+    }
+}
+
+/// One provider's variables, by their usual names.
+pub(super) struct Settings {
+    own: BTreeMap<String, String>,
+    shared: BTreeMap<String, String>,
+}
+
+impl Settings {
+    /// `provider` is what those names begin with, such as `AWS_`. An empty value is not set.
+    pub fn from_env(provider: &str) -> Self {
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        Self::among(std::env::vars_os().filter_map(text), provider)
+    }
+
+    fn among(variables: impl IntoIterator<Item = (String, String)>, provider: &str) -> Self {
+        let (mut own, mut shared) = (BTreeMap::new(), BTreeMap::new());
+        for (name, value) in variables.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
+            let (into, name) = match name.strip_prefix(OWN) {
+                Some(name) => (&mut own, name),
+                None => (&mut shared, name.as_str()),
+            };
+            if name.starts_with(provider) {
+                into.insert(name.to_owned(), value.trim().to_owned());
+            }
+        }
+        let is_replaced = |name: &String| {
+            own.keys().any(|other| other == name || (group(name).is_some() && group(other) == group(name)))
+        };
+        shared.retain(|name, _| !is_replaced(name));
+        Self { own, shared }
+    }
+
+    pub fn has_own_credentials(&self) -> bool {
+        self.own.keys().any(|name| group(name) == Some(Group::Credentials))
+    }
+
+    /// As the client's builder takes them. A shared one that it does not know is the SDK's, and is passed over.
+    pub fn keys<Key: FromStr>(&self) -> Result<Vec<(Key, &str)>, ArchiveError> {
+        let key = |name: &String| name.to_ascii_lowercase().parse::<Key>().ok();
+        let shared = self.shared.iter().filter_map(|(name, value)| Some((key(name)?, value.as_str())));
+        let mut all = Vec::from_iter(shared);
+        for (name, value) in &self.own {
+            let unknown =
+                || ArchiveError::Setting(format!("{OWN}{name} is no setting of the archive's client"));
+            all.push((key(name).ok_or_else(unknown)?, value));
+        }
+        Ok(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use object_store::aws::AmazonS3ConfigKey;
+
+    use super::*;
+
+    fn values(variables: &[(&str, &str)]) -> Result<String, ArchiveError> {
+        let settings = Settings::among(
+            variables.iter().map(|(name, value)| (name.to_string(), value.to_string())),
+            "AWS_",
+        );
+        Ok(Vec::from_iter(settings.keys::<AmazonS3ConfigKey>()?.into_iter().map(|(_, value)| value))
+            .join(" "))
+    }
+
+    #[test]
+    fn its_own_come_first_and_replace_all_that_belongs_with_them() {
+        let shared = [
+            ("AWS_ACCESS_KEY_ID", "sdk-key"),
+            ("AWS_ENDPOINT_URL_S3", "sdk-url"),
+            ("AWS_PROFILE", "sdk-profile"),
+            ("AWS_REGION", "region"),
+            ("AWS_SESSION_TOKEN", "sdk-token"),
+            ("REARM_ARCHIVE_AWS_REGION", " "),
+        ];
+        assert_eq!(values(&shared).unwrap(), "sdk-key sdk-url region sdk-token");
+        let own = [("REARM_ARCHIVE_AWS_ACCESS_KEY_ID", "key\n"), ("REARM_ARCHIVE_AWS_ENDPOINT_URL", "url")];
+        assert_eq!(values(&[&shared[..], &own].concat()).unwrap(), "region key url");
+        assert!(values(&[("REARM_ARCHIVE_AWS_REGOIN", "a")]).unwrap_err().to_string().contains("REGOIN"));
+    }
+}

@@ -1,0 +1,288 @@
+//! One watch: a list in pages, and then its events, with a new list whenever some may have been missed.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use futures::{
+    AsyncBufReadExt, FutureExt, SinkExt, StreamExt, TryStreamExt,
+    channel::mpsc,
+    stream::{self, BoxStream},
+};
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use kube::{
+    Client,
+    api::{DynamicObject, ListParams, WatchParams},
+    client::Body,
+    core::ListMeta,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{
+    objects,
+    request::{self, Request, TIMEOUT, parse},
+    restores::{self, Restores},
+};
+use crate::{
+    engine::{PAGE, PATIENCE, Source, WatchEvent, metadata_only},
+    failure::Failure,
+};
+
+/// How often it looks where it may not watch, and the longest wait after an error.
+pub(super) const POLL: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+/// A reply is in memory twice while it is read, and an object can be large.
+const LIST_PAGE: u32 = 200;
+/// The API server is asked to end each watch after this long. A connection that a balancer has forgotten looks
+/// like a quiet one, and shows only when that end does not come.
+const WATCH_SECONDS: u32 = 30;
+/// How much later than that the end may come.
+const GRACE: Duration = Duration::from_secs(5);
+/// The time for each try of a short request. The client's pool may hold forgotten connections too, so the
+/// first tries are soon given up.
+const TRIES: [Duration; 6] = [QUICK, QUICK, QUICK, GRACE, Duration::from_secs(10), TIMEOUT];
+const QUICK: Duration = Duration::from_secs(2);
+
+/// Why a watch needs a new list.
+enum Broken {
+    /// The API server no longer has its version, or has gone back to before it.
+    Outdated,
+    /// It may list and not watch.
+    MayNotWatch(Failure),
+    Failed(Failure),
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+struct Watching {
+    client: Client,
+    source: Source,
+    restores: Arc<Restores>,
+    events: mpsc::Sender<WatchEvent>,
+    /// The resourceVersion that it has heard everything up to.
+    version: String,
+    next_pause: Duration,
+}
+
+/// It does nothing between two polls, so a list is asked for only once its `Listing` has been taken.
+pub(super) fn watch(
+    client: Client,
+    source: Source,
+    restores: Arc<Restores>,
+) -> BoxStream<'static, WatchEvent> {
+    let (events, received) = mpsc::channel(0);
+    let watching =
+        Watching { client, source, restores, events, version: String::new(), next_pause: FIRST_RETRY };
+    stream::select(received, watching.run().into_stream().map(|never| match never {})).boxed()
+}
+
+impl From<Failure> for Broken {
+    fn from(failure: Failure) -> Self {
+        if failure.http_status() == Some(410) { Self::Outdated } else { Self::Failed(failure) }
+    }
+}
+
+impl Watching {
+    async fn run(mut self) -> Infallible {
+        loop {
+            let mut restored = self.restores.subscribe();
+            let Err(broken) = tokio::select! {
+                end = self.list_and_watch() => end,
+                Ok(()) = restored.changed() => continue,
+            };
+            match broken {
+                Broken::Outdated => self.back_off(None).await,
+                Broken::MayNotWatch(failure) => {
+                    self.tell(WatchEvent::Polling(failure)).await;
+                    sleep(POLL).await;
+                }
+                Broken::Failed(failure) => {
+                    self.tell(WatchEvent::Failed(failure.clone())).await;
+                    self.back_off(Some(&failure)).await;
+                }
+            }
+        }
+    }
+
+    async fn tell(&mut self, event: WatchEvent) {
+        // The receiver is dropped only together with this.
+        self.events.send(event).await.ok();
+    }
+
+    /// At least as long as the server has asked for, up to a minute.
+    async fn back_off(&mut self, failure: Option<&Failure>) {
+        let asked = failure.and_then(|failure| failure.retry_after(Timestamp::now())).unwrap_or_default();
+        sleep(self.next_pause.max(asked.min(2 * TIMEOUT))).await;
+        self.next_pause = (self.next_pause * 2).min(POLL);
+    }
+
+    async fn list_and_watch(&mut self) -> Result<Infallible, Broken> {
+        self.list().await?;
+        loop {
+            let body = self.open(Self::watch_request, &TRIES).await.map_err(|failure| {
+                match failure.http_status() {
+                    Some(403 | 405) => Broken::MayNotWatch(failure),
+                    _ => failure.into(),
+                }
+            })?;
+            if self.follow(body).await? {
+                self.next_pause = FIRST_RETRY;
+                continue;
+            }
+            // The API server may have been restarted on a restored etcd. It would accept a watch from a
+            // version that lies in its future, and say nothing.
+            self.back_off(None).await;
+            let now = self.open(|this| restores::version_request(&this.source.target), &TRIES).await?;
+            if restores::is_before(&restores::version_in(&request::read(now).await?)?, &self.version) {
+                return Err(Broken::Outdated);
+            }
+        }
+    }
+
+    /// Sends the request again where it has no answer within a try's time, or is throttled. To begin
+    /// the list anew would cost a busy server more.
+    async fn open(
+        &mut self,
+        request: impl Fn(&Self) -> Result<Request, Failure>,
+        tries: &[Duration],
+    ) -> Result<Body, Failure> {
+        let (began, mut tried) = (Instant::now(), 0);
+        loop {
+            let sent = Instant::now();
+            let failure = match request::open(&self.client, request(self)?, tries[tried]).await {
+                Ok(body) => return Ok(body),
+                Err(failure) => failure,
+            };
+            if failure.http_status() == Some(429) {
+                if began.elapsed() >= PATIENCE {
+                    self.tell(WatchEvent::Failed(failure.clone())).await;
+                }
+                self.back_off(Some(&failure)).await;
+            } else if sent.elapsed() >= tries[tried] && tried + 1 < tries.len() {
+                tried += 1;
+            } else {
+                return Err(failure);
+            }
+        }
+    }
+
+    fn list_request(&self, token: Option<&String>) -> Result<Request, Failure> {
+        let (to, label_selector) = (request::to(&self.source.target), self.source.labels.clone());
+        let params = ListParams {
+            label_selector,
+            continue_token: token.cloned(),
+            ..ListParams::default().limit(LIST_PAGE)
+        };
+        Ok(if self.source.target.is_secret() { to.list_metadata(&params)? } else { to.list(&params)? })
+    }
+
+    fn watch_request(&self) -> Result<Request, Failure> {
+        let (to, label_selector) = (request::to(&self.source.target), self.source.labels.clone());
+        let params = WatchParams { label_selector, ..WatchParams::default().timeout(WATCH_SECONDS) };
+        let mut request = match self.source.target.is_secret() {
+            true => to.watch_metadata(&params, &self.version)?,
+            false => to.watch(&params, &self.version)?,
+        };
+        // The client's gzip stops after the first member, and a server may send one for each event.
+        request
+            .headers_mut()
+            .insert(http::header::ACCEPT_ENCODING, http::HeaderValue::from_static("identity"));
+        Ok(request)
+    }
+
+    /// None for what is no object at all. To fail would stop every other object of its kind.
+    fn object(&self, json: &RawValue) -> Option<DynamicObject> {
+        match objects::read(json.get().as_bytes()) {
+            Ok(object) if self.source.target.is_secret() => Some(metadata_only(object.metadata)),
+            Ok(object) => Some(object),
+            Err(failure) => {
+                tracing::warn!(watch = %self.source.target, "an object is left out: {failure}");
+                None
+            }
+        }
+    }
+
+    fn heard(&mut self, version: Option<String>) {
+        if let Some(version) = version.filter(|version| !version.is_empty()) {
+            self.restores.heard(&self.source.target, &version);
+            self.version = version;
+        }
+    }
+
+    async fn list(&mut self) -> Result<(), Broken> {
+        self.tell(WatchEvent::Listing).await;
+        let (mut token, mut objects) = (None, Vec::new());
+        loop {
+            let body = self.open(|this| this.list_request(token.as_ref()), &[TIMEOUT]).await?;
+            let text = request::read(body).await?;
+            let page: Page<'_> = parse(&text)?;
+            for item in page.items.into_iter().flatten() {
+                objects.extend(self.object(item));
+                if objects.len() == PAGE {
+                    self.tell(WatchEvent::Page(std::mem::take(&mut objects))).await;
+                }
+            }
+            token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if token.is_none() {
+                self.heard(page.metadata.resource_version);
+                self.tell(WatchEvent::Listed(objects)).await;
+                return Ok(());
+            }
+        }
+    }
+
+    /// Passes on one connection's events, and tells whether it ended when it was asked to.
+    async fn follow(&mut self, body: Body) -> Result<bool, Broken> {
+        let end = Instant::now() + Duration::from_secs(WATCH_SECONDS.into());
+        let mut lines = body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
+        loop {
+            // Where the engine was behind, the end may have passed while nothing was read.
+            let line = match timeout_at(end.max(Instant::now()) + GRACE, lines.next()).await {
+                Ok(Some(Ok(line))) => line,
+                Ok(Some(Err(error))) => return Err(Broken::Failed(error.into())),
+                Ok(None) => return Ok(Instant::now() + Duration::from_secs(1) >= end),
+                Err(_) => {
+                    tracing::info!(watch = %self.source.target, "its connection has gone silent: opening another");
+                    self.next_pause = FIRST_RETRY;
+                    return Ok(false);
+                }
+            };
+            if !line.trim().is_empty() {
+                self.take(parse(line.as_bytes())?).await?;
+            }
+        }
+    }
+
+    async fn take(&mut self, Line { r#type, object }: Line<'_>) -> Result<(), Failure> {
+        if r#type == "ERROR" {
+            let status: kube::core::Status = parse(object.get().as_bytes())?;
+            return Err(kube::Error::Api(status.boxed()).into());
+        }
+        let Some(object) = self.object(object) else { return Ok(()) };
+        self.heard(object.metadata.resource_version.clone());
+        self.next_pause = FIRST_RETRY;
+        match r#type {
+            "ADDED" | "MODIFIED" => self.tell(WatchEvent::Applied(Box::new(object))).await,
+            "DELETED" => self.tell(WatchEvent::Deleted(Box::new(object))).await,
+            // A bookmark brings only its version.
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+#[cfg(all(test, feature = "testing"))]
+mod tests;
