@@ -89,7 +89,8 @@ fn an_object_that_is_too_deep_or_does_not_decode_is_named_and_the_others_carry_o
     let login = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"token": "hunter2"}});
     bed.kubectl("apply -f -", &login.to_string()).ok();
 
-    let operator = bed.start("neutron", &[]);
+    // The deployed role reads no Secrets.
+    let operator = bed.start("neutron", &[("KUBECONFIG", bed.kubeconfig.to_str().unwrap())]);
     bed.apply("Network/n", json!({"credentialsRef": "login"}));
     bed.apply("Subnet/s", json!({"networkRef": "n", "cidr": "10.0.0.0/24"}));
     bed.apply("Port/p", json!({"networkRef": "n"}));
@@ -122,7 +123,7 @@ fn an_object_that_is_too_deep_or_does_not_decode_is_named_and_the_others_carry_o
 
 /// Story 56.
 #[test]
-fn behind_a_balancer_that_forgets_idle_connections_it_hears_again_within_a_minute_with_no_new_list() {
+fn behind_a_balancer_that_forgets_idle_connections_it_hears_again_within_a_minute() {
     let bed = Bed::new();
     let (port, forgotten) = bed.forgetful_proxy(7 * SECOND);
     let kubeconfig = bed.kubeconfig_with(DEPLOYED, Some(port));
@@ -151,7 +152,7 @@ fn a_restore_of_etcd_is_noticed_behind_a_proxy_and_by_an_empty_store() {
     for is_silent in [true, false] {
         let kubeconfig = bed.kubeconfig_behind_a_patient_proxy(is_silent);
         let settings = [("KUBECONFIG", kubeconfig.to_str().unwrap()), ("REARM_LEASE", "off")];
-        let _operator = bed.start("neutron", &settings);
+        let operator = bed.start("neutron", &settings);
         let network = format!("Network/{is_silent}");
         bed.apply(&network, json!({"mtu": 1400}));
         bed.id(&network);
@@ -161,6 +162,7 @@ fn a_restore_of_etcd_is_noticed_behind_a_proxy_and_by_an_empty_store() {
         (0..300).for_each(|number| bed.annotate(&network, "note", &number.to_string()));
         restore();
         bed.awaits(&network, "Rollback");
+        assert!(!operator.log().contains("cannot watch"), "the proxy has not hidden it");
     }
 
     let operator = bed.start("neutron", &[("REARM_LEASE", "leader")]);

@@ -301,7 +301,7 @@ fn a_webhook_that_times_out_refuses_nothing() {
     bench.next().unwrap();
     let late = r#"Internal error occurred: failed calling webhook "a.io": context deadline exceeded"#;
     assert!(matches!(bench.answer(answer(500, late)), Some(Report::Failed)));
-    bench.now = at(60);
+    bench.skip_to_retry();
     assert_eq!(bench.next().unwrap()["status"]["id"], "1");
 }
 
