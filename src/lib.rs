@@ -49,15 +49,18 @@ pub mod annotations;
 pub mod archive;
 #[cfg(feature = "operator")]
 mod author;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 #[cfg(feature = "operator")]
 mod engine;
 pub mod failure;
+mod history;
 pub mod lifecycle;
 #[cfg(feature = "operator")]
 pub mod managed;
 #[cfg(feature = "operator")]
 mod operator;
-mod past;
 pub mod plan;
 pub mod query;
 #[cfg(feature = "operator")]
@@ -66,6 +69,8 @@ pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod text;
+#[cfg(feature = "server")]
+mod web;
 
 pub use failure::{Class, Failure, Redactor, Rule};
 pub use lifecycle::{Backoff, Cause, Period, Policy, State};
@@ -85,5 +90,5 @@ pub use {http, jiff};
 /// Compiles the examples in the manual.
 #[cfg(all(doctest, feature = "operator"))]
 #[doc = concat!(include_str!("../docs/failures.md"), include_str!("../docs/waking.md"), include_str!("../docs/actions.md"))]
-#[doc = include_str!("../docs/approvals.md")]
+#[doc = concat!(include_str!("../docs/approvals.md"), include_str!("../docs/monitoring.md"))]
 struct Manual;

@@ -11,11 +11,11 @@ use super::{
     segment::Segment,
 };
 use crate::{
+    history::Term,
     lifecycle::{
         Lifecycle, Record,
         time::{elapsed, whole},
     },
-    past::Term,
     store::{Backlog, Run, Store},
 };
 

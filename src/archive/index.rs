@@ -12,8 +12,8 @@ use super::{
     segment::{self, Segment},
 };
 use crate::{
+    history::{Spells, Term, Terms, Wanted},
     lifecycle::Lifecycle,
-    past::{Spells, Term, Terms, Wanted},
     store::StoreError,
     text::digest,
 };

@@ -21,8 +21,8 @@ use super::{
     segment::Segment,
 };
 use crate::{
+    history::{Elsewhere, Findings, Spells, Wanted},
     lifecycle::{Lifecycle, time::elapsed},
-    past::{Elsewhere, Findings, Spells, Wanted},
     store::{ResourceId, Run},
     text::clean,
 };

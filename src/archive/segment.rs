@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::layout::FORMAT;
 use crate::{
     failure::Class,
+    history::Term,
     lifecycle::{Lifecycle, Record, State},
-    past::Term,
     plan::{Outcome, Trigger, Verb},
     store::{ResourceId, Run, StoreError},
 };

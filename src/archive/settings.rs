@@ -15,14 +15,18 @@ const OWN: &str = "REARM_ARCHIVE_";
 enum Group {
     Credentials,
     Endpoint,
+    Region,
 }
 
 fn group(name: &str) -> Option<Group> {
     let credentials = ["KEY", "TOKEN", "ROLE", "CREDENTIALS", "SERVICE_ACCOUNT", "CLIENT", "TENANT", "SAS"];
-    if credentials.iter().any(|word| name.contains(word)) && !name.contains("SSE_") {
-        Some(Group::Credentials)
-    } else {
-        matches!(name, "AWS_ENDPOINT" | "AWS_ENDPOINT_URL" | "AWS_ENDPOINT_URL_S3").then_some(Group::Endpoint)
+    match name {
+        "AWS_ENDPOINT" | "AWS_ENDPOINT_URL" | "AWS_ENDPOINT_URL_S3" => Some(Group::Endpoint),
+        "AWS_REGION" | "AWS_DEFAULT_REGION" => Some(Group::Region),
+        // The pod's own token, with which the archive may take another role than the SDK does.
+        "AWS_WEB_IDENTITY_TOKEN_FILE" | "AZURE_FEDERATED_TOKEN_FILE" | "AZURE_TENANT_ID" => None,
+        _ if name.contains("SSE_") => None,
+        _ => credentials.iter().any(|word| name.contains(word)).then_some(Group::Credentials),
     }
 }
 
@@ -105,6 +109,12 @@ mod tests {
         assert_eq!(values(&shared).unwrap(), "sdk-key sdk-url region sdk-token");
         let own = [("REARM_ARCHIVE_AWS_ACCESS_KEY_ID", "key\n"), ("REARM_ARCHIVE_AWS_ENDPOINT_URL", "url")];
         assert_eq!(values(&[&shared[..], &own].concat()).unwrap(), "region key url");
+        let role = [
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", "file"),
+            ("AWS_ROLE_ARN", "sdk"),
+            ("REARM_ARCHIVE_AWS_ROLE_ARN", "own"),
+        ];
+        assert_eq!(values(&role).unwrap(), "file own");
         assert!(values(&[("REARM_ARCHIVE_AWS_REGOIN", "a")]).unwrap_err().to_string().contains("REGOIN"));
     }
 }

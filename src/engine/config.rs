@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
 
-use super::panics::contain;
+use super::runtime::panics::contain;
 use crate::{
     author::{Around, Kind, WatchFilter},
     failure::{Redactor, Rule},

@@ -1,52 +1,45 @@
-//! Many resources: a short loop that passes values between owners.
+//! Runs many resources: a loop that passes values between owners.
 //!
-//! An owner has private state, and sees neither the engine nor another owner. One task runs them
-//! all, with ordered maps, one clock and one seeded generator, so a run in virtual time is
-//! repeatable. `docs/architecture.md` follows a value on its way round.
+//! An owner is a folder with private state. It sees neither the loop nor another owner. One task runs them
+//! all, with ordered maps, one clock and one seeded generator, so a run in virtual time is repeatable.
+//!
+//! Start with `run`, which is the loop. An edit passes through it like this:
+//!
+//! 1. `calls` brings the watch event, and `watches` finds that it is news.
+//! 2. `resources` appends it to the object's log, and gives a `Change`, which every other owner follows.
+//! 3. `queue` makes the resource due, and `attempts` runs the reconciler.
+//! 4. `resources` appends the outcome. `publish` writes the status, and `wakes` finds who has read it.
+//!
+//! `deletion` decides when a cleanup may run, and `loops` finds a resource that keeps waking itself.
+//! `model` has the values that pass between the owners, and `cluster` is their one way to the API server.
 
-mod answer;
 mod attempts;
 mod calls;
-mod change;
-mod clearance;
-mod clock;
 mod cluster;
 mod config;
-mod controls;
 mod deletion;
-mod feeds;
-mod fence;
-mod handover;
-mod holding;
-mod journal;
 mod loops;
-mod metrics;
-mod panics;
+mod model;
 mod publish;
 mod queue;
-mod reading;
-mod refusal;
 mod resources;
 mod run;
-mod timers;
-mod unready;
-mod uses;
-mod version;
+mod runtime;
+mod telemetry;
 mod wakes;
 mod watches;
-mod write;
 
-pub(crate) use clock::Clock;
+pub(crate) use cluster::handover::record_names;
 pub(crate) use cluster::{
     Cluster, LAST_APPLIED, Notice, PAGE, Part, Source, WatchEvent, api_resource, metadata_only,
 };
 pub(crate) use config::Config;
-pub(crate) use fence::Fence;
-pub(crate) use handover::record_names;
-pub(crate) use metrics::Metrics;
-pub(crate) use run::{Engine, Parts, Remote};
 #[cfg(feature = "testing")]
-pub(crate) use unready::reason as why_unready;
+pub(crate) use model::unready::reason as why_unready;
+pub(crate) use run::{Engine, Parts, Remote};
+pub(crate) use runtime::clock::Clock;
+pub(crate) use runtime::fence::Fence;
+pub(crate) use telemetry::metrics::Metrics;
 pub(crate) use watches::PATIENCE;
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The engine's cluster, on a real API server.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::{
@@ -12,7 +12,6 @@ use kube::{
     Client, ResourceExt,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
@@ -36,8 +35,6 @@ pub(super) struct ApiServer {
     manager: String,
     restores: Arc<Restores>,
     config: Arc<Config>,
-    /// The kinds whose status it may patch and not update.
-    patched: Arc<Mutex<BTreeSet<Target>>>,
 }
 
 fn name(target: &Target) -> &str {
@@ -46,7 +43,7 @@ fn name(target: &Target) -> &str {
 
 impl ApiServer {
     pub fn new(client: Client, config: Arc<Config>, manager: String, restores: Arc<Restores>) -> Self {
-        Self { client, manager, restores, config, patched: Arc::default() }
+        Self { client, manager, restores, config }
     }
 
     /// With all of the object, or the server would take others' fields from their managers.
@@ -119,18 +116,12 @@ impl Cluster for ApiServer {
         basis: &Packed,
         patch: &Value,
     ) -> Result<DynamicObject, Failure> {
-        let (kind, object) = (target.at(None, None), basis.whole());
+        let object = basis.whole();
         // An update would write back what was cut off, as nulls.
         if object.annotations().contains_key(UNREADABLE) {
             return self.patch(target, Part::Status, patch).await;
         }
-        if !self.patched.lock().contains(&kind) {
-            match self.put_status(target, object, patch).await {
-                Err(failure) if matches!(failure.http_status(), Some(403..=405)) => {}
-                answer => return answer,
-            }
-        }
-        self.patch(target, Part::Status, patch).await.inspect(|_| _ = self.patched.lock().insert(kind))
+        self.put_status(target, object, patch).await
     }
 
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {

@@ -1,4 +1,4 @@
-//! Serves one port, so that connections which say nothing cannot use up the process's open files.
+//! Serves the ports, so that connections which say nothing cannot use up the process's open files.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -18,8 +18,10 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-/// For each port. Both together stay far below the usual limit of 1,024 open files.
-const MAX_CONNECTIONS: usize = 64;
+/// It is far below the usual limit of 1,024 open files.
+const MAX_CONNECTIONS: usize = 128;
+/// How long a new connection has for its request, before it can be closed to free a file.
+const FIRST_REQUEST: Duration = Duration::from_millis(100);
 /// How long a connection has for the head of its next request.
 const IDLE: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(10);
@@ -65,22 +67,39 @@ impl Connection {
     }
 }
 
-pub(super) async fn serve(listener: TcpListener, router: Router) -> Infallible {
-    let mut open = Vec::<Connection>::new();
-    loop {
-        let accepted = listener.accept().await;
+/// Those of both ports, so that a flood on one cannot take the other's last file.
+#[derive(Clone, Default)]
+pub(super) struct Connections(Arc<Mutex<Vec<Connection>>>);
+
+impl Connections {
+    pub async fn serve(self, listener: TcpListener, router: Router) -> Infallible {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    self.close_one_of(MAX_CONNECTIONS, Duration::ZERO);
+                    self.0.lock().push(Connection::serve(stream, router.clone()));
+                }
+                // Most likely the process has no file left. Linux says so even if nobody is waiting.
+                Err(_) => {
+                    self.close_one_of(1, FIRST_REQUEST);
+                    sleep(ACCEPT_RETRY).await;
+                }
+            }
+            // So that it reads its request before a flood of others can push it out.
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// If there are this many, closes the least active one, unless that has been so for less than `age`.
+    fn close_one_of(&self, count: usize, age: Duration) {
+        let mut open = self.0.lock();
         open.retain(|connection| !connection.task.is_finished());
-        // An error most likely means that the process has no file left.
-        if (accepted.is_err() || open.len() >= MAX_CONNECTIONS)
-            && let Some(least) = (0..open.len()).min_by_key(|index| *open[*index].activity.lock())
+        let least = open.iter().map(|connection| *connection.activity.lock()).zip(0..).min();
+        if let Some((activity, index)) = least
+            && open.len() >= count
+            && activity.since.elapsed() >= age
         {
-            open.swap_remove(least);
+            open.swap_remove(index);
         }
-        match accepted {
-            Ok((stream, _)) => open.push(Connection::serve(stream, router.clone())),
-            Err(_) => sleep(ACCEPT_RETRY).await,
-        }
-        // So that it reads its request before a flood of others can push it out.
-        tokio::task::yield_now().await;
     }
 }

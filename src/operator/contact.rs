@@ -7,7 +7,7 @@ use kube::Client;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Handle, request, restores::Restores};
+use super::{Handle, objects, request, restores::Restores};
 use crate::{engine::PATIENCE, lifecycle::time::elapsed, text::clean};
 
 const EVERY: Duration = Duration::from_secs(4);
@@ -17,7 +17,7 @@ async fn ping(client: &Client) -> Result<(), String> {
     match timeout(EVERY, request::get_path::<IgnoredAny>(client, "/version")).await {
         Ok(Ok(_)) => Ok(()),
         Ok(Err(failure)) if failure.http_status().is_some_and(|status| status < 500) => Ok(()),
-        Ok(Err(failure)) if failure.code() == Some(request::BAD_REPLY) => Ok(()),
+        Ok(Err(failure)) if failure.code() == Some(objects::BAD_REPLY) => Ok(()),
         Ok(Err(failure)) => Err(clean(&failure.to_string(), 512)),
         Err(_) => Err("no answer".into()),
     }

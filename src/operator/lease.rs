@@ -113,6 +113,10 @@ pub(super) struct Elector {
     seen: Option<(LeaseSpec, Instant)>,
     /// It has read the Lease, and has won or lost.
     has_voted: bool,
+    /// The last renewal that it has read.
+    renewed_at: Option<Timestamp>,
+    /// It has seen that time go forward, and not back since. The holder's clock may be anywhere.
+    has_seen_renewal: bool,
 }
 
 impl Elector {
@@ -129,6 +133,8 @@ impl Elector {
             candidate,
             seen: None,
             has_voted: false,
+            renewed_at: None,
+            has_seen_renewal: false,
         }
     }
 
@@ -214,6 +220,11 @@ impl Elector {
         let found = self.read().await?;
         let mut lease = found.clone().unwrap_or_default();
         let before = lease.spec.clone().unwrap_or_default();
+        let renewed_at = before.renew_time.as_ref().map(|time| time.0);
+        if self.renewed_at.is_some() && renewed_at != self.renewed_at {
+            self.has_seen_renewal = renewed_at > self.renewed_at;
+        }
+        self.renewed_at = renewed_at;
         let is_ours = before.holder_identity.as_ref() == Some(&self.identity);
         let has_our_store = match before.holder_identity.as_deref().filter(|holder| !holder.is_empty()) {
             Some(holder) => holder.contains(&format!("_{}_", self.candidate.store)),
@@ -245,9 +256,11 @@ impl Elector {
         // The time that this replica has waited for the Lease to run out is part of any failover.
         let first_seen =
             Timestamp::now() - self.seen.as_ref().map(|(_, since)| since.elapsed()).unwrap_or_default();
-        let led = match &before.renew_time {
+        let led = match renewed_at {
             _ if found.is_none() || has_our_store => Before::ThisStore,
-            Some(renewed) if elapsed(renewed.0, first_seen) > MINUTE => Before::AnotherStoreLongAgo,
+            Some(at) if !self.has_seen_renewal && elapsed(at, first_seen) > MINUTE => {
+                Before::AnotherStoreLongAgo
+            }
             _ => Before::AnotherStore,
         };
         let now = Some(MicroTime(Timestamp::now()));

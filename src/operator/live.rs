@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{engine::Remote, past::Elsewhere, query::INCIDENT_GAP, store::Store};
+use crate::{engine::Remote, history::Elsewhere, query::INCIDENT_GAP, store::Store};
 
 pub(crate) struct Live {
     pub token: Option<String>,

@@ -3,36 +3,72 @@
 //! The API server stores JSON that is 10,000 levels deep, and serde_json reads 128. So what is too deep is
 //! cut off, and the object is marked. It is then still known by its name, and its status can say what is wrong.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use kube::{ResourceExt, api::DynamicObject};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
-use super::request::parse;
-use crate::{annotations::UNREADABLE, engine::LAST_APPLIED, failure::Failure};
+use crate::{
+    annotations::UNREADABLE,
+    engine::LAST_APPLIED,
+    failure::{Class, Failure},
+};
 
 /// It leaves room for the few levels that the library wraps around an object.
 const MAX_DEPTH: usize = 100;
+/// serde_json takes an object that begins so for JSON text of its own, which need not be valid. Within a
+/// string the quote would be escaped.
+const RESERVED_KEY: &str = r#"{"$serde_json::private::"#;
+/// The code for a reply that does not decode.
+pub(super) const BAD_REPLY: &str = "BadReply";
+
+pub(super) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
+    serde_json::from_slice(json).map_err(|error| bad_reply(&error))
+}
+
+/// It leaves out serde's own words, which can quote a value.
+pub(super) fn bad_reply(error: &serde_json::Error) -> Failure {
+    let message = format!("the API server's reply does not decode, at column {}", error.column());
+    Failure::new(Class::Unknown, message).with_code(BAD_REPLY)
+}
 
 pub(super) fn read(json: &[u8]) -> Result<DynamicObject, Failure> {
-    let text = cut_off_depths(json);
-    let mut object: DynamicObject = parse(&text)?;
+    let json = String::from_utf8_lossy(json);
+    let has_reserved_key = json.contains(RESERVED_KEY);
+    let json = if has_reserved_key { json.replace(RESERVED_KEY, r#"{"$"#).into() } else { json };
+    let text = cut_off_depths(json.as_bytes());
+    let mut object: DynamicObject = parse(&text).or_else(|_| parse(&without_managed_fields(&text)?))?;
     // Nothing here reads it, and it is often half of an object. So a cut in it does no harm.
     object.metadata.managed_fields = None;
-    if object.types.as_ref().is_some_and(|types| types.kind == "Secret") {
-        object.metadata.annotations.iter_mut().for_each(|all| _ = all.remove(LAST_APPLIED));
+    let is_secret = object.types.as_ref().is_some_and(|types| types.kind == "Secret");
+    if let Some(annotations) = &mut object.metadata.annotations {
+        // Only the code below may say that it is unreadable.
+        annotations.retain(|key, _| key != UNREADABLE && !(is_secret && key == LAST_APPLIED));
     }
+
+    let mut why = has_reserved_key.then(|| "it has a key that begins with $serde_json::private::".to_owned());
     if matches!(text, Cow::Owned(_)) {
-        let mut fields = object.data.as_object().into_iter().flatten();
-        let deep = fields.find(|(_, value)| 1 + depth(value) >= MAX_DEPTH);
-        let why = deep.map(|(name, _)| format!("{name} is nested more than {MAX_DEPTH} levels deep"));
         let (namespace, name) = (object.namespace(), object.name_any());
         tracing::warn!(namespace, name, "part of this object is nested too deeply, and is not read");
-        if let Some(why) = why {
-            object.annotations_mut().insert(UNREADABLE.into(), why);
-        }
+        let mut fields = object.data.as_object().into_iter().flatten();
+        let deep = fields.find(|(_, value)| 1 + depth(value) >= MAX_DEPTH);
+        why = why.or(deep.map(|(name, _)| format!("{name} is nested more than {MAX_DEPTH} levels deep")));
+    }
+    if let Some(why) = why {
+        object.annotations_mut().insert(UNREADABLE.into(), why);
     }
     Ok(object)
+}
+
+/// They are the one part of the metadata where a client can store what does not decode, such as the year 9999.
+fn without_managed_fields(json: &[u8]) -> Result<Vec<u8>, Failure> {
+    let mut fields: BTreeMap<String, Box<RawValue>> = parse(json)?;
+    if let Some(metadata) = fields.get_mut("metadata") {
+        let mut rest: BTreeMap<String, Box<RawValue>> = parse(metadata.get().as_bytes())?;
+        rest.remove("managedFields");
+        *metadata = serde_json::value::to_raw_value(&rest)?;
+    }
+    Ok(serde_json::to_vec(&fields)?)
 }
 
 fn depth(value: &Value) -> usize {
@@ -114,6 +150,18 @@ mod tests {
         let object =
             read(format!(r#"{{"apiVersion":"v1","kind":"Secret","metadata":{metadata}}}"#).as_bytes());
         assert_eq!(json!(object.unwrap().metadata), json!({"annotations": {}}));
+    }
+
+    #[test]
+    fn whatever_else_a_client_can_store_is_read() {
+        let metadata =
+            json!({"managedFields": [{"time": "9999-12-31T23:59:59Z"}], "annotations": {UNREADABLE: "so"}});
+        let object =
+            read(json!({"metadata": metadata, "spec": {"text": RESERVED_KEY}}).to_string().as_bytes())
+                .unwrap();
+        assert_eq!((mark(&object), &object.data["spec"]["text"]), (None, &json!(RESERVED_KEY)));
+        let object = read(br#"{"metadata":{},"spec":{"$serde_json::private::RawValue":"no JSON"}}"#).unwrap();
+        assert!(mark(&object).unwrap().contains("has a key"));
     }
 
     #[test]

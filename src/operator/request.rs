@@ -13,10 +13,10 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::objects;
+use super::objects::{self, parse};
 use crate::{
     engine::api_resource,
-    failure::{Class, Failure},
+    failure::Failure,
     lifecycle::{Period, Target},
 };
 
@@ -24,9 +24,6 @@ use crate::{
 pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a reply that has begun may pause.
 const STALL: Duration = Duration::from_secs(30);
-
-/// The code for a reply that does not decode.
-pub(super) const BAD_REPLY: &str = "BadReply";
 
 pub(super) type Request = http::Request<Vec<u8>>;
 
@@ -84,12 +81,4 @@ pub(super) async fn get(client: &Client, target: &Target) -> Result<Option<Dynam
 /// For a reply that is no object, such as discovery's.
 pub(super) async fn get_path<T: DeserializeOwned>(client: &Client, path: &str) -> Result<T, Failure> {
     parse(&send(client, http::Request::get(path).body(Vec::new())?).await?)
-}
-
-/// The failure leaves out serde's own words, which can quote a value.
-pub(super) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
-    serde_json::from_slice(json).map_err(|error| {
-        let message = format!("the API server's reply does not decode, at column {}", error.column());
-        Failure::new(Class::Unknown, message).with_code(BAD_REPLY)
-    })
 }

@@ -13,7 +13,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::request::{self, Request, parse};
+use super::{
+    objects::parse,
+    request::{self, Request},
+};
 use crate::{failure::Failure, lifecycle::Target};
 
 /// A restored cluster counts on from its old version, and once it has caught up nothing shows any more.
@@ -71,8 +74,16 @@ impl Restores {
             // It is read before the request, so that the answer of a sound cluster cannot be older.
             let Some((kind, newest)) = self.newest.lock().clone() else { continue };
             let ask = async { version_in(&request::send(&client, version_request(&kind)?).await?) };
-            // Whether the API server answers at all is `contact`'s concern.
-            let Ok(Ok(now)) = timeout(EVERY, ask).await else { continue };
+            let now = match timeout(EVERY, ask).await {
+                Ok(Ok(now)) => now,
+                // A restore can take the kind away, or the right to it. Another kind must then be asked.
+                Ok(Err(failure)) if matches!(failure.http_status(), Some(403 | 404)) => {
+                    self.relist();
+                    continue;
+                }
+                // Whether the API server answers at all is `contact`'s concern.
+                _ => continue,
+            };
             if is_before(&now, &newest.to_string()) {
                 tracing::warn!(
                     "the cluster has gone back from version {newest} to {now}: listing everything again"

@@ -9,7 +9,7 @@ use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 use tokio::{net::TcpListener, task::JoinSet};
 
-use super::{Error, Handle, Operator, choices::Listen, connections};
+use super::{Error, Handle, Operator, choices::Listen, connections::Connections};
 
 impl Handle {
     /// The page and the history routes, guarded as [`Query::router`](crate::query::Query::router)
@@ -18,7 +18,7 @@ impl Handle {
         let handle = self.clone();
         let query =
             move || handle.query().filter(|_| handle.is_leading()).ok_or("this replica is not the leader");
-        crate::query::http::router(Box::new(query), self.live.lock().token.clone())
+        crate::web::router(Box::new(query), self.live.lock().token.clone())
     }
 
     /// `/metrics`, `/healthz` and `/readyz`.
@@ -63,24 +63,27 @@ async fn serve(
     setting: &str,
     address: SocketAddr,
     router: Router,
+    connections: Connections,
     tasks: &mut JoinSet<()>,
 ) -> Result<u16, Error> {
     let refuse = |error| Error::setting(setting, format!("cannot listen on {address}: {error}"));
     let listener = bind(address).map_err(refuse)?;
     let bound = listener.local_addr().map_err(refuse)?;
     tracing::info!("{setting}: listening on http://{bound}");
-    tasks.spawn(async move { match connections::serve(listener, router).await {} });
+    tasks.spawn(async move { match connections.serve(listener, router).await {} });
     Ok(bound.port())
 }
 
 impl Operator {
     /// Gives the port of the history routes, if they are served.
     pub(super) async fn serve(&mut self, tasks: &mut JoinSet<()>) -> Result<Option<u16>, Error> {
+        let connections = Connections::default();
         if let Some(address) = self.metrics_listen {
-            serve("REARM_METRICS_LISTEN", address, self.handle.metrics_router(), tasks).await?;
+            serve("REARM_METRICS_LISTEN", address, self.handle.metrics_router(), connections.clone(), tasks)
+                .await?;
         }
         let Some(address) = self.listen.address() else { return Ok(None) };
-        match (serve("REARM_LISTEN", address, self.handle.router(), tasks).await, self.listen) {
+        match (serve("REARM_LISTEN", address, self.handle.router(), connections, tasks).await, self.listen) {
             // Nobody asked for this port, so another program on it is no reason to stop.
             (Err(error), Listen::Default) => {
                 tracing::warn!("history is not served: {error}");

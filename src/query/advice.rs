@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Resource;
+use super::{Resource, runbook};
 use crate::{
     annotations::DELETION_POLICY,
     failure::Class,
@@ -19,6 +19,9 @@ pub struct NextStep {
     pub advice: String,
     /// A `kubectl` command to go with them. More flags may be put after it.
     pub command: Option<String>,
+    /// The place in the library's manual that says more, such as `docs/runbooks.md#rollback`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runbook: Option<String>,
 }
 
 /// Words, and a command in which `{}` stands for the resource.
@@ -99,7 +102,7 @@ fn for_class(class: Class, is_deleting: bool) -> Advice {
 }
 
 /// None where a shell could take its name for more than a word.
-pub(super) fn argument(id: &ResourceId) -> Option<String> {
+pub(crate) fn argument(id: &ResourceId) -> Option<String> {
     let is_plain = |word: &String| {
         word.starts_with(char::is_alphanumeric)
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
@@ -155,6 +158,7 @@ impl Resource {
         let way_out =
             format!("The annotation {DELETION_POLICY}=abandon lets it go, and leaves what it made behind.");
         Some(NextStep {
+            runbook: runbook::of(life),
             advice: match advice.strip_suffix(" Then, to skip the wait:") {
                 Some(first) if life.deleting => format!("{first} {way_out} To skip the wait:"),
                 None if life.deleting && command.is_empty() => format!("{advice} {way_out}"),

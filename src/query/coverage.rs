@@ -85,20 +85,20 @@ impl Coverage {
         once(&mut self.skipped);
     }
 
+    /// Whether something may be missing within its span.
+    pub fn has_gaps(&self) -> bool {
+        !self.gaps.is_empty() || !self.skipped.is_empty()
+    }
+
     /// What to say where nothing was found, such as `No failures.` It says so only of a span that is known.
     pub fn none(&self, what: &str) -> String {
         match self.since.zip(self.until) {
             None => format!("Nothing is known of {what} in that span."),
-            Some(_) if !self.gaps.is_empty() || !self.skipped.is_empty() => {
+            Some(_) if self.has_gaps() => {
                 format!("What is known has no {what}, but some of it is missing.")
             }
             Some((since, until)) => format!("No {what} from {since:.0} to {until:.0}."),
         }
-    }
-
-    pub(super) fn partial(&self) -> Option<String> {
-        let skipped = || (!self.skipped.is_empty()).then(|| "some of the archive could not be read".into());
-        self.gaps.last().map(|gap| format!("before {:.0} {}", gap.to, gap.why)).or_else(skipped)
     }
 }
 

@@ -5,8 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     failure::Class,
+    history::Orphan,
     lifecycle::{Cause, Lifecycle, State},
-    past::Orphan,
     store::ResourceId,
 };
 
@@ -19,37 +19,37 @@ const MAX_LIMIT: usize = 1000;
 #[must_use]
 pub struct Criteria {
     #[serde(deserialize_with = "typed")]
-    pub(super) kind: Option<String>,
+    pub(crate) kind: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) name: Option<String>,
+    pub(crate) name: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) state: Option<State>,
+    pub(crate) state: Option<State>,
     #[serde(deserialize_with = "typed")]
-    pub(super) class: Option<Class>,
+    pub(crate) class: Option<Class>,
     #[serde(deserialize_with = "typed")]
-    pub(super) cause: Option<String>,
+    pub(crate) cause: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) problem: Option<String>,
+    pub(crate) problem: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) search: Option<String>,
+    pub(crate) search: Option<String>,
     #[serde(deserialize_with = "flag")]
-    pub(super) failing: Option<bool>,
+    pub(crate) failing: Option<bool>,
     #[serde(deserialize_with = "flag")]
-    pub(super) paused: Option<bool>,
+    pub(crate) paused: Option<bool>,
     #[serde(deserialize_with = "flag")]
-    pub(super) deleting: Option<bool>,
+    pub(crate) deleting: Option<bool>,
     #[serde(deserialize_with = "time")]
-    pub(super) since: Option<Timestamp>,
+    pub(crate) since: Option<Timestamp>,
     #[serde(deserialize_with = "time")]
-    pub(super) until: Option<Timestamp>,
+    pub(crate) until: Option<Timestamp>,
     #[serde(deserialize_with = "flag")]
-    pub(super) deleted: Option<bool>,
+    pub(crate) deleted: Option<bool>,
     #[serde(deserialize_with = "typed")]
-    pub(super) after: Option<String>,
+    pub(crate) after: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) limit: Option<usize>,
+    pub(crate) limit: Option<usize>,
 }
 
 /// As a form sends it: spaces around a value mean nothing, and an empty one is not set.
@@ -165,20 +165,20 @@ impl Criteria {
 
     /// Only its kind and namespace.
     #[cfg(feature = "server")]
-    pub(super) fn place(&self) -> Self {
+    pub(crate) fn place(&self) -> Self {
         Self { kind: self.kind.clone(), namespace: self.namespace.clone(), ..Self::default() }
     }
 
-    pub(super) fn span(&self) -> (Timestamp, Timestamp) {
+    pub(crate) fn span(&self) -> (Timestamp, Timestamp) {
         (self.since.unwrap_or(Timestamp::MIN), self.until.unwrap_or(Timestamp::MAX))
     }
 
-    pub(super) fn keeps_time(&self, at: Timestamp) -> bool {
+    pub(crate) fn keeps_time(&self, at: Timestamp) -> bool {
         let (since, until) = self.span();
         (since..=until).contains(&at)
     }
 
-    pub(super) fn keeps_cause(&self, cause: Option<&Cause>) -> bool {
+    pub(crate) fn keeps_cause(&self, cause: Option<&Cause>) -> bool {
         self.class.is_none_or(|class| cause.is_some_and(|cause| cause.class == class))
             && self
                 .cause
@@ -186,14 +186,14 @@ impl Criteria {
                 .is_none_or(|start| cause.is_some_and(|cause| cause.fingerprint.starts_with(start)))
     }
 
-    pub(super) fn keeps_id(&self, id: &ResourceId) -> bool {
+    pub(crate) fn keeps_id(&self, id: &ResourceId) -> bool {
         self.name.as_ref().is_none_or(|name| *name == id.name)
             && (self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace)
             && self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
     }
 
     /// By all that can be told from the resource alone.
-    pub(super) fn keeps_resource(&self, id: &ResourceId, life: &Lifecycle) -> bool {
+    pub(crate) fn keeps_resource(&self, id: &ResourceId, life: &Lifecycle) -> bool {
         (self.deleted == Some(true) || life.closed.is_none())
             && self.state.is_none_or(|state| state == life.state)
             && self.keeps_time(life.updated_at)
@@ -205,7 +205,7 @@ impl Criteria {
     }
 
     /// Takes a page, and gives the cursor of its last item if more follow.
-    pub(super) fn page<T>(
+    pub(crate) fn page<T>(
         &self,
         items: impl Iterator<Item = T>,
         cursor: impl Fn(&T) -> String,
@@ -218,13 +218,13 @@ impl Criteria {
     }
 
     /// A page of a list that has no key but its order.
-    pub(super) fn numbered_page<T>(&self, items: Vec<T>) -> (Vec<T>, Option<String>) {
+    pub(crate) fn numbered_page<T>(&self, items: Vec<T>) -> (Vec<T>, Option<String>) {
         let later = (1..).zip(items).filter(|(place, _)| Some(*place) > self.after_number());
         let (page, next) = self.page(later, |(place, _)| place.to_string());
         (page.into_iter().map(|(_, item)| item).collect(), next)
     }
 
-    pub(super) fn after_number(&self) -> Option<u64> {
+    pub(crate) fn after_number(&self) -> Option<u64> {
         self.after.as_ref()?.parse().ok()
     }
 }

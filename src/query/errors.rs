@@ -10,8 +10,8 @@ use super::{
     trail::{Step, Trail},
 };
 use crate::{
+    history::UNKNOWN_END,
     lifecycle::{Cause, Ending, Fact, Lifecycle, PastEpisode, Reason, time::elapsed},
-    past::UNKNOWN_END,
     store::StoreError,
 };
 
@@ -21,10 +21,7 @@ use crate::{
 pub struct Errors {
     /// The resource as it stands.
     pub resource: Resource,
-    /// Why some failures may be missing, after a failover or retention.
-    pub partial: Option<String>,
     /// Which span this covers. Of any other, no episode says nothing.
-    #[serde(default)]
     pub coverage: Coverage,
     /// This page, newest first.
     pub episodes: Vec<Episode>,
@@ -177,7 +174,7 @@ impl Episodes {
 }
 
 impl Errors {
-    pub(super) fn of(trail: &Trail, criteria: &Criteria, gap: Duration) -> Self {
+    pub(crate) fn of(trail: &Trail, criteria: &Criteria, gap: Duration) -> Self {
         let (mut all, life) = (Episodes::default(), &trail.resource.lifecycle);
         for step in &trail.steps {
             let keeps = |cause: &Cause| {
@@ -218,7 +215,7 @@ impl Errors {
         let start = trail.steps.first().map_or(Some(&**life), |first| first.record.event.snapshot());
         let since = start.map(Lifecycle::known_since).or(trail.coverage.since);
         let coverage = Coverage { since, ..trail.coverage.clone() }.within(criteria.span());
-        Self { resource: trail.resource.clone(), partial: coverage.partial(), coverage, episodes, next }
+        Self { resource: trail.resource.clone(), coverage, episodes, next }
     }
 }
 

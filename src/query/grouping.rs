@@ -9,22 +9,22 @@ use jiff::Timestamp;
 
 use crate::{
     failure::fingerprints_with_name,
+    history::{Spell, Trouble},
     lifecycle::{Cause, time::elapsed},
-    past::{Spell, Trouble},
     store::ResourceId,
     text::digest,
 };
 
 /// A spell, or the part of it that belongs to a group. The end of time stands for none.
 #[derive(Clone, Copy)]
-pub(super) struct Share<'a> {
+pub(crate) struct Share<'a> {
     pub spell: &'a Spell,
     pub began: Timestamp,
     pub end: Timestamp,
 }
 
 /// One cause in one scope over one span of time.
-pub(super) struct Group<'a> {
+pub(crate) struct Group<'a> {
     /// The cause's fingerprint, or a digest of what is waited for.
     pub id: String,
     pub scope: &'a str,
@@ -60,7 +60,7 @@ impl<'a> Share<'a> {
 
 /// A fingerprint ignores the resource's own name. Where that name is also a word of the message, as
 /// for a Network named `network`, it takes out too much. This finds the one that the others have.
-pub(super) struct Fingerprints<'a>(HashMap<&'a str, Option<&'a str>>);
+pub(crate) struct Fingerprints<'a>(HashMap<&'a str, Option<&'a str>>);
 
 impl<'a> Fingerprints<'a> {
     pub fn of(failures: impl Iterator<Item = (&'a ResourceId, &'a Cause)>) -> Self {
@@ -89,7 +89,7 @@ impl<'a> Fingerprints<'a> {
 }
 
 /// One word for a cause in a scope.
-pub(super) fn scoped(id: &str, scope: &str) -> String {
+pub(crate) fn scoped(id: &str, scope: &str) -> String {
     if scope.is_empty() { id.into() } else { format!("{id}-{:08x}", digest([scope]) >> 32) }
 }
 
@@ -99,7 +99,7 @@ fn wait_id(spell: &Spell) -> String {
 }
 
 /// Spells of one cause that are less than `gap` apart are one group.
-pub(super) fn group(spells: &[Spell], gap: Duration) -> Vec<Group<'_>> {
+pub(crate) fn group(spells: &[Spell], gap: Duration) -> Vec<Group<'_>> {
     let (mut own, mut waiters) = (HashMap::<_, Vec<&Spell>>::new(), HashMap::<_, Vec<&Spell>>::new());
     for spell in spells {
         own.entry(name(&spell.id)).or_default().push(spell);

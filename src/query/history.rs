@@ -19,10 +19,7 @@ use crate::{
 pub struct History {
     /// The resource as it stands.
     pub resource: Resource,
-    /// Why some events are missing, after a failover or retention.
-    pub partial: Option<String>,
     /// Which span this covers, and each gap in it.
-    #[serde(default)]
     pub coverage: Coverage,
     /// This page.
     pub entries: Vec<Entry>,
@@ -62,7 +59,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(super) fn of(Step { place, store, record, state, .. }: &Step) -> Self {
+    pub(crate) fn of(Step { place, store, record, state, .. }: &Step) -> Self {
         Self {
             sequence: *place,
             store: store.clone(),
@@ -95,6 +92,6 @@ impl Query {
         });
         let (entries, next) = criteria.page(kept.map(Entry::of), |last| last.sequence.to_string());
         let coverage = coverage.within(criteria.span());
-        Ok(Some(History { resource, partial: coverage.partial(), coverage, entries, next }))
+        Ok(Some(History { resource, coverage, entries, next }))
     }
 }

@@ -19,25 +19,21 @@
 //! # Ok(()) }
 //! ```
 
-mod advice;
-mod body;
+pub(crate) mod advice;
 mod coverage;
 mod criteria;
 mod errors;
 mod fleet;
-mod grouping;
+pub(crate) mod grouping;
 mod history;
-#[cfg(feature = "server")]
-pub(crate) mod http;
 mod orphans;
 mod outages;
 mod overview;
-#[cfg(feature = "server")]
-mod page;
 mod resource;
+mod runbook;
 mod select;
 mod sources;
-mod trail;
+pub(crate) mod trail;
 mod tree;
 
 use std::{sync::Arc, time::Duration};
@@ -54,14 +50,14 @@ pub use resource::Resource;
 use sources::Sources;
 pub use tree::{Node, Tree};
 
-pub use crate::past::Orphan;
-use crate::{past::Elsewhere, store::Store};
+pub use crate::history::Orphan;
+use crate::{history::Elsewhere, store::Store};
 
 /// Read-only questions to a store, an archive or statuses. Its methods block, and hold up no writer.
 #[derive(Clone, Debug)]
 pub struct Query {
-    sources: Sources,
-    incident_gap: Duration,
+    pub(crate) sources: Sources,
+    pub(crate) incident_gap: Duration,
 }
 
 pub(crate) const INCIDENT_GAP: Duration = Duration::from_secs(5 * 60);

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::{Criteria, Page, Query};
 use crate::{
     annotations::IDENTITY,
+    history::{Findings, Orphan},
     lifecycle::Lifecycle,
-    past::{Findings, Orphan},
     store::{ResourceId, StoreError},
 };
 

@@ -11,11 +11,11 @@ use super::{
     sources::Sources,
 };
 use crate::{
+    history::{Findings, Spells, Trouble, UNKNOWN_END},
     lifecycle::{
         Cause, WaitReason,
         time::{DAY, after, elapsed},
     },
-    past::{Findings, Spells, Trouble, UNKNOWN_END},
     store::{ResourceId, Run, Store, StoreError},
 };
 

@@ -15,8 +15,8 @@ use super::{
     grouping::{Group, group, scoped},
 };
 use crate::{
+    history::{Spell, Trouble},
     lifecycle::{Cause, Lifecycle, State, WaitReason},
-    past::{Spell, Trouble},
     text::digest,
 };
 
@@ -265,7 +265,7 @@ fn drafts<'a>(unsettled: &'a [Resource], spells: &'a [Spell]) -> Vec<Draft<'a>> 
 
 impl Overview {
     /// The problem with this id, or else all whose ids start so.
-    pub(super) fn with_id(mut self, id: &str) -> Vec<Problem> {
+    pub(crate) fn with_id(mut self, id: &str) -> Vec<Problem> {
         let is_whole = self.problems.iter().any(|problem| problem.id == id);
         self.problems.retain(|problem| if is_whole { problem.id == id } else { problem.id.starts_with(id) });
         self.problems

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::body;
-use crate::{lifecycle::Lifecycle, store::ResourceId};
+use crate::{
+    lifecycle::{Closure, Lifecycle, is_default},
+    store::ResourceId,
+};
 
 /// A resource as it stands.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,8 +15,20 @@ pub struct Resource {
     #[serde(flatten)]
     pub id: Arc<ResourceId>,
     /// Its state and causes.
-    #[serde(with = "body")]
+    #[serde(serialize_with = "with_orphaned")]
     pub lifecycle: Arc<Lifecycle>,
+}
+
+/// Adds the one documented field that a lifecycle does not store.
+fn with_orphaned<S: Serializer>(lifecycle: &Arc<Lifecycle>, serializer: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        #[serde(flatten)]
+        lifecycle: &'a Lifecycle,
+        #[serde(skip_serializing_if = "is_default")]
+        orphaned: bool,
+    }
+    Body { lifecycle, orphaned: lifecycle.closed == Some(Closure::Orphaned) }.serialize(serializer)
 }
 
 impl Resource {
@@ -24,7 +38,7 @@ impl Resource {
     }
 
     /// What fails comes first, the oldest trouble first, and what is deleted last.
-    pub(super) fn urgency(&self) -> impl Ord + '_ {
+    pub(crate) fn urgency(&self) -> impl Ord + '_ {
         let life = &self.lifecycle;
         let rank = match life.root_cause() {
             _ if life.closed.is_some() => 6,
@@ -43,5 +57,33 @@ impl Resource {
             &self.id.kind,
             &self.id.name,
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn round_trip(lifecycle: Lifecycle) -> Value {
+        let sent = json!(Resource::new(ResourceId::new("", "Disk", None, "a", "1"), lifecycle.clone()));
+        assert_eq!(*serde_json::from_value::<Resource>(sent.clone()).unwrap().lifecycle, lifecycle);
+        sent["lifecycle"].clone()
+    }
+
+    #[test]
+    fn a_lifecycle_has_the_names_of_its_checkpoint() {
+        for line in include_str!("../../migrations/format-1/checkpoints.jsonl").lines() {
+            assert_eq!(round_trip(serde_json::from_str(line).unwrap()), line.parse::<Value>().unwrap());
+        }
+    }
+
+    #[test]
+    fn one_that_went_without_its_cleanup_is_orphaned() {
+        assert_eq!(
+            round_trip(Lifecycle { closed: Some(Closure::Orphaned), ..Lifecycle::default() })["orphaned"],
+            true
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::{Criteria, Query, Resource, grouping::Fingerprints};
-use crate::{lifecycle::Cause, past::Findings};
+use crate::{history::Findings, lifecycle::Cause};
 
 /// A shorter text is no request id, and is not worth reading logs for.
 const MIN_REQUEST_ID: usize = 5;
@@ -35,7 +35,7 @@ fn shows(Resource { id, lifecycle: life }: &Resource, word: &str) -> bool {
 impl Query {
     /// In order of UID, with what could not be read. The archive is asked only for a name with its
     /// deleted holders.
-    pub(super) fn select(&self, criteria: &Criteria) -> (Vec<Resource>, Vec<String>) {
+    pub(crate) fn select(&self, criteria: &Criteria) -> (Vec<Resource>, Vec<String>) {
         let (sources, mut findings) = (&self.sources, Findings::default());
         let mut all = match &criteria.name {
             Some(name) if criteria.deleted == Some(true) => sources

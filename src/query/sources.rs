@@ -9,13 +9,13 @@ use jiff::Timestamp;
 
 use super::{Resource, Source};
 use crate::{
+    history::{Elsewhere, Findings, Terms, Wanted},
     lifecycle::Closure,
-    past::{Elsewhere, Findings, Terms, Wanted},
     store::{Run, Store, StoreError},
 };
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sources {
+pub(crate) struct Sources {
     pub store: Option<Store>,
     /// By UID.
     pub statuses: Option<Arc<BTreeMap<String, Resource>>>,
@@ -107,7 +107,7 @@ impl Sources {
 
 /// As the latest of its runs left it. One that no later leader found is taken for deleted, and comes
 /// with the time by which it had gone.
-pub(super) fn last_known(
+pub(crate) fn last_known(
     runs: &[(String, Run)],
     terms: &Terms,
 ) -> Result<Option<(Resource, Option<Timestamp>)>, StoreError> {

@@ -9,22 +9,22 @@ use super::{
     sources::{Sources, last_known},
 };
 use crate::{
+    history::{Findings, Terms, Wanted},
     lifecycle::{Cause, Contradiction, Fact, Record, State},
-    past::{Findings, Terms, Wanted},
     store::{ResourceId, Run, StoreError},
 };
 
 /// How many restores from a backup a history is followed through.
 const MAX_RESTORES: usize = 8;
 
-pub(super) struct Trail {
+pub(crate) struct Trail {
     pub resource: Resource,
     pub steps: Vec<Step>,
     pub coverage: Coverage,
 }
 
 /// An event, and what it led to.
-pub(super) struct Step {
+pub(crate) struct Step {
     /// It grows along the trail. Within one log it is the sequence number.
     pub place: u64,
     pub store: String,

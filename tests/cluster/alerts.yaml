@@ -11,13 +11,13 @@ tests:
         alertname: RearmResourcesStalled
         exp_alerts:
           - exp_labels: {job: o, kind: Network, severity: warning}
-            exp_annotations: {summary: "2 of kind Network are TerminalFailed. Run: kubectl rearm list -A"}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmresourcesstalled", summary: "2 of kind Network are TerminalFailed. Run: kubectl rearm list -A"}
       - {eval_time: 9m, alertname: RearmNoLeader}
       - eval_time: 16m
         alertname: RearmNoLeader
         exp_alerts:
           - exp_labels: {job: o, severity: critical}
-            exp_annotations: {summary: No replica runs attempts.}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmnoleader", summary: No replica runs attempts.}
   - interval: 1m
     input_series:
       - {series: 'rearm_held_longest_seconds{job="o", kind="Network", reason="waiting"}', values: "0+60x70"}
@@ -37,32 +37,32 @@ tests:
         alertname: RearmWaitingTooLong
         exp_alerts:
           - exp_labels: {job: o, kind: Network, severity: warning}
-            exp_annotations: {summary: "A Network has waited for over 30 minutes. Run: kubectl rearm list -A"}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmwaitingtoolong", summary: "A Network has waited for over 30 minutes. Run: kubectl rearm list -A"}
       - eval_time: 13m
         alertname: RearmPausedTooLong
         exp_alerts:
           - exp_labels: {job: o, kind: Network, severity: warning}
-            exp_annotations: {summary: "A Network has been paused for over a day. Run: kubectl rearm list -A"}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmpausedtoolong", summary: "A Network has been paused for over a day. Run: kubectl rearm list -A"}
       - eval_time: 63m
         alertname: RearmDeletingTooLong
         exp_alerts:
           - exp_labels: {job: o, kind: Network, severity: warning}
-            exp_annotations: {summary: "A Network has been in deletion for over an hour. Run: kubectl rearm list -A"}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmdeletingtoolong", summary: "A Network has been in deletion for over an hour. Run: kubectl rearm list -A"}
       - eval_time: 25m
         alertname: RearmArchiveLags
         exp_alerts:
           - exp_labels: {job: o, severity: warning}
-            exp_annotations: {summary: "Nothing has reached the archive for ten minutes. That history goes with the pod. The log says why."}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmarchivelags", summary: "Nothing has reached the archive for ten minutes. That history goes with the pod. The log says why."}
       - eval_time: 25m
         alertname: RearmArchiveLostEvents
         exp_alerts:
           - exp_labels: {job: o, severity: warning}
-            exp_annotations: {summary: "The store is past its limit, and has dropped events that were not archived."}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmarchivelostevents", summary: "The store is past its limit, and has dropped events that were not archived."}
       - eval_time: 6m
         alertname: RearmNoLeader
         exp_alerts:
           - exp_labels: {severity: critical}
-            exp_annotations: {summary: "No replica runs attempts."}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmnoleader", summary: "No replica runs attempts."}
   - interval: 1m
     input_series:
       - {series: 'rearm_awaiting_approval{job="o", kind="Network", reason="MassDeletion"}', values: "8+0x9 0+0x9"}
@@ -75,9 +75,9 @@ tests:
         alertname: RearmAwaitingApproval
         exp_alerts:
           - exp_labels: {job: o, kind: Network, reason: MassDeletion, severity: warning}
-            exp_annotations: {summary: "8 of kind Network wait for a decision (MassDeletion). Run: kubectl rearm plan -A"}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmawaitingapproval", summary: "8 of kind Network wait for a decision (MassDeletion). Run: kubectl rearm plan -A"}
       - eval_time: 11m
         alertname: RearmResourceMissing
         exp_alerts:
           - exp_labels: {job: o, kind: Network, severity: critical}
-            exp_annotations: {summary: "1 of kind Network have lost their resource, with any data in it. Run: kubectl rearm plan -A"}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmresourcemissing", summary: "1 of kind Network have lost their resource, with any data in it. Run: kubectl rearm plan -A"}

@@ -132,7 +132,7 @@ fn no_room_for_the_checkpoint_is_an_error_unless_the_author_does_without() {
 
     // One that may not read CRDs finds out from its first write.
     let client = connect(&bed.runtime, &bed.account());
-    bed.grant("get,list,watch,patch,create", "narrows,narrows/status,events");
+    bed.grant("get,list,watch,patch,create,update", "narrows,narrows/status,events");
     bed.grant("get,create,update", "leases");
     let unaware =
         bed.operate(bed.operator().client(client).store(bed.folder.path().join("first")).manage(Narrows));

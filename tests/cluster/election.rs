@@ -77,7 +77,7 @@ fn of_two_installations_that_share_no_lease_exactly_one_stands_back_from_each_ob
 fn where_rbac_forbids_its_lease_it_does_not_lead_and_says_why_unless_the_lease_is_off() {
     let bed = Bed::new();
     let kubeconfig = bed.account();
-    bed.grant("get,list,watch,patch", "widgets,widgets/status");
+    bed.grant("get,list,watch,patch,update", "widgets,widgets/status");
     let start =
         |lease| bed.start("minimal", &[("KUBECONFIG", kubeconfig.to_str().unwrap()), ("REARM_LEASE", lease)]);
     bed.apply("Widget/w", json!({}));

@@ -208,9 +208,15 @@ fn idle_connections_are_closed_and_never_silence_the_probes_even_at_the_limit_on
     let addresses =
         ["REARM_LISTEN", "REARM_METRICS_LISTEN"].map(|port| operator.url(port).replace("http://", ""));
     let mut idle = Vec::new();
-    for limit in ["--nofile=1024", "--nofile=60"] {
-        run(Command::new("prlimit").args([limit, "--pid", &operator.child.id().to_string()]), "").ok();
-        idle.extend(addresses.iter().cycle().take(400).map(|address| TcpStream::connect(address).unwrap()));
+    for (limit, ports) in [("--nofile=60", 1), ("--nofile=60", 2), ("--nofile=1024", 2)] {
+        run(
+            Command::new("prlimit").args([&format!("{limit}:"), "--pid", &operator.child.id().to_string()]),
+            "",
+        )
+        .ok();
+        idle.extend(
+            addresses[..ports].iter().cycle().take(250).map(|address| TcpStream::connect(address).unwrap()),
+        );
         assert_eq!(bed.probe(&operator, "healthz").0, 200);
     }
     for mut connection in idle {

@@ -126,7 +126,7 @@ fn an_api_server_that_is_silent_fails_readiness_with_or_without_a_lease() {
 #[test]
 fn a_watch_that_is_refused_fails_readiness_until_it_is_allowed_again() {
     let bed = Bed::new();
-    let (proxy, grant) = (bed.proxy(), || bed.grant("get,list,watch,patch", "widgets,widgets/status"));
+    let (proxy, grant) = (bed.proxy(), || bed.grant("get,list,watch,patch,update", "widgets,widgets/status"));
     bed.account();
     grant();
     let kubeconfig = bed.kubeconfig_with(Some((&bed.namespace, "guest")), Some(proxy.port));
@@ -142,7 +142,7 @@ fn a_watch_that_is_refused_fails_readiness_until_it_is_allowed_again() {
     until(|| operator.log(), || bed.probe(&operator, "readyz").1.contains("cannot watch Widget"));
     assert_has!(bed.probe(&operator, "readyz").1, "forbidden");
     assert_has!(bed.probe(&operator, "metrics").1, "rearm_blind_watches 1");
-    bed.grant("get,list,patch", "widgets,widgets/status");
+    bed.grant("get,list,patch,update", "widgets,widgets/status");
     bed.apply("Widget/polled", json!({}));
     bed.reaches("Widget/polled", "Ready");
     until(|| operator.log(), || bed.probe(&operator, "readyz").1.contains("cannot watch resource"));

@@ -62,7 +62,7 @@ fn secrets_are_followed_with_rights_in_one_namespace_even_where_watching_is_forb
     for verbs in ["get,list,watch", "get,list", "get"] {
         let bed = Bed::new();
         let client = connect(&bed.runtime, &bed.account());
-        bed.grant("get,list,watch,patch", "things,things/status");
+        bed.grant("get,list,watch,patch,update", "things,things/status");
         bed.grant(verbs, "secrets");
         bed.grant("get,create,update", "leases");
         bed.operate(bed.operator().client(client).manage(script!((), |_, thing, attempt| {

@@ -178,7 +178,7 @@ fn history_is_one_across_replicas_and_marks_what_a_killed_one_had_not_sent() {
     assert_eq!(request_ids(&query, &uid), sent);
     let history = query.history(&uid, &Criteria::new()).unwrap().unwrap();
     let [gap] = &history.coverage.gaps[..] else { panic!("{}", history.coverage) };
-    assert!(gap.from <= Some(from) && between(to, gap.to) < SECOND && history.partial.is_some());
+    assert!(gap.from <= Some(from) && between(to, gap.to) < SECOND && history.coverage.has_gaps());
     assert_eq!(query.errors(&uid, &Criteria::new()).unwrap().unwrap().episodes.len(), 1);
     let outages = query.outages(&Criteria::new()).unwrap();
     assert_eq!((outages.items.len(), outages.items[0].ended_by.as_deref()), (1, Some("succeeded")));
@@ -209,7 +209,7 @@ fn what_the_next_leader_does_not_find_was_deleted_in_the_gap() {
             [(false, false), (true, true)]
         );
         let errors = query.errors("gone", &Criteria::new()).unwrap().unwrap();
-        assert!(errors.episodes[0].ended.is_some() && errors.partial.unwrap().contains("it was deleted"));
+        assert!(errors.episodes[0].ended.is_some() && errors.coverage.to_string().contains("it was deleted"));
     }
     assert_has!(bench.rearm("why thing/gone").ok(), "has gone");
     let why = bench.rearm("why thing/elsewhere");

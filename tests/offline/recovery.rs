@@ -65,7 +65,7 @@ fn an_old_store_does_not_undo_what_the_other_replica_did() {
     let uid = sim.get(&a).unwrap().metadata.uid.unwrap();
     let history = sim.query().history(&uid, &Criteria::new()).unwrap().unwrap();
     assert_eq!(history.entries.last().unwrap().event, "Restored");
-    assert_has!(history.partial.unwrap(), "another replica");
+    assert_has!(history.coverage.to_string(), "another replica");
 }
 
 #[test]

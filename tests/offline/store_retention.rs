@@ -28,7 +28,7 @@ fn endless_failures_keep_a_short_log_and_the_root_cause() {
         assert!(records.len() < 50 && records[0].event.name() == "Trimmed", "{}", records.len());
         let errors = sim.query().errors(&uid, &Criteria::new()).unwrap().unwrap();
         assert_eq!(errors.episodes[0].root_cause.request_id.as_deref(), Some("req-1"));
-        assert_has!(errors.partial.unwrap(), "retention");
+        assert_has!(errors.coverage.to_string(), "retention");
         sim.check_promises().unwrap();
     }
 }

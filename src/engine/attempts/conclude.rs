@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     author::Progress,
-    engine::{change::Resource, config::Config},
+    engine::{config::Config, model::change::Resource},
     failure::{Class, Failure, Handling, Redactor, differ_only_in_ids},
     lifecycle::{AttemptResult, Cause, Edge, Note, time::elapsed},
     status::{conditions::reason_from, limits::MAX_NOTE},

@@ -5,7 +5,10 @@ use std::sync::Once;
 use crate::{
     annotations::{IDENTITY, INHERITED, ORPHAN},
     author::{Attempt, Options},
-    engine::{change::Resource, cluster::Cluster, controls::MAX_ANNOTATION, handover},
+    engine::{
+        cluster::{Cluster, handover},
+        model::{change::Resource, controls::MAX_ANNOTATION},
+    },
     failure::Failure,
     plan::MAX_ID,
     text::cut,

@@ -22,14 +22,14 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{
-    change::{Activity, Change, Resource, Uid},
-    clock::Clock,
     cluster::Cluster,
     config::{Config, KindId},
-    fence::Fence,
-    reading::{Reading, UNAVAILABLE},
-    timers::Timers,
-    uses,
+    model::{
+        change::{Activity, Change, Resource, Uid},
+        reading::{Reading, UNAVAILABLE},
+        uses,
+    },
+    runtime::{clock::Clock, fence::Fence, timers::Timers},
 };
 use crate::{
     author::{Attempt, Earlier, Found, Gathered, Packed, Progress, wait},

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     Class, KindOptions,
-    engine::{Part, change::Occasion, tests::*},
+    engine::{Part, model::change::Occasion, tests::*},
     lifecycle::{AttemptResult, Contradiction, WaitReason},
 };
 
@@ -137,7 +137,7 @@ async fn one_that_hangs_times_out_and_one_that_was_cut_short_is_not_heard() {
 
 #[tokio::test(start_paused = true)]
 async fn doubt_lasts_until_a_success_whatever_fails_later_and_a_contradiction_brings_it_back() {
-    let refused = crate::engine::refusal::failure(Part::Status, &reply(422, ""));
+    let refused = crate::engine::cluster::refusal::failure(Part::Status, &reply(422, ""));
     let mut bench = Bench::new("a");
     let mut expected = true;
     for (result, in_doubt_after) in [

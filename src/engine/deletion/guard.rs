@@ -10,8 +10,8 @@ use jiff::Timestamp;
 
 use crate::{
     engine::{
-        change::{Change, Occasion, Resource, Uid},
         config::Config,
+        model::change::{Change, Occasion, Resource, Uid},
     },
     lifecycle::{
         Lifecycle,

@@ -14,7 +14,7 @@ mod secrets;
 mod uninstalls;
 mod users;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use guard::Guard;
 use jiff::Timestamp;
@@ -24,8 +24,8 @@ use uninstalls::Uninstalls;
 use users::Users;
 
 use super::{
-    change::{Change, Resource},
     config::Config,
+    model::change::{Change, Resource},
 };
 use crate::{
     author::Progress,
@@ -34,6 +34,8 @@ use crate::{
 };
 
 const IN_USE: &str = "InUse";
+/// A list wakes a deletion that waits for it, but not one whose attempt has yet to end.
+const UNLISTED_POLL: Duration = Duration::from_secs(10);
 
 pub(super) struct Deletion {
     pub uninstalls: Uninstalls,
@@ -76,7 +78,8 @@ impl Deletion {
                 "it holds data, so its cleanup waits a few seconds to see whether many were deleted at once";
             return Some(Progress::held("DeletionGuard", message, left));
         }
-        Some(Progress::held(IN_USE, self.why_in_use(resource, unlisted)?, resource.policy.fallback()))
+        let look_again = if unlisted.is_some() { UNLISTED_POLL } else { resource.policy.fallback() };
+        Some(Progress::held(IN_USE, self.why_in_use(resource, unlisted)?, look_again))
     }
 
     fn why_in_use(&self, resource: &Resource, unlisted: Option<&Target>) -> Option<String> {

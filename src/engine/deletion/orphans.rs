@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use crate::{
     engine::{
-        change::{Change, Uid},
-        handover::Handover,
-        timers::Timers,
+        cluster::handover::Handover,
+        model::change::{Change, Uid},
+        runtime::timers::Timers,
     },
     lifecycle::{Fact, time::after},
     status::published::name_digest,

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use crate::{
     engine::{
-        change::{Change, Resource, Uid},
         config::KindId,
+        model::change::{Change, Resource, Uid},
     },
     failure::Failure,
     lifecycle::time::after,

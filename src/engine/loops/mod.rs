@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::change::{Change, Occasion, Remark, Uid};
+use super::model::change::{Change, Loop, Occasion, Remark, Uid};
 use crate::lifecycle::{
     Reason,
     time::{DAY, elapsed},
@@ -19,12 +19,6 @@ const HEELS_OF_AN_EDIT: Duration = Duration::from_secs(1);
 /// Mends of one field, each within a day of the last.
 const MENDS: u32 = 3;
 const MAX_FIELDS: usize = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Loop {
-    Wake,
-    Drift,
-}
 
 /// One more time round.
 pub(super) struct Lap {

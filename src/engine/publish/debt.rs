@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use crate::{
     author::Need,
-    engine::{cluster::Part, refusal},
+    engine::cluster::{Part, refusal},
     failure::{Class, Failure},
     lifecycle::time::after,
     status::patch::StatusChange,

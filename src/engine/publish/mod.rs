@@ -21,12 +21,13 @@ pub(super) use render::Surroundings;
 use repeats::Allowance;
 
 use super::{
-    change::{Change, Occasion, Remark, Resource, Uid},
-    cluster::{Notice, Part, Source},
+    cluster::{Notice, Part, Source, refusal},
     config::Config,
-    refusal,
-    timers::Timers,
-    write::{Write, Written},
+    model::{
+        change::{Change, Occasion, Remark, Resource, Uid},
+        write::{Write, Written},
+    },
+    runtime::timers::Timers,
 };
 use crate::{
     annotations::IDENTITY,

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     engine::{
-        change::{Change, Occasion, Remark},
         cluster::{Notice, Source},
+        model::change::{Change, Occasion, Remark},
     },
     lifecycle::{Ending, Fact, State},
     status::conditions::causes,

@@ -8,7 +8,10 @@ use super::repeats;
 use crate::{
     annotations::IDENTITY,
     author::{Kind, Packed},
-    engine::{change::Resource, config::Config, reading::Reading, unready},
+    engine::{
+        config::Config,
+        model::{change::Resource, reading::Reading, unready},
+    },
     lifecycle::{State, Target, WaitReason},
     status::{
         chain::{Chain, Link, MAX_CHAIN},

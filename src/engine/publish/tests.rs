@@ -4,7 +4,7 @@ use tokio::sync::oneshot;
 use super::*;
 use crate::{
     Class, KindOptions,
-    engine::{reading::Reading, tests::*},
+    engine::{model::reading::Reading, tests::*},
     lifecycle::{Input, Outcome, WaitReason},
     status::{patch::fields, stored},
 };

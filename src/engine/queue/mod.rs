@@ -11,8 +11,8 @@ use scheduler::{Job, Lane, Scheduler};
 use turns::Turns;
 
 use super::{
-    change::{Activity, Change, Occasion, Resource, Uid},
     config::{Config, KindId},
+    model::change::{Activity, Change, Occasion, Resource, Uid},
 };
 use crate::{
     annotations::IDENTITY,

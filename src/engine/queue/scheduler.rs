@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::gate::Gate;
-use crate::engine::{config::Spacing, timers::Timers};
+use crate::engine::{config::Spacing, runtime::timers::Timers};
 
 /// After this many edits in a row a timer goes first, so that timers never starve.
 const EDITS_IN_A_ROW: u32 = 3;

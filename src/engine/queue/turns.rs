@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 
 use crate::{
-    engine::change::{Activity, Change, Occasion, Resource, Uid},
+    engine::model::change::{Activity, Change, Occasion, Resource, Uid},
     failure::{Class, Handling},
     lifecycle::{
         Lifecycle, State,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::{
     engine::{
-        change::{Resource, Uid},
         config::KindId,
+        model::change::{Resource, Uid},
     },
     lifecycle::{Lifecycle, outside::Place},
     text::digest,

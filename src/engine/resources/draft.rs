@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     annotations::IDENTITY,
-    engine::change::{Activity, Change, Occasion, Remark, Resource},
+    engine::model::change::{Activity, Change, Occasion, Remark, Resource},
     lifecycle::{Contradiction, Fact, Input, Lifecycle, Note, Record, outside},
     store::Store,
 };

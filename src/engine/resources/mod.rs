@@ -15,11 +15,13 @@ use kube::api::DynamicObject;
 use observe::{Observer, closure_without_cleanup};
 
 use super::{
-    change::{Activity, Change, Occasion, Remark, Resource, Uid},
     cluster::Source,
     config::{Config, KindId},
-    controls::Controls,
-    uses,
+    model::{
+        change::{Activity, Change, Occasion, Remark, Resource, Uid},
+        controls::Controls,
+        uses,
+    },
 };
 use crate::{
     author::{Name, Packed, name_of},

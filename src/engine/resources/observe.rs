@@ -11,9 +11,11 @@ use super::{
 use crate::{
     annotations::{IDENTITY, INHERITED},
     engine::{
-        change::{Activity, Occasion, Remark, Resource, Uid},
         config::Config,
-        uses,
+        model::{
+            change::{Activity, Occasion, Remark, Resource, Uid},
+            uses,
+        },
     },
     lifecycle::{Closure, Contradiction, Input, Reason, State},
     plan::{DeletionPolicy, Hold, Management, Plan},

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use crate::{
     engine::{
-        change::{Resource, Uid},
-        timers::Timers,
+        model::change::{Resource, Uid},
+        runtime::timers::Timers,
     },
     lifecycle::{Origin, time::after},
     status::published::Published,
@@ -45,8 +45,7 @@ impl Rivals {
         self.writers.insert(uid.clone(), (furthest, now));
         match known {
             None => Verdict::First,
-            // A release that writes format 1 never stands back.
-            Some(_) if found.uid.is_none() || found.store.as_str() <= own_store => Verdict::StandBack,
+            Some(_) if found.store.as_str() <= own_store => Verdict::StandBack,
             Some(_) => Verdict::Stay,
         }
     }

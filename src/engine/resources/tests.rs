@@ -246,14 +246,12 @@ fn a_checkpoint_of_format_1_is_a_backup_only_if_it_is_clearly_older_than_its_obj
 }
 
 #[test]
-fn the_store_with_the_higher_id_stands_back_at_the_second_write_and_so_does_any_from_format_1() {
-    for (store, uid, stands_back) in
-        [("a", json!("a"), true), ("z", json!("a"), false), ("z", Value::Null, true)]
-    {
+fn the_store_with_the_higher_id_stands_back_at_the_second_write() {
+    for (store, stands_back) in [("a", true), ("z", false)] {
         let mut bench = Bench::ready();
         let occasions = [7, 8].map(|sequence| {
             let mut object = checkpoint(store, &Lifecycle { sequence, ..bench.life() });
-            merge(&mut object, json!({"status": {"lifecycle": {"uid": uid}}}));
+            merge(&mut object, json!({"status": {"lifecycle": {"uid": "a"}}}));
             bench.see(object).occasion
         });
         let overwritten = Occasion::Overwritten { authored: false };

@@ -7,7 +7,7 @@ use super::draft::Draft;
 use crate::{
     annotations::INHERITED,
     author::{Options, as_read_from_status},
-    engine::{
+    engine::model::{
         change::{Activity, Resource},
         controls::Controls,
     },

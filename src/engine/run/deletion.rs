@@ -7,11 +7,12 @@ use crate::{
     annotations::IDENTITY,
     author::identity,
     engine::{
-        change::{Remark, Resource, Uid},
-        clearance::Clearance,
-        cluster::Source,
+        cluster::{Source, handover::Handover},
         config::KindId,
-        handover::Handover,
+        model::{
+            change::{Remark, Resource, Uid},
+            clearance::Clearance,
+        },
         resources::Departure,
     },
     failure::Failure,

@@ -13,27 +13,28 @@ use tokio::sync::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    answer::Answer,
     attempts::{Attempts, Letter, Request},
-    calls::Calls,
-    change::{Activity, Change, Remark, Uid},
-    clock::Clock,
-    cluster::{Cluster, Source, WatchEvent},
+    calls::{Calls, answer::Answer},
+    cluster::{Cluster, Source, WatchEvent, refusal},
     config::Config,
     deletion::Deletion,
-    fence::Fence,
-    journal::Journal,
     loops::Loops,
-    metrics::{Meter, Metrics},
+    model::{
+        change::{Activity, Change, Remark, Uid},
+        reading::Reading,
+        uses,
+        write::Written,
+    },
     publish::{Publish, Report, Surroundings},
     queue::Queue,
-    reading::Reading,
-    refusal,
     resources::Resources,
-    uses,
+    runtime::{clock::Clock, fence::Fence},
+    telemetry::{
+        journal::Journal,
+        metrics::{Meter, Metrics},
+    },
     wakes::Wakes,
     watches::{Sighting, Watches},
-    write::Written,
 };
 use crate::{
     author::{Name, News},

@@ -2,7 +2,10 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::engine::{
-    Fence, Notice, Part, WatchEvent, answer::Answer, calls::Calls, watches::Order, write::Write,
+    Fence, Notice, Part, WatchEvent,
+    calls::{Calls, answer::Answer},
+    model::write::Write,
+    watches::Order,
 };
 
 fn at_version(version: &str) -> DynamicObject {

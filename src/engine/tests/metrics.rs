@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
     Class,
-    engine::metrics::{Meter, Metrics},
+    engine::telemetry::metrics::{Meter, Metrics},
 };
 
 /// Every sample that is not zero, but a histogram's buckets.

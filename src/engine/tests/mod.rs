@@ -18,10 +18,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    change::{Activity, Change, Occasion, Resource, Uid},
     cluster::Source,
     config::{Config, KindId},
-    controls::Controls,
+    model::{
+        change::{Activity, Change, Occasion, Resource, Uid},
+        controls::Controls,
+    },
 };
 use crate::{
     Attempt, Failure, KindOptions, Progress, Reconciler,

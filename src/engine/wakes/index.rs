@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    engine::{
+    engine::model::{
         change::Uid,
         reading::{Labels, wanted_labels},
     },

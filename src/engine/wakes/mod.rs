@@ -13,10 +13,12 @@ use jiff::Timestamp;
 use limit::Limit;
 
 use super::{
-    change::{Activity, Change, Occasion, Uid},
     config::Config,
-    reading::Labels,
-    timers::Timers,
+    model::{
+        change::{Activity, Change, Occasion, Uid},
+        reading::Labels,
+    },
+    runtime::timers::Timers,
 };
 use crate::{
     author::Name,

@@ -14,7 +14,7 @@ use kube::{
 use super::labels::LabelIndex;
 use crate::{
     author::{Name, Packed, name_of},
-    engine::reading::{Labels, wanted_labels},
+    engine::model::reading::{Labels, wanted_labels},
     lifecycle::Target,
     status::limits::selector,
     text::digest,

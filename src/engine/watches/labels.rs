@@ -6,7 +6,7 @@ use kube::ResourceExt;
 
 use crate::{
     author::{Name, Packed},
-    engine::reading::Labels,
+    engine::model::reading::Labels,
 };
 
 /// By key and value, for the keys that a selector has named.

@@ -19,12 +19,14 @@ pub(crate) use sight::PATIENCE;
 use sight::Sight;
 
 use super::{
-    change::{Change, Resource, Uid},
     cluster::{Source, WatchEvent},
     config::{Config, KindId},
-    reading::{Labels, Reading},
-    uses,
-    version::version_of,
+    model::{
+        change::{Change, Resource, Uid},
+        reading::{Labels, Reading},
+        uses,
+        version::version_of,
+    },
 };
 use crate::{
     author::{Name, Packed, name_of},

@@ -6,7 +6,10 @@ use serde_json::Value;
 use crate::{
     annotations::UNREADABLE,
     author::Users,
-    engine::{config::Config, unready, version::version_of},
+    engine::{
+        config::Config,
+        model::{unready, version::version_of},
+    },
     lifecycle::{Edge, Target},
     status::patch::authored,
 };

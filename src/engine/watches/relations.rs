@@ -10,7 +10,7 @@ use crate::{
     engine::{
         cluster::Source,
         config::{Config, KindId},
-        version::version_of,
+        model::version::version_of,
     },
     lifecycle::Edge,
 };

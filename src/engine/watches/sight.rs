@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 
 use crate::{
-    engine::{cluster::Source, timers::Timers},
+    engine::{cluster::Source, runtime::timers::Timers},
     lifecycle::time::after,
 };
 

@@ -407,8 +407,11 @@ fn what_is_not_ready_says_why() {
     ] {
         let (api_version, kind) = kind.rsplit_once(' ').unwrap();
         let target = Target { api_version: api_version.into(), kind: kind.into(), ..Target::default() };
-        let reason =
-            crate::engine::unready::reason(&config(), &target, &object("a", json!({"status": status})));
+        let reason = crate::engine::model::unready::reason(
+            &config(),
+            &target,
+            &object("a", json!({"status": status})),
+        );
         assert_eq!(reason.unwrap(), wanted);
     }
 }

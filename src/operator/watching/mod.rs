@@ -20,8 +20,8 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    objects,
-    request::{self, Request, TIMEOUT, parse},
+    objects::{self, parse},
+    request::{self, Request, TIMEOUT},
     restores::{self, Restores},
 };
 use crate::{
@@ -74,6 +74,7 @@ struct Watching {
     events: mpsc::Sender<WatchEvent>,
     /// The resourceVersion that it has heard everything up to.
     version: String,
+    is_listing: bool,
     next_pause: Duration,
 }
 
@@ -84,8 +85,15 @@ pub(super) fn watch(
     restores: Arc<Restores>,
 ) -> BoxStream<'static, WatchEvent> {
     let (events, received) = mpsc::channel(0);
-    let watching =
-        Watching { client, source, restores, events, version: String::new(), next_pause: FIRST_RETRY };
+    let watching = Watching {
+        client,
+        source,
+        restores,
+        events,
+        version: String::new(),
+        is_listing: true,
+        next_pause: FIRST_RETRY,
+    };
     stream::select(received, watching.run().into_stream().map(|never| match never {})).boxed()
 }
 
@@ -130,7 +138,9 @@ impl Watching {
     }
 
     async fn list_and_watch(&mut self) -> Result<Infallible, Broken> {
+        self.is_listing = true;
         self.list().await?;
+        self.is_listing = false;
         loop {
             let body = self.open(Self::watch_request, &TRIES).await.map_err(|failure| {
                 match failure.http_status() {
@@ -139,7 +149,6 @@ impl Watching {
                 }
             })?;
             if self.follow(body).await? {
-                self.next_pause = FIRST_RETRY;
                 continue;
             }
             // The API server may have been restarted on a restored etcd. It would accept a watch from a
@@ -168,6 +177,10 @@ impl Watching {
             };
             if failure.http_status() == Some(429) {
                 if began.elapsed() >= PATIENCE {
+                    // The engine takes a watch for sound again only once a list has come.
+                    if !self.is_listing {
+                        return Err(failure);
+                    }
                     self.tell(WatchEvent::Failed(failure.clone())).await;
                 }
                 self.back_off(Some(&failure)).await;
@@ -246,24 +259,36 @@ impl Watching {
 
     /// Passes on one connection's events, and tells whether it ended when it was asked to.
     async fn follow(&mut self, body: Body) -> Result<bool, Broken> {
-        let end = Instant::now() + Duration::from_secs(WATCH_SECONDS.into());
+        let began = Instant::now();
+        let end = began + Duration::from_secs(WATCH_SECONDS.into());
         let mut lines = body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
-        loop {
+        let has_ended_in_time = loop {
             // Where the engine was behind, the end may have passed while nothing was read.
             let line = match timeout_at(end.max(Instant::now()) + GRACE, lines.next()).await {
                 Ok(Some(Ok(line))) => line,
-                Ok(Some(Err(error))) => return Err(Broken::Failed(error.into())),
-                Ok(None) => return Ok(Instant::now() + Duration::from_secs(1) >= end),
+                Ok(None) => break Instant::now() + Duration::from_secs(1) >= end,
+                // Many a balancer closes a connection that is idle.
+                Ok(Some(Err(_))) => break false,
                 Err(_) => {
                     tracing::info!(watch = %self.source.target, "its connection has gone silent: opening another");
-                    self.next_pause = FIRST_RETRY;
-                    return Ok(false);
+                    break false;
                 }
             };
-            if !line.trim().is_empty() {
-                self.take(parse(line.as_bytes())?).await?;
+            let event = match serde_json::from_str(&line) {
+                Ok(event) => event,
+                // It is empty, or the connection has ended within it.
+                Err(error) if error.is_eof() => continue,
+                Err(error) => return Err(objects::bad_reply(&error).into()),
+            };
+            match self.take(event).await {
+                Err(failure) if failure.http_status() == Some(429) => break false,
+                taken => taken?,
             }
+        };
+        if began.elapsed() >= POLL {
+            self.next_pause = FIRST_RETRY;
         }
+        Ok(has_ended_in_time)
     }
 
     async fn take(&mut self, Line { r#type, object }: Line<'_>) -> Result<(), Failure> {

@@ -14,6 +14,8 @@ enum Reply {
     Throttled(u32),
     /// It begins, and then says nothing.
     Silent,
+    /// Its connection is closed within an event.
+    Cut,
     /// It does not even begin.
     Never,
 }
@@ -46,6 +48,7 @@ async fn play(replies: impl IntoIterator<Item = Reply>) -> Vec<String> {
                 Reply::Throttled(delay) => {
                     (head.status(429).header("retry-after", delay), stream::empty().boxed())
                 }
+                Reply::Cut => (head, stream::iter([Bytes::from(r#"{"type":"ADD"#)]).boxed()),
                 Reply::Silent => (head, stream::pending().boxed()),
                 Reply::Never => std::future::pending().await,
             };
@@ -95,4 +98,16 @@ async fn a_watch_that_ends_early_lists_again_if_the_cluster_is_now_before_its_ve
     let bookmark = json!({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "609"}}});
     let said = play([page(&[], "200", ""), Reply::Json(bookmark), page(&[], "243", "")]).await;
     assert_eq!(said[4..], ["0s limit=1", "listing", "0s"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_is_cut_goes_on_with_no_list() {
+    let said = play([page(&[], "9", ""), Reply::Cut, page(&[], "9", "")]).await;
+    assert_eq!(said[3..], ["0s resourceVersion=9", "0s limit=1", "0s resourceVersion=9"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_has_been_reported_as_failing_lists_again() {
+    let said = play([page(&[], "9", ""), Reply::Throttled(30), Reply::Throttled(1)]).await;
+    assert!(said[5].starts_with("Failed(") && said[6] == "listing", "{said:?}");
 }

@@ -96,6 +96,8 @@ fn a_resource_that_holds_data_and_has_gone_is_stalled_with_its_id_and_recovers_w
         assert_has!(sim.condition(&a, "Stalled"), "ResourceMissing", format!("{id} has gone"));
         assert_has!(sim.metrics(), "rearm_awaiting_approval{kind=\"Thing\",reason=\"ResourceMissing\"} 1");
         assert_eq!((sim.state(&a), sim.sent("create")), (State::TerminalFailed, 1));
+        let step = sim.query().resources(&kube_rearm::query::Criteria::new()).items[0].next_step(None);
+        assert_eq!(step.unwrap().runbook.unwrap(), "docs/runbooks.md#resourcemissing");
 
         sim.model().tamper(restored_as, backup);
         sim.ready_within(HOUR, &a);

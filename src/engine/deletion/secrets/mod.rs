@@ -9,16 +9,18 @@ use std::{
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 
-use crate::engine::{
-    change::{Change, Occasion, Remark, Uid},
-    config::Config,
-    holding::{Finalizers, Verb},
-    reading::Reading,
-    timers::Timers,
-    uses,
-};
 use crate::{
     author::Packed,
+    engine::{
+        cluster::holding::{Finalizers, Verb},
+        config::Config,
+        model::{
+            change::{Change, Occasion, Remark, Uid},
+            reading::Reading,
+            uses,
+        },
+        runtime::timers::Timers,
+    },
     failure::Failure,
     lifecycle::{
         Lifecycle, Target,
@@ -216,7 +218,7 @@ impl Secrets {
         let delay = FIRST_RETRY.saturating_mul(1 << held.failures.min(16)).min(LAST_RETRY);
         (held.failures, held.retry_at) = (held.failures.saturating_add(1), Some(after(now, delay)));
         let (verb, _) = held.asked.take()?;
-        if !crate::engine::refusal::is_firm(failure) {
+        if !crate::engine::cluster::refusal::is_firm(failure) {
             return None;
         }
         let user = held.users.first().cloned();

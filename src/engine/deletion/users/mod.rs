@@ -5,13 +5,15 @@ use std::{
     sync::Arc,
 };
 
-use crate::engine::{
-    change::{Change, Occasion, Resource, Uid},
-    config::Config,
-    uses,
-};
 use crate::{
     author::{self, Kind},
+    engine::{
+        config::Config,
+        model::{
+            change::{Change, Occasion, Resource, Uid},
+            uses,
+        },
+    },
     store::ResourceId,
 };
 

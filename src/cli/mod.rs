@@ -1,0 +1,106 @@
+//! `kubectl rearm`: why a resource is not Ready, and what to do about it. It is no part of the library's API.
+//!
+//! Start with `run` below, which gives each command to the file of its name. A command finds its objects
+//! through `cluster`, or its history through `source`, and prints through `output`.
+
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
+mod adopt;
+mod approve;
+mod args;
+mod classify;
+mod cluster;
+mod complete;
+mod control;
+mod exit;
+mod found;
+mod help;
+mod history;
+mod holder;
+mod kinds;
+mod lines;
+mod list;
+mod orphans;
+mod outages;
+mod output;
+mod page;
+mod plan;
+mod presence;
+mod source;
+mod store;
+mod streams;
+mod tree;
+mod watch;
+mod why;
+mod window;
+
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::FromArgMatches;
+use exit::{Exit, Usage};
+use streams::say;
+
+/// The whole program.
+#[tokio::main]
+pub async fn main() -> ExitCode {
+    // A workspace can build rustls with two providers, and it then picks none.
+    #[cfg(feature = "rustls-tls")]
+    #[allow(deprecated, reason = "ring is what this feature stands for, and it builds without CMake")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let words = Vec::from_iter(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+    if let [first, rest @ ..] = &words[..]
+        && first == "__complete"
+    {
+        return ExitCode::from(u8::from(streams::print(&complete::offers(rest).await).is_err()));
+    }
+    let cli = match help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => cli,
+        Err(error) if error.to_string().starts_with("error: ") => {
+            let text = error.to_string();
+            let problem = text.split("\nUsage:").next().unwrap_or_default().split("\nFor more").next();
+            say!("{} (see --help)", output::safe(problem.unwrap_or_default()));
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
+    match run(cli).await {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) if streams::reader_has_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            say!("error: {}", output::describe(&error));
+            match () {
+                () if error.is::<Usage>() => ExitCode::from(2),
+                () if error.is::<source::Unreached>() => ExitCode::from(Exit::Unreached as u8),
+                () => ExitCode::FAILURE,
+            }
+        }
+    }
+}
+
+async fn run(Cli { flags, command }: Cli) -> anyhow::Result<Exit> {
+    match command {
+        Command::Why(args) => why::run(&flags, &args).await,
+        Command::History(args) => history::history(&flags, &args).await,
+        Command::Errors(args) => history::errors(&flags, &args).await,
+        Command::List(args) => list::run(&flags, &args).await,
+        Command::Outages(args) => outages::run(&flags, &args).await,
+        Command::Tree(names) => tree::run(&flags, &names).await,
+        Command::Retry(args) => control::retry(&flags, &args).await,
+        Command::Pause(change) => control::pause(&flags, &change, true).await,
+        Command::Resume(change) => control::pause(&flags, &change, false).await,
+        Command::Adopt(args) => adopt::run(&flags, &args).await,
+        Command::Plan(selection) => plan::run(&flags, &selection.names).await,
+        Command::Approve(args) => approve::approve(&flags, &args).await,
+        Command::Abandon(change) => approve::abandon(&flags, &change).await,
+        Command::Orphans(args) => orphans::run(&flags, &args).await,
+        Command::Classify { file } => classify::run(&flags, file.as_deref()),
+        Command::Store(command) => store::run(&flags, &command),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut help::command(), "kubectl-rearm", &mut script);
+            streams::print(&String::from_utf8_lossy(&script))?;
+            Ok(Exit::Done)
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What every source of history has in common, so that one query can ask the store, the archive and status.
+//!
+//! `spells` turns a resource's events into spans of failing or waiting, which outages are made of. `term`
+//! says which spans the archive has whole, and `orphan` is what a resource leaves when it has no cleanup.
+//! `archive` implements [`Elsewhere`], and `query` asks it.
+
+mod orphan;
+mod spells;
+mod term;
+
+use std::{fmt, sync::Arc};
+
+use jiff::{Timestamp, civil::Date};
+pub use orphan::Orphan;
+pub(crate) use spells::{Spell, Spells, Trouble, UNKNOWN_END};
+pub(crate) use term::{Term, Terms};
+
+use crate::{
+    lifecycle::Lifecycle,
+    store::{ResourceId, Run},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Wanted<'a> {
+    Name(&'a str),
+    Uid(&'a str),
+}
+
+/// What a look into an archive has learnt of the archive itself.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub terms: Terms,
+    /// Each file that could not be read, and why.
+    pub skipped: Vec<String>,
+    /// It has older days than were read.
+    pub is_cut: bool,
+    /// The oldest day of which a file was read.
+    pub first_day: Option<Date>,
+    /// Nothing has been written there.
+    pub is_empty: bool,
+}
+
+impl Findings {
+    pub fn has_day(&mut self, day: Option<Date>) {
+        self.first_day = self.first_day.into_iter().chain(day).min();
+    }
+}
+
+/// History that is kept elsewhere. An error says why none of it can be read.
+pub(crate) trait Elsewhere: fmt::Debug + Send + Sync {
+    /// Each with the id of the store that it came from.
+    fn runs(&self, wanted: Wanted<'_>, findings: &mut Findings) -> Result<Vec<(String, Run)>, String>;
+
+    /// Gives each object as each of its runs since then has left it, in no order.
+    fn states(
+        &self,
+        since: Timestamp,
+        take: &mut dyn FnMut(&Arc<ResourceId>, &Lifecycle),
+        findings: &mut Findings,
+    ) -> Result<(), String>;
+
+    /// Adds at least the spells that overlap this span.
+    fn spells(
+        &self,
+        since: Timestamp,
+        until: Timestamp,
+        into: &mut Spells,
+        findings: &mut Findings,
+    ) -> Result<(), String>;
+}

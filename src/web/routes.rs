@@ -1,0 +1,204 @@
+//! The queries as read-only JSON, and the page.
+
+use std::{net::IpAddr, sync::Arc};
+
+use axum::{
+    Json, Router,
+    extract::{Path, Query as Params, RawQuery, Request, State, rejection::QueryRejection},
+    middleware::{self, Next},
+    response::{Html, IntoResponse, Response},
+    routing::get,
+};
+use base64::Engine;
+use http::{HeaderValue, StatusCode, header, uri::Authority};
+use serde::Serialize;
+use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
+
+use super::page;
+use crate::{
+    query::{Criteria, Query},
+    store::StoreError,
+};
+
+/// Queries run on blocking threads, and only so many, so that reconciling keeps its share.
+const AT_ONCE: usize = 2;
+/// Past this many, a request is refused.
+const WAITING: usize = 64;
+
+const SAFETY: [(header::HeaderName, &str); 3] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+/// The query of the moment, or why there is none.
+pub(crate) type Source = Box<dyn Fn() -> Result<Query, &'static str> + Send + Sync>;
+
+struct Server {
+    source: Source,
+    token: Option<String>,
+    running: Arc<Semaphore>,
+    waiting: Semaphore,
+}
+
+struct Refusal(StatusCode, String);
+
+type Asked<T> = Result<Params<T>, QueryRejection>;
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let mut response = (self.0, Json(serde_json::json!({"error": self.1}))).into_response();
+        if self.0 == StatusCode::UNAUTHORIZED {
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"kube-rearm\""));
+        }
+        response
+    }
+}
+
+impl From<QueryRejection> for Refusal {
+    fn from(rejection: QueryRejection) -> Self {
+        Self(StatusCode::BAD_REQUEST, crate::text::cut(&rejection.body_text(), 300))
+    }
+}
+
+impl Query {
+    /// The page at `/` and the JSON under `/api/v1/`, to serve or to nest in another router.
+    ///
+    /// With no token it answers only requests whose `Host` is loopback, which stops a web page
+    /// from reaching it through DNS rebinding. With one, every request must carry it, as a bearer
+    /// token or as the password.
+    pub fn router(self, token: Option<String>) -> Router {
+        router(Box::new(move || Ok(self.clone())), token)
+    }
+}
+
+pub(crate) fn router(source: Source, token: Option<String>) -> Router {
+    let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+    let server = Arc::new(Server {
+        source,
+        token,
+        running: Arc::new(Semaphore::new(AT_ONCE)),
+        waiting: Semaphore::new(WAITING),
+    });
+    Router::new()
+        .route("/", get(home))
+        .route("/api/v1/resources", get(|server, asked| fleet(server, asked, Query::resources)))
+        .route("/api/v1/causes", get(|server, asked| fleet(server, asked, Query::causes)))
+        .route("/api/v1/overview", get(|server, asked| fleet(server, asked, Query::overview)))
+        .route("/api/v1/outages", get(|server, asked| past(server, asked, Query::outages)))
+        .route("/api/v1/orphans", get(|server, asked| past(server, asked, Query::orphans)))
+        .route("/api/v1/history/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::history)))
+        .route("/api/v1/errors/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::errors)))
+        .route_layer(middleware::from_fn_with_state(server.clone(), guard))
+        .with_state(server)
+}
+
+async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) -> Result<Response, Refusal> {
+    let headers = request.headers();
+    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    if let Some(token) = &server.token {
+        let given = text(header::AUTHORIZATION).and_then(credential).unwrap_or_default();
+        if !bool::from(given.ct_eq(token.as_bytes())) {
+            return Err(Refusal(StatusCode::UNAUTHORIZED, "this server needs its token".into()));
+        }
+    } else {
+        let host = text(header::HOST)
+            .and_then(|host| host.parse().ok())
+            .or_else(|| request.uri().authority().cloned());
+        if !host.as_ref().is_some_and(is_loopback) {
+            return Err(Refusal(
+                StatusCode::FORBIDDEN,
+                "without a token, only a loopback Host is served".into(),
+            ));
+        }
+    }
+    let mut response = next.run(request).await;
+    response.headers_mut().extend(SAFETY.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    Ok(response)
+}
+
+fn credential(authorization: &str) -> Option<Vec<u8>> {
+    let (scheme, value) = authorization.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(value.trim().into());
+    }
+    let pair = base64::engine::general_purpose::STANDARD.decode(value.trim()).ok()?;
+    pair.splitn(2, |byte| *byte == b':').nth(1).map(Into::into)
+}
+
+fn is_loopback(host: &Authority) -> bool {
+    let name = host.host().trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+}
+
+impl Server {
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Query) -> Result<Option<T>, StoreError> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let unavailable = |why: &dyn ToString| Refusal(StatusCode::SERVICE_UNAVAILABLE, why.to_string());
+        let _place = self
+            .waiting
+            .try_acquire()
+            .map_err(|_| Refusal(StatusCode::TOO_MANY_REQUESTS, "too many queries at once".into()))?;
+        let turn = self.running.clone().acquire_owned().await.map_err(|error| unavailable(&error))?;
+        let query = (self.source)().map_err(|why| unavailable(&why))?;
+        let answer = tokio::task::spawn_blocking(move || (question(&query), turn).0).await;
+        let found = answer.map_err(|error| unavailable(&error))?.map_err(|error| unavailable(&error))?;
+        found.ok_or_else(|| {
+            Refusal(
+                StatusCode::NOT_FOUND,
+                "this history has no resource with that UID, or no such outage".into(),
+            )
+        })
+    }
+}
+
+async fn fleet<T: Serialize + Send + 'static>(
+    State(server): State<Arc<Server>>,
+    asked: Asked<Criteria>,
+    question: fn(&Query, &Criteria) -> T,
+) -> Result<Json<T>, Refusal> {
+    let criteria = asked?.0;
+    server.ask(move |query| Ok(Some(Json(question(query, &criteria))))).await
+}
+
+/// A question that may read logs, and so can fail.
+async fn past<T: Serialize + Send + 'static>(
+    State(server): State<Arc<Server>>,
+    asked: Asked<Criteria>,
+    question: fn(&Query, &Criteria) -> Result<T, StoreError>,
+) -> Result<Json<T>, Refusal> {
+    let criteria = asked?.0;
+    server.ask(move |query| question(query, &criteria).map(Some)).await.map(Json)
+}
+
+async fn one<T: Serialize + Send + 'static>(
+    State(server): State<Arc<Server>>,
+    Path(uid): Path<String>,
+    asked: Asked<Criteria>,
+    question: fn(&Query, &str, &Criteria) -> Result<Option<T>, StoreError>,
+) -> Result<Json<T>, Refusal> {
+    let criteria = asked?.0;
+    server.ask(move |query| question(query, &uid, &criteria)).await.map(Json)
+}
+
+/// Whatever goes wrong is said on a page.
+async fn home(State(server): State<Arc<Server>>, RawQuery(parameters): RawQuery) -> Response {
+    let page = match page::Asked::read(&parameters.unwrap_or_default()) {
+        Ok(asked) if asked.is_script() => {
+            return ([(header::CONTENT_TYPE, "text/javascript")], page::SCRIPT).into_response();
+        }
+        Ok(asked) => server.ask(move |query| page::render(query, &asked)).await,
+        Err(why) => Err(Refusal(StatusCode::BAD_REQUEST, why)),
+    };
+    let (status, page) =
+        page.map_or_else(|Refusal(status, why)| (status, page::refusal(&why)), |page| (StatusCode::OK, page));
+    (status, Html(page.into_string())).into_response()
+}
