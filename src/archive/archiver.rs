@@ -104,7 +104,7 @@ impl Archiver {
         // What it holds from before it had an archive counts as one term.
         let spans = store.resources().filter(|_| archiver.backlog.is_new).map(|(id, life)| {
             (
-                store.whole_since(&id.uid).or(life.hindsight.first_seen).unwrap_or(life.updated_at),
+                store.whole_since(&id.uid).or(life.recent.first_seen).unwrap_or(life.updated_at),
                 life.updated_at,
             )
         });

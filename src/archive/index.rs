@@ -12,14 +12,14 @@ use super::{
     segment::{self, Segment},
 };
 use crate::{
-    history::{Spells, Term, Terms, Wanted},
+    history::{FailureSpans, Term, Terms, Wanted},
     lifecycle::Lifecycle,
     store::StoreError,
     text::digest,
 };
 
 pub(super) const NAMES: &str = "names";
-pub(super) const SPELLS: &str = "spells";
+pub(super) const FAILURE_SPANS: &str = "spells";
 
 /// A digest of a name, one of a UID, and a segment that has events of that resource.
 #[derive(Default, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub(super) struct Names(BTreeSet<(u32, u32, u32)>);
 #[derive(Default)]
 pub(super) struct Index {
     names: Names,
-    spells: Spells,
+    failure_spans: FailureSpans,
     terms: Terms,
 }
 
@@ -57,7 +57,7 @@ impl Index {
         segment.terms.iter().for_each(|term| self.terms.add(term.clone()));
         let with_events = segment.runs.iter().filter(|run| !run.records.is_empty());
         self.names.0.extend(with_events.map(|run| (short(&run.id.name), short(&run.id.uid), number)));
-        segment.runs.iter().map(|run| self.spells.add(run)).collect()
+        segment.runs.iter().map(|run| self.failure_spans.add(run)).collect()
     }
 
     fn encode(&self, body: &impl Serialize) -> Result<Vec<u8>, StoreError> {
@@ -68,7 +68,9 @@ impl Index {
     /// A put that fails holds nothing up. The file may be there already, in a bucket that forbids
     /// overwriting, and then no later try could pass.
     pub fn put(&self, bucket: &Bucket, part: &Part) -> Result<(), ArchiveError> {
-        for (extension, bytes) in [(SPELLS, self.encode(&self.spells)?), (NAMES, self.encode(&self.names)?)] {
+        for (extension, bytes) in
+            [(FAILURE_SPANS, self.encode(&self.failure_spans)?), (NAMES, self.encode(&self.names)?)]
+        {
             if let Err(error) = bucket.put(part.index(extension), bytes) {
                 tracing::info!(%error, "could not write {}", part.index(extension));
             }

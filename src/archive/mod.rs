@@ -18,6 +18,10 @@
 //! # Ok(()) }
 //! ```
 
+// For a maintainer: `archiver` takes events from the store and puts them as a `segment`, at a path from `layout`. Each
+// folder of segments gets an `index`. `reader` finds the few files that a question needs. Both go through `bucket`, whose
+// client `address` makes from the URL and the `settings`.
+
 mod address;
 mod archiver;
 mod bucket;

@@ -16,12 +16,12 @@ use serde::de::DeserializeOwned;
 use super::{
     ArchiveError, address,
     bucket::{Bucket, Listing},
-    index::{self, Index, NAMES, Names, SPELLS},
+    index::{self, FAILURE_SPANS, Index, NAMES, Names},
     layout::{self, PART_LIFE, Part, VERSION},
     segment::Segment,
 };
 use crate::{
-    history::{Elsewhere, Findings, Spells, Wanted},
+    history::{Elsewhere, FailureSpans, Findings, Wanted},
     lifecycle::{Lifecycle, time::elapsed},
     store::{ResourceId, Run},
     text::clean,
@@ -82,7 +82,7 @@ impl Archive {
         parts.retain(|part| part.began().is_some_and(|began| elapsed(began, now) > 2 * PART_LIFE));
         let mut lacking = reader.indexes(parts.clone(), NAMES, |_, _: Names| ())?;
         parts.retain(|part| lacking.iter().all(|other| other.folder() != part.folder()));
-        lacking.extend(reader.indexes(parts, SPELLS, |_, _: Spells| ())?);
+        lacking.extend(reader.indexes(parts, FAILURE_SPANS, |_, _: FailureSpans| ())?);
         for part in lacking {
             let (mut index, mut is_whole, before) = (Index::default(), true, reader.findings.skipped.len());
             let files = reader.files(vec![part.clone()])?;
@@ -255,26 +255,32 @@ impl Reader<'_> {
         })
     }
 
-    fn spells_of(&mut self, parts: Vec<Part>, into: &mut Spells) -> Result<(), ArchiveError> {
-        let bare = self.indexes(parts, SPELLS, |part, spells| into.merge(spells, &part.store))?;
+    fn failure_spans_of(&mut self, parts: Vec<Part>, into: &mut FailureSpans) -> Result<(), ArchiveError> {
+        let bare =
+            self.indexes(parts, FAILURE_SPANS, |part, failure_spans| into.merge(failure_spans, &part.store))?;
         self.segments(&self.files(bare)?, None, |path, segment| {
-            let mut spells = Spells::default();
+            let mut failure_spans = FailureSpans::default();
             // Decoding has replayed each run, so none fails here.
-            segment.runs.iter().for_each(|run| drop(spells.add(run)));
-            into.merge(spells, &layout::store_of(path));
+            segment.runs.iter().for_each(|run| drop(failure_spans.add(run)));
+            into.merge(failure_spans, &layout::store_of(path));
         })
     }
 
     /// Each day names every trouble that goes on, so those around the span are enough.
-    fn spells(mut self, since: Timestamp, until: Timestamp, into: &mut Spells) -> Result<(), ArchiveError> {
+    fn failure_spans(
+        mut self,
+        since: Timestamp,
+        until: Timestamp,
+        into: &mut FailureSpans,
+    ) -> Result<(), ArchiveError> {
         let (days, mut last) = (self.days()?, layout::day(until).saturating_add(1.day()));
         let earlier = days.range(..layout::day(since)).next_back();
         let first = earlier.map_or(Date::MIN, |(day, _)| *day);
-        self.spells_of(self.parts(&days, first..=last)?, into)?;
+        self.failure_spans_of(self.parts(&days, first..=last)?, into)?;
         // In a folder, a day whose files have expired may still be listed.
         self.findings.is_cut = days.range(..first).next().is_some() && self.findings.first_day == Some(first);
         while let Some(&next) = days.keys().find(|day| **day > last).filter(|_| into.any_open(until)) {
-            self.spells_of(self.parts(&days, next..=next)?, into)?;
+            self.failure_spans_of(self.parts(&days, next..=next)?, into)?;
             last = next;
         }
         Ok(())
@@ -295,14 +301,14 @@ impl Elsewhere for Archive {
         self.ask(findings, |reader| reader.states(since, take))
     }
 
-    fn spells(
+    fn failure_spans(
         &self,
         since: Timestamp,
         until: Timestamp,
-        into: &mut Spells,
+        into: &mut FailureSpans,
         findings: &mut Findings,
     ) -> Result<(), String> {
-        self.ask(findings, |reader| reader.spells(since, until, into))
+        self.ask(findings, |reader| reader.failure_spans(since, until, into))
     }
 }
 

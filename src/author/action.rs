@@ -70,7 +70,7 @@ impl ActionBuilder<'_> {
         let purpose = attempt.purpose_of(&action);
         // A first create makes something new, and takes nothing of an earlier object's.
         let is_new = action.verb == Verb::Create && purpose == Purpose::Resource;
-        let is_inherited = attempt.is_unconfirmed_heir() && !is_new;
+        let is_inherited = attempt.has_unconfirmed_inheritance() && !is_new;
         let proposal = Proposal { is_inherited, ..Proposal::new(action.clone(), purpose, wanted) };
 
         let mut started = attempt.start_action(proposal, None).await?;

@@ -9,11 +9,11 @@ use crate::{
 };
 
 /// A condition that the library sets in the author's part of the status, with the reasons that it gives.
-struct Notice(&'static str, &'static [&'static str]);
+struct OwnCondition(&'static str, &'static [&'static str]);
 
-const OBSERVING: Notice = Notice("Observing", &["InSync", "WouldUpdate", "WouldCreate"]);
-const UNGATED: Notice = Notice("Ungated", &["PlainReconciler"]);
-const UNCONFIRMED: Notice = Notice("Inherited", &["Unconfirmed"]);
+const OBSERVING: OwnCondition = OwnCondition("Observing", &["InSync", "WouldUpdate", "WouldCreate"]);
+const UNGATED: OwnCondition = OwnCondition("Ungated", &["PlainReconciler"]);
+const UNCONFIRMED: OwnCondition = OwnCondition("Inherited", &["Unconfirmed"]);
 
 /// Ends the reconciler's work, and is no failure.
 fn held_back(hold: Hold, message: &str) -> Failure {
@@ -38,7 +38,7 @@ impl Attempt {
     }
 
     /// Whether it runs a plain reconciler on what an earlier object made, and nobody has confirmed that.
-    pub(super) fn is_unconfirmed_heir(&self) -> bool {
+    pub(super) fn has_unconfirmed_inheritance(&self) -> bool {
         !self.has_outside_resource() && self.lifecycle.remembered(INHERITED).is_some()
     }
 
@@ -130,7 +130,7 @@ impl Attempt {
                 "only the calls that this reconciler wraps in actions are held back: any other is still sent";
             self.set_condition(UNGATED.0, "PlainReconciler", message);
         }
-        self.show_inherited(self.is_unconfirmed_heir().then_some("what it manages"));
+        self.show_inherited(self.has_unconfirmed_inheritance().then_some("what it manages"));
     }
 
     /// `resource` names what the object has inherited, if anything.
@@ -144,7 +144,7 @@ impl Attempt {
     }
 
     /// A condition of the same type with another reason is the author's own.
-    fn withdraw(&self, Notice(kind, reasons): &Notice) {
+    fn withdraw(&self, OwnCondition(kind, reasons): &OwnCondition) {
         let is_ours =
             |one: &serde_json::Value| one["type"] == *kind && reasons.iter().any(|own| one["reason"] == *own);
         let gathered = self.gathered.lock();

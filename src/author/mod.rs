@@ -1,6 +1,10 @@
 //! What an author sees: the reconciler, the attempt, references and options.
 //!
-//! An attempt reaches whoever runs it through one trait, `Host`.
+//! Start with `reconciler`, which runs the author's code for one attempt, and then `attempt`. The `Attempt` that the
+//! code is given has its methods in several files: `reading`, `child`, `memory`, `action` and `operation`. Each
+//! action asks the gate through `gating`. What an attempt has set or read meanwhile is kept in `gathered`.
+//!
+//! An attempt reaches whoever runs it through one trait, in `host`. The engine implements it, and so does a `Trial`.
 
 mod action;
 mod around;

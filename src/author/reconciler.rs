@@ -167,7 +167,7 @@ async fn clean_up<R: Reconciler>(
         return result;
     }
     let action = Action::new(Verb::Delete, "what it made", None, Trigger::Deletion);
-    let is_inherited = attempt.is_unconfirmed_heir();
+    let is_inherited = attempt.has_unconfirmed_inheritance();
     let proposal = Proposal { is_inherited, ..Proposal::new(action, Purpose::Resource, "") };
     let started = attempt.start_action(proposal, None).await?;
     let result = reconciler.cleanup(resource, attempt).await;

@@ -106,7 +106,7 @@ async fn answer(
     let (mut data, texts): (Vec<_>, Vec<_>) =
         answers.into_iter().map(|Answer(data, text)| (data, text)).unzip();
     let data = if data.len() == 1 { data.remove(0) } else { json!({"items": data}) };
-    let printed = flags.remark(&args.window.reading()).map_err(Into::into);
+    let printed = flags.notice(&args.window.reading()).map_err(Into::into);
     unless_reader_has_left(printed.and_then(|()| flags.show(&data, || texts.join("\n"))))?;
     Ok(exit)
 }

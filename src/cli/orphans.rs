@@ -82,7 +82,7 @@ pub async fn run(flags: &Flags, args: &args::Orphans) -> anyhow::Result<Exit> {
     all.retain(|orphan| (kinds.is_empty() || is_wanted(orphan)) && seen.insert(orphan.object.uid.clone()));
     all.sort_by_key(|orphan| Reverse(orphan.since));
 
-    flags.remark(&args.window.reading())?;
+    flags.notice(&args.window.reading())?;
     flags
         .show_named(&json!({"items": all}), all.iter().map(|orphan| &orphan.object), || text(flags, &all))?;
     Ok(Exit::Done)

@@ -90,7 +90,7 @@ pub async fn run(flags: &Flags, args: &args::Outages) -> anyhow::Result<Exit> {
     }
     let mut outages = each.pop().unwrap_or_default();
     each.into_iter().for_each(|more| outages.merge(more));
-    flags.remark(&args.window.reading())?;
+    flags.notice(&args.window.reading())?;
     let ids = outages
         .items
         .iter()

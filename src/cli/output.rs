@@ -93,7 +93,7 @@ impl Flags {
     }
 
     /// Words that belong to an answer. They go beside one that a program reads.
-    pub fn remark(&self, text: &str) -> io::Result<()> {
+    pub fn notice(&self, text: &str) -> io::Result<()> {
         if self.is_text() {
             return print(text);
         }

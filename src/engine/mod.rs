@@ -31,7 +31,7 @@ mod watches;
 
 pub(crate) use cluster::handover::record_names;
 pub(crate) use cluster::{
-    Cluster, LAST_APPLIED, Notice, PAGE, Part, Source, WatchEvent, api_resource, metadata_only,
+    Cluster, ClusterEvent, LAST_APPLIED, PAGE, Part, Source, WatchEvent, api_resource, metadata_only,
 };
 pub(crate) use config::Config;
 #[cfg(feature = "testing")]

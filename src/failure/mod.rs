@@ -3,6 +3,10 @@
 //! [`Failure::from_reply`] reads an HTTP reply, [`Failure::from_text`] an error that has none, and
 //! `?` converts any other error.
 
+// For a maintainer: `reply` has `body` find the code and the message, `hint` the delay, and `rules` the class. `convert`
+// does the same for an error value, with `sdk` for the types that it knows. `doubt` says whether the call may have taken
+// effect, `fingerprint` whether two failures are the same, and `redact` what may be shown.
+
 mod body;
 mod chain;
 mod class;

@@ -1,18 +1,18 @@
 //! What every source of history has in common, so that one query can ask the store, the archive and status.
 //!
-//! `spells` turns a resource's events into spans of failing or waiting, which outages are made of. `term`
+//! `failure_spans` turns a resource's events into spans of failing or waiting, which outages are made of. `term`
 //! says which spans the archive has whole, and `orphan` is what a resource leaves when it has no cleanup.
 //! `archive` implements [`Elsewhere`], and `query` asks it.
 
+mod failure_spans;
 mod orphan;
-mod spells;
 mod term;
 
 use std::{fmt, sync::Arc};
 
+pub(crate) use failure_spans::{FailureSpan, FailureSpans, Trouble, UNKNOWN_END};
 use jiff::{Timestamp, civil::Date};
 pub use orphan::Orphan;
-pub(crate) use spells::{Spell, Spells, Trouble, UNKNOWN_END};
 pub(crate) use term::{Term, Terms};
 
 use crate::{
@@ -59,12 +59,12 @@ pub(crate) trait Elsewhere: fmt::Debug + Send + Sync {
         findings: &mut Findings,
     ) -> Result<(), String>;
 
-    /// Adds at least the spells that overlap this span.
-    fn spells(
+    /// Adds at least the failure spans that overlap this time.
+    fn failure_spans(
         &self,
         since: Timestamp,
         until: Timestamp,
-        into: &mut Spells,
+        into: &mut FailureSpans,
         findings: &mut Findings,
     ) -> Result<(), String>;
 }

@@ -117,7 +117,7 @@ impl Lifecycle {
     }
 
     /// A record for history alone.
-    pub(crate) fn remark(&self, note: Note, now: Timestamp) -> Vec<Record> {
+    pub(crate) fn notice(&self, note: Note, now: Timestamp) -> Vec<Record> {
         self.number(vec![Fact::Noted { note }], now)
     }
 

@@ -1,9 +1,9 @@
-//! How events fill a lifecycle's hindsight.
+//! How events fill a lifecycle's recent episodes.
 
 use jiff::Timestamp;
 
 use super::{
-    Cause, Ending, Fact, Hindsight, Lifecycle, MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, Reason, Record,
+    Cause, Ending, Fact, Lifecycle, MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, Reason, RecentEpisodes, Record,
     Target, WaitReason,
 };
 use crate::text::cut;
@@ -36,19 +36,19 @@ impl Lifecycle {
     /// When its present trouble began: its first failure, its wait or its deletion. With none, it
     /// is [`since`](Self::since), which a new attempt moves.
     pub fn trouble_since(&self) -> Timestamp {
-        let Hindsight { episode_since, waiting_since, deleting_since, .. } = self.hindsight;
+        let RecentEpisodes { episode_since, waiting_since, deleting_since, .. } = self.recent;
         [episode_since, waiting_since, deleting_since].into_iter().flatten().min().unwrap_or(self.since)
     }
 
     /// From when it knows all of its episodes.
     pub(crate) fn known_since(&self) -> Timestamp {
-        self.hindsight.forgotten_until.or(self.hindsight.first_seen).unwrap_or(self.updated_at)
+        self.recent.forgotten_until.or(self.recent.first_seen).unwrap_or(self.updated_at)
     }
 
     /// It changes whenever a failure or a wait begins or ends.
     pub(crate) fn trouble_marks(&self) -> [Option<Timestamp>; 4] {
         let [root, latest] = [self.root_cause(), self.latest_failure()].map(|cause| Some(cause?.first_seen));
-        [self.hindsight.episode_since, self.hindsight.waiting_since, root, latest]
+        [self.recent.episode_since, self.recent.waiting_since, root, latest]
     }
 
     pub(super) fn troubles(&self) -> Troubles {
@@ -62,17 +62,17 @@ impl Lifecycle {
     pub(super) fn look_back(&mut self, before: Troubles, record: &Record) {
         let at = record.at;
         match record.event.0 {
-            Fact::Restored { .. } | Fact::Trimmed { .. } => return self.fill_hindsight(),
-            Fact::Observed { .. } => self.hindsight.first_seen = Some(at),
+            Fact::Restored { .. } | Fact::Trimmed { .. } => return self.fill_recent(),
+            Fact::Observed { .. } => self.recent.first_seen = Some(at),
             Fact::Rearmed { reason, .. } if before.root_cause.is_some() || before.wait.is_some() => {
-                self.hindsight.woken_by = Some(reason).filter(|reason| *reason != Reason::Spec);
+                self.recent.woken_by = Some(reason).filter(|reason| *reason != Reason::Spec);
             }
             _ => {}
         }
         let is_over = self.root_cause().is_none() || self.closed.is_some();
         if let Some(mut root_cause) = before.root_cause.filter(|_| is_over) {
             root_cause.message = cut(&root_cause.message, MAX_PAST_MESSAGE);
-            let own = &mut self.hindsight;
+            let own = &mut self.recent;
             let (began, ended_by) = (own.episode_since.unwrap_or(at), ended_by(record, own.woken_by));
             own.past.reserve_exact(1);
             own.past.push(PastEpisode {
@@ -87,26 +87,26 @@ impl Lifecycle {
             }
         }
         if matches!(record.event.0, Fact::Finished { .. } | Fact::Closed { .. }) {
-            self.hindsight.woken_by = None;
+            self.recent.woken_by = None;
         }
         let wait = self.waiting_for.as_deref().map(|on| (on, self.wait_reason()));
         if wait != before.wait.as_ref().map(|(on, reason)| (on, *reason)) {
-            self.hindsight.waiting_since = None;
+            self.recent.waiting_since = None;
         }
         self.stamp(at, at);
     }
 
     /// Makes up what a snapshot or a checkpoint lacks from what it has.
-    pub(crate) fn fill_hindsight(&mut self) {
-        if self.hindsight.first_seen.is_none() {
-            self.hindsight.forgotten_until.get_or_insert(self.updated_at);
+    pub(crate) fn fill_recent(&mut self) {
+        if self.recent.first_seen.is_none() {
+            self.recent.forgotten_until.get_or_insert(self.updated_at);
         }
         self.stamp(self.root_cause().map_or(self.since, |root| root.first_seen), self.since);
     }
 
     /// Gives a start to each trouble that has none, and takes it from each that is over.
     fn stamp(&mut self, failure_began: Timestamp, other_began: Timestamp) {
-        let (own, is_open) = (&mut self.hindsight, self.closed.is_none());
+        let (own, is_open) = (&mut self.recent, self.closed.is_none());
         for (since, holds, began) in [
             (&mut own.episode_since, self.episode.root_cause.is_some(), failure_began),
             (&mut own.waiting_since, self.waiting_for.is_some(), other_began),

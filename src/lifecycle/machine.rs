@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Closure, Gated, Hindsight, Inputs, Note, OpenAction, State, Target, WaitReason, episode::Episode,
-    is_default, outside::Outside,
+    Cause, Closure, Gated, Inputs, Note, OpenAction, RecentEpisodes, State, Target, WaitReason,
+    episode::Episode, is_default, outside::Outside,
 };
 use crate::{annotations::INHERITED, plan::Plan};
 
@@ -82,7 +82,7 @@ pub struct Lifecycle {
     #[serde(flatten)]
     pub(crate) gated: Gated,
     #[serde(flatten)]
-    pub(crate) hindsight: Hindsight,
+    pub(crate) recent: RecentEpisodes,
 }
 
 /// Which store wrote a checkpoint, and at which sequence number.

@@ -19,6 +19,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// For a maintainer: `machine` has the state, `decide` turns an input into events, and `apply` is the transition table.
+// `policy` gives the delays, and `episode` keeps the root cause. `outside` is a second machine, for the outside resource.
+
 mod actions;
 mod apply;
 mod cause;
@@ -27,7 +30,6 @@ mod describe;
 mod episode;
 mod event;
 mod gated;
-mod hindsight;
 mod input;
 mod json;
 mod look_back;
@@ -39,6 +41,7 @@ pub(crate) mod outside;
 mod period;
 mod policy;
 mod reason;
+mod recent;
 mod report;
 mod state;
 pub(crate) mod time;
@@ -51,7 +54,6 @@ pub(crate) use episode::{Episode, MAX_TALLIES, Tally};
 pub(crate) use event::{Contradiction, Ending, Fact, Verdict};
 pub use event::{Event, Record};
 pub(crate) use gated::Gated;
-pub(crate) use hindsight::{Hindsight, MAX_PAST, MAX_PAST_MESSAGE, PastEpisode};
 pub(crate) use input::Result as AttemptResult;
 pub use input::{Input, Outcome};
 pub(crate) use json::{is_default, is_unset};
@@ -66,6 +68,7 @@ pub use period::{ParsePeriodError, Period};
 pub(crate) use policy::MAX_HINT;
 pub use policy::{Backoff, Policy};
 pub use reason::Reason;
+pub(crate) use recent::{MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, RecentEpisodes};
 pub(crate) use report::{Edge, Inputs, OWNERS, Report, Target};
 pub use state::{Closure, ParseStateError, State};
 

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     annotations::UNREADABLE,
     author::{Packed, target_of},
-    engine::{Cluster, Config, Notice, Part, Source, WatchEvent, metadata_only},
+    engine::{Cluster, ClusterEvent, Config, Part, Source, WatchEvent, metadata_only},
     failure::Failure,
     lifecycle::Target,
 };
@@ -148,19 +148,20 @@ impl Cluster for ApiServer {
     }
 
     /// The core API, since `events.k8s.io` lets no repeat change its note.
-    async fn post(&self, notice: &Notice) -> Result<(), Failure> {
-        let about = &notice.about;
+    async fn post(&self, cluster_event: &ClusterEvent) -> Result<(), Failure> {
+        let about = &cluster_event.about;
         let namespace = about.namespace.as_deref().unwrap_or("default");
         let events = request::to(&target_of::<Event>().0.at(Some(namespace), None));
         let stem = about.name[..about.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        let name = format!("{stem}.{:016x}", notice.key);
-        let (first, last) = (format!("{:.0}", notice.first), format!("{:.0}", notice.last));
-        let repeat =
-            Patch::Merge(json!({"count": notice.count, "message": notice.message, "lastTimestamp": last}));
+        let name = format!("{stem}.{:016x}", cluster_event.key);
+        let (first, last) = (format!("{:.0}", cluster_event.first), format!("{:.0}", cluster_event.last));
+        let repeat = Patch::Merge(
+            json!({"count": cluster_event.count, "message": cluster_event.message, "lastTimestamp": last}),
+        );
         let send_repeat = async || {
             request::send(&self.client, events.patch(&name, &PatchParams::default(), &repeat)?).await
         };
-        if notice.count > 1 {
+        if cluster_event.count > 1 {
             match send_repeat().await {
                 Err(failure) if failure.http_status() == Some(404) => {}
                 patched => return patched.map(drop),
@@ -170,11 +171,11 @@ impl Cluster for ApiServer {
             "apiVersion": "v1", "kind": "Event",
             "metadata": {"name": name},
             "involvedObject": {
-                "apiVersion": notice.api_version, "kind": about.kind,
+                "apiVersion": cluster_event.api_version, "kind": about.kind,
                 "namespace": about.namespace, "name": about.name, "uid": about.uid,
             },
-            "type": if notice.warning { "Warning" } else { "Normal" },
-            "reason": notice.reason, "message": notice.message, "count": notice.count,
+            "type": if cluster_event.warning { "Warning" } else { "Normal" },
+            "reason": cluster_event.reason, "message": cluster_event.message, "count": cluster_event.count,
             "firstTimestamp": first, "lastTimestamp": last,
             "source": {"component": self.manager}, "reportingComponent": self.manager,
         }))?;

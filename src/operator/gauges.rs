@@ -21,8 +21,7 @@ fn encode_held(store: &Store, kinds: &[String], encoder: &mut DescriptorEncoder<
     let (mut held, now) =
         (BTreeMap::from_iter(kinds.iter().map(|kind| (kind, [[0_i64; 2]; 3]))), Timestamp::now());
     for (id, life) in store.resources() {
-        let times =
-            [life.hindsight.waiting_since, life.hindsight.paused_since, life.hindsight.deleting_since];
+        let times = [life.recent.waiting_since, life.recent.paused_since, life.recent.deleting_since];
         for ([count, longest], since) in held.get_mut(&id.kind).into_iter().flatten().zip(times) {
             if let Some(since) = since {
                 (*count, *longest) = (*count + 1, now.duration_since(since).as_secs().max(*longest));

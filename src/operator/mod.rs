@@ -1,4 +1,11 @@
-//! The engine on a real cluster.
+//! Runs the engine on a real cluster.
+//!
+//! An author sets an `Operator` up through `builder` and `settings`. Start with `run`, which opens the store, checks the
+//! CRDs, and runs one engine for each term that `lease` wins.
+//!
+//! `api` is the engine's cluster. Its requests go out through `request`, and `objects` decodes the replies. `watching` is one
+//! watch, which `restores` and `contact` tell when to list again. `serve` and `connections` are the two ports, and `handle`
+//! is what the author's program can ask of a running operator.
 
 mod api;
 #[cfg(feature = "archive")]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Coverage, Criteria, Query, Resource,
-    trail::{Step, Trail},
+    merged::{MergedHistory, Step},
 };
 use crate::{
     history::UNKNOWN_END,
@@ -149,7 +149,7 @@ impl Episodes {
 
     /// Goes on from a state that came from elsewhere, with the episodes that it remembers.
     fn take_over(&mut self, life: &Lifecycle, at: Timestamp) {
-        for PastEpisode { root_cause, began, ended, ended_by, .. } in &life.hindsight.past {
+        for PastEpisode { root_cause, began, ended, ended_by, .. } in &life.recent.past {
             let is_same = |known: &Episode| known.overlaps((*began, *began));
             if let Some(open) = self
                 .open
@@ -160,7 +160,7 @@ impl Episodes {
                 self.closed.push(Episode::open(*began, root_cause).close(*ended, ended_by));
             }
         }
-        let since = life.hindsight.episode_since;
+        let since = life.recent.episode_since;
         let is_over =
             |open: &mut Episode| since.is_none_or(|since| since > open.root_cause.last_seen.max(open.began));
         self.closed.extend(self.open.take_if(is_over).map(|open| open.close(at, UNKNOWN_END)));
@@ -174,9 +174,9 @@ impl Episodes {
 }
 
 impl Errors {
-    pub(crate) fn of(trail: &Trail, criteria: &Criteria, gap: Duration) -> Self {
-        let (mut all, life) = (Episodes::default(), &trail.resource.lifecycle);
-        for step in &trail.steps {
+    pub(crate) fn of(merged: &MergedHistory, criteria: &Criteria, gap: Duration) -> Self {
+        let (mut all, life) = (Episodes::default(), &merged.resource.lifecycle);
+        for step in &merged.steps {
             let keeps = |cause: &Cause| {
                 criteria.keeps_time(step.record.at)
                     && criteria.keeps_cause(Some(cause))
@@ -184,10 +184,10 @@ impl Errors {
             };
             all.follow(step, keeps, gap);
         }
-        if trail.steps.is_empty() {
+        if merged.steps.is_empty() {
             all.take_over(life, life.updated_at);
             all.open = life
-                .hindsight
+                .recent
                 .episode_since
                 .zip(life.root_cause())
                 .map(|(began, root)| Episode::open(began, root));
@@ -212,10 +212,10 @@ impl Errors {
         let (episodes, next) = criteria.page(kept, |last| last.place.to_string());
 
         // A snapshot knows the episodes before it, though not their failures.
-        let start = trail.steps.first().map_or(Some(&**life), |first| first.record.event.snapshot());
-        let since = start.map(Lifecycle::known_since).or(trail.coverage.since);
-        let coverage = Coverage { since, ..trail.coverage.clone() }.within(criteria.span());
-        Self { resource: trail.resource.clone(), coverage, episodes, next }
+        let start = merged.steps.first().map_or(Some(&**life), |first| first.record.event.snapshot());
+        let since = start.map(Lifecycle::known_since).or(merged.coverage.since);
+        let coverage = Coverage { since, ..merged.coverage.clone() }.within(criteria.span());
+        Self { resource: merged.resource.clone(), coverage, episodes, next }
     }
 }
 
@@ -223,6 +223,7 @@ impl Query {
     /// The episodes of the resource with this UID that meet `criteria` and overlap its span, or none
     /// if it is unknown.
     pub fn errors(&self, uid: &str, criteria: &Criteria) -> Result<Option<Errors>, StoreError> {
-        Ok(Trail::of(&self.sources, uid)?.map(|trail| Errors::of(&trail, criteria, self.incident_gap)))
+        Ok(MergedHistory::of(&self.sources, uid)?
+            .map(|merged| Errors::of(&merged, criteria, self.incident_gap)))
     }
 }

@@ -1,4 +1,4 @@
-//! From each resource's spells to what they have in common: a cause, and all that waits behind it.
+//! From each resource's failure spans to what they have in common: a cause, and all that waits behind it.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -9,16 +9,16 @@ use jiff::Timestamp;
 
 use crate::{
     failure::fingerprints_with_name,
-    history::{Spell, Trouble},
+    history::{FailureSpan, Trouble},
     lifecycle::{Cause, time::elapsed},
     store::ResourceId,
     text::digest,
 };
 
-/// A spell, or the part of it that belongs to a group. The end of time stands for none.
+/// A failure span, or the part of it that belongs to a group. The end of time stands for none.
 #[derive(Clone, Copy)]
 pub(crate) struct Share<'a> {
-    pub spell: &'a Spell,
+    pub failure_span: &'a FailureSpan,
     pub began: Timestamp,
     pub end: Timestamp,
 }
@@ -40,16 +40,16 @@ fn name(id: &ResourceId) -> Name<'_> {
     (&id.kind, id.namespace.as_deref(), Some(&id.name))
 }
 
-fn awaited(spell: &Spell) -> Option<Name<'_>> {
-    match &spell.trouble {
+fn awaited(failure_span: &FailureSpan) -> Option<Name<'_>> {
+    match &failure_span.trouble {
         Trouble::Wait { on, .. } => Some((&on.kind, on.namespace.as_deref(), on.name.as_deref())),
         Trouble::Failure { .. } => None,
     }
 }
 
 impl<'a> Share<'a> {
-    fn whole(spell: &'a Spell) -> Self {
-        Self { spell, began: spell.began, end: spell.end() }
+    fn whole(failure_span: &'a FailureSpan) -> Self {
+        Self { failure_span, began: failure_span.began, end: failure_span.end() }
     }
 
     fn during(self, other: Self) -> Option<Self> {
@@ -93,35 +93,38 @@ pub(crate) fn scoped(id: &str, scope: &str) -> String {
     if scope.is_empty() { id.into() } else { format!("{id}-{:08x}", digest([scope]) >> 32) }
 }
 
-fn wait_id(spell: &Spell) -> String {
-    let Trouble::Wait { on, note } = &spell.trouble else { return String::new() };
+fn wait_id(failure_span: &FailureSpan) -> String {
+    let Trouble::Wait { on, note } = &failure_span.trouble else { return String::new() };
     format!("{:016x}", digest([&on.to_string(), &note.reason]))
 }
 
-/// Spells of one cause that are less than `gap` apart are one group.
-pub(crate) fn group(spells: &[Spell], gap: Duration) -> Vec<Group<'_>> {
-    let (mut own, mut waiters) = (HashMap::<_, Vec<&Spell>>::new(), HashMap::<_, Vec<&Spell>>::new());
-    for spell in spells {
-        own.entry(name(&spell.id)).or_default().push(spell);
-        awaited(spell).into_iter().for_each(|on| waiters.entry(on).or_default().push(spell));
+/// Spans of one cause that are less than `gap` apart are one group.
+pub(crate) fn group(failure_spans: &[FailureSpan], gap: Duration) -> Vec<Group<'_>> {
+    let (mut own, mut waiters) =
+        (HashMap::<_, Vec<&FailureSpan>>::new(), HashMap::<_, Vec<&FailureSpan>>::new());
+    for failure_span in failure_spans {
+        own.entry(name(&failure_span.id)).or_default().push(failure_span);
+        awaited(failure_span).into_iter().for_each(|on| waiters.entry(on).or_default().push(failure_span));
     }
-    let fingerprints = Fingerprints::of(spells.iter().filter_map(|spell| Some((&*spell.id, spell.cause()?))));
+    let fingerprints = Fingerprints::of(
+        failure_spans.iter().filter_map(|failure_span| Some((&*failure_span.id, failure_span.cause()?))),
+    );
     let mut by_cause = BTreeMap::<_, Vec<Share<'_>>>::new();
-    for spell in spells {
-        let mut share = Share::whole(spell);
-        let key = match &spell.trouble {
+    for failure_span in failure_spans {
+        let mut share = Share::whole(failure_span);
+        let key = match &failure_span.trouble {
             Trouble::Failure { cause, scope } => {
-                (fingerprints.shared(&spell.id, cause).to_owned(), scope.as_str())
+                (fingerprints.shared(&failure_span.id, cause).to_owned(), scope.as_str())
             }
             // A wait is a cause of its own only as far as no other trouble explains it.
             Trouble::Wait { .. } => {
-                let theirs = awaited(spell).and_then(|on| own.get(&on)).into_iter().flatten();
+                let theirs = awaited(failure_span).and_then(|on| own.get(&on)).into_iter().flatten();
                 match theirs.filter_map(|other| share.during(Share::whole(other))).map(|both| both.end).max()
                 {
-                    Some(end) if end == share.end || spell.ended_by.is_some() => continue,
+                    Some(end) if end == share.end || failure_span.ended_by.is_some() => continue,
                     explained => share.began = explained.unwrap_or(share.began),
                 }
-                (wait_id(spell), "")
+                (wait_id(failure_span), "")
             }
         };
         by_cause.entry(key).or_default().push(share);
@@ -129,7 +132,7 @@ pub(crate) fn group(spells: &[Spell], gap: Duration) -> Vec<Group<'_>> {
 
     let mut groups = Vec::<Group<'_>>::new();
     for ((id, scope), mut shares) in by_cause {
-        shares.sort_by_key(|share| (share.began, &share.spell.id));
+        shares.sort_by_key(|share| (share.began, &share.failure_span.id));
         let mut end = None;
         for share in shares {
             match groups.last_mut().filter(|_| end.is_some_and(|end| elapsed(end, share.began) <= gap)) {
@@ -144,15 +147,16 @@ pub(crate) fn group(spells: &[Spell], gap: Duration) -> Vec<Group<'_>> {
     let mut reached = HashSet::new();
     groups.iter_mut().for_each(|group| group.add_waiters(&waiters, &mut reached));
     // What is left waits in a circle, or behind one. The circle's own members come first.
-    let mut left =
-        Vec::from_iter(spells.iter().filter(|spell| !reached.contains(&std::ptr::from_ref(*spell))));
-    left.sort_by_key(|spell| (!waiters.contains_key(&name(&spell.id)), &spell.id));
-    for spell in left {
-        if !reached.contains(&std::ptr::from_ref(spell)) {
+    let mut left = Vec::from_iter(
+        failure_spans.iter().filter(|failure_span| !reached.contains(&std::ptr::from_ref(*failure_span))),
+    );
+    left.sort_by_key(|failure_span| (!waiters.contains_key(&name(&failure_span.id)), &failure_span.id));
+    for failure_span in left {
+        if !reached.contains(&std::ptr::from_ref(failure_span)) {
             let mut group = Group {
-                id: wait_id(spell),
+                id: wait_id(failure_span),
                 scope: "",
-                first_hand: vec![Share::whole(spell)],
+                first_hand: vec![Share::whole(failure_span)],
                 behind: Vec::new(),
             };
             group.add_waiters(&waiters, &mut reached);
@@ -165,15 +169,15 @@ pub(crate) fn group(spells: &[Spell], gap: Duration) -> Vec<Group<'_>> {
 impl<'a> Group<'a> {
     fn add_waiters(
         &mut self,
-        waiters: &HashMap<Name<'a>, Vec<&'a Spell>>,
-        reached: &mut HashSet<*const Spell>,
+        waiters: &HashMap<Name<'a>, Vec<&'a FailureSpan>>,
+        reached: &mut HashSet<*const FailureSpan>,
     ) {
         let mut next = self.first_hand.clone();
         // The latest first, so that one that still waits is found so.
         next.sort_by_key(|share| share.end);
-        let mut seen = BTreeSet::from_iter(next.iter().map(|share| std::ptr::from_ref(share.spell)));
+        let mut seen = BTreeSet::from_iter(next.iter().map(|share| std::ptr::from_ref(share.failure_span)));
         while let Some(holder) = next.pop() {
-            for waiter in waiters.get(&name(&holder.spell.id)).into_iter().flatten() {
+            for waiter in waiters.get(&name(&holder.failure_span.id)).into_iter().flatten() {
                 if let Some(share) =
                     Share::whole(waiter).during(holder).filter(|_| seen.insert(std::ptr::from_ref(*waiter)))
                 {
@@ -185,7 +189,7 @@ impl<'a> Group<'a> {
         reached.extend(seen);
     }
 
-    pub fn first(&self) -> Option<&'a Spell> {
-        self.first_hand.first().map(|share| share.spell)
+    pub fn first(&self) -> Option<&'a FailureSpan> {
+        self.first_hand.first().map(|share| share.failure_span)
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Coverage, Criteria, Query, Resource,
-    trail::{Step, Trail},
+    merged::{MergedHistory, Step},
 };
 use crate::{
     lifecycle::{Cause, Reason, State},
@@ -80,7 +80,7 @@ impl Query {
     /// begin with those of the object that it was restored from, if there is one. The library's own
     /// bookkeeping is left out, so their sequence numbers can have gaps.
     pub fn history(&self, uid: &str, criteria: &Criteria) -> Result<Option<History>, StoreError> {
-        let Some(Trail { resource, steps, coverage }) = Trail::of(&self.sources, uid)? else {
+        let Some(MergedHistory { resource, steps, coverage }) = MergedHistory::of(&self.sources, uid)? else {
             return Ok(None);
         };
         let kept = steps.iter().filter(|step| {

@@ -19,6 +19,10 @@
 //! # Ok(()) }
 //! ```
 
+// For a maintainer: each question has a file of its name, and asks `sources` for the store, the archive and statuses.
+// `merged` puts one resource's events from all of those in order, for `history` and `errors`. `grouping` finds what
+// resources have in common, for `overview` and `outages`. `coverage` says what an answer rests on.
+
 pub(crate) mod advice;
 mod coverage;
 mod criteria;
@@ -26,6 +30,7 @@ mod errors;
 mod fleet;
 pub(crate) mod grouping;
 mod history;
+pub(crate) mod merged;
 mod orphans;
 mod outages;
 mod overview;
@@ -33,7 +38,6 @@ mod resource;
 mod runbook;
 mod select;
 mod sources;
-pub(crate) mod trail;
 mod tree;
 
 use std::{sync::Arc, time::Duration};

@@ -11,7 +11,7 @@ use super::{
     sources::Sources,
 };
 use crate::{
-    history::{Findings, Spells, Trouble, UNKNOWN_END},
+    history::{FailureSpans, Findings, Trouble, UNKNOWN_END},
     lifecycle::{
         Cause, WaitReason,
         time::{DAY, after, elapsed},
@@ -93,7 +93,7 @@ impl Outage {
     /// None where no resource meets `criteria`, and for the short waits of ordinary work.
     fn of(
         group: &Group<'_>,
-        spells: &Spells,
+        failure_spans: &FailureSpans,
         criteria: &Criteria,
         now: Timestamp,
         gap: Duration,
@@ -117,11 +117,15 @@ impl Outage {
         group
             .first_hand
             .iter()
-            .filter_map(|share| share.spell.ended_by.as_deref())
+            .filter_map(|share| share.failure_span.ended_by.as_deref())
             .for_each(|by| *endings.entry(by).or_default() += 1);
         let ended_by = endings.into_iter().max_by_key(|(by, count)| (*by != UNKNOWN_END, *count, by.len()));
         let kept = || {
-            group.first_hand.iter().chain(&group.behind).filter(|share| criteria.keeps_id(&share.spell.id))
+            group
+                .first_hand
+                .iter()
+                .chain(&group.behind)
+                .filter(|share| criteria.keeps_id(&share.failure_span.id))
         };
         let mut outage = Self {
             id: group.id.clone(),
@@ -138,15 +142,15 @@ impl Outage {
             resources: Vec::new(),
         };
         let resources = kept().map(|share| Affected {
-            id: share.spell.id.clone(),
-            failed: share.spell.cause().is_some(),
+            id: share.failure_span.id.clone(),
+            failed: share.failure_span.cause().is_some(),
             began: share.began,
             ended: finite(share.end),
-            deleted: spells.is_deleted(&share.spell.id.uid),
+            deleted: failure_spans.is_deleted(&share.failure_span.id.uid),
         });
         outage.add(
             resources,
-            group.first_hand.iter().filter_map(|share| share.spell.cause()?.request_id.clone()),
+            group.first_hand.iter().filter_map(|share| share.failure_span.cause()?.request_id.clone()),
         );
         Some(outage).filter(|outage| !outage.resources.is_empty())
     }
@@ -242,12 +246,12 @@ fn coverage(sources: &Sources, findings: Findings) -> Coverage {
     for one in sources.all() {
         last_event = last_event.max(Some(one.lifecycle.updated_at));
         let life = &one.lifecycle;
-        let first = life.hindsight.first_seen.unwrap_or(life.known_since());
+        let first = life.recent.first_seen.unwrap_or(life.known_since());
         (since, until) = (Some(since.unwrap_or(first).min(first)), until.max(Some(life.updated_at)));
         let known = sources
             .store
             .as_ref()
-            .map_or(life.hindsight.forgotten_until, |store| store.whole_since(&one.id.uid));
+            .map_or(life.recent.forgotten_until, |store| store.whole_since(&one.id.uid));
         forgetful += usize::from(known.is_some());
         forgotten = forgotten.max(known);
     }
@@ -313,21 +317,21 @@ impl Query {
     /// A resource that was rid of an outage more than a day before that span may be left out.
     pub fn outages(&self, criteria: &Criteria) -> Result<Outages, StoreError> {
         let (sources, span @ (since, until)) = (&self.sources, criteria.span());
-        let (mut spells, mut findings) = (Spells::default(), Findings::default());
+        let (mut failure_spans, mut findings) = (FailureSpans::default(), Findings::default());
         for one in sources.all() {
-            spells.add(&Run { id: one.id, before: one.lifecycle, records: Vec::new() })?;
+            failure_spans.add(&Run { id: one.id, before: one.lifecycle, records: Vec::new() })?;
         }
         for id in
             sources.store.iter().flat_map(|store| store.eased_since(since.checked_sub(DAY).unwrap_or(since)))
         {
-            sources.log(&id.uid)?.map(|log| spells.add(&log)).transpose()?;
+            sources.log(&id.uid)?.map(|log| failure_spans.add(&log)).transpose()?;
         }
         sources.ask_archive(&mut findings, |archive, findings| {
-            archive.spells(since, until, &mut spells, findings)
+            archive.failure_spans(since, until, &mut failure_spans, findings)
         })?;
-        spells.bury(&findings.terms, |uid| sources.resource(uid).is_some());
+        failure_spans.bury(&findings.terms, |uid| sources.resource(uid).is_some());
         let coverage = coverage(sources, findings);
-        let (all, now) = (spells.take(), coverage.until.unwrap_or(sources.now()));
+        let (all, now) = (failure_spans.take(), coverage.until.unwrap_or(sources.now()));
         let is_wanted = |outage: &Outage| {
             outage.overlaps(span)
                 && since <= now.max(sources.now())
@@ -337,8 +341,9 @@ impl Query {
                 && criteria.cause.as_ref().is_none_or(|start| outage.id.starts_with(start))
         };
         let groups = group(&all, self.incident_gap);
-        let outages =
-            groups.iter().filter_map(|group| Outage::of(group, &spells, criteria, now, self.incident_gap));
+        let outages = groups
+            .iter()
+            .filter_map(|group| Outage::of(group, &failure_spans, criteria, now, self.incident_gap));
         let mut outages = Vec::from_iter(outages.filter(is_wanted));
         outages.sort_by_cached_key(Outage::rank);
         let (items, next) = criteria.numbered_page(outages);

@@ -15,7 +15,7 @@ use super::{
     grouping::{Group, group, scoped},
 };
 use crate::{
-    history::{Spell, Trouble},
+    history::{FailureSpan, Trouble},
     lifecycle::{Cause, Lifecycle, State, WaitReason},
     text::digest,
 };
@@ -126,7 +126,7 @@ impl<'a> Draft<'a> {
             .first_hand
             .iter()
             .chain(&group.behind)
-            .filter_map(|share| by_uid.get(share.spell.id.uid.as_str()).copied());
+            .filter_map(|share| by_uid.get(share.failure_span.id.uid.as_str()).copied());
         let id = scoped(&group.id, group.scope);
         Some(Self {
             id,
@@ -214,7 +214,7 @@ fn latest(members: &[Resource]) -> Vec<Latest> {
 /// Why one that neither fails nor waits is not at rest, and since when.
 fn otherwise(life: &Lifecycle) -> Option<(ProblemKind, String, Timestamp)> {
     let reason = life.note.as_ref().map(|note| format!(": {}", note.reason)).unwrap_or_default();
-    Some(match life.hindsight.paused_since {
+    Some(match life.recent.paused_since {
         Some(since) => (ProblemKind::Pause, "Paused".into(), since),
         None if let Some(plan) = life.open_plan() => {
             (ProblemKind::Approval, format!("Awaiting approval: {}", plan.reason), plan.since)
@@ -227,7 +227,7 @@ fn otherwise(life: &Lifecycle) -> Option<(ProblemKind, String, Timestamp)> {
     })
 }
 
-fn drafts<'a>(unsettled: &'a [Resource], spells: &'a [Spell]) -> Vec<Draft<'a>> {
+fn drafts<'a>(unsettled: &'a [Resource], failure_spans: &'a [FailureSpan]) -> Vec<Draft<'a>> {
     let (mut others, mut busy) = (BTreeMap::<_, Draft<'_>>::new(), HashMap::new());
     for one in unsettled.iter().filter(|one| one.lifecycle.trouble_marks() == [None; 4]) {
         let Some((kind, title, since)) = otherwise(&one.lifecycle) else { continue };
@@ -245,7 +245,7 @@ fn drafts<'a>(unsettled: &'a [Resource], spells: &'a [Spell]) -> Vec<Draft<'a>> 
         draft.members.push(one);
     }
     let (by_uid, mut drafts) = (unsettled.iter().map(|one| (one.id.uid.as_str(), one)).collect(), Vec::new());
-    for draft in group(spells, Duration::MAX).iter().filter_map(|group| Draft::of(group, &by_uid)) {
+    for draft in group(failure_spans, Duration::MAX).iter().filter_map(|group| Draft::of(group, &by_uid)) {
         // To wait for what is only paused or busy is no problem of its own.
         let first =
             draft.members.first().map(|first| &first.lifecycle).filter(|life| {
@@ -299,11 +299,13 @@ impl Query {
             }
         }
         // Each counts once: under its root cause, or with none under its wait.
-        let spells = Vec::from_iter(
-            unsettled.iter().filter_map(|one| Spell::open(&one.id, &one.lifecycle).into_iter().next()),
+        let failure_spans = Vec::from_iter(
+            unsettled.iter().filter_map(|one| FailureSpan::open(&one.id, &one.lifecycle).into_iter().next()),
         );
-        overview.problems =
-            drafts(&unsettled, &spells).into_iter().filter_map(|draft| draft.finish(criteria)).collect();
+        overview.problems = drafts(&unsettled, &failure_spans)
+            .into_iter()
+            .filter_map(|draft| draft.finish(criteria))
+            .collect();
         overview.problems.sort_by(|a, b| {
             let rank = |one: &Problem| (one.kind.max(ProblemKind::Wait), Reverse(one.size), one.since);
             rank(a).cmp(&rank(b)).then_with(|| a.id.cmp(&b.id))

@@ -19,7 +19,7 @@ fn mentions(cause: &Cause, word: &str) -> bool {
 }
 
 fn shows(Resource { id, lifecycle: life }: &Resource, word: &str) -> bool {
-    let past = life.hindsight.past.iter().map(|episode| &episode.root_cause);
+    let past = life.recent.past.iter().map(|episode| &episode.root_cause);
     has(id, word)
         || has(&format_args!("{}/{}", id.kind, id.name), word)
         || id.uid == word

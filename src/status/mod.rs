@@ -1,4 +1,8 @@
 //! The status that an operator publishes, and the CRD that has room for it.
+//!
+//! A lifecycle goes out as a `Published`: `stored` writes it as the checkpoint, `conditions` says it in conditions, and
+//! `patch` makes a merge patch of both. Start with `stored`, which also reads a checkpoint back. Anyone who may write
+//! a status chooses what that holds, so it is kept within `limits`.
 
 pub(crate) mod chain;
 pub(crate) mod conditions;

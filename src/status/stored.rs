@@ -21,9 +21,9 @@ use super::{
 use crate::{
     failure::{Class, Handling},
     lifecycle::{
-        self as live, Episode, Gated, Hindsight, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE,
-        MAX_PAST, MAX_PAST_MESSAGE, MAX_TALLIES, Note, OpenAction, Origin, Reason, Running, State, Tally,
-        WaitReason, is_default, is_unset,
+        self as live, Episode, Gated, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE, MAX_PAST,
+        MAX_PAST_MESSAGE, MAX_TALLIES, Note, OpenAction, Origin, Reason, RecentEpisodes, Running, State,
+        Tally, WaitReason, is_default, is_unset,
         outside::Outside,
         time::{after, whole},
     },
@@ -215,10 +215,10 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
     published.lifecycle = stored.into_lifecycle();
     let life = &mut published.lifecycle;
     // Episodes that were left out may have been at any time.
-    if json["past"].as_array().is_some_and(|all| all.len() > life.hindsight.past.len()) {
-        life.hindsight.forgotten_until = Some(life.updated_at);
+    if json["past"].as_array().is_some_and(|all| all.len() > life.recent.past.len()) {
+        life.recent.forgotten_until = Some(life.updated_at);
     }
-    life.fill_hindsight();
+    life.fill_recent();
     let count =
         |json: &Value| json.as_array().map(Vec::len).or(json.as_object().map(Fields::len)).unwrap_or(0);
     // An attempt finds again what was left out.
@@ -237,7 +237,7 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
 pub(crate) fn write(published: &Published) -> Fields {
     let Published { lifecycle, store, uid, name_digest, chain, scope_held_until, turn_by, operator } =
         published.clone();
-    let Lifecycle { episode, inputs, gated, hindsight, .. } = lifecycle;
+    let Lifecycle { episode, inputs, gated, recent, .. } = lifecycle;
     let cycle = chain.reason == Some(WaitReason::Cycle);
     let target = |target| Edge { version: None, ..Edge::from(live::Edge { target, ..Default::default() }) };
     let mut json = fields(&Checkpoint {
@@ -289,14 +289,14 @@ pub(crate) fn write(published: &Published) -> Fields {
         rollback: gated.rollback,
         mass_deletion: gated.mass_deletion,
         cleanup_begun: gated.cleanup_begun,
-        first_seen: hindsight.first_seen,
-        forgotten_until: hindsight.forgotten_until,
-        past: hindsight.past.into_iter().map(PastEpisode::from).collect(),
-        episode_since: hindsight.episode_since,
-        waiting_since: hindsight.waiting_since,
-        paused_since: hindsight.paused_since,
-        deleting_since: hindsight.deleting_since,
-        woken_by: hindsight.woken_by,
+        first_seen: recent.first_seen,
+        forgotten_until: recent.forgotten_until,
+        past: recent.past.into_iter().map(PastEpisode::from).collect(),
+        episode_since: recent.episode_since,
+        waiting_since: recent.waiting_since,
+        paused_since: recent.paused_since,
+        deleting_since: recent.deleting_since,
+        woken_by: recent.woken_by,
         chain: chain.names(),
         chain_groups: chain.groups(),
         // With one link, the note has the reason.
@@ -344,7 +344,7 @@ impl Checkpoint {
             message: clean(&note.message, MAX_NOTE),
             held: note.held,
         };
-        let hindsight = Hindsight {
+        let recent = RecentEpisodes {
             first_seen: self.first_seen,
             forgotten_until: self.forgotten_until,
             past: self.past.into_iter().rev().take(MAX_PAST).rev().map(PastEpisode::bounded).collect(),
@@ -395,7 +395,7 @@ impl Checkpoint {
             episode,
             inputs,
             gated,
-            hindsight,
+            recent,
         }
     }
 }

@@ -24,7 +24,7 @@ fn what_the_first_release_wrote_is_read_whole_and_written_the_same() {
             read.lifecycle.updated_at,
             "it says nothing of what came before"
         );
-        read.lifecycle.hindsight = Default::default();
+        read.lifecycle.recent = Default::default();
         assert_eq!(Value::from(stored::write(&read)), json);
     }
 }
@@ -42,7 +42,7 @@ fn every_state_of_a_log_comes_back_from_its_checkpoint() {
     });
     for life in (1..=log.len()).map(|end| Lifecycle::replay(&log[..end]).unwrap()).chain(frozen) {
         let mut lifecycle = Lifecycle { closed: None, ..life };
-        lifecycle.fill_hindsight();
+        lifecycle.fill_recent();
         let published =
             Published { lifecycle, store: "s".into(), uid: Some("u".into()), ..Published::default() };
         assert_eq!(stored::read(&stored::write(&published).into()).unwrap(), published);

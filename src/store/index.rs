@@ -54,7 +54,7 @@ impl Head {
         if before != [None; 4] && before != self.lifecycle.trouble_marks() {
             self.eased = Some(record.at);
         } else if let Some(snapshot) = record.event.snapshot() {
-            self.eased = self.eased.max(snapshot.hindsight.past.last().map(|episode| episode.ended));
+            self.eased = self.eased.max(snapshot.recent.past.last().map(|episode| episode.ended));
         }
         if record.event.snapshot().is_some() {
             self.whole_since = self.whole_since.max(Some(record.at));

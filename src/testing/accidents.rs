@@ -7,7 +7,7 @@ use super::{
     Object, Step, World, backups,
     cloud::{Accident, State},
     objects::Objects,
-    onlooker::spec_of,
+    recorder::spec_of,
 };
 use crate::{
     annotations::{ADOPT, ADOPTED, APPROVE, DELETION_POLICY},
@@ -113,7 +113,7 @@ impl Scene<'_> {
     /// Lifts the bars that `step` puts past what an operator can know, or that it answers.
     pub fn before(&self, step: &Step) {
         if matches!(step, Step::Restore | Step::Replace(_) | Step::Recreate(_) | Step::Move(_)) {
-            State::of(self.world, |state| state.custody.spared.extend(self.objects.spared()));
+            State::of(self.world, |state| state.ownership.spared.extend(self.objects.spared()));
         }
         match step {
             Step::Apply(object) => self.before_edit(object),

@@ -17,20 +17,20 @@ pub(super) fn delete(world: &World, objects: &mut Objects, target: &Target) {
         return;
     };
     let had_finalizer = world.ledger.lock().finalizers.get(&uid).is_some_and(|added| !added.is_empty());
-    State::of(world, |state| state.custody.vanished(&uid, target.to_string(), had_finalizer));
+    State::of(world, |state| state.ownership.vanished(&uid, target.to_string(), had_finalizer));
 }
 
 pub(super) fn restore(world: &World, objects: &mut Objects) {
     objects.restore();
     let uids = objects.stored.values().filter_map(ResourceExt::uid);
-    State::of(world, |state| uids.for_each(|uid| state.custody.is_back(&uid)));
+    State::of(world, |state| uids.for_each(|uid| state.ownership.is_back(&uid)));
 }
 
 pub(super) fn replace(world: &World, objects: &mut Objects, Object { target, json }: Object) {
     let had_seed = objects.get(&target).map(has_seed);
     let Some(Ok(new)) = had_seed.map(|_| objects.put(&target, Part::Metadata, json)) else { return };
     if had_seed == Some(true) && !has_seed(&new) {
-        State::of(world, |state| state.custody.lost_its_seed(&new.uid().unwrap_or_default()));
+        State::of(world, |state| state.ownership.lost_its_seed(&new.uid().unwrap_or_default()));
     }
 }
 
@@ -46,9 +46,9 @@ pub(super) fn recreate(
     let Ok(new) = objects.recreate(target, with_status) else { return };
     let (uid, now) = (new.uid().unwrap_or_default(), world.now());
     let has_resource = State::of(world, |state| {
-        state.custody.restored(&old, &uid, now);
+        state.ownership.restored(&old, &uid, now);
         if has_identity && !has_seed(&new) {
-            state.custody.lost_its_seed(&uid);
+            state.ownership.lost_its_seed(&uid);
         }
         state.own(&uid, now).next().is_some()
     });

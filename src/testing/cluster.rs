@@ -18,7 +18,7 @@ use super::{
     tripwire::Counted,
 };
 use crate::{
-    engine::{Cluster, Notice, Part, Source, WatchEvent},
+    engine::{Cluster, ClusterEvent, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
     status::patch::authored,
@@ -53,7 +53,7 @@ impl FakeCluster {
             return Err(refusal);
         }
         let before = objects.get(target).filter(|_| part == Part::Metadata).cloned();
-        let was_spared = |uid: String| State::of(&self.world, |state| state.custody.spared.contains(&uid));
+        let was_spared = |uid: String| State::of(&self.world, |state| state.ownership.spared.contains(&uid));
         let needs_no_cleanup = objects.needs_no_cleanup(target)
             || before.as_ref().and_then(ResourceExt::uid).is_some_and(was_spared);
         let after = objects.patch(target, part, patch)?;
@@ -61,8 +61,8 @@ impl FakeCluster {
             let (name, uid) = (after.name_any(), after.uid().unwrap_or_default());
             let id = ResourceId::new(target.group(), &target.kind, target.namespace.as_deref(), &name, &uid);
             State::of(&self.world, |state| match needs_no_cleanup {
-                true => state.custody.left_behind(&uid),
-                false => state.custody.let_go(&id, &state.model, now),
+                true => state.ownership.left_behind(&uid),
+                false => state.ownership.finalizer_removed(&id, &state.model, now),
             });
         }
         Ok(after)
@@ -168,8 +168,8 @@ impl Cluster for FakeCluster {
         "default"
     }
 
-    async fn post(&self, notice: &Notice) -> Result<(), Failure> {
-        self.world.ledger.lock().notices.insert(notice.key, notice.clone());
+    async fn post(&self, cluster_event: &ClusterEvent) -> Result<(), Failure> {
+        self.world.ledger.lock().cluster_events.insert(cluster_event.key, cluster_event.clone());
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What an onlooker sees the operator do. The rules judge by this, and not by the engine's state.
+//! What the recorder sees the operator do. The rules judge by this, and not by the engine's state.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::hazard::Hazard;
 use crate::{
-    engine::Notice,
+    engine::ClusterEvent,
     lifecycle::{Lifecycle, Target},
     store::{ResourceId, Store},
 };
@@ -57,7 +57,7 @@ pub(super) struct Ledger {
     pub running: Vec<(Arc<ResourceId>, Store)>,
     pub calls: Vec<Call>,
     pub struck: BTreeMap<Hazard, u64>,
-    pub notices: BTreeMap<u64, Notice>,
+    pub cluster_events: BTreeMap<u64, ClusterEvent>,
     pub status_writes: u64,
     pub applies: u64,
     /// Of any kind, that the cluster has taken.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::{runtime::Runtime, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 
-use super::{cluster::FakeCluster, onlooker::Onlooker};
+use super::{cluster::FakeCluster, recorder::Recorder};
 use crate::{
     Handle, Operator,
     engine::{Config, Engine, Fence, Parts},
@@ -39,9 +39,9 @@ impl Replica {
         seed: u64,
     ) -> Self {
         let Operator { mut config, retention, handle, .. } = operator;
-        let onlooker =
-            Onlooker { cluster: cluster.clone(), disk: store.clone(), is_second: role == Role::Second };
-        config.hooks.insert(0, Box::new(onlooker));
+        let recorder =
+            Recorder { cluster: cluster.clone(), disk: store.clone(), is_second: role == Role::Second };
+        config.hooks.insert(0, Box::new(recorder));
         // A socket does not say which attempt it serves.
         if cluster.world.pace.is_kept() {
             config.concurrency = 1;

@@ -28,7 +28,7 @@ use super::{
 use crate::{
     Handle, Operator, annotations,
     author::target_of,
-    engine::{Clock, Notice, Part, Source},
+    engine::{Clock, ClusterEvent, Part, Source},
     lifecycle::{
         Lifecycle, Period, Record, Target,
         time::{HOUR, after},
@@ -546,11 +546,18 @@ impl Simulator {
                     == (&target.kind, &target.namespace, target.name.as_ref())
             }
         };
-        let mut own: Vec<_> =
-            self.world.ledger.lock().notices.values().filter(|one| is_own(&one.about)).cloned().collect();
-        own.sort_by_key(|notice| notice.first);
+        let mut own: Vec<_> = self
+            .world
+            .ledger
+            .lock()
+            .cluster_events
+            .values()
+            .filter(|one| is_own(&one.about))
+            .cloned()
+            .collect();
+        own.sort_by_key(|cluster_event| cluster_event.first);
         own.into_iter()
-            .map(|Notice { warning, reason, message, count, .. }| PostedEvent {
+            .map(|ClusterEvent { warning, reason, message, count, .. }| PostedEvent {
                 warning,
                 reason,
                 message,

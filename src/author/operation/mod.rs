@@ -1,4 +1,8 @@
-//! Long-running operations.
+//! Long-running operations: a call starts one, and later attempts poll it until it ends.
+//!
+//! `azure` and `google` turn a reply into an `Operation`, which is in `answer`. Start with `slot`, which takes
+//! that and remembers the `handle` to poll. It asks `hosts` whether credentials may go there. `run` does one
+//! attempt's part for a plain reconciler, and the managed layer uses the slot itself.
 
 mod answer;
 mod azure;

@@ -7,7 +7,7 @@ use crate::{
     author::{Attempt, Options},
     engine::{
         cluster::{Cluster, handover},
-        model::{change::Resource, controls::MAX_ANNOTATION},
+        model::{change::Resource, parsed::MAX_ANNOTATION},
     },
     failure::Failure,
     plan::MAX_ID,

@@ -1,4 +1,8 @@
 //! The attempts that run: their tasks, their time-outs, and what they have read.
+//!
+//! Each attempt is a task, which is in `task`. It cannot touch the engine's state, so it sends a `Request` to the
+//! loop and waits for the reply. This file keeps what the loop knows of each task. When one ends, `conclude` turns
+//! its result into an outcome for the lifecycle. `inherit` runs before a new object's first attempt, and looks for an orphan.
 
 mod conclude;
 mod inherit;
@@ -16,7 +20,7 @@ use kube::api::DynamicObject;
 use parking_lot::Mutex;
 use task::Line;
 use task::Reply;
-pub(super) use task::{Letter, Request};
+pub(super) use task::{Message, Request};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -70,7 +74,7 @@ pub(super) struct Attempts {
     cluster: Arc<dyn Cluster>,
     clock: Clock,
     fence: Fence,
-    outbox: mpsc::UnboundedSender<Letter>,
+    outbox: mpsc::UnboundedSender<Message>,
     running: BTreeMap<Uid, Running>,
     started: u64,
     timeouts: Timers<Uid>,
@@ -83,15 +87,15 @@ fn position(edges: &[Edge], edge: &Edge) -> Option<usize> {
 }
 
 impl Attempts {
-    /// With the letters that its tasks will send.
+    /// With the messages that its tasks will send.
     pub fn new(
         config: Arc<Config>,
         cluster: Arc<dyn Cluster>,
         clock: Clock,
         fence: Fence,
         store_id: &str,
-    ) -> (Self, mpsc::UnboundedReceiver<Letter>) {
-        let (outbox, letters) = mpsc::unbounded_channel();
+    ) -> (Self, mpsc::UnboundedReceiver<Message>) {
+        let (outbox, messages) = mpsc::unbounded_channel();
         let attempts = Self {
             config,
             cluster,
@@ -104,14 +108,16 @@ impl Attempts {
             store_id: store_id.into(),
             earlier: BTreeMap::new(),
         };
-        (attempts, letters)
+        (attempts, messages)
     }
 
     pub fn follow(&mut self, change: &Change) {
         let uid = &change.resource.uid;
-        let is_cut_short =
-            (change.is_let_go() || change.resource.activity == Activity::Idle) && self.stop(uid).is_some();
-        if is_cut_short || change.is_let_go() || change.has(|fact| matches!(fact, Fact::Contradicted { .. }))
+        let is_cut_short = (change.is_no_longer_ours() || change.resource.activity == Activity::Idle)
+            && self.stop(uid).is_some();
+        if is_cut_short
+            || change.is_no_longer_ours()
+            || change.has(|fact| matches!(fact, Fact::Contradicted { .. }))
         {
             self.earlier.remove(uid);
         }
@@ -137,7 +143,7 @@ impl Attempts {
     }
 
     fn prepare(&self, resource: &Resource, token: u64) -> (Arc<Line>, Attempt) {
-        let has_finalizer = resource.controls.has_finalizer && resource.unwritten_seed().is_none();
+        let has_finalizer = resource.parsed.has_finalizer && resource.unwritten_seed().is_none();
         let line = Arc::new(Line { has_finalizer, ..self.line(resource.uid.clone(), resource.kind, token) });
         let earlier = self.earlier.get(&resource.uid).copied().unwrap_or_default();
         let mut attempt = Attempt::new(
@@ -147,8 +153,8 @@ impl Attempts {
             earlier,
             line.clone(),
         );
-        attempt.situation.management = resource.controls.management;
-        attempt.situation.deletion_policy = resource.controls.deletion_policy;
+        attempt.situation.management = resource.parsed.management;
+        attempt.situation.deletion_policy = resource.parsed.deletion_policy;
         (line, attempt)
     }
 
@@ -174,7 +180,7 @@ impl Attempts {
     }
 
     pub fn start(&mut self, resource: &Resource, object: DynamicObject, related_version: u64) {
-        let Resource { id, life, controls, .. } = resource;
+        let Resource { id, life, parsed, .. } = resource;
         // A check has not been counted yet.
         let number = life.attempts.saturating_add(u64::from(!life.is_running()));
         let span = tracing::info_span!(
@@ -198,10 +204,10 @@ impl Attempts {
             span,
             inputs: Inputs {
                 edges: Vec::new(),
-                spec_version: controls.spec_version,
+                spec_version: parsed.spec_version,
                 metadata_version: resource.metadata_version(),
                 related_version,
-                scope: controls.scope.to_string(),
+                scope: parsed.scope.to_string(),
             },
             used: BTreeSet::new(),
             status_changed: false,
@@ -211,8 +217,12 @@ impl Attempts {
         self.running.insert(resource.uid.clone(), running);
     }
 
-    /// What a letter asks, unless its attempt has been ended.
-    pub fn open(&mut self, Letter { uid, token, request }: Letter, now: Timestamp) -> Option<(Uid, Request)> {
+    /// What a message asks, unless its attempt has been ended.
+    pub fn open(
+        &mut self,
+        Message { uid, token, request }: Message,
+        now: Timestamp,
+    ) -> Option<(Uid, Request)> {
         let running = self.running.get(&uid).filter(|running| running.token == token)?;
         if matches!(request, Request::Begun) {
             self.timeouts.set(uid.clone(), after(now, running.timeout));

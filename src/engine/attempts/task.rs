@@ -49,7 +49,7 @@ pub(in crate::engine) enum Request {
     Ended(Result<Progress, Failure>),
 }
 
-pub(in crate::engine) struct Letter {
+pub(in crate::engine) struct Message {
     pub(super) uid: Uid,
     /// Lets the requests of an attempt that was ended be dropped.
     pub(super) token: u64,
@@ -65,12 +65,12 @@ pub(super) struct Line {
     pub config: Arc<Config>,
     pub cluster: Arc<dyn Cluster>,
     pub clock: Clock,
-    pub outbox: mpsc::UnboundedSender<Letter>,
+    pub outbox: mpsc::UnboundedSender<Message>,
 }
 
 impl Line {
     fn send(&self, request: Request) {
-        self.outbox.send(Letter { uid: self.uid.clone(), token: self.token, request }).ok();
+        self.outbox.send(Message { uid: self.uid.clone(), token: self.token, request }).ok();
     }
 
     async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Failure> {
@@ -149,11 +149,11 @@ impl Host for Line {
 
 /// Why the author's code must not run.
 fn objection(resource: &Resource) -> Option<Failure> {
-    if let Some(message) = &resource.controls.unclear_management {
+    if let Some(message) = &resource.parsed.unclear_management {
         return Some(Failure::invalid(message).with_code("BadManagement"));
     }
     if resource.life.deleting {
-        let message = resource.controls.unclear_deletion.as_ref()?;
+        let message = resource.parsed.unclear_deletion.as_ref()?;
         return Some(Failure::invalid(message).with_code("BadDeletionPolicy"));
     }
     let (wrong, right) = (resource.wrong_seed()?, resource.seed()?);

@@ -9,7 +9,7 @@ use crate::{
 
 struct Bench {
     attempts: Attempts,
-    letters: mpsc::UnboundedReceiver<Letter>,
+    messages: mpsc::UnboundedReceiver<Message>,
     sample: Sample,
 }
 
@@ -20,20 +20,20 @@ fn found(version: u64) -> Reading {
 impl Bench {
     fn new(name: &str) -> Self {
         let config = config_with(KindOptions::new().attempt_timeout(Duration::from_secs(9)), |_| {});
-        let (attempts, letters) = Attempts::new(
+        let (attempts, messages) = Attempts::new(
             config,
             Puppet::answering([]),
             Clock::starting_at(at(0)),
             Fence::new(|| true),
             "own",
         );
-        Self { attempts, letters, sample: Sample::new(name) }
+        Self { attempts, messages, sample: Sample::new(name) }
     }
 
     async fn next(&mut self) -> Request {
-        let letter =
-            tokio::time::timeout(Duration::from_secs(1), self.letters.recv()).await.unwrap().unwrap();
-        self.attempts.open(letter, at(0)).unwrap().1
+        let message =
+            tokio::time::timeout(Duration::from_secs(1), self.messages.recv()).await.unwrap().unwrap();
+        self.attempts.open(message, at(0)).unwrap().1
     }
 
     async fn start(&mut self) {
@@ -127,7 +127,7 @@ async fn one_that_hangs_times_out_and_one_that_was_cut_short_is_not_heard() {
     };
     assert_eq!(failure.message(), "the attempt did not end within 9s");
 
-    let late = bench.letters.recv().await.unwrap();
+    let late = bench.messages.recv().await.unwrap();
     bench.attempts.follow(&bench.sample.change(Occasion::Gone));
     assert!(bench.attempts.is_idle());
     let resource = bench.sample.resource();

@@ -22,7 +22,7 @@ use tokio::{
 
 use super::{
     cluster::{
-        Cluster, Notice, Part, Source, WatchEvent,
+        Cluster, ClusterEvent, Part, Source, WatchEvent,
         handover::{self, Handover},
         holding::{self, Finalizers, Verb},
         metadata_only,
@@ -217,15 +217,15 @@ impl Calls {
         });
     }
 
-    pub fn post(&mut self, (commit, notice): (Commit, Notice)) {
+    pub fn post(&mut self, (commit, cluster_event): (Commit, ClusterEvent)) {
         let (cluster, outbox, forbidden) =
             (self.cluster.clone(), self.outbox.clone(), self.events_forbidden.clone());
         self.spawn(async move {
             if commit.durable().await.is_err() {
                 return;
             }
-            let posted = cluster.post(&notice).await.inspect_err(|failure| {
-                tracing::debug!(resource = %notice.about, status = failure.http_status(), "an Event was not posted");
+            let posted = cluster.post(&cluster_event).await.inspect_err(|failure| {
+                tracing::debug!(resource = %cluster_event.about, status = failure.http_status(), "an Event was not posted");
                 if lacks_rights(failure) {
                     let advice = "grant create and patch on events in the core API group";
                     forbidden.call_once(|| tracing::warn!("an Event was forbidden: {advice}"));

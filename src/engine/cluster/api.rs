@@ -48,7 +48,7 @@ pub(crate) trait Cluster: Send + Sync {
     fn own_namespace(&self) -> &str;
 
     /// Creates an Event, or raises the count of the one with the same key.
-    async fn post(&self, notice: &Notice) -> Result<(), Failure>;
+    async fn post(&self, cluster_event: &ClusterEvent) -> Result<(), Failure>;
 }
 
 /// What one watch covers: a kind, perhaps in one namespace, or one object by name.
@@ -89,7 +89,7 @@ pub(crate) enum Part {
 
 /// A Kubernetes Event.
 #[derive(Clone, Debug)]
-pub(crate) struct Notice {
+pub(crate) struct ClusterEvent {
     pub about: Arc<ResourceId>,
     pub api_version: String,
     pub key: u64,

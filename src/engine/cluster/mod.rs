@@ -10,5 +10,5 @@ pub(super) mod holding;
 pub(super) mod refusal;
 
 pub(crate) use api::{
-    Cluster, LAST_APPLIED, Notice, PAGE, Part, Source, WatchEvent, api_resource, metadata_only,
+    Cluster, ClusterEvent, LAST_APPLIED, PAGE, Part, Source, WatchEvent, api_resource, metadata_only,
 };

@@ -61,9 +61,9 @@ impl Guard {
             return None;
         }
         // A young object can have adopted an old resource.
-        let is_adopted = resource.controls.confirms_itself
+        let is_adopted = resource.parsed.confirms_itself
             || resource.life.outside.as_ref().is_some_and(|outside| outside.is_confirmed());
-        Some(if is_adopted { Timestamp::MIN } else { after(resource.controls.created_at?, age) })
+        Some(if is_adopted { Timestamp::MIN } else { after(resource.parsed.created_at?, age) })
     }
 
     /// Counts a cleanup that ended just before a restart, so that a restart does not start the count anew.
@@ -72,7 +72,7 @@ impl Guard {
         let Some(kind) = self.config.find_kind(&id.group, &id.kind) else { return };
         let ended = life.updated_at;
         let was_guarded = !self.config.kind(kind).options.is_disposable
-            && life.hindsight.first_seen.is_none_or(|first| elapsed(first, ended) > age);
+            && life.recent.first_seen.is_none_or(|first| elapsed(first, ended) > age);
         let is_recent =
             life.closed.is_some() && life.gated.cleanup_begun && elapsed(ended, now) <= BURST_WINDOW;
         if was_guarded && is_recent {
@@ -89,7 +89,7 @@ impl Guard {
         let is_gone = change.occasion == Occasion::Gone;
         let namespace = &resource.id.namespace;
 
-        let deleted_at = resource.controls.deleted_at;
+        let deleted_at = resource.parsed.deleted_at;
         if deleted_at.is_none() && !is_gone {
             self.living.entry(namespace.clone()).or_default().insert(uid.clone(), guarded_from);
             // A restore of etcd can undo a deletion.
@@ -106,9 +106,9 @@ impl Guard {
 
         let life = &resource.life;
         let is_decided = life.closed.is_some() || life.gated.cleanup_begun || life.gated.mass_deletion;
-        let is_approved = resource.controls.deletion_policy == DeletionPolicy::Always
+        let is_approved = resource.parsed.deletion_policy == DeletionPolicy::Always
             || life.plan().is_some_and(|plan| plan.approved);
-        let is_pending = !is_decided && !is_approved && !change.is_let_go();
+        let is_pending = !is_decided && !is_approved && !change.is_no_longer_ours();
         let before = self.deleted.remove(uid);
         if before.as_ref().is_none_or(|before| is_pending && !before.is_pending) {
             self.count_at.get_or_insert(after(now, COUNT_AFTER));

@@ -41,8 +41,8 @@ impl Orphans {
         let leaves_orphan =
             change.has(|fact| matches!(fact, Fact::Closed { .. })) && resource.life.remains().is_some();
         // After a restart it is done again, since nothing records that it was.
-        if leaves_orphan || (resource.awaits_handover() && !change.is_let_go()) {
-            let existed_at = resource.controls.created_at.unwrap_or(now);
+        if leaves_orphan || (resource.awaits_handover() && !change.is_no_longer_ours()) {
+            let existed_at = resource.parsed.created_at.unwrap_or(now);
             self.add(Handover::of(&resource.id, &resource.life, existed_at), now);
         }
     }

@@ -45,12 +45,12 @@ impl Kind {
 
 impl Uninstalls {
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
-        let Resource { uid, life, controls, kind, .. } = &change.resource;
+        let Resource { uid, life, parsed, kind, .. } = &change.resource;
         let is_waiting = life.deleting
             && life.closed.is_none()
             && !life.gated.cleanup_begun
-            && controls.deletion_policy != DeletionPolicy::Always
-            && !change.is_let_go();
+            && parsed.deletion_policy != DeletionPolicy::Always
+            && !change.is_no_longer_ours();
         let kind = self.0.entry(*kind).or_default();
         if !is_waiting {
             kind.waiting.remove(uid);

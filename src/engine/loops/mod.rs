@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::model::change::{Change, Loop, Occasion, Remark, Uid};
+use super::model::change::{Change, Loop, Notice, Occasion, Uid};
 use crate::lifecycle::{
     Reason,
     time::{DAY, elapsed},
@@ -21,10 +21,10 @@ const MENDS: u32 = 3;
 const MAX_FIELDS: usize = 16;
 
 /// One more time round.
-pub(super) struct Lap {
+pub(super) struct LoopCount {
     pub of: Loop,
     /// At the first, and then at each doubling.
-    pub remark: Option<Remark>,
+    pub notice: Option<Notice>,
 }
 
 #[derive(Default)]
@@ -34,17 +34,19 @@ pub(super) struct Loops {
     mends: BTreeMap<Uid, BTreeMap<String, (u32, Timestamp)>>,
 }
 
-fn lap(of: Loop, count: u32, least: u32, message: impl FnOnce() -> String) -> Option<Lap> {
+fn loop_count(of: Loop, count: u32, least: u32, message: impl FnOnce() -> String) -> Option<LoopCount> {
     let is_told = count.is_multiple_of(least) && (count / least).is_power_of_two();
-    (count >= least)
-        .then(|| Lap { of, remark: is_told.then(|| Remark::warning(&format!("{of:?}Loop"), message())) })
+    (count >= least).then(|| LoopCount {
+        of,
+        notice: is_told.then(|| Notice::warning(&format!("{of:?}Loop"), message())),
+    })
 }
 
 impl Loops {
     #[must_use]
-    pub fn follow(&mut self, change: &Change, now: Timestamp) -> Vec<Lap> {
+    pub fn follow(&mut self, change: &Change, now: Timestamp) -> Vec<LoopCount> {
         let uid = &change.resource.uid;
-        if change.is_let_go() {
+        if change.is_no_longer_ours() {
             self.wakes.remove(uid);
             self.mends.remove(uid);
             return Vec::new();
@@ -53,13 +55,13 @@ impl Loops {
             *ended = now;
         }
         let reasons = change.records.iter().filter_map(|record| record.event.rearm_reason());
-        let mut laps: Vec<_> = reasons.filter_map(|reason| self.woken(change, reason, now)).collect();
-        let fields = change.remarks.iter().filter_map(|remark| remark.mended.as_ref());
-        laps.extend(fields.filter_map(|field| self.mended(uid, field, now)));
-        laps
+        let mut loop_counts: Vec<_> = reasons.filter_map(|reason| self.woken(change, reason, now)).collect();
+        let fields = change.notices.iter().filter_map(|notice| notice.mended.as_ref());
+        loop_counts.extend(fields.filter_map(|field| self.mended(uid, field, now)));
+        loop_counts
     }
 
-    fn woken(&mut self, change: &Change, reason: Reason, now: Timestamp) -> Option<Lap> {
+    fn woken(&mut self, change: &Change, reason: Reason, now: Timestamp) -> Option<LoopCount> {
         let heels = match reason {
             Reason::Dependency | Reason::Related | Reason::Metadata => HEELS,
             Reason::Spec => HEELS_OF_AN_EDIT,
@@ -72,14 +74,14 @@ impl Loops {
         let (count, ended) = self.wakes.entry(change.resource.uid.clone()).or_default();
         let follows = change.before.is_running() || elapsed(*ended, now) <= heels;
         *count = if follows { count.saturating_add(1) } else { 1 };
-        lap(Loop::Wake, *count, WAKES, || {
+        loop_count(Loop::Wake, *count, WAKES, || {
             format!(
                 "each of its last {count} attempts was followed by a wake ({reason}): look for an attempt that writes what it reads, such as a time stamp"
             )
         })
     }
 
-    fn mended(&mut self, uid: &Uid, field: &str, now: Timestamp) -> Option<Lap> {
+    fn mended(&mut self, uid: &Uid, field: &str, now: Timestamp) -> Option<LoopCount> {
         let fields = self.mends.entry(uid.clone()).or_default();
         fields.retain(|_, (_, last)| elapsed(*last, now) <= DAY);
         if fields.len() >= MAX_FIELDS && !fields.contains_key(field) {
@@ -87,7 +89,7 @@ impl Loops {
         }
         let (count, last) = fields.entry(field.into()).or_default();
         (*count, *last) = (count.saturating_add(1), now);
-        lap(Loop::Drift, *count, MENDS, || {
+        loop_count(Loop::Drift, *count, MENDS, || {
             format!("{field} has been mended {count} times: something else keeps changing it back")
         })
     }

@@ -4,16 +4,16 @@ use crate::{
     lifecycle::{Input, Outcome},
 };
 
-/// Which laps were counted and which told, of attempts that are each woken `gap` seconds after the last.
+/// Which rounds were counted and which told, of attempts that are each woken `gap` seconds after the last.
 fn wake(rounds: i64, gap: i64, reason: Reason) -> (usize, Vec<i64>) {
-    let (mut loops, mut sample, mut laps) = (Loops::default(), Sample::new("a"), Vec::new());
+    let (mut loops, mut sample, mut loop_counts) = (Loops::default(), Sample::new("a"), Vec::new());
     for round in 1..=rounds {
         drop(sample.start());
         assert!(loops.follow(&sample.end(Outcome::ready()), at((round - 1) * gap)).is_empty());
         let woken = loops.follow(&sample.give(Input::Wake(reason)), at(round * gap));
-        laps.extend(woken.into_iter().map(|lap| (round, lap.remark.is_some())));
+        loop_counts.extend(woken.into_iter().map(|loop_count| (round, loop_count.notice.is_some())));
     }
-    (laps.len(), laps.into_iter().filter_map(|(round, told)| told.then_some(round)).collect())
+    (loop_counts.len(), loop_counts.into_iter().filter_map(|(round, told)| told.then_some(round)).collect())
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn the_third_mend_of_one_field_is_a_loop_unless_a_quiet_day_came_between() {
     let (mut loops, mut sample) = (Loops::default(), Sample::new("a"));
     let mut mend = |field: &str, hour: i64| {
         let mut change = sample.change(Occasion::Told);
-        change.remarks.push(Remark { mended: Some(field.into()), ..Remark::warning("DriftMended", "") });
+        change.notices.push(Notice { mended: Some(field.into()), ..Notice::warning("DriftMended", "") });
         loops.follow(&change, at(hour * 3600)).len()
     };
     let mends = [("mtu", 0), ("mtu", 1), ("name", 2), ("mtu", 3), ("mtu", 28)];

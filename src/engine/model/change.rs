@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{controls::Controls, version::version_of};
+use super::{parsed::ParsedObject, version::version_of};
 use crate::{
     annotations::IDENTITY,
     author::{Name, Packed},
@@ -23,7 +23,7 @@ pub(in crate::engine) struct Resource {
     pub kind: KindId,
     pub source: Arc<Source>,
     pub object: Packed,
-    pub controls: Arc<Controls>,
+    pub parsed: Arc<ParsedObject>,
     pub policy: Arc<Policy>,
     pub life: Arc<Lifecycle>,
     /// Whoever acts on `life` waits for this first.
@@ -54,7 +54,7 @@ pub(in crate::engine) struct Change {
     pub resource: Resource,
     pub records: Vec<Record>,
     /// For people, as Kubernetes Events.
-    pub remarks: Vec<Remark>,
+    pub notices: Vec<Notice>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,7 +81,7 @@ pub(in crate::engine) enum Occasion {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::engine) struct Remark {
+pub(in crate::engine) struct Notice {
     pub warning: bool,
     pub reason: String,
     pub message: String,
@@ -112,41 +112,39 @@ impl Resource {
     }
 
     pub fn lacks_finalizer(&self) -> bool {
-        self.needs_finalizer && !self.controls.has_finalizer && !self.controls.deleting
+        self.needs_finalizer && !self.parsed.has_finalizer && !self.parsed.deleting
     }
 
     /// The seed of its identity, if its kind has one. Once its reconciler has run, it never changes.
     pub fn seed(&self) -> Option<&str> {
-        let given = self.controls.seed.as_ref()?.as_deref();
+        let given = self.parsed.seed.as_ref()?.as_deref();
         Some(self.life.remembered(IDENTITY).or(given).unwrap_or(&self.uid))
     }
 
     /// Its seed, where the annotation is missing.
     pub fn unwritten_seed(&self) -> Option<&str> {
-        self.seed().filter(|_| self.controls.seed == Some(None) && !self.controls.deleting)
+        self.seed().filter(|_| self.parsed.seed == Some(None) && !self.parsed.deleting)
     }
 
     /// The annotation, where it is not its seed.
     pub fn wrong_seed(&self) -> Option<&str> {
-        self.controls.seed.as_ref()?.as_deref().filter(|given| Some(*given) != self.seed())
+        self.parsed.seed.as_ref()?.as_deref().filter(|given| Some(*given) != self.seed())
     }
 
     /// Writing the seed wakes nothing. Spoiling or mending it does.
     pub fn metadata_version(&self) -> u64 {
-        self.controls.metadata_version ^ self.wrong_seed().map_or(0, |wrong| version_of([wrong]))
+        self.parsed.metadata_version ^ self.wrong_seed().map_or(0, |wrong| version_of([wrong]))
     }
 
     /// Whether it may leave an orphan or children, and must keep its finalizer until they have been handed over.
     pub fn awaits_handover(&self) -> bool {
         let skips_cleanup = matches!(self.life.closed, Some(Closure::Abandoned | Closure::Uninstalled));
-        self.controls.has_finalizer
-            && !self.is_handed_over
-            && (skips_cleanup || self.life.remains().is_some())
+        self.parsed.has_finalizer && !self.is_handed_over && (skips_cleanup || self.life.remains().is_some())
     }
 
     /// Nothing that it read is needed for it any more.
     pub fn is_released(&self) -> bool {
-        self.life.closed.is_some() && !self.controls.has_finalizer
+        self.life.closed.is_some() && !self.parsed.has_finalizer
     }
 }
 
@@ -166,12 +164,12 @@ impl Change {
     }
 
     /// Whether nobody here is to act on it any more.
-    pub fn is_let_go(&self) -> bool {
+    pub fn is_no_longer_ours(&self) -> bool {
         self.occasion == Occasion::Gone || self.resource.activity == Activity::StandingBack
     }
 }
 
-impl Remark {
+impl Notice {
     pub fn normal(reason: &str, message: impl Into<String>) -> Self {
         Self { warning: false, reason: reason.into(), message: message.into(), mended: None }
     }

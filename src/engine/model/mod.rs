@@ -5,7 +5,7 @@
 //!
 //! | File | Holds |
 //! |---|---|
-//! | `controls` | What an object asks for, parsed from its metadata and annotations |
+//! | `parsed` | What an object asks for, parsed from its metadata and annotations |
 //! | `reading` | What the watches hold for one read of an attempt |
 //! | `unready` | Why another object is not Ready |
 //! | `uses` | Which reads make one resource a user of another |
@@ -15,7 +15,7 @@
 
 pub(super) mod change;
 pub(super) mod clearance;
-pub(super) mod controls;
+pub(super) mod parsed;
 pub(super) mod reading;
 pub(super) mod unready;
 pub(super) mod uses;

@@ -1,8 +1,13 @@
-//! Status, finalizers and Events. A failed write is retried by itself.
+//! Writes status, finalizers and Events to the cluster. A failed write is retried by itself.
+//!
+//! A `Change` marks its object's writes as due, in `pending`. When there is room, `write` below has `render` work out the
+//! patch from the lifecycle as it is by then, so many changes make one write. The answer comes back through `written`.
+//!
+//! Events take another way: `cluster_events` makes them, `repeats` limits them, and `outbox` posts them in turn.
 
-mod debt;
-mod notices;
+mod cluster_events;
 mod outbox;
+mod pending;
 mod render;
 mod repeats;
 
@@ -12,19 +17,19 @@ use std::{
     time::Duration,
 };
 
-use debt::{Debt, Sent, Waiter};
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use outbox::Outbox;
+use pending::{PendingWrites, Sent, Waiter};
 use render::Renderer;
 pub(super) use render::Surroundings;
 use repeats::Allowance;
 
 use super::{
-    cluster::{Notice, Part, Source, refusal},
+    cluster::{ClusterEvent, Part, Source, refusal},
     config::Config,
     model::{
-        change::{Change, Occasion, Remark, Resource, Uid},
+        change::{Change, Notice, Occasion, Resource, Uid},
         write::{Write, Written},
     },
     runtime::timers::Timers,
@@ -57,7 +62,7 @@ pub(super) enum Report {
 
 pub(super) struct Publish {
     renderer: Renderer,
-    debts: BTreeMap<Uid, Debt>,
+    pending_writes: BTreeMap<Uid, PendingWrites>,
     /// Who may have something to send, in order.
     queue: VecDeque<Uid>,
     queued: BTreeSet<Uid>,
@@ -106,7 +111,7 @@ fn is_worth_showing(change: &Change, is_held: bool, now: Timestamp) -> bool {
 
 /// Whether the finalizer is to be added, or to be removed, if either.
 fn finalizer_owed(resource: &Resource, is_asked: bool) -> Option<bool> {
-    let object = &resource.controls;
+    let object = &resource.parsed;
     if object.deleting {
         let may_go = resource.life.closed.is_some() && !resource.awaits_handover();
         return (may_go && object.has_finalizer).then_some(false);
@@ -119,7 +124,7 @@ impl Publish {
     pub fn new(config: Arc<Config>, store: &str, address: Option<String>) -> Self {
         Self {
             renderer: Renderer { config, store: store.into(), address },
-            debts: BTreeMap::new(),
+            pending_writes: BTreeMap::new(),
             queue: VecDeque::new(),
             queued: BTreeSet::new(),
             in_flight: 0,
@@ -132,31 +137,33 @@ impl Publish {
     /// `is_held` says that a throttle holds its scope.
     pub fn follow(&mut self, change: &Change, is_held: bool, now: Timestamp) {
         let (resource, uid) = (&change.resource, &change.resource.uid);
-        let remarks =
-            change.remarks.iter().map(|remark| notices::notice(&resource.id, &resource.source, remark, now));
-        remarks
-            .chain(notices::plan(change, now))
-            .chain(notices::outcome(change, now))
-            .for_each(|notice| self.post(&resource.commit, notice));
-        if change.is_let_go() {
-            self.debts.remove(uid);
+        let notices = change
+            .notices
+            .iter()
+            .map(|notice| cluster_events::cluster_event(&resource.id, &resource.source, notice, now));
+        notices
+            .chain(cluster_events::plan(change, now))
+            .chain(cluster_events::outcome(change, now))
+            .for_each(|cluster_event| self.post(&resource.commit, cluster_event));
+        if change.is_no_longer_ours() {
+            self.pending_writes.remove(uid);
             return self.timers.clear(uid);
         }
         if is_worth_showing(change, is_held, now) {
-            let debt = self.owe(uid);
-            debt.is_stale = true;
+            let pending = self.owe(uid);
+            pending.is_stale = true;
             // Ready is never published without the author's part.
-            debt.reduced.take_if(|_| resource.life.state == State::Ready);
+            pending.reduced.take_if(|_| resource.life.state == State::Ready);
         } else if finalizer_owed(resource, false).is_some() {
             self.owe(uid);
         }
     }
 
-    fn owe(&mut self, uid: &Uid) -> &mut Debt {
+    fn owe(&mut self, uid: &Uid) -> &mut PendingWrites {
         if self.queued.insert(uid.clone()) {
             self.queue.push_back(uid.clone());
         }
-        self.debts.entry(uid.clone()).or_default()
+        self.pending_writes.entry(uid.clone()).or_default()
     }
 
     /// Something that its status speaks of may have changed.
@@ -166,38 +173,40 @@ impl Publish {
 
     /// An attempt has begun, and is shown if it lasts.
     pub fn begun(&mut self, uid: &Uid, now: Timestamp) {
-        self.debts.entry(uid.clone()).or_default().compare_at = Some(after(now, SHOW_AFTER));
+        self.pending_writes.entry(uid.clone()).or_default().compare_at = Some(after(now, SHOW_AFTER));
         self.tidy(uid);
     }
 
     /// Takes what the author has set. It goes out with the next status.
     pub fn add(&mut self, uid: &Uid, change: StatusChange) {
         if !change.is_empty() {
-            let debt = self.debts.entry(uid.clone()).or_default();
-            debt.change.extend(change);
-            debt.reduced = None;
+            let pending = self.pending_writes.entry(uid.clone()).or_default();
+            pending.change.extend(change);
+            pending.reduced = None;
         }
     }
 
     /// An attempt waits for a write.
     pub fn wait(&mut self, uid: &Uid, waiter: Waiter) {
-        let debt = self.owe(uid);
-        debt.is_stale |= waiter.0 != Need::Finalizer;
+        let pending = self.owe(uid);
+        pending.is_stale |= waiter.0 != Need::Finalizer;
         // A failure of these ends the attempt, which has a backoff of its own.
         match waiter.0 {
-            Need::Finalizer => debt.finalizer.at = None,
-            Need::Status => (debt.status.at, debt.reduced) = (None, None),
+            Need::Finalizer => pending.finalizer.at = None,
+            Need::Status => (pending.status.at, pending.reduced) = (None, None),
             Need::Checkpoint => {}
         }
-        debt.waiters.push(waiter);
+        pending.waiters.push(waiter);
     }
 
     /// With any status that is not published yet, so that an attempt sees what the last one set.
     pub fn object_as_written(&self, resource: &Resource) -> DynamicObject {
         let mut object = resource.object.whole();
-        if let Some(debt) = self.debts.get(&resource.uid).filter(|debt| !debt.change.is_empty()) {
+        if let Some(pending) =
+            self.pending_writes.get(&resource.uid).filter(|pending| !pending.change.is_empty())
+        {
             let status =
-                render::authored_status(&object, self.renderer.config.kind(resource.kind), &debt.change);
+                render::authored_status(&object, self.renderer.config.kind(resource.kind), &pending.change);
             object.data.as_object_mut().map(|data| data.insert("status".into(), status.into()));
         }
         object
@@ -220,28 +229,28 @@ impl Publish {
         now: Timestamp,
     ) -> Option<Write> {
         let uid = &resource.uid;
-        let debt = self.debts.get_mut(uid).filter(|debt| debt.in_flight.is_none())?;
-        let finalizer = finalizer_owed(resource, debt.wants_finalizer());
+        let pending = self.pending_writes.get_mut(uid).filter(|pending| pending.in_flight.is_none())?;
+        let finalizer = finalizer_owed(resource, pending.wants_finalizer());
         if finalizer.is_none() {
-            debt.drop_finalizer(resource.controls.has_finalizer);
+            pending.drop_finalizer(resource.parsed.has_finalizer);
         }
-        let (mut sent, patch) = if let Some(present) = finalizer.filter(|_| debt.finalizer.at.is_none()) {
+        let (mut sent, patch) = if let Some(present) = finalizer.filter(|_| pending.finalizer.at.is_none()) {
             let name = &self.renderer.config.kind(resource.kind).options.finalizer;
             let seed = resource.unwritten_seed();
-            let patch = (present != resource.controls.has_finalizer || seed.is_some())
+            let patch = (present != resource.parsed.has_finalizer || seed.is_some())
                 .then(|| render::finalizer_patch(&resource.object.head(), name, present, seed));
-            (Sent { finalizer: present, ..debt.send(Part::Metadata) }, patch)
-        } else if debt.is_stale && debt.status.at.is_none() {
+            (Sent { finalizer: present, ..pending.send(Part::Metadata) }, patch)
+        } else if pending.is_stale && pending.status.at.is_none() {
             let object = resource.object.head();
-            if debt.can_wait()
-                && self.renderer.is_repeat(resource, &object, &debt.change)
+            if pending.can_wait()
+                && self.renderer.is_repeat(resource, &object, &pending.change)
                 && self.repeats.as_mut().is_some_and(|allowance| !allowance.take(now))
             {
-                debt.put_off(after(now, repeats::PUT_OFF));
+                pending.put_off(after(now, repeats::PUT_OFF));
                 self.tidy(uid);
                 return None;
             }
-            let sent = debt.send(Part::Status);
+            let sent = pending.send(Part::Status);
             // After cleanup there is nothing to say, unless the object cannot go.
             let is_shown = resource.life.closed.is_none()
                 || (finalizer.is_some() && refusal::is_shown_by(&resource.life));
@@ -256,14 +265,14 @@ impl Publish {
         sent.patch = patch
             .as_ref()
             .map(|patch| digest([patch.to_string()]))
-            .filter(|patch| Some(*patch) != debt.without_effect);
+            .filter(|patch| Some(*patch) != pending.without_effect);
         let patch = sent.patch.and(patch).map(|patch| (sent.part, patch));
         if patch.is_none() && sent.waiters.is_empty() {
-            debt.accept(sent, now);
+            pending.accept(sent, now);
             self.tidy(uid);
             return None;
         }
-        debt.in_flight = Some(sent);
+        pending.in_flight = Some(sent);
         self.in_flight += 1;
         self.tidy(uid);
         Some(Write {
@@ -285,26 +294,27 @@ impl Publish {
     ) -> Option<Report> {
         self.in_flight -= 1;
         let resource = resource?;
-        let sent = self.debts.get_mut(&resource.uid)?.in_flight.take()?;
+        let sent = self.pending_writes.get_mut(&resource.uid)?.in_flight.take()?;
         let failure = written
             .failure
             .clone()
             .or_else(|| self.dropped(resource, &sent, written.object.as_deref()?, now));
-        let debt = self.owe(&resource.uid);
+        let pending = self.owe(&resource.uid);
         let Some(answer) = failure else {
             let is_same = |object: &DynamicObject| {
                 object.metadata.resource_version == resource.object.head().metadata.resource_version
             };
-            debt.without_effect = sent
+            pending.without_effect = sent
                 .patch
                 .filter(|_| sent.part == Part::Status && written.object.as_deref().is_some_and(is_same));
-            return debt.accept(sent, now).then_some(Report::Accepted);
+            return pending.accept(sent, now).then_some(Report::Accepted);
         };
         let (part, is_reduced) = (sent.part, sent.is_reduced);
-        if !debt.reject(sent, &answer, answer.http_status() == Some(409) && written.object.is_some(), now) {
+        if !pending.reject(sent, &answer, answer.http_status() == Some(409) && written.object.is_some(), now)
+        {
             return None;
         }
-        let count = debt.retry(part).failures;
+        let count = pending.retry(part).failures;
         let refusal = refusal::failure(part, &answer);
         let message = self.renderer.config.redactor.redact(refusal.message());
         tracing::warn!(resource = %resource.id, "{}: trying again", crate::text::clean(&message, 1024));
@@ -312,15 +322,15 @@ impl Publish {
         if !is_firm && count < PERSISTENT {
             return Some(Report::Failed);
         }
-        let notice = notices::notice(
+        let cluster_event = cluster_events::cluster_event(
             &resource.id,
             &resource.source,
-            &Remark::warning(refusal::code(part), message),
+            &Notice::warning(refusal::code(part), message),
             now,
         );
         self.post(
             &resource.commit,
-            Notice { key: digest([&resource.id.uid, refusal::code(part)]), count, ..notice },
+            ClusterEvent { key: digest([&resource.id.uid, refusal::code(part)]), count, ..cluster_event },
         );
         // An API server that fails every status is no reason to try the cloud again.
         Some(if !is_reduced && (is_firm || part == Part::Metadata) {
@@ -349,11 +359,11 @@ impl Publish {
         if options.checkpoint && object.data["status"]["lifecycle"]["store"].is_null() {
             let message = "The CRD prunes status.lifecycle. Add it, as an object with x-kubernetes-preserve-unknown-fields: true.";
             tracing::error!(resource = %resource.id, "{message}");
-            self.remark(
+            self.notice(
                 &resource.id,
                 &resource.source,
                 &resource.commit,
-                &Remark::warning("CheckpointPruned", message),
+                &Notice::warning("CheckpointPruned", message),
                 now,
             );
         }
@@ -362,37 +372,37 @@ impl Publish {
 
     /// Keeps its timer right, and nothing of it once nothing is owed.
     fn tidy(&mut self, uid: &Uid) {
-        let Some(debt) = self.debts.get(uid) else { return };
-        match debt.next_deadline() {
+        let Some(pending) = self.pending_writes.get(uid) else { return };
+        match pending.next_deadline() {
             Some(at) => self.timers.set(uid.clone(), at),
             None => self.timers.clear(uid),
         }
-        if debt.is_settled() {
-            self.debts.remove(uid);
+        if pending.is_settled() {
+            self.pending_writes.remove(uid);
         }
     }
 
-    pub fn remark(
+    pub fn notice(
         &mut self,
         about: &Arc<ResourceId>,
         source: &Source,
         commit: &Commit,
-        remark: &Remark,
+        notice: &Notice,
         now: Timestamp,
     ) {
-        self.post(commit, notices::notice(about, source, remark, now));
+        self.post(commit, cluster_events::cluster_event(about, source, notice, now));
     }
 
-    fn post(&mut self, commit: &Commit, notice: Notice) {
+    fn post(&mut self, commit: &Commit, cluster_event: ClusterEvent) {
         if self.renderer.config.events {
-            self.outbox.add(commit.clone(), notice);
+            self.outbox.add(commit.clone(), cluster_event);
         }
     }
 
     /// Owes at once all that was put off.
     pub fn stop(&mut self) {
         self.repeats = None;
-        let put_off = self.debts.iter().filter(|(_, debt)| debt.repeat_at.is_some());
+        let put_off = self.pending_writes.iter().filter(|(_, pending)| pending.repeat_at.is_some());
         Vec::from_iter(put_off.map(|(uid, _)| uid.clone())).iter().for_each(|uid| self.compare(uid));
     }
 

@@ -4,14 +4,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::repeats::Allowance;
-use crate::{engine::cluster::Notice, store::Commit};
+use crate::{engine::cluster::ClusterEvent, store::Commit};
 
 /// Past this many, the cause with the most loses its oldest.
 const BACKLOG: usize = 4096;
 /// Few, so that an outage of the cloud does not become a flood on the API server.
 const IN_FLIGHT: usize = 4;
 
-type Waiting = VecDeque<(Commit, Notice)>;
+type Waiting = VecDeque<(Commit, ClusterEvent)>;
 
 #[derive(Default)]
 pub(in crate::engine) struct Outbox {
@@ -26,15 +26,15 @@ pub(in crate::engine) struct Outbox {
 }
 
 impl Outbox {
-    pub fn add(&mut self, commit: Commit, notice: Notice) {
-        if notice.count == 1 {
+    pub fn add(&mut self, commit: Commit, cluster_event: ClusterEvent) {
+        if cluster_event.count == 1 {
             let new_turn = || {
-                self.turns.push_back(notice.cause);
+                self.turns.push_back(cluster_event.cause);
                 Waiting::new()
             };
-            self.news.entry(notice.cause).or_insert_with(new_turn).push_back((commit, notice));
-        } else if self.allowance.take(notice.last) {
-            self.repeats.push_back((commit, notice));
+            self.news.entry(cluster_event.cause).or_insert_with(new_turn).push_back((commit, cluster_event));
+        } else if self.allowance.take(cluster_event.last) {
+            self.repeats.push_back((commit, cluster_event));
         } else {
             return self.dropped += 1;
         }
@@ -47,14 +47,14 @@ impl Outbox {
     }
 
     /// The next to post, while there is room. [`Self::posted`] gives the room back.
-    pub fn next(&mut self) -> Option<(Commit, Notice)> {
+    pub fn next(&mut self) -> Option<(Commit, ClusterEvent)> {
         let next =
             (self.in_flight < IN_FLIGHT).then(|| self.next_news().or_else(|| self.repeats.pop_front()))??;
         (self.waiting, self.in_flight) = (self.waiting - 1, self.in_flight + 1);
         Some(next)
     }
 
-    fn next_news(&mut self) -> Option<(Commit, Notice)> {
+    fn next_news(&mut self) -> Option<(Commit, ClusterEvent)> {
         loop {
             let cause = self.turns.pop_front()?;
             if let Some(next) = self.news.get_mut(&cause)?.pop_front() {

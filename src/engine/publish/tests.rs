@@ -69,15 +69,15 @@ impl Bench {
         (patch, self.publish.written(Some(&before), &written, self.now))
     }
 
-    fn posted(&mut self) -> Vec<Notice> {
+    fn posted(&mut self) -> Vec<ClusterEvent> {
         let outbox = &mut self.publish.outbox;
         std::iter::from_fn(|| outbox.next().inspect(|_| outbox.posted(true)))
-            .map(|(_, notice)| notice)
+            .map(|(_, cluster_event)| cluster_event)
             .collect()
     }
 
-    fn notices(&mut self) -> Vec<String> {
-        self.posted().into_iter().map(|notice| notice.reason).collect()
+    fn cluster_events(&mut self) -> Vec<String> {
+        self.posted().into_iter().map(|cluster_event| cluster_event.reason).collect()
     }
 
     /// Gives how many milliseconds that was.
@@ -102,8 +102,8 @@ fn a_quick_attempt_is_one_guarded_write_and_then_nothing_is_kept() {
         (&patch["metadata"], &patch["status"]["id"], report),
         (&json!({"uid": "a", "resourceVersion": "10"}), &json!("1"), None)
     );
-    assert_eq!((bench.next(), bench.publish.next_deadline(), bench.notices()), (None, None, vec![]));
-    assert!(bench.publish.debts.is_empty() && bench.publish.is_idle());
+    assert_eq!((bench.next(), bench.publish.next_deadline(), bench.cluster_events()), (None, None, vec![]));
+    assert!(bench.publish.pending_writes.is_empty() && bench.publish.is_idle());
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_write_that_fails_backs_off_and_is_a_warning_once_it_persists() {
     let tries = [0; 9].map(|_| {
         bench.next().unwrap();
         assert_eq!(bench.answer(answer(500, "")), Some(Report::Failed));
-        (bench.notices().len(), bench.skip_to_retry())
+        (bench.cluster_events().len(), bench.skip_to_retry())
     });
     assert_eq!(
         tries,
@@ -239,7 +239,7 @@ fn what_is_accepted_and_not_kept_is_reported_and_not_sent_in_a_loop() {
     bench.next().unwrap();
     bench.answer(unchanged(&bench));
     bench.publish.compare(&bench.sample.uid());
-    assert_eq!((bench.notices(), bench.next()), (vec!["CheckpointPruned".into()], None));
+    assert_eq!((bench.cluster_events(), bench.next()), (vec!["CheckpointPruned".into()], None));
 
     let mut added = bench.wait(Need::Finalizer);
     bench.next().unwrap();
@@ -374,9 +374,13 @@ fn pending_is_shown_only_where_it_would_be_a_long_silence() {
 fn a_new_cause_goes_before_a_crowd_and_a_repeat_after_it_and_the_crowd_loses_its_oldest() {
     let (mut bench, resource) = (Bench::new("a"), Sample::new("a").resource());
     let mut post = |reason: &str, number: u32, count| {
-        let notice =
-            notices::notice(&resource.id, &source(), &Remark::warning(reason, number.to_string()), at(0));
-        bench.publish.outbox.add(resource.commit.clone(), Notice { count, ..notice });
+        let cluster_event = cluster_events::cluster_event(
+            &resource.id,
+            &source(),
+            &Notice::warning(reason, number.to_string()),
+            at(0),
+        );
+        bench.publish.outbox.add(resource.commit.clone(), ClusterEvent { count, ..cluster_event });
     };
     (0..5000).for_each(|number| post("Crowd", number, 1));
     post("New", 0, 1);
@@ -384,8 +388,11 @@ fn a_new_cause_goes_before_a_crowd_and_a_repeat_after_it_and_the_crowd_loses_its
     assert_eq!((&*all[0].message, &*all[1].reason, all.len()), ("905", "New", 4096));
     assert_eq!(bench.publish.outbox.dropped, 905);
     for count in (2..40).chain([1]) {
-        let notice = Notice { count, ..all[0].clone() };
-        bench.publish.outbox.add(resource.commit.clone(), notice);
+        let cluster_event = ClusterEvent { count, ..all[0].clone() };
+        bench.publish.outbox.add(resource.commit.clone(), cluster_event);
     }
-    assert_eq!(Vec::from_iter(bench.posted().iter().map(|notice| notice.count)), Vec::from_iter(1..27));
+    assert_eq!(
+        Vec::from_iter(bench.posted().iter().map(|cluster_event| cluster_event.count)),
+        Vec::from_iter(1..27)
+    );
 }

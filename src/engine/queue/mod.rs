@@ -1,4 +1,8 @@
-//! What is due, in which scope, and whose turn it is.
+//! Decides which attempt starts next.
+//!
+//! `follow` below gives each resource a due time from its lifecycle. `turns` moves that for resources which fail for one
+//! cause, so that they are tried one at a time. `scheduler` then picks among those that are due, fairly between scopes, and
+//! `gate` holds a scope that is throttled.
 
 mod gate;
 mod scheduler;
@@ -25,7 +29,7 @@ use crate::{
 const CATCH_UP_GAP: Duration = Duration::from_millis(20);
 const CATCH_UP_BURST: SignedDuration = SignedDuration::from_secs(1);
 /// How long a second operator has to answer, before this one acts on what it has taken back.
-const RIVAL_ANSWER: Duration = Duration::from_secs(5);
+const OTHER_OPERATOR_ANSWER: Duration = Duration::from_secs(5);
 const MIN_RECHECK: Duration = Duration::from_secs(1);
 
 struct Entry {
@@ -93,7 +97,7 @@ impl Entry {
         let due = turn.or(life.next_attempt_at).into_iter().chain(check).min()?;
         Some(Job {
             due: self.paced(due),
-            scope: resource.controls.scope.clone(),
+            scope: resource.parsed.scope.clone(),
             lane: self.lane,
             is_urgent: self.is_urgent,
         })
@@ -129,7 +133,7 @@ impl Queue {
 
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let (resource, uid, life) = (&change.resource, &change.resource.uid, &change.resource.life);
-        if (change.is_let_go() || resource.activity == Activity::Idle)
+        if (change.is_no_longer_ours() || resource.activity == Activity::Idle)
             && let Some(scope) = self.started.remove(uid)
         {
             self.scheduler.release(&scope);
@@ -137,7 +141,7 @@ impl Queue {
         let moved = self.turns.as_mut().map(|turns| turns.follow(change, now));
         moved.iter().flatten().for_each(|other| _ = self.move_turn(other));
         let known = self.entries.remove(uid);
-        if change.is_let_go() {
+        if change.is_no_longer_ours() {
             return self.scheduler.set(uid, None);
         }
         let resync = resource.policy.resync();
@@ -173,7 +177,7 @@ impl Queue {
                     entry.not_before[Lane::Timer as usize] = Some(self.pace(now));
                 }
             }
-            Occasion::TakenBack => entry.not_before = [Some(after(now, RIVAL_ANSWER)); 2],
+            Occasion::TakenBack => entry.not_before = [Some(after(now, OTHER_OPERATOR_ANSWER)); 2],
             Occasion::Started => (entry.lane, entry.is_urgent) = (Lane::Timer, false),
             Occasion::Ended { recheck } => {
                 let recheck = recheck.map(|wait| after(now, wait.max(MIN_RECHECK)));
@@ -250,7 +254,7 @@ impl Queue {
     }
 
     pub fn held_until(&self, resource: &Resource, now: Timestamp) -> Option<Timestamp> {
-        self.scheduler.held_until(&resource.controls.scope, now)
+        self.scheduler.held_until(&resource.parsed.scope, now)
     }
 
     /// The next to start, and when it was due. It has a worker until a change shows no attempt.

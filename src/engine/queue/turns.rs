@@ -139,7 +139,7 @@ impl Turns {
         let (uid, before) = (&change.resource.uid, line_of(&change.before));
         // One that could not start must not hold up the line.
         let place = Place::of(&change.resource)
-            .filter(|_| !change.is_let_go() && change.occasion != Occasion::Started);
+            .filter(|_| !change.is_no_longer_ours() && change.occasion != Occasion::Started);
         let old = self.places.get(uid).map(|place| place.line);
         let lines = [before, old, place.as_ref().map(|place| place.line)];
         let mut moved: Vec<_> = self.firsts(lines).collect();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     annotations::IDENTITY,
-    engine::model::change::{Activity, Change, Occasion, Remark, Resource},
+    engine::model::change::{Activity, Change, Notice, Occasion, Resource},
     lifecycle::{Contradiction, Fact, Input, Lifecycle, Note, Record, outside},
     store::Store,
 };
@@ -14,7 +14,7 @@ use crate::{
 pub(super) struct Draft {
     pub resource: Resource,
     pub now: Timestamp,
-    pub remarks: Vec<Remark>,
+    pub notices: Vec<Notice>,
     before: Arc<Lifecycle>,
     records: Vec<Record>,
     random: u32,
@@ -26,7 +26,7 @@ impl Draft {
             before: resource.life.clone(),
             resource,
             now,
-            remarks: Vec::new(),
+            notices: Vec::new(),
             records: Vec::new(),
             random,
         }
@@ -95,30 +95,30 @@ impl Draft {
     pub fn contradict(&mut self, how: Contradiction) {
         tracing::warn!(resource = %self.resource.id, "{how}");
         // Cleanup must not go on under an object that is alive.
-        if self.life().deleting && !self.resource.controls.deleting {
+        if self.life().deleting && !self.resource.parsed.deleting {
             self.interrupt();
         }
-        let generation = self.resource.controls.generation;
+        let generation = self.resource.parsed.generation;
         self.record(|life, now| life.contradict(how, generation, now));
-        self.remarks.push(Remark::warning("Contradicted", format!("It is tried again: {how}.")));
+        self.notices.push(Notice::warning("Contradicted", format!("It is tried again: {how}.")));
     }
 
     /// For history, and as a Warning.
     pub fn note(&mut self, reason: &'static str, message: String) {
         tracing::warn!(resource = %self.resource.id, "{message}");
         self.note_quietly(reason, &message);
-        self.remarks.push(Remark::warning(reason, message));
+        self.notices.push(Notice::warning(reason, message));
     }
 
     pub fn note_quietly(&mut self, reason: &str, message: &str) {
         if self.life().closed.is_none() {
-            self.apply(self.life().remark(Note::new(reason, message), self.now));
+            self.apply(self.life().notice(Note::new(reason, message), self.now));
         }
     }
 
     /// Appends all of it to the log, or none.
     pub fn commit(self, store: &Store, occasion: Occasion) -> Change {
-        let Self { mut resource, before, mut records, remarks, .. } = self;
+        let Self { mut resource, before, mut records, notices, .. } = self;
         if !records.is_empty() {
             match store.append(&resource.id, &records) {
                 Ok(commit) => resource.commit = commit,
@@ -130,6 +130,6 @@ impl Draft {
             // The store's own copy, so that memory holds one.
             resource.life = store.lifecycle(&resource.uid).unwrap_or_default();
         }
-        Change { occasion, before, resource, records, remarks }
+        Change { occasion, before, resource, records, notices }
     }
 }

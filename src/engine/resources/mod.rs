@@ -1,9 +1,15 @@
-//! Each resource's lifecycle. Nothing else appends to the log.
+//! Owns each resource's lifecycle. Nothing else appends to the log.
+//!
+//! Each method below takes one input, such as a new version of an object or the end of an attempt. It opens a `Draft`,
+//! gives the input to the lifecycle's machine, and commits the events. The result is a `Change`.
+//!
+//! `observe` turns an object into inputs. It asks `trust` whether the log or the object's checkpoint is to be believed, and
+//! `other_operators` whether another installation manages the object too. `claims` keeps two objects from one outside id.
 
 mod claims;
 mod draft;
 mod observe;
-mod rivals;
+mod other_operators;
 mod trust;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -18,8 +24,8 @@ use super::{
     cluster::Source,
     config::{Config, KindId},
     model::{
-        change::{Activity, Change, Occasion, Remark, Resource, Uid},
-        controls::Controls,
+        change::{Activity, Change, Notice, Occasion, Resource, Uid},
+        parsed::ParsedObject,
         uses,
     },
 };
@@ -65,7 +71,7 @@ fn covers(source: &Source, id: &ResourceId) -> bool {
 
 /// Whether no reconciler can have made anything for it yet.
 fn is_untouched(resource: &Resource) -> bool {
-    let (life, object) = (&resource.life, &resource.controls);
+    let (life, object) = (&resource.life, &resource.parsed);
     // The library writes the finalizer and the seed together, and a create only after its checkpoint.
     // A finalizer with no seed is from the program that this operator has replaced.
     let has_foreign_past = object.has_finalizer && object.seed == Some(None);
@@ -124,28 +130,27 @@ impl Resources {
         now: Timestamp,
     ) -> Option<Change> {
         let uid = object.uid()?.clone();
-        let controls = Arc::new(Controls::of(whole, self.config.kind(kind), &self.config));
+        let parsed = Arc::new(ParsedObject::of(whole, self.config.kind(kind), &self.config));
         let base = self.policies.get(&kind)?;
-        let policy = controls
-            .resync
-            .map_or(base.clone(), |period| Arc::new(Policy::clone(base).resync_period(period)));
+        let policy =
+            parsed.resync.map_or(base.clone(), |period| Arc::new(Policy::clone(base).resync_period(period)));
         let was = self.all.get(&uid).cloned();
         let mut resource = match was.clone() {
-            Some(was) => Resource { object, controls: controls.clone(), policy, ..was },
+            Some(was) => Resource { object, parsed: parsed.clone(), policy, ..was },
             None => {
                 let (target, name) = (&source.target, name_of(whole));
                 let id = ResourceId::new(target.group(), &target.kind, name.0.as_deref(), &name.1, &uid);
                 self.by_name.insert((kind, name), uid.clone());
                 let (known, life) = self.store.resource(&uid).unzip();
                 let (life, commit) = (life.unwrap_or_default(), self.store.commit());
-                let (controls, activity) = (controls.clone(), Activity::Idle);
+                let (parsed, activity) = (parsed.clone(), Activity::Idle);
                 Resource {
                     uid,
                     id: known.filter(|known| **known == id).unwrap_or_else(|| id.into()),
                     kind,
                     source,
                     object,
-                    controls,
+                    parsed,
                     policy,
                     life,
                     commit,
@@ -156,13 +161,13 @@ impl Resources {
                 }
             }
         };
-        resource.needs_finalizer |= controls.has_finalizer;
+        resource.needs_finalizer |= parsed.has_finalizer;
 
         let mut draft = Draft::new(resource, now, self.random.u32(..));
         let is_new =
-            |complaint: &&String| was.as_ref().is_none_or(|was| !was.controls.complaints.contains(complaint));
-        draft.remarks.extend(
-            controls.complaints.iter().filter(is_new).map(|text| Remark::warning("BadAnnotation", text)),
+            |complaint: &&String| was.as_ref().is_none_or(|was| !was.parsed.complaints.contains(complaint));
+        draft.notices.extend(
+            parsed.complaints.iter().filter(is_new).map(|text| Notice::warning("BadAnnotation", text)),
         );
         let occasion = match &was {
             Some(was) => self.observer.see(&self.config, &mut draft, whole, was, went_back),
@@ -216,10 +221,10 @@ impl Resources {
     }
 
     /// Puts it in history, and has it posted.
-    pub fn remark(&mut self, uid: &str, remark: Remark, now: Timestamp) -> Option<Change> {
+    pub fn notice(&mut self, uid: &str, notice: Notice, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
-        draft.note_quietly(&remark.reason, &remark.message);
-        draft.remarks.push(remark);
+        draft.note_quietly(&notice.reason, &notice.message);
+        draft.notices.push(notice);
         Some(self.commit(draft, Occasion::Told))
     }
 
@@ -328,12 +333,12 @@ impl Resources {
         self.claims.remove(&resource);
         self.observer.forget(uid);
         let closure = closure_without_cleanup(&resource, !resource.contested);
-        let existed_at = resource.controls.created_at.unwrap_or(now);
+        let existed_at = resource.parsed.created_at.unwrap_or(now);
         let departure =
             Departure { id: resource.id.clone(), source: resource.source.clone(), closure, existed_at };
         let before = resource.life.clone();
         Some((
-            Change { occasion: Occasion::Gone, before, resource, records: vec![], remarks: vec![] },
+            Change { occasion: Occasion::Gone, before, resource, records: vec![], notices: vec![] },
             departure,
         ))
     }
@@ -351,7 +356,7 @@ impl Resources {
             } else {
                 Closure::Deleted
             },
-            existed_at: life.hindsight.first_seen.unwrap_or(life.updated_at),
+            existed_at: life.recent.first_seen.unwrap_or(life.updated_at),
         };
         missing.map(departure).collect()
     }

@@ -5,7 +5,7 @@ use kube::api::DynamicObject;
 
 use super::{
     draft::Draft,
-    rivals::{Rivals, Verdict},
+    other_operators::{OtherOperators, Verdict},
     trust,
 };
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     engine::{
         config::Config,
         model::{
-            change::{Activity, Occasion, Remark, Resource, Uid},
+            change::{Activity, Notice, Occasion, Resource, Uid},
             uses,
         },
     },
@@ -32,7 +32,7 @@ pub(super) struct Observer {
     store: Store,
     /// Another replica has led since this store was last used, so its logs may be behind.
     pub others_led: bool,
-    rivals: Rivals,
+    other_operators: OtherOperators,
 }
 
 fn checkpoint(config: &Config, resource: &Resource) -> Option<Published> {
@@ -41,7 +41,7 @@ fn checkpoint(config: &Config, resource: &Resource) -> Option<Published> {
 
 impl Observer {
     pub fn new(store: Store, others_led: bool) -> Self {
-        Self { store, others_led, rivals: Rivals::default() }
+        Self { store, others_led, other_operators: OtherOperators::default() }
     }
 
     /// Picks up where this store, or the checkpoint, left off.
@@ -95,7 +95,7 @@ impl Observer {
             draft.record_fields_of_spec();
         }
         // `REARM_MANAGEMENT` changes with no event on the object.
-        if draft.life().plan().is_some_and(|plan| is_outdated(plan, draft.resource.controls.management)) {
+        if draft.life().plan().is_some_and(|plan| is_outdated(plan, draft.resource.parsed.management)) {
             draft.give(Input::Wake(Reason::Metadata));
         }
         follow_object(draft, goes_on && !self.others_led);
@@ -111,7 +111,7 @@ impl Observer {
         was: &Resource,
         went_back: bool,
     ) -> Occasion {
-        let (uid, object, life) = (was.uid.clone(), draft.resource.controls.clone(), was.life.clone());
+        let (uid, object, life) = (was.uid.clone(), draft.resource.parsed.clone(), was.life.clone());
         let (before, after) = (was.stamp(), Stamp::of(&seen.data["status"]));
         let own_sequence = |stamp: &Stamp| {
             let origin = stamp.origin.as_ref().filter(|_| stamp.uid.as_deref() == Some(&uid))?;
@@ -121,8 +121,12 @@ impl Observer {
         let foreign = is_foreign.then(|| checkpoint(config, &draft.resource)).flatten();
         if was.activity == Activity::StandingBack {
             let foreign = foreign.filter(|found| found.is_about(&seen.metadata));
-            foreign.map(|found| self.rivals.wrote(&uid, &found, self.store.id(), draft.now));
-            self.rivals.wait(checkpoint(config, &draft.resource).as_ref(), &draft.resource, draft.now);
+            foreign.map(|found| self.other_operators.wrote(&uid, &found, self.store.id(), draft.now));
+            self.other_operators.wait(
+                checkpoint(config, &draft.resource).as_ref(),
+                &draft.resource,
+                draft.now,
+            );
             return Occasion::Seen;
         }
 
@@ -131,8 +135,8 @@ impl Observer {
             .is_some_and(|sequence| Some(sequence) < own_sequence(&before))
             && life.restored_from.as_deref() != before.origin.as_ref();
         // The log knows a spec only once an attempt on it has ended.
-        let has_other_spec = object.generation == was.controls.generation
-            && object.spec_version != was.controls.spec_version
+        let has_other_spec = object.generation == was.parsed.generation
+            && object.spec_version != was.parsed.spec_version
             && after.generation != Some(object.generation);
         let contradiction = trust::contradiction(&life, &draft.resource).or(match life.closed {
             None if has_other_spec => Some(Contradiction::OtherSpec),
@@ -145,34 +149,34 @@ impl Observer {
         let mut occasion = Occasion::Seen;
         match (contradiction, foreign) {
             (Some(how), _) => {
-                self.rivals.forget(&uid);
+                self.other_operators.forget(&uid);
                 draft.contradict(how);
             }
             (None, Some(_)) if life.closed.is_some() => {}
             (None, Some(found)) if !found.is_about(&seen.metadata) => {
                 trust::inherit(draft, &found, &self.store, &config.kind(was.kind).options)
             }
-            (None, Some(found)) => occasion = self.meet_rival(draft, was, &found),
+            (None, Some(found)) => occasion = self.meet_other_operator(draft, was, &found),
             (None, None) => {}
         }
         if occasion == Occasion::StoodBack {
             return occasion;
         }
-        if draft.resource.lacks_finalizer() && was.controls.has_finalizer {
+        if draft.resource.lacks_finalizer() && was.parsed.has_finalizer {
             note_missing_finalizer(draft);
         }
         // The re-arm period follows the resync period.
-        if object.resync != was.controls.resync && draft.resource.activity == Activity::Idle {
+        if object.resync != was.parsed.resync && draft.resource.activity == Activity::Idle {
             draft.give(Input::Restart);
         }
         follow_object(draft, !draft.resource.contested);
         occasion
     }
 
-    fn meet_rival(&mut self, draft: &mut Draft, was: &Resource, found: &Published) -> Occasion {
+    fn meet_other_operator(&mut self, draft: &mut Draft, was: &Resource, found: &Published) -> Occasion {
         let theirs = &found.store;
         draft.resource.contested = true;
-        match self.rivals.wrote(&was.uid, found, self.store.id(), draft.now) {
+        match self.other_operators.wrote(&was.uid, found, self.store.id(), draft.now) {
             // To stand back now would leave the call in doubt, and to answer would only be answered.
             // The attempt's outcome is written soon, and the two then settle who goes on.
             _ if draft.life().is_calling() => return Occasion::Seen,
@@ -188,7 +192,7 @@ impl Observer {
                 );
                 draft.note("SecondOperator", message);
                 draft.resource.activity = Activity::StandingBack;
-                self.rivals.wait(Some(found), &draft.resource, draft.now);
+                self.other_operators.wait(Some(found), &draft.resource, draft.now);
                 return Occasion::StoodBack;
             }
             Verdict::First => {
@@ -213,7 +217,7 @@ impl Observer {
         {
             trust::learn_outside(draft, found, self.store.id());
         }
-        let found = found.filter(|found| self.rivals.is_latest(&draft.resource.uid, found));
+        let found = found.filter(|found| self.other_operators.is_latest(&draft.resource.uid, found));
         let went_back = found.is_none().then_some(Contradiction::OlderVersion);
         if let Some(found) =
             found.filter(|found| !trust::is_known(&found.origin(), draft.life(), self.store.id()))
@@ -229,15 +233,15 @@ impl Observer {
     }
 
     pub fn forget(&mut self, uid: &Uid) {
-        self.rivals.forget(uid);
+        self.other_operators.forget(uid);
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.rivals.next_deadline()
+        self.other_operators.next_deadline()
     }
 
     pub fn next_silent(&mut self, now: Timestamp) -> Option<Uid> {
-        self.rivals.next_silent(now)
+        self.other_operators.next_silent(now)
     }
 }
 
@@ -255,7 +259,7 @@ fn drop_unused_seed(draft: &mut Draft) {
 /// As a release left it that did not record which fields it had set.
 fn is_applied_with_unknown_fields(draft: &Draft) -> bool {
     let life = draft.life();
-    let is_applied = life.state == State::Ready && life.generation == draft.resource.controls.generation;
+    let is_applied = life.state == State::Ready && life.generation == draft.resource.parsed.generation;
     is_applied
         && life.outside.as_ref().is_some_and(|outside| outside.id().is_some() && outside.fields().is_none())
 }
@@ -274,7 +278,7 @@ fn is_outdated(plan: &Plan, management: Management) -> bool {
 pub(super) fn closure_without_cleanup(resource: &Resource, is_alone: bool) -> Closure {
     if !is_alone || !resource.needs_finalizer {
         Closure::Deleted
-    } else if resource.controls.abandons() {
+    } else if resource.parsed.abandons() {
         Closure::Abandoned
     } else {
         Closure::Orphaned
@@ -291,7 +295,7 @@ fn note_missing_finalizer(draft: &mut Draft) {
 /// Gives the machine all that the object asks for. `is_alone` says that nobody else can have run
 /// its cleanup.
 fn follow_object(draft: &mut Draft, is_alone: bool) {
-    let object = draft.resource.controls.clone();
+    let object = draft.resource.parsed.clone();
     draft.give(if object.deleting {
         Input::Deleting(object.generation)
     } else {
@@ -303,7 +307,7 @@ fn follow_object(draft: &mut Draft, is_alone: bool) {
     if object.confirms_itself && draft.give(Input::Remember(INHERITED.into(), None)) {
         let message = "what an earlier object made is this object's, and will be deleted with it";
         draft.note_quietly("Confirmed", message);
-        draft.remarks.push(Remark::normal("Confirmed", message));
+        draft.notices.push(Notice::normal("Confirmed", message));
     }
     if !object.deleting || (object.has_finalizer && !object.abandons()) {
         return;
@@ -316,11 +320,11 @@ fn follow_object(draft: &mut Draft, is_alone: bool) {
     if !object.has_finalizer {
         draft.give(Input::Close(closure_without_cleanup(&draft.resource, is_alone)));
     } else if draft.give(Input::Close(Closure::Abandoned)) {
-        draft.remarks.push(if object.deletion_policy == DeletionPolicy::Abandon {
-            Remark::normal("Abandoned", "The deletion policy is abandon, so cleanup was skipped.")
+        draft.notices.push(if object.deletion_policy == DeletionPolicy::Abandon {
+            Notice::normal("Abandoned", "The deletion policy is abandon, so cleanup was skipped.")
         } else {
             let resource = draft.life().outside_id().unwrap_or("its resource");
-            Remark::normal("LeftAlone", format!("{resource} is not deleted, since this object only observes"))
+            Notice::normal("LeftAlone", format!("{resource} is not deleted, since this object only observes"))
         });
     }
 }

@@ -73,9 +73,9 @@ impl Bench {
     }
 
     fn succeed(&mut self) {
-        let Resource { life, controls, .. } = self.resources.start("a", None, at(self.now)).unwrap().resource;
+        let Resource { life, parsed, .. } = self.resources.start("a", None, at(self.now)).unwrap().resource;
         let mut outcome = Outcome::ready();
-        outcome.report.inputs.spec_version = controls.spec_version;
+        outcome.report.inputs.spec_version = parsed.spec_version;
         drop(self.resources.finish("a", life.attempts, outcome, at(self.now)));
     }
 
@@ -104,7 +104,7 @@ fn a_bad_annotation_is_remarked_on_once_and_a_new_period_moves_a_timer() {
     let annotated =
         |period: &str| json!({"metadata": {"annotations": {crate::annotations::RESYNC_PERIOD: period}}});
     assert_eq!(
-        ["soon", "soon", "1ms", "1s"].map(|period| bench.see(annotated(period)).remarks.len()),
+        ["soon", "soon", "1ms", "1s"].map(|period| bench.see(annotated(period)).notices.len()),
         [1, 0, 1, 0]
     );
     drop(bench.see(json!({})));
@@ -261,7 +261,7 @@ fn the_store_with_the_higher_id_stands_back_at_the_second_write() {
 }
 
 #[test]
-fn a_rival_has_ten_minutes_at_rest_and_one_once_something_is_due() {
+fn another_operator_has_ten_minutes_at_rest_and_one_once_something_is_due() {
     let due = |second| json!({"status": {"lifecycle": {"nextAttemptAt": at(second)}}});
     let paused = json!({"metadata": {"annotations": {crate::annotations::PAUSED: "true"}}, "status": {"lifecycle": {"paused": true, "nextAttemptAt": at(0)}}});
     for (more, silent_at) in [
@@ -368,7 +368,7 @@ fn what_the_first_release_wrote_is_taken_up_whole_with_or_without_its_store() {
                     sequence,
                     status_sequence,
                     restored_from: None,
-                    hindsight: theirs.hindsight.clone(),
+                    recent: theirs.recent.clone(),
                     ..(*change.resource.life).clone()
                 },
                 theirs
@@ -437,7 +437,7 @@ fn a_default_that_a_new_crd_adds_is_not_taken_for_a_restore() {
 }
 
 #[test]
-fn a_restore_that_comes_while_it_stands_back_is_owed_an_attempt_if_the_rival_stays_silent() {
+fn a_restore_that_comes_while_it_stands_back_is_owed_an_attempt_if_the_other_stays_silent() {
     let theirs = |sequence| checkpoint("a", &Lifecycle { sequence, ..Bench::ready().life() });
     for restored in [json!({}), theirs(7)] {
         let mut bench = Bench::ready();

@@ -9,7 +9,7 @@ use crate::{
     author::{Options, as_read_from_status},
     engine::model::{
         change::{Activity, Resource},
-        controls::Controls,
+        parsed::ParsedObject,
     },
     failure::Redactor,
     lifecycle::{Closure, Contradiction, Input, Lifecycle, Origin, Reason, outside, time::elapsed},
@@ -22,7 +22,7 @@ const SKEW: Duration = Duration::from_secs(60);
 
 /// How the object disagrees with a memory of it.
 pub(super) fn contradiction(life: &Lifecycle, resource: &Resource) -> Option<Contradiction> {
-    let object = &resource.controls;
+    let object = &resource.parsed;
     let is_closed = life.closed.is_some_and(|closure| closure != Closure::Left);
     let known_spec = life.inputs.spec_version;
     if (life.deleting || is_closed) && !object.deleting {
@@ -44,9 +44,9 @@ pub(super) fn contradiction(life: &Lifecycle, resource: &Resource) -> Option<Con
     }
 }
 
-/// What follows once the object is known to be older than it was, or was out of sight. Someone may
+/// What follows once the object is known to be older than it was, or could not be watched. Someone may
 /// have made again what cleanup had removed.
-pub(super) fn unreleased(life: &Lifecycle, object: &Controls) -> Option<Contradiction> {
+pub(super) fn unreleased(life: &Lifecycle, object: &ParsedObject) -> Option<Contradiction> {
     (life.closed == Some(Closure::Cleaned) && object.has_finalizer).then_some(Contradiction::Unreleased)
 }
 
@@ -67,7 +67,7 @@ pub(super) fn choose(
     store: &str,
     redactor: &Redactor,
 ) -> Option<Contradiction> {
-    let (life, object) = (draft.resource.life.clone(), draft.resource.controls.clone());
+    let (life, object) = (draft.resource.life.clone(), draft.resource.parsed.clone());
     let mut known = contradiction(&life, &draft.resource).or(unreleased(&life, &object));
     let is_older = match checkpoint {
         Some(found) if is_known(&found.origin(), &life, store) => {
@@ -108,10 +108,10 @@ pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) 
     tracing::debug!(resource = %draft.resource.id, store = found.store, "the checkpoint in status wins");
     let (origin, mut theirs) = (found.origin(), found.lifecycle);
     // Or one object's status could hold any tenant's scope.
-    theirs.throttled &= theirs.inputs.scope == *draft.resource.controls.scope;
+    theirs.throttled &= theirs.inputs.scope == *draft.resource.parsed.scope;
     let episode = &mut theirs.episode;
     let causes = [&mut episode.root_cause, &mut episode.latest_failure, &mut episode.unresolved];
-    let past = theirs.hindsight.past.iter_mut().map(|episode| &mut episode.root_cause.message);
+    let past = theirs.recent.past.iter_mut().map(|episode| &mut episode.root_cause.message);
     let messages = causes.into_iter().flatten().map(|cause| &mut cause.message).chain(past);
     for message in messages.chain(theirs.note.as_mut().map(|note| &mut note.message)) {
         *message = redactor.redact(message);
@@ -126,7 +126,7 @@ pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) 
 /// nothing, or it would take its original's outside resource for its own.
 pub(super) fn inherit(draft: &mut Draft, found: &Published, store: &Store, options: &Options) {
     if draft.life().sequence == 0 {
-        draft.give(Input::Generation(draft.resource.controls.generation));
+        draft.give(Input::Generation(draft.resource.parsed.generation));
     }
     draft.contradict(Contradiction::Backup);
     if is_copy(found, &draft.resource.id, store) {
@@ -157,7 +157,7 @@ pub(super) fn mark_inherited(draft: &mut Draft, options: &Options) {
         return;
     }
     if draft.life().sequence == 0 {
-        draft.give(Input::Generation(draft.resource.controls.generation));
+        draft.give(Input::Generation(draft.resource.parsed.generation));
     }
     draft.give(Input::Remember(INHERITED.into(), Some(draft.resource.id.uid.clone())));
 }

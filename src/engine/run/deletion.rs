@@ -10,7 +10,7 @@ use crate::{
         cluster::{Source, handover::Handover},
         config::KindId,
         model::{
-            change::{Remark, Resource, Uid},
+            change::{Notice, Resource, Uid},
             clearance::Clearance,
         },
         resources::Departure,
@@ -128,11 +128,11 @@ impl Engine {
             format!("{what}: {}", clean(&self.parts.config.redactor.redact(failure.message()), 512));
         tracing::warn!(resource = %object, "{message}");
         if let Some(one) = self.resources.get(&object.uid) {
-            self.publish.remark(
+            self.publish.notice(
                 &one.id,
                 &one.source,
                 &one.commit,
-                &Remark::warning(reason, message),
+                &Notice::warning(reason, message),
                 self.now,
             );
         }
@@ -169,11 +169,11 @@ impl Engine {
         let message = format!("{id} was {how}. {known_by}.{resource}");
         tracing::warn!("{}", clean(&message, 4096));
         self.meter.orphaned(&id.kind);
-        self.publish.remark(
+        self.publish.notice(
             id,
             source,
             &self.parts.store.commit(),
-            &Remark::warning("Orphaned", message),
+            &Notice::warning("Orphaned", message),
             self.now,
         );
     }

@@ -1,4 +1,7 @@
-//! The loop.
+//! The loop. It takes answers from the cluster and messages from attempts, and passes each to its owner.
+//!
+//! Start with `Engine::run`. Whenever `resources` gives a `Change`, `spread` shows it to every other owner. Each
+//! pass then starts the writes and attempts that are due, and sleeps until the earliest deadline that any owner has.
 
 mod deletion;
 
@@ -13,14 +16,14 @@ use tokio::sync::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    attempts::{Attempts, Letter, Request},
+    attempts::{Attempts, Message, Request},
     calls::{Calls, answer::Answer},
     cluster::{Cluster, Source, WatchEvent, refusal},
     config::Config,
     deletion::Deletion,
     loops::Loops,
     model::{
-        change::{Activity, Change, Remark, Uid},
+        change::{Activity, Change, Notice, Uid},
         reading::Reading,
         uses,
         write::Written,
@@ -34,7 +37,7 @@ use super::{
         metrics::{Meter, Metrics},
     },
     wakes::Wakes,
-    watches::{Sighting, Watches},
+    watches::{ObjectEvent, Watches},
 };
 use crate::{
     author::{Name, News},
@@ -94,7 +97,7 @@ impl Remote {
 
 struct Inbox {
     answers: mpsc::Receiver<Answer>,
-    letters: mpsc::UnboundedReceiver<Letter>,
+    messages: mpsc::UnboundedReceiver<Message>,
     notifications: mpsc::Receiver<Notification>,
 }
 
@@ -122,7 +125,7 @@ impl Engine {
     pub fn new(parts: Parts) -> (Self, Remote) {
         let Parts { config, cluster, store, clock, fence, .. } = &parts;
         let (calls, answers) = Calls::new(cluster.clone(), fence.clone());
-        let (attempts, letters) =
+        let (attempts, messages) =
             Attempts::new(config.clone(), cluster.clone(), clock.clone(), fence.clone(), store.id());
         let (wakes, notifications) = mpsc::channel(NOTIFICATIONS);
         let watches = Watches::new(config.clone());
@@ -141,7 +144,7 @@ impl Engine {
             publish: Publish::new(config.clone(), store.id(), parts.address.clone()),
             deletion: Deletion::new(config),
             loops: Loops::default(),
-            inbox: Inbox { answers, letters, notifications },
+            inbox: Inbox { answers, messages, notifications },
             calls,
             meter: Meter::new(parts.metrics.clone(), config),
             journal: Journal::default(),
@@ -165,7 +168,7 @@ impl Engine {
                 .filter(|_| life.closed.is_none())
                 .for_each(|edge| self.watches.need(&edge.target));
         }
-        let (mut answers, mut letters, mut notifications) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut answers, mut messages, mut notifications) = (Vec::new(), Vec::new(), Vec::new());
         let (mut disk, mut slept, mut sweep_at, mut give_up) =
             (store.progress(), Duration::ZERO, self.now, None);
         while fence.is_open() {
@@ -175,7 +178,8 @@ impl Engine {
                 self.queue.catch_up(self.now);
             }
             receive(|| self.inbox.answers.try_recv(), &mut answers).for_each(|answer| self.on_answer(answer));
-            receive(|| self.inbox.letters.try_recv(), &mut letters).for_each(|letter| self.on_letter(letter));
+            receive(|| self.inbox.messages.try_recv(), &mut messages)
+                .for_each(|message| self.on_message(message));
             receive(|| self.inbox.notifications.try_recv(), &mut notifications)
                 .for_each(|one| self.on_notification(one));
             self.pass_time();
@@ -191,7 +195,8 @@ impl Engine {
             while is_open && self.has_room() && self.start_attempt().is_some() {}
             self.start_writes();
             self.watches.take_orders().into_iter().for_each(|order| self.calls.obey(order));
-            std::iter::from_fn(|| self.publish.outbox.next()).for_each(|notice| self.calls.post(notice));
+            std::iter::from_fn(|| self.publish.outbox.next())
+                .for_each(|cluster_event| self.calls.post(cluster_event));
             self.meter.dropped_events(std::mem::take(&mut self.publish.outbox.dropped));
             if give_up
                 .is_some_and(|limit| limit <= self.now || (self.attempts.is_idle() && self.publish.is_idle()))
@@ -217,7 +222,7 @@ impl Engine {
                     self.publish.stop();
                 }
                 1.. = self.inbox.answers.recv_many(&mut answers, BATCH) => {}
-                1.. = self.inbox.letters.recv_many(&mut letters, BATCH) => {}
+                1.. = self.inbox.messages.recv_many(&mut messages, BATCH) => {}
                 1.. = self.inbox.notifications.recv_many(&mut notifications, BATCH) => {}
                 _ = disk.changed(), if !writable => {}
                 () = clock.sleep_until(deadlines.into_iter().flatten().fold(sweep_at, Timestamp::min)) => {}
@@ -236,11 +241,11 @@ impl Engine {
         self.queue.follow(&change, now);
         self.publish.follow(&change, self.queue.held_until(resource, now).is_some(), now);
         self.deletion.follow(&change, now);
-        for lap in self.loops.follow(&change, now) {
-            self.meter.looped(&resource.id.kind, lap.of);
-            if let Some(remark) = lap.remark {
-                tracing::warn!(resource = %resource.id, "{}", remark.message);
-                self.publish.remark(&resource.id, &resource.source, &resource.commit, &remark, now);
+        for loop_count in self.loops.follow(&change, now) {
+            self.meter.looped(&resource.id.kind, loop_count.of);
+            if let Some(notice) = loop_count.notice {
+                tracing::warn!(resource = %resource.id, "{}", notice.message);
+                self.publish.notice(&resource.id, &resource.source, &resource.commit, &notice, now);
             }
         }
         if change.has(|fact| matches!(fact, Fact::Closed { .. })) {
@@ -260,28 +265,28 @@ impl Engine {
         commit
     }
 
-    fn remark(&mut self, uid: &Uid, remark: Remark) {
-        self.resources.remark(uid, remark, self.now).into_iter().for_each(|change| self.spread(change));
+    fn notice(&mut self, uid: &Uid, notice: Notice) {
+        self.resources.notice(uid, notice, self.now).into_iter().for_each(|change| self.spread(change));
     }
 
     fn on_answer(&mut self, answer: Answer) {
         match answer {
             Answer::Watch(source, _) if !self.watches.is_current(&source) => {}
             Answer::Watch(source, event) => {
-                let moves_sight = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
+                let changes_health = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
                 self.watches
                     .take(&source, event, self.now)
                     .into_iter()
-                    .for_each(|sighting| self.on_sighting(sighting));
-                if moves_sight {
-                    self.report_sight();
+                    .for_each(|object_event| self.on_object_event(object_event));
+                if changes_health {
+                    self.report_health();
                 }
             }
             Answer::Fetched(source, name, answer) => self
                 .watches
                 .take_fetched(&source, name, answer)
                 .into_iter()
-                .for_each(|one| self.on_sighting(one)),
+                .for_each(|one| self.on_object_event(one)),
             Answer::Written(uid, source, written) => self.on_written(&uid, &source, written),
             Answer::Posted(is_kept) => self.publish.outbox.posted(is_kept),
             Answer::Probed(departure, exists) => self.close(&departure, exists),
@@ -289,10 +294,10 @@ impl Engine {
             Answer::HandedOver(uid, answer) => self.on_handed_over(&uid, answer),
             Answer::Leftover(secret) => self.deletion.secrets.suspect(secret),
             Answer::Held(secret, answer) => {
-                if let Some((user, remark)) =
+                if let Some((user, notice)) =
                     self.deletion.secrets.answered(&secret, answer.as_ref().err(), self.now)
                 {
-                    self.remark(&user, remark);
+                    self.notice(&user, notice);
                 }
                 if let Ok(Some(object)) = answer {
                     self.take_written(&secret, &object, None);
@@ -303,16 +308,19 @@ impl Engine {
     }
 
     fn take_written(&mut self, target: &Target, object: &DynamicObject, removals: Option<u64>) {
-        self.watches.take_written(target, object, removals).into_iter().for_each(|one| self.on_sighting(one));
+        self.watches
+            .take_written(target, object, removals)
+            .into_iter()
+            .for_each(|one| self.on_object_event(one));
     }
 
     fn serve_parked(&mut self) {
         self.attempts.take_parked().into_iter().for_each(|(uid, read)| self.serve(&uid, read));
     }
 
-    fn on_sighting(&mut self, sighting: Sighting) {
-        match sighting {
-            Sighting::Present { kind, source, object, went_back } => {
+    fn on_object_event(&mut self, object_event: ObjectEvent) {
+        match object_event {
+            ObjectEvent::Present { kind, source, object, went_back } => {
                 let (whole, packed) = *object;
                 if self.attempts.learn_of_cleanup(kind, &whole) {
                     self.resources
@@ -330,31 +338,31 @@ impl Engine {
                 );
                 change.into_iter().for_each(|change| self.spread(change));
             }
-            Sighting::Gone(uid) => {
+            ObjectEvent::Gone(uid) => {
                 if let Some((change, departure)) = self.resources.remove(&uid, self.now) {
                     self.spread(change);
                     self.depart(departure);
                 }
             }
-            Sighting::Listed(source) => {
+            ObjectEvent::Listed(source) => {
                 self.resources.unlisted(&source).into_iter().for_each(|one| self.depart(one))
             }
-            Sighting::Fetched => self.serve_parked(),
-            Sighting::Changed(source, name, labels) => {
+            ObjectEvent::Fetched => self.serve_parked(),
+            ObjectEvent::Changed(source, name, labels) => {
                 self.wakes.check_readers(&source.target, &name, &labels);
                 if source.target.is_secret() {
                     self.deletion.secrets.check(source.target.at(name.0.as_deref(), Some(&name.1)));
                 }
             }
-            Sighting::WentBack(source, name, labels) => {
+            ObjectEvent::WentBack(source, name, labels) => {
                 for uid in self.wakes.readers(&source.target, &name, &labels) {
                     self.on_input_gone_back(&uid, &source.target);
                 }
             }
-            Sighting::Related(kind, name) => {
+            ObjectEvent::Related(kind, name) => {
                 self.resources.named(kind, name).into_iter().for_each(|uid| self.wakes.check(uid.clone()))
             }
-            Sighting::Answered { source, has_relations } => {
+            ObjectEvent::Answered { source, has_relations } => {
                 if has_relations {
                     self.wakes.check_all();
                 }
@@ -383,8 +391,8 @@ impl Engine {
         }
     }
 
-    fn report_sight(&mut self) {
-        self.meter.blind(self.watches.blind().count());
+    fn report_health(&mut self) {
+        self.meter.unhealthy(self.watches.unhealthy().count());
         self.unready.send_replace(self.watches.unready_reason());
     }
 
@@ -411,11 +419,14 @@ impl Engine {
         if written.went_back {
             self.watches.relist(source);
         }
-        self.watches.take_answer(source, *object).into_iter().for_each(|sighting| self.on_sighting(sighting));
+        self.watches
+            .take_answer(source, *object)
+            .into_iter()
+            .for_each(|object_event| self.on_object_event(object_event));
     }
 
-    fn on_letter(&mut self, letter: Letter) {
-        if let Some((uid, request)) = self.attempts.open(letter, self.now) {
+    fn on_message(&mut self, message: Message) {
+        if let Some((uid, request)) = self.attempts.open(message, self.now) {
             self.serve(&uid, request);
         }
     }
@@ -455,10 +466,10 @@ impl Engine {
                 reply.send(self.record(uid, facts).ok_or_else(unrecorded)).ok();
             }
             Request::Tell(News::Note { reason, message }) => {
-                self.remark(uid, Remark::normal(&reason, message))
+                self.notice(uid, Notice::normal(&reason, message))
             }
             Request::Tell(News::Mended { field, message }) => {
-                self.remark(uid, Remark { mended: Some(field), ..Remark::warning("DriftMended", message) })
+                self.notice(uid, Notice { mended: Some(field), ..Notice::warning("DriftMended", message) })
             }
             Request::Claim(seen, reply) => {
                 // In one step with the check, so that no other claim can come between.
@@ -510,7 +521,7 @@ impl Engine {
             self.spread(change);
         }
         if self.watches.pass_time(self.now) {
-            self.report_sight();
+            self.report_health();
         }
         if self.watches.is_untidy(self.now) {
             self.stop_unused_watches();

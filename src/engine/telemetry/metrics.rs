@@ -139,7 +139,7 @@ impl Meter {
     }
 
     fn reset_gauges(&self) {
-        self.blind(0);
+        self.unhealthy(0);
         for kind in &self.kinds {
             self.metrics.standing_back.get_or_create(&by(kind)).set(0);
             for state in State::ALL {
@@ -206,7 +206,7 @@ impl Meter {
         self.metrics.dropped_events.inc_by(count);
     }
 
-    pub fn blind(&self, watches: usize) {
+    pub fn unhealthy(&self, watches: usize) {
         self.metrics.blind_watches.set(watches.try_into().unwrap_or(i64::MAX));
     }
 }

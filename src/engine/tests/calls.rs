@@ -2,7 +2,7 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::engine::{
-    Fence, Notice, Part, WatchEvent,
+    ClusterEvent, Fence, Part, WatchEvent,
     calls::{Calls, answer::Answer},
     model::write::Write,
     watches::Order,
@@ -106,7 +106,7 @@ async fn missing_rights_to_events_are_warned_of_once_and_nothing_else_is_taken_f
     let (mut calls, _answers) = Calls::new(Puppet::answering(answers.map(Err)), Fence::new(|| true));
     let Resource { id: about, commit, .. } = Sample::new("a").resource();
     let (api_version, reason, message) = Default::default();
-    let notice = Notice {
+    let cluster_event = ClusterEvent {
         about,
         api_version,
         key: 0,
@@ -119,7 +119,7 @@ async fn missing_rights_to_events_are_warned_of_once_and_nothing_else_is_taken_f
         last: at(0),
     };
     for warnings in [0, 0, 1, 1] {
-        calls.post((commit.clone(), notice.clone()));
+        calls.post((commit.clone(), cluster_event.clone()));
         tokio::time::sleep(Duration::from_millis(1)).await;
         assert_eq!(String::from_utf8_lossy(&log.0.lock()).matches("grant create").count(), warnings);
     }

@@ -27,7 +27,7 @@ fn counters_follow_a_resource_and_gauges_end_with_the_engine() {
     meter.follow(&a.end(Outcome::ready()), at(7));
     meter.follow(&a.end(Outcome::ready()), at(9));
     meter.started("Widget", Duration::from_secs(2));
-    meter.blind(3);
+    meter.unhealthy(3);
     let counters = [
         "attempts_total 1",
         "failures_total,class=Quota 1",

@@ -1,8 +1,8 @@
 //! What the owners' tests share. None of them needs the simulator.
 
 mod calls;
-mod controls;
 mod metrics;
+mod parsed;
 mod puppet;
 mod run;
 
@@ -22,7 +22,7 @@ use super::{
     config::{Config, KindId},
     model::{
         change::{Activity, Change, Occasion, Resource, Uid},
-        controls::Controls,
+        parsed::ParsedObject,
     },
 };
 use crate::{
@@ -163,7 +163,7 @@ impl Sample {
             kind: kind(),
             source: source(),
             object: packed(&self.object),
-            controls: Arc::new(Controls::of(&self.object, config.kind(kind()), &config)),
+            parsed: Arc::new(ParsedObject::of(&self.object, config.kind(kind()), &config)),
             policy: Arc::new(self.rig.policy.clone()),
             life: Arc::new(self.rig.life.clone()),
             commit: STORE.commit(),
@@ -178,7 +178,7 @@ impl Sample {
     pub(super) fn change(&mut self, occasion: Occasion) -> Change {
         let (before, seen) = std::mem::replace(&mut self.shown, (self.rig.life.clone(), self.rig.log.len()));
         let records = self.rig.log[seen..].to_vec();
-        Change { occasion, before: Arc::new(before), resource: self.resource(), records, remarks: Vec::new() }
+        Change { occasion, before: Arc::new(before), resource: self.resource(), records, notices: Vec::new() }
     }
 
     pub(super) fn take_up(&mut self) -> Change {

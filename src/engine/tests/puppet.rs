@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use crate::{
     Failure,
-    engine::{Cluster, Notice, Part, Source, WatchEvent},
+    engine::{Cluster, ClusterEvent, Part, Source, WatchEvent},
     lifecycle::Target,
 };
 
@@ -80,7 +80,7 @@ impl Cluster for Puppet {
         "default"
     }
 
-    async fn post(&self, _: &Notice) -> Result<(), Failure> {
+    async fn post(&self, _: &ClusterEvent) -> Result<(), Failure> {
         self.call("post").await.map(drop)
     }
 }

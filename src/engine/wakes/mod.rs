@@ -1,4 +1,8 @@
-//! Who is tried again when something changes: readers, siblings, and those with a shared cause.
+//! Decides who is tried again when something changes: readers, siblings, and those with a shared cause.
+//!
+//! A change to an object marks its readers, which `index` knows. The loop compares each one's inputs with what its last
+//! attempt saw, and asks here for a wake if they differ. `limit` may put that off, so that two resources cannot wake each other
+//! without end. A new reason to re-arm is a variant of `Reason`, and a call of `ask`.
 
 mod index;
 mod limit;
@@ -91,7 +95,7 @@ impl Wakes {
 
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let (resource, uid) = (&change.resource, &change.resource.uid);
-        if change.is_let_go() {
+        if change.is_no_longer_ours() {
             self.sleepers.remove(uid);
             self.attempting.remove(uid);
             self.timers.clear(uid);
@@ -99,7 +103,7 @@ impl Wakes {
         }
         let sleeper = self.sleepers.entry(uid.clone()).or_default();
         sleeper.life = resource.life.clone();
-        sleeper.owners = resource.controls.owners.iter().map(|owner| Key::owner(owner)).collect();
+        sleeper.owners = resource.parsed.owners.iter().map(|owner| Key::owner(owner)).collect();
         self.index.set(uid, sleeper.keys());
         if resource.activity == Activity::Attempting {
             self.attempting.entry(uid.clone()).or_default();

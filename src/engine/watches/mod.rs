@@ -1,22 +1,28 @@
-//! What the watches have brought, whom that concerns, and whether each can see.
+//! Owns the watches and what they have brought.
+//!
+//! `take` below is given each watch event. It puts the object into that watch's `cache`, and gives an `ObjectEvent` for whatever
+//! is news. `read` answers an attempt's read from the caches, with `readiness` for whether each object is Ready.
+//!
+//! `pool` decides which watches run, and `health` which of them keep failing. `relations` knows who owns or watches an
+//! object, and `labels` is an index for lists.
 
 mod cache;
+mod health;
 mod labels;
 mod pool;
 mod readiness;
 mod relations;
-mod sight;
 
 use std::{cell::RefCell, collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
 
 use cache::{Entry, Update};
+pub(crate) use health::PATIENCE;
+use health::WatchHealth;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 pub(super) use pool::Order;
 use pool::{Listing, Pool, Watch};
 use relations::{RelationId, Relations};
-pub(crate) use sight::PATIENCE;
-use sight::Sight;
 
 use super::{
     cluster::{Source, WatchEvent},
@@ -43,7 +49,7 @@ const LONG_LISTS: usize = 64;
 
 /// What appeared, changed or went.
 #[derive(Debug)]
-pub(super) enum Sighting {
+pub(super) enum ObjectEvent {
     /// An object of a managed kind.
     Present {
         kind: KindId,
@@ -73,7 +79,7 @@ pub(super) struct Watches {
     config: Arc<Config>,
     pool: Pool,
     relations: Relations,
-    sight: Sight,
+    health: WatchHealth,
     /// By target and question, so that many readers of one list share the work.
     long_lists: RefCell<BTreeMap<(Target, u64), Reading>>,
     /// When to look for watches that have no reader.
@@ -82,15 +88,17 @@ pub(super) struct Watches {
 
 impl Watches {
     pub fn new(config: Arc<Config>) -> Self {
-        let (relations, sight, long_lists) = Default::default();
-        Self { pool: Pool::new(config.clone()), config, relations, sight, long_lists, tidy_at: None }
+        let (relations, health, long_lists) = Default::default();
+        Self { pool: Pool::new(config.clone()), config, relations, health, long_lists, tidy_at: None }
     }
 
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let (before, edges) = (&change.before.inputs.edges, &change.resource.life.inputs.edges);
         let is_dropped =
-            |old: &Edge| change.is_let_go() || edges.iter().all(|edge| edge.target != old.target);
-        if self.tidy_at.is_none() && (change.is_let_go() || before != edges) && before.iter().any(is_dropped)
+            |old: &Edge| change.is_no_longer_ours() || edges.iter().all(|edge| edge.target != old.target);
+        if self.tidy_at.is_none()
+            && (change.is_no_longer_ours() || before != edges)
+            && before.iter().any(is_dropped)
         {
             self.tidy_at = Some(after(now, LINGER));
         }
@@ -138,7 +146,7 @@ impl Watches {
 
     /// Stops the watches that none of `targets` needs.
     pub fn keep_only<'a>(&mut self, targets: impl Iterator<Item = &'a Target>) {
-        self.pool.keep_only(targets.collect()).iter().for_each(|source| self.sight.forget(source));
+        self.pool.keep_only(targets.collect()).iter().for_each(|source| self.health.forget(source));
         self.long_lists.get_mut().clear();
         self.tidy_at = None;
     }
@@ -229,15 +237,16 @@ impl Watches {
         target: &Target,
         object: &DynamicObject,
         removals: Option<u64>,
-    ) -> Vec<Sighting> {
-        let (mut sightings, is_there) = (Vec::new(), removals == Some(self.removals(target)));
+    ) -> Vec<ObjectEvent> {
+        let (mut object_events, is_there) = (Vec::new(), removals == Some(self.removals(target)));
         for source in self.pool.answering(target) {
             let Some(watch) = self.pool.get_mut(&source) else { continue };
             let update =
                 watch.cache.answer(&source.target, object.clone(), is_there && source.labels.is_none());
-            sightings.extend(update.map(|update| self.sightings(&source, update)).unwrap_or_default());
+            object_events
+                .extend(update.map(|update| self.object_events(&source, update)).unwrap_or_default());
         }
-        sightings
+        object_events
     }
 
     /// What reading gives if nobody has written since `object`.
@@ -320,7 +329,7 @@ impl Watches {
         }
     }
 
-    pub fn take(&mut self, source: &Arc<Source>, event: WatchEvent, now: Timestamp) -> Vec<Sighting> {
+    pub fn take(&mut self, source: &Arc<Source>, event: WatchEvent, now: Timestamp) -> Vec<ObjectEvent> {
         let Some(watch) = self.pool.get_mut(source) else { return Vec::new() };
         let updates = match event {
             WatchEvent::Listing => {
@@ -340,8 +349,8 @@ impl Watches {
             {
                 tracing::debug!(watch = %source.target, "it stays with a watch for each namespace");
                 self.pool.give_up(source, failure);
-                self.sight.forget(source);
-                return vec![Sighting::Answered { source: source.clone(), has_relations: false }];
+                self.health.forget(source);
+                return vec![ObjectEvent::Answered { source: source.clone(), has_relations: false }];
             }
             // For what attempts read, polling is a way to run with fewer rights.
             WatchEvent::Polling(_) if watch.manages.is_none() => Vec::new(),
@@ -349,10 +358,15 @@ impl Watches {
                 return Vec::from_iter(self.failed(source, failure, now));
             }
         };
-        updates.into_iter().flat_map(|update| self.sightings(source, update)).collect()
+        updates.into_iter().flat_map(|update| self.object_events(source, update)).collect()
     }
 
-    fn listed(&mut self, source: &Arc<Source>, objects: Vec<DynamicObject>, now: Timestamp) -> Vec<Sighting> {
+    fn listed(
+        &mut self,
+        source: &Arc<Source>,
+        objects: Vec<DynamicObject>,
+        now: Timestamp,
+    ) -> Vec<ObjectEvent> {
         let Some(watch) = self.pool.get_mut(source) else { return Vec::new() };
         let mut updates = watch.cache.page(&source.target, objects);
         updates.extend(watch.cache.end_list());
@@ -361,27 +375,27 @@ impl Watches {
         let gone: Vec<_> = shared.filter(|name| !watch.cache.knows(name)).cloned().collect();
         updates.extend(gone.into_iter().map(|name| watch.cache.remove(name)));
 
-        let mut more = vec![Sighting::Fetched];
+        let mut more = vec![ObjectEvent::Fetched];
         let is_filled = watch.cache.has_filled_up();
         if !matches!(std::mem::replace(&mut watch.listing, Listing::Done), Listing::Done) || is_filled {
             if watch.manages.is_some() {
                 tracing::info!(objects = watch.cache.len(), "managing {}", source.target);
-                more.push(Sighting::Listed(source.clone()));
+                more.push(ObjectEvent::Listed(source.clone()));
             }
-            more.push(Sighting::Answered {
+            more.push(ObjectEvent::Answered {
                 source: source.clone(),
                 has_relations: !watch.relations.is_empty(),
             });
             self.tidy_at = self.tidy_at.or(watch.is_stand_in.then_some(now));
         }
-        self.sight.listed(source, now);
-        updates.into_iter().flat_map(|update| self.sightings(source, update)).chain(more).collect()
+        self.health.listed(source, now);
+        updates.into_iter().flat_map(|update| self.object_events(source, update)).chain(more).collect()
     }
 
-    fn failed(&mut self, source: &Arc<Source>, failure: Failure, now: Timestamp) -> Option<Sighting> {
+    fn failed(&mut self, source: &Arc<Source>, failure: Failure, now: Timestamp) -> Option<ObjectEvent> {
         let error = clean(&self.config.redactor.redact(&failure.to_string()), 512);
         tracing::warn!(watch = %source.target, error, "cannot watch: {}", advice(&failure));
-        self.sight.failed(source, error, now);
+        self.health.failed(source, error, now);
         let watch = self.pool.get_mut(source).filter(|watch| !watch.is_listed())?;
         let listing = match failure.http_status() {
             Some(403) => Listing::Forbidden(failure),
@@ -390,7 +404,7 @@ impl Watches {
         };
         let is_new = discriminant(&listing) != discriminant(&watch.listing);
         watch.listing = listing;
-        is_new.then(|| Sighting::Answered {
+        is_new.then(|| ObjectEvent::Answered {
             source: source.clone(),
             has_relations: !watch.relations.is_empty(),
         })
@@ -402,7 +416,7 @@ impl Watches {
         source: &Arc<Source>,
         name: Name,
         answer: Result<Option<Box<DynamicObject>>, Failure>,
-    ) -> Vec<Sighting> {
+    ) -> Vec<ObjectEvent> {
         let Some(Watch { cache, .. }) = self.pool.get_mut(source) else { return Vec::new() };
         let Ok(found) = answer else {
             if cache.keep_all() {
@@ -413,69 +427,70 @@ impl Watches {
         let update = cache.fetched(&source.target, name, found.map(|found| *found));
         update
             .into_iter()
-            .flat_map(|update| self.sightings(source, update))
-            .chain([Sighting::Fetched])
+            .flat_map(|update| self.object_events(source, update))
+            .chain([ObjectEvent::Fetched])
             .collect()
     }
 
     /// The answer to a write of our own, which is often newer than what the watch has brought.
-    pub fn take_answer(&mut self, source: &Arc<Source>, object: DynamicObject) -> Vec<Sighting> {
+    pub fn take_answer(&mut self, source: &Arc<Source>, object: DynamicObject) -> Vec<ObjectEvent> {
         let update =
             self.pool.get_mut(source).and_then(|watch| watch.cache.answer(&source.target, object, false));
-        update.map(|update| self.sightings(source, update)).unwrap_or_default()
+        update.map(|update| self.object_events(source, update)).unwrap_or_default()
     }
 
-    fn sightings(&mut self, source: &Arc<Source>, update: Update) -> Vec<Sighting> {
+    fn object_events(&mut self, source: &Arc<Source>, update: Update) -> Vec<ObjectEvent> {
         let Some(watch) = self.pool.get(source) else { return Vec::new() };
         self.long_lists.get_mut().retain(|(list, _), _| list.kind != source.target.kind);
-        let (labels, mut sightings) = (update.labels(), Vec::new());
+        let (labels, mut object_events) = (update.labels(), Vec::new());
         let Update { name, old, new, went_back } = update;
         for relation in &watch.relations {
             let object = new.as_ref().map(|(object, _)| object);
             let touched = self.relations.update(&self.config, *relation, &name, object);
-            sightings.extend(touched.into_iter().map(|name| Sighting::Related(relation.kind, name)));
+            object_events.extend(touched.into_iter().map(|name| ObjectEvent::Related(relation.kind, name)));
         }
         if went_back {
-            sightings.push(Sighting::WentBack(source.clone(), name.clone(), labels.clone()));
+            object_events.push(ObjectEvent::WentBack(source.clone(), name.clone(), labels.clone()));
         }
-        sightings.push(Sighting::Changed(source.clone(), name, labels));
+        object_events.push(ObjectEvent::Changed(source.clone(), name, labels));
         if let Some(kind) = watch.manages {
             let is_replaced = |old: &&Uid| new.as_ref().is_none_or(|(_, new)| new.uid() != Some(old));
-            sightings
-                .extend(old.as_ref().and_then(Packed::uid).filter(is_replaced).cloned().map(Sighting::Gone));
-            sightings.extend(new.map(|object| Sighting::Present {
+            object_events.extend(
+                old.as_ref().and_then(Packed::uid).filter(is_replaced).cloned().map(ObjectEvent::Gone),
+            );
+            object_events.extend(new.map(|object| ObjectEvent::Present {
                 kind,
                 source: source.clone(),
                 object: Box::new(object),
                 went_back,
             }));
         }
-        sightings
+        object_events
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.sight.next_deadline().into_iter().chain(self.tidy_at).min()
+        self.health.next_deadline().into_iter().chain(self.tidy_at).min()
     }
 
     pub fn pass_time(&mut self, now: Timestamp) -> bool {
-        self.sight.pass_time(now)
+        self.health.pass_time(now)
     }
 
     /// A kind that attempts ask for and never could read does not count. Their status says so.
-    pub fn blind(&self) -> impl Iterator<Item = &Arc<Source>> {
+    pub fn unhealthy(&self) -> impl Iterator<Item = &Arc<Source>> {
         let is_needed = |watch: &Watch| watch.manages.is_some() || watch.is_listed();
-        self.sight.blind().filter(move |source| self.pool.get(source).is_some_and(is_needed))
+        self.health.unhealthy().filter(move |source| self.pool.get(source).is_some_and(is_needed))
     }
 
     /// Why the operator cannot do its work. What an attempt reads does not count, since one tenant
     /// could then make the operator unready for all.
     pub fn unready_reason(&self) -> Option<String> {
         let unlisted = self.pool.standing().find(|(_, watch)| watch.manages.is_some() && !watch.is_listed());
-        let why = |source| self.sight.trouble(source).map(|why| format!(": {why}")).unwrap_or_default();
+        let why = |source| self.health.trouble(source).map(|why| format!(": {why}")).unwrap_or_default();
         if let Some((source, _)) = unlisted {
             return Some(format!("not every managed kind has been listed{}", why(source)));
         }
-        let source = self.blind().find(|source| self.pool.is_standing(source))?;
+        let source = self.unhealthy().find(|source| self.pool.is_standing(source))?;
         Some(format!("cannot watch {}{}", source.target, why(source)))
     }
 }

@@ -13,9 +13,9 @@ fn refusal(status: u16) -> WatchEvent {
 }
 
 /// What became of managed objects, in short.
-fn told(sightings: Vec<Sighting>) -> Vec<String> {
-    let tell = |sighting| match sighting {
-        Sighting::Present { object, went_back, .. } => {
+fn told(object_events: Vec<ObjectEvent>) -> Vec<String> {
+    let tell = |object_event| match object_event {
+        ObjectEvent::Present { object, went_back, .. } => {
             let meta = &object.0.metadata;
             Some(format!(
                 "{}@{}{}",
@@ -24,11 +24,11 @@ fn told(sightings: Vec<Sighting>) -> Vec<String> {
                 if went_back { " back" } else { "" }
             ))
         }
-        Sighting::Gone(uid) => Some(format!("{uid} gone")),
-        Sighting::Related(_, name) => Some(format!("{} related", name.1)),
+        ObjectEvent::Gone(uid) => Some(format!("{uid} gone")),
+        ObjectEvent::Related(_, name) => Some(format!("{} related", name.1)),
         _ => None,
     };
-    sightings.into_iter().filter_map(tell).collect()
+    object_events.into_iter().filter_map(tell).collect()
 }
 
 fn list(watches: &mut Watches, objects: Vec<DynamicObject>) -> Vec<String> {
@@ -131,7 +131,7 @@ fn a_filter_chooses_the_watches() {
 }
 
 #[test]
-fn a_watch_is_blind_after_twenty_seconds_and_only_a_standing_one_fails_readiness() {
+fn a_watch_is_unhealthy_after_twenty_seconds_and_only_a_standing_one_fails_readiness() {
     let mut watches = Watches::new(config());
     watches.need(&map_edge("seen").target);
     watches.need(&map_edge("unseen").target);
@@ -143,7 +143,7 @@ fn a_watch_is_blind_after_twenty_seconds_and_only_a_standing_one_fails_readiness
     });
     assert_eq!([19, 20].map(|second| watches.pass_time(at(second))), [false, true]);
     assert_eq!(
-        (watches.blind().count(), watches.unready_reason(), watches.next_deadline()),
+        (watches.unhealthy().count(), watches.unready_reason(), watches.next_deadline()),
         (1, None, Some(at(25)))
     );
     watches.pass_time(at(25));
@@ -159,7 +159,7 @@ fn a_watch_is_blind_after_twenty_seconds_and_only_a_standing_one_fails_readiness
     watches.take(&seen, WatchEvent::Listed(vec![]), at(50));
     watches.take(&seen, WatchEvent::Polling(Failure::invalid("no watch")), at(50));
     watches.pass_time(at(52));
-    assert_eq!(watches.blind().count(), 0);
+    assert_eq!(watches.unhealthy().count(), 0);
 }
 
 #[test]
@@ -244,9 +244,9 @@ fn of_a_large_watch_only_what_is_read_is_kept_and_the_rest_is_fetched_or_listed_
             watches.need(&named(None));
         }
         assert_eq!((names(&watches, &named(None)), started(&mut watches)), (None, vec![maps.clone()]));
-        assert!(matches!(watches.take(&maps, all(), at(0)).last(), Some(Sighting::Answered { .. })));
+        assert!(matches!(watches.take(&maps, all(), at(0)).last(), Some(ObjectEvent::Answered { .. })));
         assert_eq!(names(&watches, &named(None)).unwrap(), ["a", "b", "c"]);
-        assert!(matches!(watches.take(&maps, all(), at(0))[..], [Sighting::Fetched]));
+        assert!(matches!(watches.take(&maps, all(), at(0))[..], [ObjectEvent::Fetched]));
     }
 }
 

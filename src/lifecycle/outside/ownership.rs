@@ -98,11 +98,11 @@ impl Draft<'_> {
         // And a create that no operator is known to have sent may only stand in for a lost record.
         let has_sent_create = self.outside.state.create().is_some_and(|create| !create.by.is_empty());
         let has_made_it = has_sent_create && self.outside.origin != Origin::Backup;
-        let is_maker = object.is_first || has_made_it || seen.identity.value() == Some(&object.uid);
+        let is_creator = object.is_first || has_made_it || seen.identity.value() == Some(&object.uid);
         match seen.holder.value() {
             Some(holder) if holder == object.uid => Ownership::Confirmed(self.context.now),
-            Some(_) if is_maker => Ownership::Superseded,
-            None if is_maker => Ownership::Created,
+            Some(_) if is_creator => Ownership::Superseded,
+            None if is_creator => Ownership::Created,
             holder => Ownership::Inherited { holder: holder.map(Into::into) },
         }
     }
@@ -149,7 +149,7 @@ impl Draft<'_> {
         }
         let own = self.outside.id().unwrap_or_default();
         Err(self.two_matches(&format!(
-            "It keeps to {own}. Delete the other in the cloud, or remove its identity"
+            "It keeps to {own}. If that one has the data, remove the identity from the other"
         )))
     }
 

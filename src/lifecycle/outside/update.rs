@@ -193,8 +193,9 @@ impl Draft<'_> {
         }
         let late = self.time_for_late_calls(self.outside.late_call.max(self.outside.late_create));
         // The read may show what the earlier object has just deleted.
-        let is_heir = !self.context.object.is_first && self.outside.ownership != Some(Ownership::Created);
-        let inherited_at = self.context.object.created.filter(|_| is_heir);
+        let has_inherited =
+            !self.context.object.is_first && self.outside.ownership != Some(Ownership::Created);
+        let inherited_at = self.context.object.created.filter(|_| has_inherited);
         let lag = inherited_at.map(|at| self.context.left_of(self.context.settings.read_lag, at));
         Err(Step::Done(late.max(lag).filter(|left| !left.is_zero())))
     }

@@ -33,7 +33,7 @@ pub(crate) fn all_of_it() -> Rig {
     let mut rig = ready();
     rig.refuse(Class::Invalid);
     let note = Note::new("FinalizerRemoved", "its finalizer was removed");
-    rig.record(rig.life.remark(note, rig.now));
+    rig.record(rig.life.notice(note, rig.now));
     use Contradiction::*;
     for how in [OlderVersion, LowerGeneration, OtherSpec, Backup, Unreleased] {
         rig.contradict(how, 1);

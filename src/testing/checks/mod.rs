@@ -1,4 +1,6 @@
 //! What a simulation is held to.
+//!
+//! `promises` must hold at every moment. `settling` says when a run has converged, and `rest` what must hold from then on.
 
 mod promises;
 mod rest;

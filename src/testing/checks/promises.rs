@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::testing::{
     CloudRule, Simulator, Violation,
     cloud::{Left, State as CloudState},
-    onlooker::spec_of,
+    recorder::spec_of,
     violation::ensure,
 };
 use crate::{
@@ -91,7 +91,7 @@ fn check_event(
 fn as_published(life: &Lifecycle) -> Lifecycle {
     let mut published = Lifecycle { closed: None, ..life.clone() };
     if life.closed.is_some() {
-        published.fill_hindsight();
+        published.fill_recent();
     }
     published
 }
@@ -159,7 +159,7 @@ pub(in crate::testing) fn check_cloud(sim: &Simulator) -> Result<(), Violation> 
     let is_said = |Left { uid, id, rule, .. }: &Left| {
         let is_anothers = *rule == CloudRule::RestoreFindsItsOwn;
         let (ledger, records) = (sim.world().ledger.lock(), sim.stores.0.records(uid).unwrap_or_default());
-        let posted = ledger.notices.values().filter(|notice| notice.about.uid == *uid);
+        let posted = ledger.cluster_events.values().filter(|event| event.about.uid == *uid);
         let noted = records.iter().filter_map(|record| match &record.event.0 {
             Fact::Noted { note } => Some((&note.reason, &note.message)),
             _ => None,
@@ -169,11 +169,11 @@ pub(in crate::testing) fn check_cloud(sim: &Simulator) -> Result<(), Violation> 
             (reason == "MayBeLeft" && is_anothers) || (reason == "LeftAlone" && words.any(|word| word == id))
         })
     };
-    CloudState::of(sim.world(), |CloudState { custody, .. }| {
-        for left in std::mem::take(&mut custody.left).into_iter().filter(|left| !is_said(left)) {
-            custody.break_rule(left.rule, left.detail, left.at);
+    CloudState::of(sim.world(), |CloudState { ownership, .. }| {
+        for left in std::mem::take(&mut ownership.left).into_iter().filter(|left| !is_said(left)) {
+            ownership.break_rule(left.rule, left.detail, left.at);
         }
-        custody.broken.clone().map_or(Ok(()), |(violation, _)| Err(violation))
+        ownership.broken.clone().map_or(Ok(()), |(violation, _)| Err(violation))
     })
 }
 

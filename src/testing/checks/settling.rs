@@ -42,7 +42,7 @@ fn waits_for_people(sim: &Simulator, object: &DynamicObject) -> bool {
     // One operator saw the seed before the cluster lost it, and another has written a new one since.
     let lost_its_seed = || {
         CloudState::of(sim.world(), |state| {
-            state.custody.has_lost_its_seed(&object.uid().unwrap_or_default())
+            state.ownership.has_lost_its_seed(&object.uid().unwrap_or_default())
         })
     };
     let asks = |code: &str| ASKS.contains(&code) || (code == "IdentityChanged" && lost_its_seed());
@@ -85,7 +85,7 @@ fn is_settled(sim: &Simulator, target: &Target, object: &DynamicObject, longest_
     let is_own = |name: &String| {
         sim.running.iter().flat_map(|one| &one.config.kinds).any(|kind| kind.options.finalizer == *name)
     };
-    let is_let_go = life.closed.is_some()
+    let is_released = life.closed.is_some()
         && object.metadata.deletion_timestamp.is_some()
         && !object.finalizers().iter().any(is_own);
     let is_fine = match life.state {
@@ -104,7 +104,7 @@ fn is_settled(sim: &Simulator, target: &Target, object: &DynamicObject, longest_
                 (found.lifecycle.state, found.lifecycle.updated_at) == (life.state, life.updated_at)
             })
     };
-    is_let_go
+    is_released
         || (((is_fine && !life.deleting) || (waits_for_people(sim, object) && !life.is_running()))
             && is_shown())
         || block(sim, target, object).is_some()
@@ -129,9 +129,9 @@ fn stuck(sim: &Simulator, target: &Target, object: &DynamicObject, limit: Durati
         cause.map(|cause| format!(" ({cause})")).unwrap_or_default()
     );
     let suspect = CloudState::of(sim.world(), |state| {
-        let rule = state.custody.suspect(&object.uid().unwrap_or_default());
+        let rule = state.ownership.suspect(&object.uid().unwrap_or_default());
         let rule = rule.filter(|rule| !life.deleting || *rule != CloudRule::DriftIsMended);
-        rule.filter(|rule| !state.model.entries.is_empty() && !state.custody.waived.contains(rule))
+        rule.filter(|rule| !state.model.entries.is_empty() && !state.ownership.waived.contains(rule))
     });
     Violation::new(suspect.map_or("convergence".into(), |rule| rule.to_string()), detail)
 }

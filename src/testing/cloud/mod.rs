@@ -1,15 +1,15 @@
 //! A cloud for fakes to be built on. It knows who made what, so it can judge them.
 
 mod accidents;
-mod custody;
 mod model;
+mod ownership;
 mod state;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 pub(super) use accidents::Accident;
-pub(super) use custody::Left;
 pub(super) use model::{BUSY, Origin};
+pub(super) use ownership::Left;
 use serde_json::Value;
 pub(super) use state::State;
 

@@ -1,12 +1,12 @@
-//! The model and its custody, kept in step.
+//! The model and who owns each of its resources, kept in step.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
     accidents::Accidents,
-    custody::Custody,
     model::{Entry, Model, Origin},
+    ownership::Ownership,
 };
 use crate::{
     Failure, Verb,
@@ -19,7 +19,7 @@ pub(in crate::testing) struct State {
     /// Whether anything is built on it.
     pub is_used: bool,
     pub model: Model,
-    pub custody: Custody,
+    pub ownership: Ownership,
     pub accidents: Accidents,
     /// Writes that are on their way, with when each lands, the soonest first.
     late: Vec<(Timestamp, Landing)>,
@@ -53,9 +53,9 @@ impl State {
 
     pub(super) fn sent_with_no_record(&mut self, request: Request<'_>, what: &str) {
         // A plain reconciler wraps only the calls that it wants to.
-        if let Some(who) = self.writer(request).filter(|who| self.custody.is_managed(who)) {
+        if let Some(who) = self.writer(request).filter(|who| self.ownership.is_managed(who)) {
             let detail = format!("{who} sent this with no action on disk: {what}");
-            self.custody.break_rule(CloudRule::ActionsAreOnRecord, detail, request.now);
+            self.ownership.break_rule(CloudRule::ActionsAreOnRecord, detail, request.now);
         }
     }
 
@@ -70,7 +70,7 @@ impl State {
         let Some(who) = self.writer(request) else { return };
         if let Some(why) = self.accidents.objection(&who.uid, verb, spec) {
             let detail = format!("{who} sent this, though {why}: {what}");
-            self.custody.break_rule(CloudRule::AccidentsTakeNoData, detail, request.now);
+            self.ownership.break_rule(CloudRule::AccidentsTakeNoData, detail, request.now);
         }
     }
 
@@ -83,7 +83,7 @@ impl State {
         let who = self.writer(request);
         let origin = who.map_or(Origin::Other, |who| Origin::Object(who.uid.clone()));
         let made = self.model.create(request.kind, fields, origin, request.now)?;
-        who.inspect(|who| self.custody.made(who, &self.model, request.now));
+        who.inspect(|who| self.ownership.made(who, &self.model, request.now));
         Ok(made)
     }
 
@@ -102,7 +102,7 @@ impl State {
         let Request { kind, now, .. } = request;
         if let Some((who, index)) = self.writer(request).zip(self.model.position(kind, id, now)) {
             let lag = self.model.traits(kind).lag;
-            self.custody.touch(who, &mut self.model.entries[index], deletes, lag, now);
+            self.ownership.touch(who, &mut self.model.entries[index], deletes, lag, now);
         }
     }
 
@@ -120,7 +120,7 @@ impl State {
     fn tamper_at(&mut self, index: usize, patch: &Value, now: Timestamp) -> bool {
         let has_changed = self.model.entries[index].tamper(patch, now);
         if has_changed {
-            self.custody.tampered_with(&self.model.entries[index]);
+            self.ownership.tampered_with(&self.model.entries[index]);
         }
         has_changed
     }
@@ -130,7 +130,7 @@ impl State {
     pub fn tamper_with_own(&mut self, uid: &str, kind: &str, patch: &Value, now: Timestamp) -> bool {
         (0..self.model.entries.len()).fold(false, |any, index| {
             let entry = &self.model.entries[index];
-            let is_meant = entry.kind == kind && self.custody.owns(uid, entry);
+            let is_meant = entry.kind == kind && self.ownership.owns(uid, entry);
             (is_meant
                 && !(patch.is_null() && self.model.is_in_use(entry, now))
                 && self.tamper_at(index, patch, now))
@@ -140,16 +140,16 @@ impl State {
 
     /// An object's resources, oldest first.
     pub fn own<'a>(&'a self, uid: &'a str, now: Timestamp) -> impl Iterator<Item = (&'a Entry, &'a Value)> {
-        self.model.live(now).filter(move |(entry, _)| self.custody.owns(uid, entry))
+        self.model.live(now).filter(move |(entry, _)| self.ownership.owns(uid, entry))
     }
 
     pub fn has_litter(&self, living: &[String], now: Timestamp) -> bool {
-        self.model.live(now).any(|(entry, _)| self.custody.is_litter(entry, living))
+        self.model.live(now).any(|(entry, _)| self.ownership.is_litter(entry, living))
     }
 
     /// As a person would in the end: removes namesakes, and what no cleanup could have reached.
     pub fn clear_litter(&mut self, living: &[String], now: Timestamp) {
-        for entry in self.model.entries.iter_mut().filter(|entry| self.custody.is_litter(entry, living)) {
+        for entry in self.model.entries.iter_mut().filter(|entry| self.ownership.is_litter(entry, living)) {
             entry.tamper(&Value::Null, now);
         }
     }

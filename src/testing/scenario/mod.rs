@@ -1,4 +1,7 @@
 //! A property test of a whole operator.
+//!
+//! `reference` first learns from a run with no faults what each object's resource should be. `aimed` and `random` then make
+//! schedules, and `run` plays each on a simulator. One that fails goes through `shrink`, and is printed by `timeline` and `paste`.
 
 mod aimed;
 mod coverage;

@@ -23,7 +23,7 @@ use crate::{
         Object, Simulator, Step,
         checks::unsettled,
         cloud::{BUSY, State},
-        onlooker::spec_of,
+        recorder::spec_of,
     },
 };
 

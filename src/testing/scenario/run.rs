@@ -70,7 +70,7 @@ impl<'a> Run<'a> {
         };
         // The log is checked only now and then, so one of its rules may have broken before this.
         let violation = self.sim.check_promises().err().unwrap_or(noticed);
-        let at = State::of(self.sim.world(), |state| state.custody.broken.as_ref().map(|(_, at)| *at));
+        let at = State::of(self.sim.world(), |state| state.ownership.broken.as_ref().map(|(_, at)| *at));
         let text = self.timeline.map(|timeline| timeline.end(&self.sim, at, &violation));
         Err((violation, text.unwrap_or_default()))
     }
@@ -150,7 +150,7 @@ impl<'a> Run<'a> {
         let (now, living) =
             (self.sim.now(), Vec::from_iter(self.sim.managed().iter().filter_map(|(_, one)| one.uid())));
         let has_litter = State::of(self.sim.world(), |state| {
-            state.custody.check_unguarded(&state.model, now);
+            state.ownership.check_unguarded(&state.model, now);
             state.has_litter(&living, now)
         });
         if has_litter {
@@ -183,9 +183,10 @@ impl<'a> Run<'a> {
                             )
                         })
                 });
-                if let Some(detail) = detail.filter(|_| holders == 1 && state.custody.suspect(&uid).is_none())
+                if let Some(detail) =
+                    detail.filter(|_| holders == 1 && state.ownership.suspect(&uid).is_none())
                 {
-                    state.custody.break_rule(CloudRule::NothingForeignIsTouched, detail, now);
+                    state.ownership.break_rule(CloudRule::NothingForeignIsTouched, detail, now);
                 }
             });
         }
@@ -223,8 +224,8 @@ impl<'a> Run<'a> {
                             (CloudRule::EditsAreApplied, format!("{kind} {id} has {how}"))
                         }
                     };
-                    let rule = state.custody.suspect(&uid).unwrap_or(rule);
-                    state.custody.break_rule(
+                    let rule = state.ownership.suspect(&uid).unwrap_or(rule);
+                    state.ownership.break_rule(
                         rule,
                         format!("{target} is Ready after a resync, and {what}"),
                         now,
@@ -243,7 +244,7 @@ impl<'a> Run<'a> {
         });
         if let Some((detail, at)) = write {
             State::of(self.sim.world(), |state| {
-                state.custody.break_rule(CloudRule::NoWriteAtRest, detail, at)
+                state.ownership.break_rule(CloudRule::NoWriteAtRest, detail, at)
             });
         }
         check_cloud(&self.sim)

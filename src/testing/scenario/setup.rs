@@ -33,7 +33,7 @@ impl Setup {
         sim.blocks.clone_from(&self.blocks);
         State::of(sim.world(), |state| {
             state.model.first_id = first_id;
-            state.custody.waived.clone_from(&self.waived);
+            state.ownership.waived.clone_from(&self.waived);
         });
         self.given.iter().for_each(|action| action(&mut sim));
         sim

@@ -51,7 +51,7 @@ fn table(rows: &[Resource], now: Timestamp) -> Markup {
             thead { tr { @for heading in ["Resource", "State", "For", "Why"] { th scope="col" { (heading) } } } }
             tbody {
                 @for Resource { id, lifecycle: life } in rows {
-                    @let since = life.closed.map(|_| life.updated_at).or(life.hindsight.paused_since.filter(|_| life.is_at_rest()));
+                    @let since = life.closed.map(|_| life.updated_at).or(life.recent.paused_since.filter(|_| life.is_at_rest()));
                     tr {
                         td { (link(id)) }
                         td.short { (badges(life)) }

@@ -14,7 +14,7 @@ use crate::{
     query::{
         Criteria, Entry, Episode, Errors, Node, Query, Resource, Tree,
         advice::argument,
-        trail::{Step, Trail},
+        merged::{MergedHistory, Step},
     },
     store::StoreError,
 };
@@ -40,7 +40,7 @@ fn standing(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
     html! {
         dt { "Since" } dd { (time(life.trouble_since())) ", " (length(life.trouble_since(), now)) " ago · generation " (life.generation) }
         @if let Some(id) = life.outside_id() { dt { "Outside id" } dd { code { (id) } } }
-        @if let Some(since) = life.hindsight.paused_since { dt { "Paused since" } dd { (time(since)) } }
+        @if let Some(since) = life.recent.paused_since { dt { "Paused since" } dd { (time(since)) } }
         @if let Some(root) = life.root_cause() {
             dt { "Root cause" } dd { (cause(root)) }
             @if let Some(latest) = life.latest_failure().filter(|latest| !latest.repeats(root)) { dt { "Latest failure" } dd { (cause(latest)) } }
@@ -143,15 +143,15 @@ fn events(steps: &[&Step]) -> Markup {
 }
 
 pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Markup>, StoreError> {
-    let Some(trail) = Trail::of(&query.sources, uid)? else { return Ok(None) };
-    let (resource @ Resource { id, lifecycle: life }, now) = (&trail.resource, query.sources.now());
+    let Some(merged) = MergedHistory::of(&query.sources, uid)? else { return Ok(None) };
+    let (resource @ Resource { id, lifecycle: life }, now) = (&merged.resource, query.sources.now());
     let errors = Errors::of(
-        &trail,
+        &merged,
         &Criteria { after: asked.older.clone(), ..Criteria::new() }.limit(EPISODES),
         query.incident_gap,
     );
     let (tree, own) = (query.tree(id), address(&[("uid", uid)]));
-    let all = Vec::from_iter(trail.steps.iter().filter(|step| !step.record.event.is_internal()));
+    let all = Vec::from_iter(merged.steps.iter().filter(|step| !step.record.event.is_internal()));
     let earlier = &all[..all.partition_point(|step| asked.before.is_none_or(|before| step.place < before))];
     let (older, shown) = earlier.split_at(earlier.len().saturating_sub(EVENTS));
     Ok(Some(frame(
@@ -171,9 +171,9 @@ pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Mar
                 }
             }
             h2 { "Timeline" }
-            (timeline(&trail.steps, if life.closed.is_some() { life.updated_at } else { now.max(life.updated_at) }))
+            (timeline(&merged.steps, if life.closed.is_some() { life.updated_at } else { now.max(life.updated_at) }))
             (parts::coverage(&errors.coverage))
-            (actions(&trail.steps))
+            (actions(&merged.steps))
             h2 #episodes { "Episodes" }
             @if errors.episodes.is_empty() { p { (errors.coverage.none("failures")) } }
             @for one in &errors.episodes { (episode(one)) }

@@ -15,7 +15,7 @@ use crate::{
         cluster::holding::{Finalizers, Verb},
         config::Config,
         model::{
-            change::{Change, Occasion, Remark, Uid},
+            change::{Change, Notice, Occasion, Uid},
             reading::Reading,
             uses,
         },
@@ -112,7 +112,7 @@ impl Secrets {
         let before = self.used_by.remove(uid).unwrap_or_default();
         for secret in before.iter().chain(&used) {
             let (held, is_used) = (self.all.entry(secret.clone()).or_default(), used.contains(secret));
-            let is_leaving = is_used && resource.controls.deleting;
+            let is_leaving = is_used && resource.parsed.deleting;
             for (set, belongs) in [(&mut held.users, is_used), (&mut held.leaving, is_leaving)] {
                 if if belongs { set.insert(uid.clone()) } else { set.remove(uid) } {
                     self.unchecked.insert(secret.clone());
@@ -204,7 +204,7 @@ impl Secrets {
         secret: &Target,
         failure: Option<&Failure>,
         now: Timestamp,
-    ) -> Option<(Uid, Remark)> {
+    ) -> Option<(Uid, Notice)> {
         let held = self.all.get_mut(secret)?;
         held.in_flight = false;
         self.unchecked.insert(secret.clone());
@@ -237,7 +237,7 @@ impl Secrets {
             _ => format!("{secret} cannot be let go: {refusal}"),
         };
         tracing::warn!("{message}");
-        Some((user?, Remark::warning("SecretNotHeld", message)))
+        Some((user?, Notice::warning("SecretNotHeld", message)))
     }
 
     /// Those whose watches are needed.

@@ -67,7 +67,7 @@ fn a_refusal_is_told_once_and_asked_again_later() {
         assert_eq!(decide(&mut secrets, json!({}), true, second), Some(Verb::Hold));
         let told = secrets.answered(&login("default"), Some(&reply(403, "")), at(second));
         assert_eq!(decide(&mut secrets, json!({}), true, second), None);
-        told.map(|(_, remark)| remark.reason)
+        told.map(|(_, notice)| notice.reason)
     });
     assert_eq!(told, [Some("SecretNotHeld".into()), None]);
 }

@@ -58,7 +58,7 @@ impl Users {
             id: resource.id.clone(),
             key: uses::key(&resource.target()),
             uses: uses::keys(&resource.life).filter(|_| !is_gone).cloned().collect(),
-            owners: resource.controls.owners.to_vec(),
+            owners: resource.parsed.owners.to_vec(),
         };
         let before = self.nodes.remove(uid).map(|node| node.uses).unwrap_or_default();
         for used in before.into_iter().filter(|used| !node.uses.contains(used)) {

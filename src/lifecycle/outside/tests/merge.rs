@@ -32,12 +32,12 @@ fn only_the_sender_can_say_that_its_create_was_refused() {
 
 #[test]
 fn a_resource_is_learnt_of_without_its_create_and_is_not_given_up_for_an_older_record() {
-    let (mut maker, mut late) = (Rig::new("a"), Rig::new("b"));
+    let (mut creator, mut late) = (Rig::new("a"), Rig::new("b"));
     let mut stale = Rig::new("c");
     stale.send_create();
-    maker.wait(SECOND);
-    maker.make("id");
-    assert!(learns(&mut late, &maker));
+    creator.wait(SECOND);
+    creator.make("id");
+    assert!(learns(&mut late, &creator));
     assert_eq!(late.outside.id(), Some("id"));
     assert!(!learns(&mut late, &stale) && !learns(&mut late, &Rig::new("c")));
 }

@@ -1,4 +1,4 @@
-//! What an object asks for, through its spec, labels, annotations and finalizers.
+//! What an object asks for through its spec, labels, annotations and finalizers. They are parsed here and nowhere else.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ const NO_WAKE: [&str; 5] =
 pub(in crate::engine) const MAX_ANNOTATION: usize = 256;
 
 #[derive(Default)]
-pub(in crate::engine) struct Controls {
+pub(in crate::engine) struct ParsedObject {
     pub generation: i64,
     pub spec_version: u64,
     pub created_at: Option<Timestamp>,
@@ -54,7 +54,7 @@ pub(in crate::engine) struct Controls {
     pub owners: Box<[Arc<str>]>,
 }
 
-impl Controls {
+impl ParsedObject {
     /// Whether a deletion lets the object go with no cleanup.
     pub fn abandons(&self) -> bool {
         self.deletion_policy == DeletionPolicy::Abandon || self.management == Management::Observe
@@ -64,7 +64,7 @@ impl Controls {
         let value = |key| {
             object.annotations().get(key).map(|v| cut(v.trim(), MAX_ANNOTATION)).filter(|v| !v.is_empty())
         };
-        let mut controls = Self {
+        let mut parsed = Self {
             generation: object.metadata.generation.unwrap_or(0),
             spec_version: spec_version(object),
             created_at: object.metadata.creation_timestamp.as_ref().map(|time| time.0),
@@ -81,13 +81,13 @@ impl Controls {
         };
 
         match value(PAUSED).map(|v| v.to_lowercase()).as_deref() {
-            Some("true" | "yes" | "on" | "1") => controls.paused = true,
+            Some("true" | "yes" | "on" | "1") => parsed.paused = true,
             Some("false" | "no" | "off" | "0") | None => {}
-            Some(other) => controls
+            Some(other) => parsed
                 .complaints
                 .push(format!("{PAUSED}: {other:?} is neither true nor false, and is ignored")),
         }
-        controls.paused |= kind
+        parsed.paused |= kind
             .options
             .is_paused
             .as_ref()
@@ -96,32 +96,32 @@ impl Controls {
         match value(RESYNC_PERIOD).map(|v| v.parse::<Period>()) {
             Some(Ok(period)) if period.duration().is_some_and(|d| d < config.resync_floor) => {
                 let floor = Period::every(config.resync_floor);
-                controls.complaints.push(format!(
+                parsed.complaints.push(format!(
                     "{RESYNC_PERIOD}: {period} is under this operator's floor, so {floor} is used"
                 ));
-                controls.resync = Some(floor);
+                parsed.resync = Some(floor);
             }
-            Some(Ok(period)) => controls.resync = Some(period),
+            Some(Ok(period)) => parsed.resync = Some(period),
             Some(Err(error)) => {
-                controls.complaints.push(format!("{RESYNC_PERIOD}: {error}. The default is used"))
+                parsed.complaints.push(format!("{RESYNC_PERIOD}: {error}. The default is used"))
             }
             None => {}
         }
 
         match value(DELETION_POLICY).map(|text| text.parse()) {
-            Some(Ok(policy)) => controls.deletion_policy = policy,
+            Some(Ok(policy)) => parsed.deletion_policy = policy,
             Some(Err(error)) => {
                 let complaint = format!("{DELETION_POLICY}: {error}, so cleanup is held");
-                controls.complaints.push(complaint.clone());
-                controls.unclear_deletion = Some(complaint);
+                parsed.complaints.push(complaint.clone());
+                parsed.unclear_deletion = Some(complaint);
             }
             None => {}
         }
 
         match value(MANAGEMENT).map_or(Ok(config.management), |text| text.parse()) {
-            Ok(management) => controls.management = management,
+            Ok(management) => parsed.management = management,
             Err(error) => {
-                controls.unclear_management = Some(format!("{MANAGEMENT}: {error}, so nothing is done"))
+                parsed.unclear_management = Some(format!("{MANAGEMENT}: {error}, so nothing is done"))
             }
         }
 
@@ -132,8 +132,8 @@ impl Controls {
         let labels = object.labels().iter().map(|pair| ("label", pair));
         let pairs = labels.chain(object.annotations().iter().map(|pair| ("annotation", pair)));
         let waking = pairs.filter(|(_, (key, _))| wakes(key));
-        controls.metadata_version =
+        parsed.metadata_version =
             waking.fold(0, |all, (part, (key, value))| all ^ version_of([part, key, value]));
-        controls
+        parsed
     }
 }

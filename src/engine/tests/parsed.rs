@@ -1,9 +1,9 @@
 use super::*;
 use crate::{Period, annotations::*};
 
-fn controls(options: KindOptions<Widget>, metadata: Value) -> Controls {
+fn parsed(options: KindOptions<Widget>, metadata: Value) -> ParsedObject {
     let config = config_with(options, |_| {});
-    Controls::of(&object("a", json!({"metadata": metadata})), config.kind(kind()), &config)
+    ParsedObject::of(&object("a", json!({"metadata": metadata})), config.kind(kind()), &config)
 }
 
 #[test]
@@ -11,7 +11,7 @@ fn a_period_under_the_floor_is_raised_with_a_complaint_and_a_blank_value_is_unse
     for (typed, period, complaints) in
         [("999ms", "1s", 1), ("1s", "1s", 0), ("1.5d", "36h", 0), ("never", "never", 0)]
     {
-        let found = controls(KindOptions::new(), json!({"annotations": {RESYNC_PERIOD: typed, RETRY: " "}}));
+        let found = parsed(KindOptions::new(), json!({"annotations": {RESYNC_PERIOD: typed, RETRY: " "}}));
         assert_eq!(
             (found.resync, found.complaints.len(), found.retry),
             (period.parse::<Period>().ok(), complaints, None)
@@ -25,14 +25,14 @@ fn the_annotation_or_the_authors_test_pauses() {
         [(" Yes", false, true), ("no", true, true), ("no", false, false), ("perhaps", false, false)]
     {
         let options = KindOptions::new().paused_when(move |_| by_test);
-        assert_eq!(controls(options, json!({"annotations": {PAUSED: typed}})).paused, paused);
+        assert_eq!(parsed(options, json!({"annotations": {PAUSED: typed}})).paused, paused);
     }
 }
 
 #[test]
 fn the_version_of_metadata_is_of_each_key_that_wakes() {
     let version = |metadata| {
-        controls(KindOptions::new().ignore_metadata_keys(|key| key == "ignored"), metadata).metadata_version
+        parsed(KindOptions::new().ignore_metadata_keys(|key| key == "ignored"), metadata).metadata_version
     };
     assert_eq!(version(json!({"annotations": {RETRY: "1", "ignored": "1"}})), 0);
     let [label, annotation] = ["labels", "annotations"].map(|part| version(json!({part: {"a": "1"}})));

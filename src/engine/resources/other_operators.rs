@@ -1,7 +1,7 @@
 //! Second operators, known by the checkpoints that they write.
 //!
 //! Each answers the other's write with one of its own, so both soon know. The store with the higher
-//! id then stands back. When it comes back it writes first, which a live rival answers.
+//! id then stands back. When it comes back it writes first, which the other answers if it is alive.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::{
     status::published::Published,
 };
 
-/// How long a rival may be silent: with nothing to do, and with an attempt due.
+/// How long the other operator may be silent: with nothing to do, and with an attempt due.
 const AT_REST: Duration = Duration::from_secs(10 * 60);
 const WHEN_DUE: Duration = Duration::from_secs(60);
 
@@ -29,13 +29,13 @@ pub(super) enum Verdict {
 }
 
 #[derive(Default)]
-pub(super) struct Rivals {
+pub(super) struct OtherOperators {
     /// Which store last wrote, how far it has got, and when it wrote.
     writers: BTreeMap<Uid, (Origin, Timestamp)>,
     silences: Timers<Uid>,
 }
 
-impl Rivals {
+impl OtherOperators {
     pub fn wrote(&mut self, uid: &Uid, found: &Published, own_store: &str, now: Timestamp) -> Verdict {
         self.silences.clear(uid);
         let known =
@@ -50,14 +50,14 @@ impl Rivals {
         }
     }
 
-    /// Whether `found` is the furthest that the rival has got. If not, the cluster has gone back.
+    /// Whether `found` is the furthest that the other operator has got. If not, the cluster has gone back.
     pub fn is_latest(&self, uid: &Uid, found: &Published) -> bool {
         self.writers.get(uid).is_some_and(|(furthest, _)| *furthest == found.origin())
     }
 
-    /// Sets when the rival will have been silent for too long, unless it writes first.
+    /// Sets when the other operator will have been silent for too long, unless it writes first.
     pub fn wait(&mut self, found: Option<&Published>, resource: &Resource, now: Timestamp) {
-        let (uid, object) = (&resource.uid, &resource.controls);
+        let (uid, object) = (&resource.uid, &resource.parsed);
         let current = found.filter(|found| {
             let life = &found.lifecycle;
             (life.generation, life.deleting, life.paused)

@@ -12,7 +12,7 @@ use crate::{
     store::Store,
 };
 
-pub(super) struct Onlooker {
+pub(super) struct Recorder {
     pub cluster: Arc<FakeCluster>,
     pub disk: Store,
     pub is_second: bool,
@@ -36,7 +36,7 @@ impl Drop for Running<'_> {
     }
 }
 
-impl Onlooker {
+impl Recorder {
     fn begin<'a>(&'a self, attempt: &'a Attempt, object: &DynamicObject) -> Running<'a> {
         let (world, id, life) = (&self.cluster.world, &attempt.id, attempt.lifecycle());
         let restores = self.cluster.objects.lock().restores;
@@ -55,11 +55,11 @@ impl Onlooker {
             ledger.hasty = object.metadata.name.clone();
         }
         State::of(world, |state| {
-            state.custody.attempt_began(object, life.remembered(IDENTITY), self.is_second);
+            state.ownership.attempt_began(object, life.remembered(IDENTITY), self.is_second);
             if attempt.has_outside_resource() && !state.accidents.drills.contains(&id.uid) {
-                state.custody.is_run_by_the_layer(&id.kind);
+                state.ownership.is_run_by_the_layer(&id.kind);
                 let identity = attempt.identity().unwrap_or_default();
-                state.custody.goes_by(&id.uid, identity, life.remembered(ORPHAN).is_some());
+                state.ownership.goes_by(&id.uid, identity, life.remembered(ORPHAN).is_some());
             }
         });
         Running(world, attempt)
@@ -67,12 +67,12 @@ impl Onlooker {
 }
 
 #[async_trait]
-impl Around for Onlooker {
+impl Around for Recorder {
     async fn around(&self, attempt: &Attempt, work: Work<'_>) -> Result<Progress, Failure> {
         let (world, _running) = (&self.cluster.world, self.begin(attempt, work.object()));
         let result = CALLER.scope(Some(attempt.id.clone()), world.pace.attempt(work)).await;
         if result.as_ref().is_ok_and(Progress::is_ready) && !attempt.lifecycle().is_deleting() {
-            State::of(world, |state| state.custody.ready(&attempt.id, &state.model, attempt.now()));
+            State::of(world, |state| state.ownership.ready(&attempt.id, &state.model, attempt.now()));
         }
         result
     }

@@ -13,7 +13,7 @@ pub(crate) const MAX_PAST_MESSAGE: usize = 512;
 /// Its JSON form is part of a snapshot, so its field names are a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Hindsight {
+pub(crate) struct RecentEpisodes {
     /// None in what format 1 stored.
     #[serde(skip_serializing_if = "is_default")]
     pub first_seen: Option<Timestamp>,

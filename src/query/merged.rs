@@ -17,7 +17,7 @@ use crate::{
 /// How many restores from a backup a history is followed through.
 const MAX_RESTORES: usize = 8;
 
-pub(crate) struct Trail {
+pub(crate) struct MergedHistory {
     pub resource: Resource,
     pub steps: Vec<Step>,
     pub coverage: Coverage,
@@ -25,7 +25,7 @@ pub(crate) struct Trail {
 
 /// An event, and what it led to.
 pub(crate) struct Step {
-    /// It grows along the trail. Within one log it is the sequence number.
+    /// It grows along the merged history. Within one log it is the sequence number.
     pub place: u64,
     pub store: String,
     pub record: Record,
@@ -51,7 +51,7 @@ fn in_order(runs: &[(String, Run)]) -> Result<Vec<Step>, StoreError> {
             // What retention has folded may still be in the archive.
             let is_known = |known: &Step| !matches!(known.record.event.0, Fact::Trimmed { .. });
             if !steps.get(&(record.sequence, record.at)).is_some_and(is_known) {
-                let episode = life.hindsight.episode_since.zip(life.root_cause().cloned());
+                let episode = life.recent.episode_since.zip(life.root_cause().cloned());
                 let step = Step {
                     place: 0,
                     store: store.clone(),
@@ -120,7 +120,7 @@ fn forebear(
         |step: &Step| matches!(step.record.event.0, Fact::Contradicted { how: Contradiction::Backup, .. });
     let Some(first) = steps.first().filter(|_| steps.iter().any(is_backup)) else { return Ok(None) };
     let born =
-        |holder: &Resource| holder.lifecycle.hindsight.first_seen.unwrap_or(holder.lifecycle.known_since());
+        |holder: &Resource| holder.lifecycle.recent.first_seen.unwrap_or(holder.lifecycle.known_since());
     let is_earlier = |holder: &Resource| {
         (&holder.id.group, &holder.id.kind, &holder.id.namespace) == (&id.group, &id.kind, &id.namespace)
             && holder.id.uid != id.uid
@@ -129,7 +129,7 @@ fn forebear(
     Ok(sources.holders(&id.name, findings)?.into_iter().filter(is_earlier).max_by_key(born))
 }
 
-impl Trail {
+impl MergedHistory {
     pub fn of(sources: &Sources, uid: &str) -> Result<Option<Self>, StoreError> {
         let mut findings = Findings::default();
         let (own, known) = (sources.resource(uid), runs(sources, uid, &mut findings)?);

@@ -1,4 +1,4 @@
-//! Whether each watch can see.
+//! Whether each watch is healthy.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,21 +13,21 @@ use crate::{
     lifecycle::time::after,
 };
 
-/// A watch that has failed for this long is blind.
+/// A watch that has failed for this long is unhealthy.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
-/// A list can pass where the watch after it fails. So it sees again once nothing has for this long.
+/// A list can pass where the watch after it fails. So it is healthy again once nothing has failed for this long.
 const PROOF: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Sight {
-    /// The last error of each, until it sees again.
+pub(super) struct WatchHealth {
+    /// The last error of each, until it is healthy again.
     troubles: BTreeMap<Arc<Source>, String>,
     failing: Timers<Arc<Source>>,
     recovering: Timers<Arc<Source>>,
-    blind: BTreeSet<Arc<Source>>,
+    unhealthy: BTreeSet<Arc<Source>>,
 }
 
-impl Sight {
+impl WatchHealth {
     pub fn failed(&mut self, source: &Arc<Source>, error: String, now: Timestamp) {
         self.recovering.clear(source);
         if self.troubles.insert(source.clone(), error).is_none() {
@@ -44,20 +44,20 @@ impl Sight {
     pub fn forget(&mut self, source: &Arc<Source>) {
         self.troubles.remove(source);
         self.failing.clear(source);
-        self.blind.remove(source);
+        self.unhealthy.remove(source);
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.failing.next().into_iter().chain(self.recovering.next()).min()
     }
 
-    /// Tells whether a watch has gone blind, or sees again.
+    /// Tells whether a watch has turned unhealthy, or healthy.
     pub fn pass_time(&mut self, now: Timestamp) -> bool {
         let is_due = self.next_deadline().is_some_and(|due| due <= now);
         while let Some(source) = self.recovering.pop(now) {
             self.forget(&source);
         }
-        self.blind.extend(std::iter::from_fn(|| self.failing.pop(now)));
+        self.unhealthy.extend(std::iter::from_fn(|| self.failing.pop(now)));
         is_due
     }
 
@@ -65,7 +65,7 @@ impl Sight {
         self.troubles.get(source).map(String::as_str)
     }
 
-    pub fn blind(&self) -> impl Iterator<Item = &Arc<Source>> {
-        self.blind.iter()
+    pub fn unhealthy(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.unhealthy.iter()
     }
 }

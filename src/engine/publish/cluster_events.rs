@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     engine::{
-        cluster::{Notice, Source},
-        model::change::{Change, Occasion, Remark},
+        cluster::{ClusterEvent, Source},
+        model::change::{Change, Notice, Occasion},
     },
     lifecycle::{Ending, Fact, State},
     status::conditions::causes,
@@ -20,15 +20,20 @@ const MAX_NOTE: usize = 1024;
 /// Leaves room for two causes and their request ids.
 const MAX_CAUSE: usize = 390;
 
-pub(super) fn notice(about: &Arc<ResourceId>, source: &Source, remark: &Remark, now: Timestamp) -> Notice {
-    Notice {
+pub(super) fn cluster_event(
+    about: &Arc<ResourceId>,
+    source: &Source,
+    notice: &Notice,
+    now: Timestamp,
+) -> ClusterEvent {
+    ClusterEvent {
         about: about.clone(),
         api_version: source.target.api_version.clone(),
-        key: digest([&about.uid, &remark.reason, &remark.message]),
-        cause: digest([&remark.reason]),
-        warning: remark.warning,
-        reason: remark.reason.clone(),
-        message: clean(&remark.message, MAX_NOTE),
+        key: digest([&about.uid, &notice.reason, &notice.message]),
+        cause: digest([&notice.reason]),
+        warning: notice.warning,
+        reason: notice.reason.clone(),
+        message: clean(&notice.message, MAX_NOTE),
         count: 1,
         first: now,
         last: now,
@@ -36,30 +41,30 @@ pub(super) fn notice(about: &Arc<ResourceId>, source: &Source, remark: &Remark, 
 }
 
 /// For a plan that has begun to wait for a person.
-pub(super) fn plan(change: &Change, now: Timestamp) -> Option<Notice> {
-    let remark = Remark::warning("AwaitingApproval", &change.new_plan()?.message);
-    Some(notice(&change.resource.id, &change.resource.source, &remark, now))
+pub(super) fn plan(change: &Change, now: Timestamp) -> Option<ClusterEvent> {
+    let notice = Notice::warning("AwaitingApproval", &change.new_plan()?.message);
+    Some(cluster_event(&change.resource.id, &change.resource.source, &notice, now))
 }
 
 /// For an attempt that failed, or that recovered.
-pub(super) fn outcome(change: &Change, now: Timestamp) -> Option<Notice> {
+pub(super) fn outcome(change: &Change, now: Timestamp) -> Option<ClusterEvent> {
     let (id, source, life) = (&change.resource.id, &change.resource.source, &change.resource.life);
     let has_failed = change.has(|fact| matches!(fact, Fact::Finished { ending: Ending::Failed { .. }, .. }));
     match (life.latest_failure(), change.before.root_cause()) {
-        (Some(latest), _) if has_failed => Some(Notice {
+        (Some(latest), _) if has_failed => Some(ClusterEvent {
             key: digest([&id.uid, &latest.fingerprint, &latest.first_seen.to_string()]),
             cause: digest([&latest.fingerprint]),
             reason: latest.class.to_string(),
             count: latest.count,
             first: latest.first_seen,
-            ..notice(id, source, &Remark::warning("", causes(life, MAX_CAUSE)), now)
+            ..cluster_event(id, source, &Notice::warning("", causes(life, MAX_CAUSE)), now)
         }),
         (None, Some(root))
             if life.state == State::Ready && matches!(change.occasion, Occasion::Ended { .. }) =>
         {
             tracing::debug!("recovered from {root}");
             let message = format!("Recovered from {}", cut(&root.to_string(), MAX_CAUSE));
-            Some(notice(id, source, &Remark::normal("Recovered", message), now))
+            Some(cluster_event(id, source, &Notice::normal("Recovered", message), now))
         }
         _ => None,
     }

@@ -30,7 +30,7 @@ pub(in crate::testing) struct Left {
 
 /// An object and those that were restored from it are one lineage, named by the first UID.
 #[derive(Default)]
-pub(in crate::testing) struct Custody {
+pub(in crate::testing) struct Ownership {
     /// By UID, for an object that was restored from a backup.
     lineages: BTreeMap<String, String>,
     /// By UID, the lineage of an object whose seed the cluster has lost. The operator may have seen it.
@@ -65,13 +65,13 @@ pub(in crate::testing) struct Custody {
     pub left: Vec<Left>,
 }
 
-impl Custody {
+impl Ownership {
     fn lineage<'a>(&'a self, uid: &'a str) -> &'a str {
         self.lineages.get(uid).map_or(uid, String::as_str)
     }
 
     pub fn owns(&self, uid: &str, entry: &Entry) -> bool {
-        matches!(&entry.origin, Origin::Object(maker) if self.lineage(maker) == self.lineage(uid))
+        matches!(&entry.origin, Origin::Object(creator) if self.lineage(creator) == self.lineage(uid))
     }
 
     pub fn restored(&mut self, old: &str, new: &str, now: Timestamp) {
@@ -217,11 +217,12 @@ impl Custody {
         let (is_managed, is_own) = (self.is_managed(who), self.owns(&who.uid, entry));
         let verb = if deletes { "deleted" } else { "changed" };
         let wrong = match &entry.origin {
-            Origin::Object(maker) if is_own => {
-                let may_write = is_named || [maker.as_str(), self.lineage(maker)].contains(&who.uid.as_str());
+            Origin::Object(creator) if is_own => {
+                let may_write =
+                    is_named || [creator.as_str(), self.lineage(creator)].contains(&who.uid.as_str());
                 (is_managed && !may_write).then_some("it inherited, and nobody had confirmed")
             }
-            Origin::Object(maker) if is_managed || !self.forsaken.contains(self.lineage(maker)) => {
+            Origin::Object(creator) if is_managed || !self.forsaken.contains(self.lineage(creator)) => {
                 Some("another object made")
             }
             Origin::Planted | Origin::Other if !is_named => Some("is someone else's"),
@@ -248,7 +249,7 @@ impl Custody {
     }
 
     /// The operator has removed its finalizer.
-    pub fn let_go(&mut self, who: &ResourceId, model: &Model, now: Timestamp) {
+    pub fn finalizer_removed(&mut self, who: &ResourceId, model: &Model, now: Timestamp) {
         let (uid, is_judged) = (&who.uid, self.is_judged(who));
         self.cleaned.insert(uid.clone());
         for entry in model.entries.iter().filter(|entry| entry.at(now).is_some()) {

@@ -25,7 +25,7 @@ pub(crate) enum Trouble {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Spell {
+pub(crate) struct FailureSpan {
     pub id: Arc<ResourceId>,
     pub trouble: Trouble,
     pub began: Timestamp,
@@ -38,10 +38,10 @@ pub(crate) struct Spell {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Sighting(Timestamp, bool);
 
-/// Spells from any number of sources, in any order. Each is kept once, as it was last seen.
+/// Spans from any number of sources, in any order. Each is kept once, as it was last seen.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Spells {
-    all: BTreeMap<u64, Spell>,
+pub(crate) struct FailureSpans {
+    all: BTreeMap<u64, FailureSpan>,
     /// By a digest of the UID.
     sightings: BTreeMap<u64, Sighting>,
     /// The stores in the archive that have seen each resource.
@@ -49,25 +49,25 @@ pub(crate) struct Spells {
     witnesses: BTreeMap<u64, BTreeSet<Arc<str>>>,
 }
 
-impl Spell {
+impl FailureSpan {
     /// Its root cause, any other real cause of its last failure, and its wait, in that order.
     pub fn open(id: &Arc<ResourceId>, life: &Lifecycle) -> Vec<Self> {
-        let spell =
+        let failure_span =
             |trouble, began| Self { id: id.clone(), trouble, began, seen: life.updated_at, ended_by: None };
         let mut open = Vec::new();
-        if let (Some(since), Some(root)) = (life.hindsight.episode_since, life.root_cause()) {
+        if let (Some(since), Some(root)) = (life.recent.episode_since, life.root_cause()) {
             let is_news = |latest: &&Cause| {
                 !latest.repeats(root) && !latest.is_stand_in() && latest.class != Class::Aftermath
             };
             open.extend([root].into_iter().chain(life.latest_failure().filter(is_news)).map(|cause| {
                 let trouble = Trouble::Failure { cause: cause.clone(), scope: life.inputs.scope.clone() };
-                spell(trouble, cause.first_seen.max(since))
+                failure_span(trouble, cause.first_seen.max(since))
             }));
         }
         if let (Some(since), Some(on), Some(note)) =
-            (life.hindsight.waiting_since, &life.waiting_for, &life.note)
+            (life.recent.waiting_since, &life.waiting_for, &life.note)
         {
-            open.push(spell(Trouble::Wait { on: (**on).clone(), note: (**note).clone() }, since));
+            open.push(failure_span(Trouble::Wait { on: (**on).clone(), note: (**note).clone() }, since));
         }
         open
     }
@@ -107,14 +107,18 @@ impl Spell {
     }
 }
 
-impl Spells {
-    fn keep(&mut self, spell: Spell) {
-        let rank = |spell: &Spell| {
-            (spell.seen, spell.ended_by.is_some(), spell.cause().map(|cause| cause.message.len()))
+impl FailureSpans {
+    fn keep(&mut self, failure_span: FailureSpan) {
+        let rank = |failure_span: &FailureSpan| {
+            (
+                failure_span.seen,
+                failure_span.ended_by.is_some(),
+                failure_span.cause().map(|cause| cause.message.len()),
+            )
         };
-        let key = spell.key();
-        if self.all.get(&key).is_none_or(|known| rank(known) < rank(&spell)) {
-            self.all.insert(key, spell);
+        let key = failure_span.key();
+        if self.all.get(&key).is_none_or(|known| rank(known) < rank(&failure_span)) {
+            self.all.insert(key, failure_span);
         }
     }
 
@@ -125,8 +129,8 @@ impl Spells {
 
     /// All that a lifecycle knows by itself.
     fn see(&mut self, id: &Arc<ResourceId>, life: &Lifecycle) {
-        life.hindsight.past.iter().for_each(|episode| self.keep(Spell::past(id, episode.clone())));
-        Spell::open(id, life).into_iter().for_each(|spell| self.keep(spell));
+        life.recent.past.iter().for_each(|episode| self.keep(FailureSpan::past(id, episode.clone())));
+        FailureSpan::open(id, life).into_iter().for_each(|failure_span| self.keep(failure_span));
     }
 
     /// Gives the state at the run's end.
@@ -135,23 +139,29 @@ impl Spells {
         if run.records.is_empty() {
             self.see(id, before);
         }
-        let (mut open, mut woken_by) = (Spell::open(id, before), before.hindsight.woken_by);
+        let (mut open, mut woken_by) = (FailureSpan::open(id, before), before.recent.woken_by);
         let life = run.replay(|record, life| {
-            let still = Spell::open(id, life);
+            let still = FailureSpan::open(id, life);
             let is_snapshot = record.event.snapshot().is_some();
-            for spell in open.drain(..).filter(|spell| still.iter().all(|other| other.key() != spell.key())) {
+            for failure_span in open
+                .drain(..)
+                .filter(|failure_span| still.iter().all(|other| other.key() != failure_span.key()))
+            {
                 // Under another replica it may have ended long before.
-                let ended =
-                    || Spell { seen: record.at, ended_by: Some(ended_by(record, woken_by)), ..spell.clone() };
-                self.keep(if is_snapshot { spell.clone() } else { ended() });
+                let ended = || FailureSpan {
+                    seen: record.at,
+                    ended_by: Some(ended_by(record, woken_by)),
+                    ..failure_span.clone()
+                };
+                self.keep(if is_snapshot { failure_span.clone() } else { ended() });
             }
             if is_snapshot {
                 self.see(id, life);
             }
-            (open, woken_by) = (still, life.hindsight.woken_by);
+            (open, woken_by) = (still, life.recent.woken_by);
         })?;
         let seen = run.records.last().map_or(life.updated_at, |last| last.at);
-        open.into_iter().for_each(|spell| self.keep(Spell { seen, ..spell }));
+        open.into_iter().for_each(|failure_span| self.keep(FailureSpan { seen, ..failure_span }));
         let is_deleted = life.closed.is_some_and(|closure| closure != Closure::Left);
         self.sight(digest([&id.uid]), Sighting(seen, is_deleted));
         Ok(life)
@@ -164,32 +174,38 @@ impl Spells {
             .sightings
             .keys()
             .for_each(|uid| _ = self.witnesses.entry(*uid).or_default().insert(store.clone()));
-        other.all.into_values().for_each(|spell| self.keep(spell));
+        other.all.into_values().for_each(|failure_span| self.keep(failure_span));
         other.sightings.into_iter().for_each(|(uid, sighting)| self.sight(uid, sighting));
     }
 
     /// Its resource has been seen since, and without it.
-    fn is_stale(&self, spell: &Spell) -> bool {
-        spell.ended_by.is_none()
-            && self.sightings.get(&digest([&spell.id.uid])).is_some_and(|last| last.0 > spell.seen)
+    fn is_stale(&self, failure_span: &FailureSpan) -> bool {
+        failure_span.ended_by.is_none()
+            && self
+                .sightings
+                .get(&digest([&failure_span.id.uid]))
+                .is_some_and(|last| last.0 > failure_span.seen)
     }
 
     /// Whether any that began by `time` has no end yet.
     #[cfg(feature = "archive")]
     pub fn any_open(&self, time: Timestamp) -> bool {
-        self.all
-            .values()
-            .any(|spell| spell.began <= time && spell.ended_by.is_none() && !self.is_stale(spell))
+        self.all.values().any(|failure_span| {
+            failure_span.began <= time && failure_span.ended_by.is_none() && !self.is_stale(failure_span)
+        })
     }
 
-    /// Ends the spells of resources that were deleted in a replica's last, unsent minute.
+    /// Ends the spans of resources that were deleted in a replica's last, unsent minute.
     pub fn bury(&mut self, terms: &Terms, exists: impl Fn(&str) -> bool) {
-        for spell in self.all.values_mut().filter(|spell| spell.ended_by.is_none() && !exists(&spell.id.uid))
+        for failure_span in self
+            .all
+            .values_mut()
+            .filter(|failure_span| failure_span.ended_by.is_none() && !exists(&failure_span.id.uid))
         {
-            let uid = digest([&spell.id.uid]);
+            let uid = digest([&failure_span.id.uid]);
             if terms.outlived(self.witnesses.get(&uid).into_iter().flatten().map(|store| &**store)).is_some()
             {
-                spell.ended_by = Some(UNKNOWN_END.into());
+                failure_span.ended_by = Some(UNKNOWN_END.into());
                 self.sightings.entry(uid).and_modify(|last| last.1 = true);
             }
         }
@@ -199,12 +215,12 @@ impl Spells {
         self.sightings.get(&digest([uid])).is_some_and(|last| last.1)
     }
 
-    /// Takes out every spell. One whose end was lost ends where it was last seen.
-    pub fn take(&mut self) -> Vec<Spell> {
+    /// Takes out every span. One whose end was lost ends where it was last seen.
+    pub fn take(&mut self) -> Vec<FailureSpan> {
         let all = std::mem::take(&mut self.all);
-        let close = |spell: Spell| match self.is_stale(&spell) {
-            true => Spell { ended_by: Some(UNKNOWN_END.into()), ..spell },
-            false => spell,
+        let close = |failure_span: FailureSpan| match self.is_stale(&failure_span) {
+            true => FailureSpan { ended_by: Some(UNKNOWN_END.into()), ..failure_span },
+            false => failure_span,
         };
         all.into_values().map(close).collect()
     }

@@ -1,4 +1,4 @@
-//! What is owed to one object, in flight or refused.
+//! The writes to one object that are due, in flight or refused.
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub(super) struct Retry {
 }
 
 #[derive(Default)]
-pub(super) struct Debt {
+pub(super) struct PendingWrites {
     /// The status is to be compared with what it should be.
     pub is_stale: bool,
     /// The author's status, until the cluster holds it.
@@ -67,7 +67,7 @@ impl Retry {
     }
 }
 
-impl Debt {
+impl PendingWrites {
     pub fn retry(&mut self, part: Part) -> &mut Retry {
         if part == Part::Status { &mut self.status } else { &mut self.finalizer }
     }
