@@ -15,7 +15,7 @@ const LOOP: u8 = 2;
 /// Progress that lasts this long is no part of a loop.
 const LASTING: Duration = Duration::from_secs(15 * 60);
 
-/// The trouble from a first failure until Ready, a new generation, or the start of deletion.
+/// The trouble from a first failure until Ready, a cure of all its causes, a new generation, or the start of deletion.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Episode {

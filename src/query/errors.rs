@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     history::UNKNOWN_END,
-    lifecycle::{Cause, Ending, Fact, Lifecycle, PastEpisode, Reason, time::elapsed},
+    lifecycle::{Cause, Lifecycle, PastEpisode, time::elapsed},
     store::StoreError,
 };
 
@@ -29,7 +29,7 @@ pub struct Errors {
     pub next: Option<String>,
 }
 
-/// The trouble from a first failure until Ready, a new generation, or the start of deletion.
+/// The trouble from a first failure until Ready, a cure of all its causes, a new generation, or the start of deletion.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -110,17 +110,6 @@ impl Episode {
     }
 }
 
-fn ends_episode(step: &Step) -> bool {
-    match &step.record.event.0 {
-        Fact::Rearmed { reason, .. } => *reason == Reason::Spec,
-        Fact::DeletionRequested { .. } | Fact::Closed { .. } => true,
-        // A failure that leaves no root cause belonged to a generation that has been replaced.
-        Fact::Finished { ending: Ending::Succeeded { .. } | Ending::Failed { .. }, .. }
-        | Fact::Contradicted { .. } => step.episode.is_none(),
-        _ => false,
-    }
-}
-
 #[derive(Default)]
 struct Episodes {
     closed: Vec<Episode>,
@@ -141,7 +130,9 @@ impl Episodes {
             episode.root_cause.clone_from(root);
             failure.into_iter().filter(|cause| keeps(cause)).for_each(|cause| episode.add(cause, gap));
         }
-        if let Some(episode) = self.open.take_if(|_| ends_episode(step)) {
+        // The lifecycle alone decides when an episode is over, so that this agrees with the object's status.
+        if let Some(episode) = self.open.take_if(|_| step.episode.is_none()) {
+            // A failure that leaves no episode open belonged to a generation that has been replaced.
             let by = failure.map_or_else(|| record.event.to_string(), |_| "superseded".into());
             self.closed.push(episode.close(record.at, &by));
         }

@@ -41,6 +41,26 @@ fn errors_come_by_episode_and_incident_and_can_be_filtered() {
 }
 
 #[test]
+fn status_and_errors_both_end_an_episode_whose_cure_is_followed_by_a_wait() {
+    let mut sim = scripted!(|world, _, attempt| {
+        attempt.step("create", world.call(|(): &mut ()| Ok(()))).await?;
+        attempt.require::<Thing>("absent").await?;
+        Ok(Progress::Ready)
+    });
+    sim.fault(Fault::Fail(quota()));
+    let a = sim.add(thing("a"));
+    sim.advance(MINUTE);
+    assert_eq!(sim.state(&a), State::AwaitingDependency);
+
+    let uid = sim.get(&a).unwrap().metadata.uid.unwrap();
+    let episodes = sim.query().errors(&uid, &Criteria::new()).unwrap().unwrap().episodes;
+    let in_status = sim.status(&a)["lifecycle"]["past"].as_array().unwrap().clone();
+    assert_eq!((episodes.len(), in_status.len()), (1, 1));
+    let ended: kube_rearm::jiff::Timestamp = in_status[0]["ended"].as_str().unwrap().parse().unwrap();
+    assert_eq!(episodes[0].ended.map(|at| at.as_second()), Some(ended.as_second()));
+}
+
+#[test]
 fn pages_add_up_to_the_whole() {
     let (mut sim, uid) = two_episodes(|operator| operator);
     for n in 0..6 {
