@@ -9,7 +9,7 @@
 //! | `orphans` | What must be written down before it goes without its resource? |
 
 mod guard;
-mod orphans;
+pub mod orphans;
 mod secrets;
 mod uninstalls;
 mod users;

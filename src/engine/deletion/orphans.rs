@@ -5,12 +5,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 
 use crate::{
+    annotations::IDENTITY,
+    author::identity,
     engine::{
         cluster::handover::Handover,
         model::change::{Change, Uid},
         runtime::timers::Timers,
     },
-    lifecycle::{Fact, time::after},
+    lifecycle::{Closure, Fact, Lifecycle, time::after},
     status::published::name_digest,
     store::ResourceId,
 };
@@ -35,6 +37,22 @@ pub(in crate::engine) struct Orphans {
     under_way: usize,
 }
 
+/// What to tell people of an object that has left an orphan. None if it has left none, or if someone has asked for that.
+pub fn warning(id: &ResourceId, life: &Lifecycle) -> Option<String> {
+    let remains = life.remains()?;
+    let how = match life.closed? {
+        Closure::Abandoned => return None,
+        Closure::Cleaned => "let go, since no read showed its resource".into(),
+        closure => closure.to_string(),
+    };
+    let known_by = match life.remembered(IDENTITY) {
+        Some(seed) => format!("Its identity was {}, from the seed {seed:?}", identity(seed, id)),
+        None => format!("Its idempotency key was {}", id.uid),
+    };
+    let resource = remains.id.map(|id| format!(" Its resource is {id}.")).unwrap_or_default();
+    Some(format!("{id} was {how}. {known_by}.{resource}"))
+}
+
 impl Orphans {
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
         let resource = &change.resource;
@@ -47,7 +65,20 @@ impl Orphans {
         }
     }
 
-    pub fn add(&mut self, handover: Handover, now: Timestamp) {
+    /// An object has gone without waiting for the operator, so no `Change` shows its end.
+    pub fn departed(
+        &mut self,
+        id: &Arc<ResourceId>,
+        life: &Lifecycle,
+        existed_at: Timestamp,
+        now: Timestamp,
+    ) {
+        if life.remains().is_some() {
+            self.add(Handover::of(id, life, existed_at), now);
+        }
+    }
+
+    fn add(&mut self, handover: Handover, now: Timestamp) {
         let uid = Uid::from(handover.object.uid.as_str());
         if !self.jobs.contains_key(&uid) {
             *self.names.entry(name_digest(&handover.object)).or_default() += 1;

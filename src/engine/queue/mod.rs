@@ -264,8 +264,18 @@ impl Queue {
         Some((uid, job.due))
     }
 
-    pub fn has_due_edit(&mut self, only_urgent: bool, now: Timestamp) -> bool {
-        self.scheduler.has_due_edit(only_urgent, now)
+    /// Whether an attempt may start while `backlog` rounds of status writes wait.
+    ///
+    /// Attempts wait for a backlog, since an edit's own write would queue behind it.
+    pub fn has_room(&mut self, backlog: usize, now: Timestamp) -> bool {
+        match backlog {
+            0 => true,
+            // Timers alone can make it this long, so an edit is let in.
+            1..3 => self.scheduler.has_due_edit(false, now),
+            // A wave of new objects can make it this long, so an urgent edit is let in.
+            3..6 => self.scheduler.has_due_edit(true, now),
+            _ => false,
+        }
     }
 
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {

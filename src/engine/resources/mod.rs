@@ -252,7 +252,15 @@ impl Resources {
     }
 
     /// A restore of etcd has taken back something that it reads, which may show before its own object does.
+    ///
+    /// Each watch shows a restore in its own time. So the reader's own object may show it too early or
+    /// too late to keep an old password from being sent.
     pub fn input_went_back(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
+        let reader = self.get(uid)?;
+        let is_at_risk = self.config.kind(reader.kind).options.holds_data() && !reader.life.deleting;
+        if !is_at_risk {
+            return None;
+        }
         let mut draft = self.draft(uid, now)?;
         // A running attempt does not know of it, and could still send what it reads next.
         draft.interrupt();

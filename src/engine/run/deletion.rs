@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::{
-    annotations::IDENTITY,
-    author::identity,
     engine::{
         cluster::{Source, handover::Handover},
         config::KindId,
+        deletion::orphans,
         model::{
             change::{Notice, Resource, Uid},
             clearance::Clearance,
@@ -16,7 +15,7 @@ use crate::{
         resources::Departure,
     },
     failure::Failure,
-    lifecycle::{Closure, Edge, Fact, Input, Lifecycle, Reason, Target},
+    lifecycle::{Edge, Fact, Input, Lifecycle, Reason, Target},
     store::ResourceId,
     text::clean,
 };
@@ -98,7 +97,8 @@ impl Engine {
 
     pub(super) fn on_uninstalled(&mut self, kind: KindId, answer: Result<bool, Failure>) {
         for uid in self.deletion.uninstalls.answered(kind, answer, self.now) {
-            self.resources.uninstall(&uid, self.now).into_iter().for_each(|change| self.spread(change));
+            let change = self.resources.uninstall(&uid, self.now);
+            self.spread_all(change);
         }
         self.serve_parked();
     }
@@ -111,7 +111,8 @@ impl Engine {
                     let what = "its orphan is only in history, so a new object will not inherit it by itself";
                     self.warn_of_handover(&object, "OrphanNotRecorded", what, &refusal);
                 }
-                self.resources.handed_over(uid, self.now).into_iter().for_each(|change| self.spread(change));
+                let change = self.resources.handed_over(uid, self.now);
+                self.spread_all(change);
                 self.serve_parked();
             }
             Err(failure) => {
@@ -147,35 +148,16 @@ impl Engine {
 
     pub(super) fn close(&mut self, departure: &Departure, exists: bool) {
         let Some(life) = self.resources.close(departure, exists, self.now) else { return };
-        if life.remains().is_some() {
-            self.deletion.orphans.add(Handover::of(&departure.id, &life, departure.existed_at), self.now);
-            self.report_orphan(&departure.id, &departure.source, &life);
-        }
+        self.deletion.orphans.departed(&departure.id, &life, departure.existed_at, self.now);
+        self.report_orphan(&departure.id, &departure.source, &life);
     }
 
-    /// Warns of an orphan, unless someone has asked for it.
     pub(super) fn report_orphan(&mut self, id: &Arc<ResourceId>, source: &Source, life: &Lifecycle) {
-        let Some(remains) = life.remains() else { return };
-        let how = match life.closed {
-            Some(Closure::Abandoned) | None => return,
-            Some(Closure::Cleaned) => "let go, since no read showed its resource".into(),
-            Some(closure) => closure.to_string(),
-        };
-        let known_by = match life.remembered(IDENTITY) {
-            Some(seed) => format!("Its identity was {}, from the seed {seed:?}", identity(seed, id)),
-            None => format!("Its idempotency key was {}", id.uid),
-        };
-        let resource = remains.id.map(|id| format!(" Its resource is {id}.")).unwrap_or_default();
-        let message = format!("{id} was {how}. {known_by}.{resource}");
+        let Some(message) = orphans::warning(id, life) else { return };
         tracing::warn!("{}", clean(&message, 4096));
         self.meter.orphaned(&id.kind);
-        self.publish.notice(
-            id,
-            source,
-            &self.parts.store.commit(),
-            &Notice::warning("Orphaned", message),
-            self.now,
-        );
+        let notice = Notice::warning("Orphaned", message);
+        self.publish.notice(id, source, &self.parts.store.commit(), &notice, self.now);
     }
 
     /// The last user frees it at once. The others only change its message, within the wake limit.
