@@ -31,9 +31,11 @@ pub const ORPHANS: &str = "kube-rearm.io/orphans";
 
 /// On a child: its owner, for a backup that drops owner references, and a digest of what was applied,
 /// so that a field which is no longer wanted counts as a difference.
+#[cfg(feature = "operator")]
 pub(crate) const APPLIED: &str = "kube-rearm.io/applied";
 
 /// On the operator's own copy of an object of which a part could not be read: why. It is never written.
+#[cfg(feature = "operator")]
 pub(crate) const UNREADABLE: &str = "kube-rearm.io/unreadable";
 
 /// A remembered value of a plain reconciler's object, while nobody has confirmed that what an earlier
@@ -42,6 +44,7 @@ pub(crate) const INHERITED: &str = "kube-rearm.io/inherited";
 
 /// A remembered value of an object that has taken an orphan's seed, until that orphan's record is
 /// deleted. It holds the orphan's id, if that is known.
+#[cfg(feature = "operator")]
 pub(crate) const ORPHAN: &str = "kube-rearm.io/orphan";
 
 /// What the library's own annotations and remembered values begin with.

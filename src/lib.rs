@@ -41,8 +41,6 @@
 
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
-// Much of the lower modules is there for the engine and the archive.
-#![cfg_attr(not(all(feature = "operator", feature = "archive")), allow(dead_code, unused_imports))]
 
 pub mod annotations;
 #[cfg(feature = "archive")]
@@ -56,11 +54,19 @@ pub mod cli;
 mod engine;
 pub mod failure;
 mod history;
+#[cfg_attr(
+    not(feature = "operator"),
+    allow(dead_code, unused_imports, reason = "only the engine drives its machines")
+)]
 pub mod lifecycle;
 #[cfg(feature = "operator")]
 pub mod managed;
 #[cfg(feature = "operator")]
 mod operator;
+#[cfg_attr(
+    not(feature = "operator"),
+    allow(dead_code, unused_imports, reason = "only the engine asks the gate")
+)]
 pub mod plan;
 pub mod query;
 #[cfg(feature = "operator")]

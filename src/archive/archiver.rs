@@ -140,6 +140,7 @@ impl Archiver {
     }
 
     /// How many events retention has dropped before they were sent.
+    #[cfg(feature = "operator")]
     pub(crate) fn lost(&self) -> u64 {
         self.lost + self.backlog.lost()
     }

@@ -13,7 +13,9 @@ use std::{fmt, sync::Arc};
 pub(crate) use failure_spans::{FailureSpan, FailureSpans, Trouble, UNKNOWN_END};
 use jiff::{Timestamp, civil::Date};
 pub use orphan::Orphan;
-pub(crate) use term::{Term, Terms};
+#[cfg(feature = "archive")]
+pub(crate) use term::Term;
+pub(crate) use term::Terms;
 
 use crate::{
     lifecycle::Lifecycle,
@@ -21,6 +23,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "archive"), expect(dead_code, reason = "only an archive reads what is wanted"))]
 pub(crate) enum Wanted<'a> {
     Name(&'a str),
     Uid(&'a str),
@@ -40,6 +43,7 @@ pub(crate) struct Findings {
     pub is_empty: bool,
 }
 
+#[cfg(feature = "archive")]
 impl Findings {
     pub fn has_day(&mut self, day: Option<Date>) {
         self.first_day = self.first_day.into_iter().chain(day).min();

@@ -25,6 +25,7 @@ pub(crate) struct Term {
 pub(crate) struct Terms(BTreeMap<(String, Timestamp, String), Term>);
 
 impl Terms {
+    #[cfg(feature = "archive")]
     pub fn add(&mut self, term: Term) {
         let known =
             self.0.entry((term.shard.clone(), term.since, term.store.clone())).or_insert(term.clone());

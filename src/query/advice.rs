@@ -2,11 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Resource, runbook};
+use super::{
+    Resource,
+    command::{Command, Reach},
+    runbook,
+};
 use crate::{
     annotations::DELETION_POLICY,
     failure::Class,
-    lifecycle::{Cause, WaitReason},
+    lifecycle::{Cause, Lifecycle, Note, WaitReason},
     plan::Hold,
     store::ResourceId,
 };
@@ -24,27 +28,29 @@ pub struct NextStep {
     pub runbook: Option<String>,
 }
 
-/// Words, and a command in which `{}` stands for the resource.
-type Advice = (&'static str, &'static str);
+/// What to do in words, and the command that does it.
+type Advice = (&'static str, Option<Command>);
 
-const RETRY: &str = "rearm retry {} --wait";
+const RETRY: Option<Command> = Some(Command::Retry);
+const APPROVE: Option<Command> = Some(Command::Approve);
 const RBAC: &str =
     "Let the operator get, list and watch what the message names, in its RBAC. It then goes on by itself.";
 
 fn for_wait(reason: WaitReason) -> Advice {
     match reason {
-        WaitReason::NotReady => ("Look at the end of the chain:", "rearm why {}"),
-        WaitReason::NotFound => ("Create what it waits for, or mend the reference.", ""),
-        WaitReason::Forbidden => (RBAC, ""),
-        WaitReason::KindNotInstalled => ("Install the CRD of what it waits for.", ""),
-        WaitReason::Cycle => ("This is a cycle. Remove one of its references.", ""),
+        WaitReason::NotReady => ("Look at the end of the chain:", Some(Command::Why)),
+        WaitReason::NotFound => ("Create what it waits for, or fix the reference.", None),
+        WaitReason::Forbidden => (RBAC, None),
+        WaitReason::KindNotInstalled => ("Install the CRD of what it waits for.", None),
+        WaitReason::Cycle => ("This is a cycle. Remove one of its references.", None),
     }
 }
 
 fn for_plan(reason: Hold) -> Advice {
-    const APPROVE: &str = "rearm approve {}";
     match reason {
-        Hold::Inherited | Hold::Observing => ("If no other cluster needs its resource:", "rearm adopt {}"),
+        Hold::Inherited | Hold::Observing => {
+            ("If no other cluster needs its resource:", Some(Command::Adopt))
+        }
         Hold::ResourceMissing => {
             ("Restore its resource, and it recovers by itself. To make a new, empty one instead:", APPROVE)
         }
@@ -60,23 +66,35 @@ fn for_plan(reason: Hold) -> Advice {
     }
 }
 
+/// For a cleanup that the library or the reconciler has put off.
+fn for_blocked_cleanup(note: &Note) -> Advice {
+    match note.reason.as_str() {
+        "InUse" => (
+            "Delete what uses it, or point that elsewhere. It then goes by itself. To see them:",
+            Some(Command::Tree),
+        ),
+        "DeletionGuard" => ("None yet: this takes ten seconds.", None),
+        _ => ("Its cleanup is put off. Clear what the message says.", RETRY),
+    }
+}
+
 /// For the failures that the library itself makes, or that come from the API server.
 fn for_code(cause: &Cause) -> Option<Advice> {
     Some(match cause.code.as_deref()? {
         "BadDeletionPolicy" | "BadManagement" | "BadAdoption" | "AdoptionNotAllowed" | "IdentityChanged" => {
-            ("Mend or remove that annotation.", "")
+            ("Fix or remove that annotation.", None)
         }
         "OutcomeUnknown" | "NeverListed" => (
             "A retry cannot settle this. Look in the cloud, and give the id that you find, or the one in the message for none:",
-            "rearm adopt {} --id ID",
+            Some(Command::AdoptById),
         ),
-        "HeldElsewhere" | "PlaceChanged" => ("Do as the message says. That is acted on at once.", ""),
+        "HeldElsewhere" | "PlaceChanged" => ("Do as the message says. That is acted on at once.", None),
         "StatusRefused" | "FinalizerRefused" => {
-            ("Mend the CRD, the operator's RBAC or the webhook. The write is retried by itself.", "")
+            ("Fix the CRD, the operator's RBAC or the webhook. The write is retried by itself.", None)
         }
-        "DependencyForbidden" => (RBAC, ""),
+        "DependencyForbidden" => (RBAC, None),
         "Forbidden" if cause.message.contains(" in API group ") => {
-            ("Grant the operator what the message names, in its RBAC. Then, to skip the wait:", RETRY)
+            ("Grant the operator what the message names, in its RBAC.", RETRY)
         }
         _ => return None,
     })
@@ -84,89 +102,86 @@ fn for_code(cause: &Cause) -> Option<Advice> {
 
 fn for_class(class: Class, is_deleting: bool) -> Advice {
     match class {
-        Class::Transient | Class::Throttled => ("None yet: this usually clears by itself.", ""),
-        Class::Conflict if is_deleting => {
-            ("Delete or detach what still uses it in the cloud. Then, to skip the wait:", RETRY)
-        }
-        Class::Auth => ("Mend the credentials or their permissions. Then, to skip the wait:", RETRY),
-        _ if is_deleting => ("Its cleanup fails. Mend what the message says. Then, to skip the wait:", RETRY),
-        Class::Invalid => ("Mend the spec. An edit is tried at once.", ""),
-        Class::Quota => {
-            ("Raise the quota, free some of it, or choose another region. Then, to skip the wait:", RETRY)
-        }
-        Class::Dependency => ("Create or mend what the message names. Then, to skip the wait:", RETRY),
-        Class::Conflict => ("Free what is in use, or choose another name. Then, to skip the wait:", RETRY),
-        Class::Aftermath => ("Remove what an earlier failure left behind. Then, to skip the wait:", RETRY),
-        _ => ("Mend what the message says. Then, to skip the wait:", RETRY),
+        Class::Transient | Class::Throttled => ("None yet: this usually clears by itself.", None),
+        Class::Conflict if is_deleting => ("Delete or detach what still uses it in the cloud.", RETRY),
+        Class::Auth => ("Fix the credentials or their permissions.", RETRY),
+        _ if is_deleting => ("Its cleanup fails. Fix what the message says.", RETRY),
+        Class::Invalid => ("Fix the spec. An edit is tried at once.", None),
+        Class::Quota => ("Raise the quota, free some of it, or choose another region.", RETRY),
+        Class::Dependency => ("Create or fix what the message names.", RETRY),
+        Class::Conflict => ("Free what is in use, or choose another name.", RETRY),
+        Class::Aftermath => ("Remove what an earlier failure left behind.", RETRY),
+        _ => ("Fix what the message says.", RETRY),
     }
 }
 
-/// None where a shell could take its name for more than a word.
-pub(crate) fn argument(id: &ResourceId) -> Option<String> {
-    let is_plain = |word: &String| {
-        word.starts_with(char::is_alphanumeric)
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
+fn for_failure(life: &Lifecycle) -> Option<Advice> {
+    // The root cause may be cured by now, so the latest failure comes first, unless it says nothing of its own.
+    let says_something = |latest: &&Cause| {
+        !latest.is_stand_in() && !matches!(latest.class, Class::Aftermath | Class::Transient)
     };
-    let place = id.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-    [&id.kind, &id.name]
-        .into_iter()
-        .chain(&id.namespace)
-        .all(is_plain)
-        .then(|| format!("{}/{}{place}", id.kind.to_lowercase(), id.name))
+    let cause = life.latest_failure().filter(says_something).or(life.root_cause())?;
+    Some(for_code(cause).unwrap_or(for_class(cause.class, life.deleting)))
+}
+
+/// The advice in full. Whoever waits for a deletion is also told the way out, unless the command is one already.
+fn in_words((words, command): Advice, is_deleting: bool) -> String {
+    let way_out =
+        format!("The annotation {DELETION_POLICY}=abandon lets it go, and leaves what it made behind.");
+    match command {
+        RETRY if is_deleting => format!("{words} {way_out} To skip the wait:"),
+        RETRY => format!("{words} Then, to skip the wait:"),
+        None if is_deleting => format!("{words} {way_out}"),
+        _ => words.into(),
+    }
+}
+
+/// What it waits for itself, and why.
+fn awaited(life: &Lifecycle) -> Option<(ResourceId, WaitReason)> {
+    let target = life.waiting_for.as_deref()?;
+    let name = target.name.as_deref().unwrap_or_default();
+    Some((ResourceId::new("", &target.kind, target.namespace.as_deref(), name, ""), life.wait_reason()?))
 }
 
 impl Resource {
     /// What a person can do about it, if anything. `chain_end` is what it waits for in the end, and
     /// why, where that is known.
     pub fn next_step(&self, chain_end: Option<(ResourceId, WaitReason)>) -> Option<NextStep> {
-        let life = Some(&self.lifecycle).filter(|life| life.closed.is_none())?;
-        let awaited = life.waiting_for.as_deref().map(|on| {
-            ResourceId::new("", &on.kind, on.namespace.as_deref(), on.name.as_deref().unwrap_or_default(), "")
-        });
-        let (end, held) =
-            (chain_end.or(awaited.zip(life.wait_reason())), life.note.as_deref().filter(|note| note.held));
-        let ((advice, command), about) = match (&end, held) {
-            _ if life.paused && life.deleting => {
-                (("A pause holds its cleanup too. Resume it:", "rearm resume {}"), &*self.id)
-            }
-            _ if life.paused => (("Resume it:", "rearm resume {}"), &*self.id),
-            _ if let Some(plan) = life.open_plan() => (for_plan(plan.reason), &*self.id),
-            (Some((end, reason)), _) => (for_wait(*reason), end),
-            (_, Some(note)) if note.reason == "InUse" => (
-                (
-                    "Delete what uses it, or point that elsewhere. It then goes by itself. To see them:",
-                    "rearm tree {}",
-                ),
-                &*self.id,
-            ),
-            (_, Some(note)) if note.reason == "DeletionGuard" => {
-                (("None yet: this takes ten seconds.", ""), &*self.id)
-            }
-            (_, Some(_)) => (
-                ("Its cleanup is put off. Clear what the message says. Then, to skip the wait:", RETRY),
-                &*self.id,
-            ),
-            (None, None) => {
-                // The root cause may be cured by now, and the latest failure is what stands in the way.
-                let is_real = |latest: &&Cause| {
-                    !latest.is_stand_in() && !matches!(latest.class, Class::Aftermath | Class::Transient)
-                };
-                let cause = life.latest_failure().filter(is_real).or(life.root_cause())?;
-                (for_code(cause).unwrap_or(for_class(cause.class, life.deleting)), &*self.id)
-            }
+        self.next_step_reaching(chain_end, Reach::One)
+    }
+
+    /// The same, where a retry is to reach others too.
+    pub(super) fn next_step_reaching(
+        &self,
+        chain_end: Option<(ResourceId, WaitReason)>,
+        reach: Reach<'_>,
+    ) -> Option<NextStep> {
+        let life = &*self.lifecycle;
+        if life.closed.is_some() {
+            return None;
+        }
+        let chain_end = chain_end.or_else(|| awaited(life));
+        let mut about = &*self.id;
+        // In the order in which they stand in the way: nothing runs while it is paused, and so on.
+        let advice = if life.paused && life.deleting {
+            ("A pause holds its cleanup too. Resume it:", Some(Command::Resume))
+        } else if life.paused {
+            ("Resume it:", Some(Command::Resume))
+        } else if let Some(plan) = life.open_plan() {
+            for_plan(plan.reason)
+        } else if let Some((end, reason)) = &chain_end {
+            about = end;
+            for_wait(*reason)
+        } else if let Some(note) = life.note.as_deref().filter(|note| note.held) {
+            for_blocked_cleanup(note)
+        } else {
+            for_failure(life)?
         };
-        let way_out =
-            format!("The annotation {DELETION_POLICY}=abandon lets it go, and leaves what it made behind.");
+        let (_, command) = advice;
         Some(NextStep {
+            advice: in_words(advice, life.deleting),
+            command: command.and_then(|command| command.line(about, reach)),
             runbook: runbook::of(life),
-            advice: match advice.strip_suffix(" Then, to skip the wait:") {
-                Some(first) if life.deleting => format!("{first} {way_out} To skip the wait:"),
-                None if life.deleting && command.is_empty() => format!("{advice} {way_out}"),
-                _ => advice.into(),
-            },
-            command: argument(about)
-                .filter(|_| !command.is_empty())
-                .map(|argument| format!("kubectl {}", command.replace("{}", &argument))),
         })
     }
 }

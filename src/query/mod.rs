@@ -23,7 +23,8 @@
 // `merged` puts one resource's events from all of those in order, for `history` and `errors`. `grouping` finds what
 // resources have in common, for `overview` and `outages`. `coverage` says what an answer rests on.
 
-pub(crate) mod advice;
+mod advice;
+pub(crate) mod command;
 mod coverage;
 mod criteria;
 mod errors;
@@ -55,7 +56,7 @@ use sources::Sources;
 pub use tree::{Node, Tree};
 
 pub use crate::history::Orphan;
-use crate::{history::Elsewhere, store::Store};
+use crate::store::Store;
 
 /// Read-only questions to a store, an archive or statuses. Its methods block, and hold up no writer.
 #[derive(Clone, Debug)]
@@ -95,7 +96,8 @@ impl Query {
         self.beside(Some(Arc::new(archive)))
     }
 
-    pub(crate) fn beside(mut self, archive: Option<Arc<dyn Elsewhere>>) -> Self {
+    #[cfg(any(feature = "archive", feature = "operator"))]
+    pub(crate) fn beside(mut self, archive: Option<Arc<dyn crate::history::Elsewhere>>) -> Self {
         self.sources.archive = archive;
         self
     }

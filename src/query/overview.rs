@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Criteria, NextStep, Query, Resource,
+    command::Reach,
     grouping::{Group, group, scoped},
 };
 use crate::{
@@ -159,17 +160,14 @@ impl<'a> Draft<'a> {
                     own.waiting_for == theirs.waiting_for
                 }
         };
-        let mut next_step = members.iter().find(bears_it).unwrap_or(first).next_step(None);
-        let is_retry = |command: &&mut String| command.starts_with("kubectl rearm retry") && failing > 1;
-        if let Some(command) = next_step.as_mut().and_then(|step| step.command.as_mut()).filter(is_retry) {
-            *command = command.replace(" --wait", " --same-cause");
-            if members.iter().any(|one| one.id.namespace != first.id.namespace) {
-                *command = format!(
-                    "kubectl rearm retry --cause {} -A",
-                    self.id.chars().take(8).filter(char::is_ascii_hexdigit).collect::<String>()
-                );
-            }
-        }
+        let reach = if failing <= 1 {
+            Reach::One
+        } else if members.iter().all(|one| one.id.namespace == first.id.namespace) {
+            Reach::SameCause
+        } else {
+            Reach::Everywhere(&self.id)
+        };
+        let next_step = members.iter().find(bears_it).unwrap_or(first).next_step_reaching(None, reach);
         let problem = Problem {
             id: self.id,
             kind: self.kind,

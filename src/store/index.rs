@@ -30,6 +30,7 @@ pub(super) struct Head {
     /// The sequence number that the archive has up to.
     pub sent: u64,
     /// The state at that point, if it is at hand, so that sending need not read the whole log.
+    #[cfg_attr(not(feature = "archive"), expect(dead_code, reason = "only the archiver reads it"))]
     pub at_sent: Option<Arc<Lifecycle>>,
 }
 

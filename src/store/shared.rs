@@ -57,6 +57,7 @@ pub(super) struct Work {
 pub(super) struct Shared {
     pub id: String,
     /// None for a copy.
+    #[cfg_attr(not(feature = "archive"), expect(dead_code, reason = "only the archiver reads it"))]
     pub folder: Option<PathBuf>,
     pub damage: Option<String>,
     pub state: Mutex<State>,

@@ -6,4 +6,5 @@
 mod page;
 mod routes;
 
+#[cfg(feature = "operator")]
 pub(crate) use routes::router;

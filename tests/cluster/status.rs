@@ -107,7 +107,7 @@ fn a_field_that_the_crd_refuses_is_named_and_the_rest_is_published_until_the_crd
         "Too long"
     );
     assert_eq!(bed.get("Strict/a")["status"]["id"], "kept");
-    assert_has!(bed.rearm("why strict/a").ok(), "status.zone", "Mend the CRD");
+    assert_has!(bed.rearm("why strict/a").ok(), "status.zone", "Fix the CRD");
 
     bed.install(crd.to_string().replace("\"maxLength\":3,", "").parse::<Value>().unwrap());
     bed.reaches("Strict/a", "Ready");

@@ -205,7 +205,7 @@ fn the_next_step_fits_a_forbidden_read_a_stuck_deletion_and_a_resource_in_use() 
         .with_code("Forbidden");
     assert_has!(step(forbidden, false), "in its RBAC");
     let stuck = step(Failure::invalid("it is protected"), true);
-    assert!(stuck.contains("deletion-policy=abandon") && !stuck.contains("Mend the spec"), "{stuck}");
+    assert!(stuck.contains("deletion-policy=abandon") && !stuck.contains("Fix the spec"), "{stuck}");
     assert_has!(step(Failure::new(Class::Conflict, "it has ports"), true), "what still uses it in the cloud");
     assert_has!(
         step(Failure::new(Class::Conflict, "no answer").with_code("OutcomeUnknown"), false),

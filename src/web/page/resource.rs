@@ -13,7 +13,7 @@ use crate::{
     lifecycle::{State, WaitReason, time::elapsed},
     query::{
         Criteria, Entry, Episode, Errors, Node, Query, Resource, Tree,
-        advice::argument,
+        command::{Command, Reach},
         merged::{MergedHistory, Step},
     },
     store::StoreError,
@@ -166,7 +166,7 @@ pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Mar
                     (graph::draw(&tree))
                     p.soft {
                         "Each needs what is on its left, and waits along a solid line."
-                        @if let Some(argument) = argument(id) { " In full: " code.command { "kubectl rearm tree " (argument) } }
+                        @if let Some(line) = Command::Tree.line(id, Reach::One) { " In full: " code.command { (line) } }
                     }
                 }
             }

@@ -204,7 +204,7 @@ fn a_resource_shows_its_trouble_from_the_start_and_a_graph_with_the_root_cause()
     assert_has!(
         browser.open(&format!("{}?uid={}", server.url, uid(&sim, "net-11"))),
         "Quota exceeded",
-        "Mend the credentials"
+        "Fix the credentials"
     );
     browser.run("await page.goBack()");
     assert_has!(browser.follow("root cause"), "Thing default/net-00", "1h 13m ago", "Raise the quota");
