@@ -2,7 +2,7 @@
 
 use kube_rearm::query::Criteria;
 
-use crate::cloud::*;
+use crate::{cloud::*, scripted};
 
 /// An episode of two incidents that ends Ready, and then one that is still open.
 fn two_episodes(configure: fn(Operator) -> Operator) -> (Simulator, String) {

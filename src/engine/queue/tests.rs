@@ -41,7 +41,7 @@ fn an_edit_goes_before_a_timer_and_a_rearm_by_the_operator_is_no_edit() {
         let (mut queue, mut a) = (workers(8), ready("a"));
         queue.follow(&a.resume(), at(0));
         queue.follow(&a.give(Input::Wake(reason)), at(0));
-        assert_eq!((queue.has_due_edit(false, at(0)), due(&mut queue, at(0)).len()), (is_edit, 1));
+        assert_eq!((queue.has_room(1, at(0)), due(&mut queue, at(0)).len()), (is_edit, 1));
     }
 }
 
@@ -56,7 +56,7 @@ fn a_ready_resource_is_checked_by_its_period_its_author_or_its_host_unless_it_is
     queue.follow(&a.end_for(Outcome::ready(), Some(secs(0))), at(0));
     assert_eq!(queue.next_deadline(at(0)), Some(at(1)));
     queue.check_now(&a.resource(), at(0));
-    assert!(queue.has_due_edit(false, at(0)));
+    assert!(queue.has_room(1, at(0)));
     queue.follow(&a.give(Input::Paused(true)), at(0));
     assert_eq!(due(&mut queue, at(9)), [""; 0]);
 }
