@@ -1,8 +1,16 @@
 //! `why`: all that one object's status says. It needs only the right to read that object.
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
-use crate::{Checkpoint, State, annotations, lifecycle::Lifecycle, query::Resource, store::ResourceId};
+use crate::{
+    Checkpoint, State, annotations,
+    lifecycle::Lifecycle,
+    query::{
+        Resource,
+        explanation::{Circumstances, Detail, Explanation, NextAttempt},
+    },
+    store::ResourceId,
+};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -180,94 +188,49 @@ pub fn text(flags: &Flags, found: &Found, absence: Option<&str>) -> String {
     out
 }
 
+fn explanation<'a>(life: &'a Lifecycle, checkpoint: Option<&Checkpoint>) -> Explanation<'a> {
+    let circumstances = checkpoint.map(|checkpoint| Circumstances {
+        chain: checkpoint.chain(),
+        because: checkpoint.chain_cause(),
+        knows_queue: true,
+        scope_held_until: checkpoint.scope_held_until(),
+        turn_by: checkpoint.turn_by(),
+    });
+    Explanation::of(life, &circumstances.unwrap_or_default(), Timestamp::now())
+}
+
 fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<&Checkpoint>) -> String {
-    let mut out = String::new();
-    let flag = |on: bool, text| if on { text } else { "" };
-    let (deleting, paused) =
-        (flag(life.is_deleting(), ", being deleted"), flag(life.is_paused(), ", paused"));
     if let Some(closure) = life.closure() {
         return format!("{} has gone: {closure}, at {}.\n", safe(id), time(life.updated_at()));
     }
-    writeln!(
-        out,
-        "{} is {}{deleting}{paused}, since {}",
+    let deleting = if life.is_deleting() { ", being deleted" } else { "" };
+    let paused = if life.is_paused() { ", paused" } else { "" };
+    let mut out = format!(
+        "{} is {}{deleting}{paused}, since {}\n",
         safe(id),
         output::state(life.state()),
         relative(life.trouble_since())
-    )
-    .ok();
-    if let Some(root) = life.root_cause() {
-        flags.cause(&mut out, "Root cause", root);
-        match life.latest_failure() {
-            Some(latest) if latest.fingerprint != root.fingerprint => {
-                flags.cause(&mut out, "Latest failure", latest)
+    );
+    for (label, detail) in explanation(life, checkpoint).details {
+        match detail {
+            Detail::Cause(cause) => flags.cause(&mut out, label, cause),
+            Detail::Repeat(cause) => {
+                let id = cause.request_id.as_ref().map(|id| format!(", request id {id}")).unwrap_or_default();
+                flags.field(&mut out, label, format!("the same, at {}{id}", time(cause.last_seen)));
             }
-            Some(latest) if latest.count > 1 => {
-                let id =
-                    latest.request_id.as_ref().map(|id| format!(", request id {id}")).unwrap_or_default();
-                flags.field(
-                    &mut out,
-                    "Latest failure",
-                    format!("the same, at {}{id}", time(latest.last_seen)),
-                );
+            Detail::Lines(lines) => {
+                for (index, line) in lines.iter().enumerate() {
+                    flags.field(&mut out, if index == 0 { label } else { "" }, line);
+                }
             }
-            _ => {}
         }
-    }
-    let chain = checkpoint.map(Checkpoint::chain).unwrap_or_default();
-    if let Some(note) = life.note() {
-        flags.field(
-            &mut out,
-            match life.state() {
-                State::AwaitingDependency => "Waiting",
-                _ if life.is_deleting() => "Deletion",
-                _ => "Under way",
-            },
-            note,
-        );
-    }
-    for (index, action) in life.plan().into_iter().flat_map(|plan| &plan.actions).enumerate() {
-        flags.field(&mut out, if index == 0 { "Plan" } else { "" }, action);
-    }
-    if chain.len() > 1 {
-        flags.field(&mut out, "Chain", chain.join(" -> "));
-    }
-    if let Some(cause) = checkpoint.and_then(Checkpoint::chain_cause) {
-        flags.field(&mut out, "Because", cause);
     }
     out
 }
 
 fn next_attempt(life: &Lifecycle, checkpoint: Option<&Checkpoint>) -> String {
-    let held = checkpoint.and_then(Checkpoint::scope_held_until);
-    let Some(due) = life.next_attempt_at().map(|due| due.max(held.unwrap_or(due))) else {
-        return match life.state() {
-            _ if life.is_paused() => "none while it is paused",
-            _ if life.is_running() => "one is running",
-            State::Ready => "at its next resync, or when something that it reads changes",
-            _ => "none is timed: it waits for an edit or a retry",
-        }
-        .into();
-    };
-    let turn_by = checkpoint.and_then(Checkpoint::turn_by).filter(|_| due <= Timestamp::now());
-    let due = turn_by.map_or(due, |by| by.max(due));
-    let reason = match life.state() {
-        _ if life.is_paused() => return "none while it is paused".into(),
-        _ if Timestamp::now().duration_since(due).as_secs() > 60 => {
-            "overdue, so the operator is stopped, busy or throttled"
-        }
-        _ if turn_by == Some(due) => {
-            let by = format!("{} ({})", relative(due), time(due));
-            return format!("it waits for its turn among those that fail as it does: at the latest {by}");
-        }
-        _ if held == Some(due) => "when the throttle on its scope ends",
-        State::TerminalFailed => "a timed re-arm; sooner if its spec or a dependency changes",
-        State::RetryBackoff => "when its backoff ends; sooner if its spec or a dependency changes",
-        State::AwaitingDependency if life.wait_reason().is_none() => "a check; at once when someone decides",
-        State::AwaitingDependency => "a fallback; at once when that dependency changes",
-        State::Provisioning => "to poll",
-        State::Pending => "as soon as a worker is free",
-        State::Ready => "a check",
-    };
-    format!("{} ({}): {reason}", relative(due), time(due))
+    match explanation(life, checkpoint).next_attempt {
+        NextAttempt::At(due, reason) => format!("{} ({}): {reason}", relative(due), time(due)),
+        NextAttempt::Untimed(reason) => reason.into(),
+    }
 }

@@ -22,12 +22,15 @@
 // For a maintainer: each question has a file of its name, and asks `sources` for the store, the archive and statuses.
 // `merged` puts one resource's events from all of those in order, for `history` and `errors`. `grouping` finds what
 // resources have in common, for `overview` and `outages`. `coverage` says what an answer rests on.
+// `explanation` and `advice` hold the words that the page and the plugin both show.
 
 mod advice;
 pub(crate) mod command;
 mod coverage;
 mod criteria;
 mod errors;
+#[cfg(any(feature = "server", feature = "cli"))]
+pub(crate) mod explanation;
 mod fleet;
 pub(crate) mod grouping;
 mod history;

@@ -14,6 +14,7 @@ use crate::{
     query::{
         Criteria, Entry, Episode, Errors, Node, Query, Resource, Tree,
         command::{Command, Reach},
+        explanation::{Circumstances, Detail, Explanation, NextAttempt},
         merged::{MergedHistory, Step},
     },
     store::StoreError,
@@ -30,6 +31,19 @@ fn root_cause(nodes: &[Node]) -> Option<&Node> {
         .find_map(|node| Some(node).filter(|node| node.is_root_cause).or_else(|| root_cause(&node.branches)))
 }
 
+fn detail(detail: &Detail<'_>) -> Markup {
+    html! {
+        @match detail {
+            Detail::Cause(one) => { (cause(one)) }
+            Detail::Repeat(one) => {
+                "the same, at " (time(one.last_seen))
+                @if let Some(id) = &one.request_id { " · request " code { (id) } }
+            }
+            Detail::Lines(lines) => { @for line in lines { div { (line) } } }
+        }
+    }
+}
+
 fn standing(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
     let life = &resource.lifecycle;
     if let Some(closure) = life.closed {
@@ -37,20 +51,22 @@ fn standing(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
     }
     let end = root_cause(&tree.needs);
     let further = end.filter(|end| life.wait_reason() == Some(WaitReason::NotReady) && end.state.is_some());
+    // Where the resource waits for the end itself, its note has said this already.
+    let because = end
+        .filter(|end| end.trouble.as_deref() != life.note())
+        .map(|end| format!("{}: {}", end.id, end.trouble.as_deref().unwrap_or("an attempt is under way")));
+    let explanation = Explanation::of(life, &Circumstances { because, ..Circumstances::default() }, now);
     html! {
         dt { "Since" } dd { (time(life.trouble_since())) ", " (length(life.trouble_since(), now)) " ago · generation " (life.generation) }
         @if let Some(id) = life.outside_id() { dt { "Outside id" } dd { code { (id) } } }
         @if let Some(since) = life.recent.paused_since { dt { "Paused since" } dd { (time(since)) } }
-        @if let Some(root) = life.root_cause() {
-            dt { "Root cause" } dd { (cause(root)) }
-            @if let Some(latest) = life.latest_failure().filter(|latest| !latest.repeats(root)) { dt { "Latest failure" } dd { (cause(latest)) } }
-        }
-        @if let Some(note) = life.note() { dt { (if life.waiting_for.is_some() { "Waiting" } else { "Under way" }) } dd { (note) } }
-        @if let Some(end) = end.filter(|end| end.trouble.as_deref() != life.note()) {
-            dt { "Because" } dd { (end.id) ": " (end.trouble.as_deref().unwrap_or("an attempt is under way")) }
-        }
-        @if let Some(next) = life.next_attempt_at.filter(|_| !life.paused) {
-            dt { "Next attempt" } dd { @if next > now { "in " (length(now, next)) } @else { "as soon as its turn comes" } }
+        @for (label, one) in &explanation.details { dt { (label) } dd { (detail(one)) } }
+        dt { "Next attempt" }
+        dd {
+            @match explanation.next_attempt {
+                NextAttempt::At(due, reason) => { "in " (length(now, due)) ": " (reason) }
+                NextAttempt::Untimed(reason) => { (reason) }
+            }
         }
         (parts::next_step(resource.next_step(further.map(|end| (end.id.clone(), WaitReason::NotReady))).as_ref()))
     }

@@ -12,6 +12,7 @@ use crate::{
     cloud::*,
     five_stories::on_azure,
     http::{Server, failing},
+    managed::{Outside, TAG, managed},
     plugin::{rearm, saved},
 };
 
@@ -216,6 +217,21 @@ fn a_resource_shows_its_trouble_from_the_start_and_a_graph_with_the_root_cause()
     let page = browser.open(&format!("{}?uid={}", server.url, uid(&sim, "account")));
     assert!(page.find("high demand").unwrap() < page.find("failed provisioning").unwrap());
     assert_has!(browser.run("return page.content()"), "Incident from");
+}
+
+#[test]
+fn a_resource_has_the_same_details_on_its_page_as_in_why_with_its_plan() {
+    let mut sim = managed::<TAG>();
+    sim.add(thing("a"));
+    sim.model().tamper("id-1", Value::Null);
+    sim.advance(2 * HOUR);
+    let (server, mut browser) = (Server::new(sim.query(), None), Browser::new());
+    let page = browser.open(&format!("{}?uid={}", server.url, uid(&sim, "a")));
+    let why = rearm(&format!("why thing/a --store {}", saved(&sim).path().display()), "").ok();
+    let action = sim.lifecycle(&thing("a")).plan().unwrap().actions[0].to_string();
+    for said in [page, why] {
+        assert_has!(said, "Root cause", "ResourceMissing", "Plan", &action, "Next attempt", "Runbook");
+    }
 }
 
 #[test]
