@@ -39,6 +39,10 @@
 //!
 //! With none, [`failure`], [`plan`], [`lifecycle`], [`store`] and [`query`] build without kube.
 
+// For a maintainer: `engine` runs everything. `lifecycle` decides for one object, `lifecycle::outside` for its resource in
+// a cloud, and `plan` whether an action may run. `store` keeps the events, and `query` reads them for `web` and `cli`.
+// `operator` puts the engine on a real cluster, and `testing` on one in memory. Each folder's mod.rs says where to start.
+
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 

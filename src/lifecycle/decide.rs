@@ -167,13 +167,13 @@ impl Lifecycle {
         let latest = self.latest_failure();
         let owed = self.is_owed(now);
         let failing = matches!(self.state, State::RetryBackoff | State::TerminalFailed);
-        let held = self.state == State::TerminalFailed
+        let waits_for_edit = self.state == State::TerminalFailed
             && latest.is_some_and(|cause| cause.handling == Handling::UntilEdited);
         match reason {
             // These have inputs of their own.
             Reason::Spec | Reason::Manual | Reason::Resync | Reason::Approval => false,
             Reason::Unpublished => !owed,
-            _ if held => false,
+            _ if waits_for_edit => false,
             // Even when an attempt is owed anyway, the change restarts the delay and may cure.
             Reason::Dependency => !owed || (latest.is_some() && !self.episode.dependency_changed),
             Reason::Related | Reason::Metadata | Reason::Notified | Reason::OtherOperator => !owed,

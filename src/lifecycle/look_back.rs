@@ -59,12 +59,16 @@ impl Lifecycle {
     }
 
     /// `record` has just been folded in.
+    ///
+    /// This is the one place that ends an episode: it is over once no root cause is left, or the log is closed.
     pub(super) fn look_back(&mut self, before: Troubles, record: &Record) {
         let at = record.at;
         match record.event.0 {
+            // A snapshot has replaced the whole state, so `before` says nothing about it.
             Fact::Restored { .. } | Fact::Trimmed { .. } => return self.fill_recent(),
             Fact::Observed { .. } => self.recent.first_seen = Some(at),
             Fact::Rearmed { reason, .. } if before.root_cause.is_some() || before.wait.is_some() => {
+                // An edit ends the trouble itself, so it explains no later outcome.
                 self.recent.woken_by = Some(reason).filter(|reason| *reason != Reason::Spec);
             }
             _ => {}
@@ -73,7 +77,9 @@ impl Lifecycle {
         if let Some(mut root_cause) = before.root_cause.filter(|_| is_over) {
             root_cause.message = cut(&root_cause.message, MAX_PAST_MESSAGE);
             let own = &mut self.recent;
-            let (began, ended_by) = (own.episode_since.unwrap_or(at), ended_by(record, own.woken_by));
+            let began = own.episode_since.unwrap_or(at);
+            let ended_by = ended_by(record, own.woken_by);
+            // Every resource keeps this in memory, and `push` alone would make room for four.
             own.past.reserve_exact(1);
             own.past.push(PastEpisode {
                 root_cause,
@@ -89,6 +95,7 @@ impl Lifecycle {
         if matches!(record.event.0, Fact::Finished { .. } | Fact::Closed { .. }) {
             self.recent.woken_by = None;
         }
+        // A wait for another object, or for another reason, is a new one.
         let wait = self.waiting_for.as_deref().map(|on| (on, self.wait_reason()));
         if wait != before.wait.as_ref().map(|(on, reason)| (on, *reason)) {
             self.recent.waiting_since = None;

@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Why a resource was re-armed.
+// The names are a stored format, in the log and in status. Of two wakes that are put off, the one listed first is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Reason {

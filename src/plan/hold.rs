@@ -44,7 +44,7 @@ impl Hold {
     /// The step that the failure `ResourceMissing` comes from, so that it is cured once the resource is back.
     pub(crate) const MISSING_STEP: &str = "existence";
 
-    /// Whether an approval ends it. The others wait for another annotation.
+    /// Whether an approval ends it. `Observing` ends when the object's management changes, and `Inherited` when it is adopted.
     pub fn can_be_approved(self) -> bool {
         !matches!(self, Self::Observing | Self::Inherited)
     }

@@ -118,10 +118,13 @@ struct Episodes {
 
 impl Episodes {
     fn follow(&mut self, step: &Step, keeps: impl Fn(&Cause) -> bool, gap: Duration) {
-        let (record, failure) = (&step.record, step.record.event.failure());
+        let record = &step.record;
+        let failure = record.event.failure();
+        // Another log begins here, or goes on from a state that came from elsewhere.
         if record.sequence == 1 || record.event.snapshot().is_some() {
             self.take_over(record.event.snapshot().unwrap_or(&Lifecycle::default()), record.at);
         }
+        // A failure of a replaced generation opens no episode in the lifecycle, and is shown all the same.
         let own = step.episode.as_ref().map(|(began, root)| (*began, root));
         if let Some((began, root)) =
             own.or(failure.map(|cause| (record.at, cause))).filter(|_| !step.is_closed)
@@ -175,6 +178,7 @@ impl Errors {
             };
             all.follow(step, keeps, gap);
         }
+        // Only a status is known, which has episodes and no events.
         if merged.steps.is_empty() {
             all.take_over(life, life.updated_at);
             all.open = life
@@ -186,9 +190,11 @@ impl Errors {
         all.closed.extend(
             all.open.take_if(|_| life.closed.is_some()).map(|open| open.close(life.updated_at, UNKNOWN_END)),
         );
-        let (mut episodes, mut place) = (all.closed, 0);
+        let mut episodes = all.closed;
         episodes.sort_by_key(|episode| episode.began);
         episodes.extend(all.open);
+        // A page ends at a place. Its start keeps an episode's place the same when older ones are dropped.
+        let mut place = 0;
         for episode in &mut episodes {
             place = episode.began.as_millisecond().unsigned_abs().max(place + 1);
             episode.place = place;

@@ -146,12 +146,10 @@ impl<'a> Draft<'a> {
         members.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
         let count =
             |test: fn(&Lifecycle) -> bool| members.iter().filter(|one| test(&one.lifecycle)).count() as u64;
-        let (failing, waiting) = (
-            count(|life| life.root_cause().is_some()),
-            count(|life| life.root_cause().is_none() && life.waiting_for.is_some()),
-        );
-        // To resume one of them does nothing for the cause.
-        let bears_it = |one: &&Resource| {
+        let failing = count(|life| life.root_cause().is_some());
+        let waiting = count(|life| life.root_cause().is_none() && life.waiting_for.is_some());
+        // The advice is that of a member which has the problem itself. A paused one would only be told to resume.
+        let has_it_itself = |one: &&Resource| {
             let (own, theirs) = (&one.lifecycle, &first.lifecycle);
             !own.paused
                 && if failing > 0 {
@@ -167,7 +165,7 @@ impl<'a> Draft<'a> {
         } else {
             Reach::Everywhere(&self.id)
         };
-        let next_step = members.iter().find(bears_it).unwrap_or(first).next_step_reaching(None, reach);
+        let next_step = members.iter().find(has_it_itself).unwrap_or(first).next_step_reaching(None, reach);
         let problem = Problem {
             id: self.id,
             kind: self.kind,
@@ -226,7 +224,9 @@ fn otherwise(life: &Lifecycle) -> Option<(ProblemKind, String, Timestamp)> {
 }
 
 fn drafts<'a>(unsettled: &'a [Resource], failure_spans: &'a [FailureSpan]) -> Vec<Draft<'a>> {
-    let (mut others, mut busy) = (BTreeMap::<_, Draft<'_>>::new(), HashMap::new());
+    // The problems of those that neither fail nor wait, and the id of each such resource's problem.
+    let mut others = BTreeMap::<_, Draft<'_>>::new();
+    let mut busy = HashMap::new();
     for one in unsettled.iter().filter(|one| one.lifecycle.trouble_marks() == [None; 4]) {
         let Some((kind, title, since)) = otherwise(&one.lifecycle) else { continue };
         let id = format!("{:016x}", digest([&title]));
@@ -242,7 +242,8 @@ fn drafts<'a>(unsettled: &'a [Resource], failure_spans: &'a [FailureSpan]) -> Ve
         draft.since = draft.since.min(since);
         draft.members.push(one);
     }
-    let (by_uid, mut drafts) = (unsettled.iter().map(|one| (one.id.uid.as_str(), one)).collect(), Vec::new());
+    let by_uid = unsettled.iter().map(|one| (one.id.uid.as_str(), one)).collect();
+    let mut drafts = Vec::new();
     for draft in group(failure_spans, Duration::MAX).iter().filter_map(|group| Draft::of(group, &by_uid)) {
         // To wait for what is only paused or busy is no problem of its own.
         let first =
@@ -280,10 +281,10 @@ impl Problem {
 impl Query {
     /// How the resources stand that meet the kind, namespace and name of `criteria`.
     pub fn overview(&self, criteria: &Criteria) -> Overview {
-        let (mut overview, mut unsettled) = (
-            Overview { states: State::ALL.map(|state| (state, 0)).into(), ..Overview::default() },
-            Vec::new(),
-        );
+        let mut overview =
+            Overview { states: State::ALL.map(|state| (state, 0)).into(), ..Overview::default() };
+        // Not filtered: what holds up a resource that meets the criteria may not meet them itself.
+        let mut unsettled = Vec::new();
         for one in self.sources.all().filter(|one| one.lifecycle.closed.is_none()) {
             let life = &one.lifecycle;
             if criteria.keeps_id(&one.id) {
@@ -305,6 +306,7 @@ impl Query {
             .filter_map(|draft| draft.finish(criteria))
             .collect();
         overview.problems.sort_by(|a, b| {
+            // Failures and waits rank together, by size.
             let rank = |one: &Problem| (one.kind.max(ProblemKind::Wait), Reverse(one.size), one.since);
             rank(a).cmp(&rank(b)).then_with(|| a.id.cmp(&b.id))
         });

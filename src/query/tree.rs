@@ -67,23 +67,27 @@ type Edges<'a> = HashMap<Name<'a>, BTreeMap<Name<'a>, bool>>;
 struct Graph<'a> {
     resources: HashMap<Name<'a>, &'a Resource>,
     /// What those that wait for an object say of it.
-    hearsay: HashMap<Name<'a>, &'a str>,
+    said_by_waiters: HashMap<Name<'a>, &'a str>,
     root_cause: Option<Name<'a>>,
 }
 
 impl<'a> Graph<'a> {
+    /// Follows the waits from `subject` to the first object that fails, or else to the last.
     fn root_cause_of(&self, subject: Name<'a>) -> Option<Name<'a>> {
         let (mut name, mut seen) = (subject, HashSet::new());
         while seen.insert(name) {
             let Some(one) = self.resources.get(&name) else {
-                return self.hearsay.contains_key(&name).then_some(name);
+                // It is missing, or is not managed here.
+                return self.said_by_waiters.contains_key(&name).then_some(name);
             };
             match one.lifecycle.waiting_for.as_deref() {
                 _ if one.lifecycle.root_cause().is_some() => return Some(name),
                 Some(on) => name = named(on),
+                // What neither fails nor waits is the cause of others' waits, and has no trouble of its own.
                 None => return Some(name).filter(|name| *name != subject),
             }
         }
+        // The waits form a cycle, which closes here.
         Some(name)
     }
 
@@ -94,7 +98,7 @@ impl<'a> Graph<'a> {
                 .root_cause()
                 .map(ToString::to_string)
                 .or(life.note().or(life.paused.then_some("it is paused")).map(Into::into)),
-            None => self.hearsay.get(&name).map(ToString::to_string),
+            None => self.said_by_waiters.get(&name).map(ToString::to_string),
         };
         Node {
             id: own.map_or_else(
@@ -140,10 +144,12 @@ impl Query {
     /// The tree around the object of this kind, namespace and name, which need not be managed or exist.
     pub fn tree(&self, subject: &ResourceId) -> Tree {
         let all = Vec::from_iter(self.sources.all().filter(|one| one.lifecycle.closed.is_none()));
-        let (mut up, mut down, mut hearsay) = (Edges::new(), Edges::new(), HashMap::new());
+        let mut up = Edges::new();
+        let mut down = Edges::new();
+        let mut said_by_waiters = HashMap::new();
         for Resource { id, lifecycle: life } in &all {
             let awaited = life.waiting_for.as_deref().map(named);
-            hearsay.extend(awaited.zip(life.note()));
+            said_by_waiters.extend(awaited.zip(life.note()));
             for target in life.inputs.edges.iter().map(|edge| named(&edge.target)).chain(awaited) {
                 up.entry(name_of(id)).or_default().insert(target, awaited == Some(target));
                 down.entry(target).or_default().insert(name_of(id), awaited == Some(target));
@@ -151,7 +157,7 @@ impl Query {
         }
         let mut graph = Graph {
             resources: all.iter().map(|one| (name_of(&one.id), one)).collect(),
-            hearsay,
+            said_by_waiters,
             root_cause: None,
         };
         let name = name_of(subject);

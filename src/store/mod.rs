@@ -20,7 +20,8 @@
 
 // For a maintainer: `append` folds the events into `index`, in memory, and gives a `Commit`. The one thread in `writer`
 // then writes them to sled through `log`, syncs the file, and only then ends that commit. So after a crash the store has
-// every event that anyone has waited for, and perhaps a few more.
+// every event whose `Commit::durable` had returned, and perhaps a few more, less what retention has dropped. A store that
+// is found damaged is set aside, and an empty one is begun.
 //
 // `open` reads it all back and tells damage from a clean end, with the counter that `folder` keeps outside sled. `codec`,
 // `v1` and `v2` are the bytes. `sweep` applies retention, `compaction` frees the room, and `backlog` feeds the archive.

@@ -18,6 +18,7 @@ const CLASSES: &[Class] = {
     use Class::{Aftermath, Auth, Conflict, Dependency, Invalid, Quota, Throttled, Transient, Unknown};
     &[Transient, Throttled, Dependency, Quota, Conflict, Auth, Invalid, Aftermath, Unknown]
 };
+/// Frozen: add nothing. `v2` stores any later reason by its name.
 const REASONS: &[Reason] = &[
     Reason::Spec,
     Reason::Manual,

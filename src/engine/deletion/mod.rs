@@ -1,4 +1,4 @@
-//! All that stands between an object's deletion and its cleanup, and what follows if it goes without one.
+//! What the engine waits for between an object's deletion and its cleanup, and what follows if it goes without one.
 //!
 //! | Part | Answers |
 //! |---|---|
@@ -7,6 +7,12 @@
 //! | `users` | Does anything still use it? |
 //! | `secrets` | Which Secrets must outlast it? |
 //! | `orphans` | What must be written down before it goes without its resource? |
+//!
+//! A cleanup starts once its CRD is known not to be deleted, the guard's few seconds have passed, and its last user
+//! has gone or has stopped using it. Each of those wakes it at once.
+//!
+//! An approval comes after. `guard` only marks a mass deletion. `plan::gate` then holds back the delete until it
+//! is approved, or the object's deletion policy is `always`. `abandon` frees the object with no cleanup.
 
 mod guard;
 pub mod orphans;

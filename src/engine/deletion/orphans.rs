@@ -103,6 +103,7 @@ impl Orphans {
     }
 
     pub fn done(&mut self, uid: &Uid) -> Option<Arc<ResourceId>> {
+        debug_assert!(self.under_way > 0, "an answer to a handover that was never begun");
         self.under_way -= 1;
         let object = self.jobs.remove(uid)?.handover.object;
         let name = name_digest(&object);
@@ -115,6 +116,7 @@ impl Orphans {
 
     /// It is tried again, with backoff.
     pub fn failed(&mut self, uid: &Uid, now: Timestamp) -> Option<Arc<ResourceId>> {
+        debug_assert!(self.under_way > 0, "an answer to a handover that was never begun");
         self.under_way -= 1;
         let job = self.jobs.get_mut(uid)?;
         let delay = FIRST_RETRY.saturating_mul(1 << job.failures.min(16)).min(LAST_RETRY);

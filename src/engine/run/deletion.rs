@@ -163,9 +163,11 @@ impl Engine {
     /// The last user frees it at once. The others only change its message, within the wake limit.
     fn check_users(&mut self) {
         while let Some(uid) = self.deletion.users.next_relieved() {
-            match self.resources.get(&uid).map(|resource| self.deletion.users.is_held(resource)) {
-                Some(true) => self.wakes.ask(uid, Reason::Related),
-                _ => self.tell(&uid, Input::Wake(Reason::Related)),
+            if self.resources.get(&uid).is_some_and(|resource| self.deletion.users.is_in_use(resource)) {
+                self.wakes.ask(uid, Reason::Related);
+            } else {
+                // Straight to the lifecycle, so that the wake limit cannot put it off.
+                self.tell(&uid, Input::Wake(Reason::Related));
             }
             self.wake();
         }

@@ -83,6 +83,17 @@ impl Engine {
         }
     }
 
+    /// Starts and stops watches, and posts Events.
+    pub(super) fn start_other_calls(&mut self) {
+        for order in self.watches.take_orders() {
+            self.calls.obey(order);
+        }
+        while let Some(event) = self.publish.outbox.next() {
+            self.calls.post(event);
+        }
+        self.meter.dropped_events(std::mem::take(&mut self.publish.outbox.dropped));
+    }
+
     pub(super) fn has_room(&mut self) -> bool {
         self.queue.has_room(self.publish.backlog(), self.now)
     }

@@ -157,29 +157,32 @@ impl Engine {
     /// It ends at once when the fence closes.
     pub async fn run(mut self, stop: CancellationToken) {
         let Parts { clock, fence, store, config, .. } = self.parts.clone();
-        for (id, life) in self.resources.begin(&self.watches.managed_sources(), self.now) {
-            self.queue.restore_hold(&life, self.now);
-            self.deletion.recall(&id, &life, self.now);
-            life.inputs
-                .edges
-                .iter()
-                .filter(|_| life.closed.is_none())
-                .for_each(|edge| self.watches.need(&edge.target));
-        }
+        self.recall_stored_resources();
+        // What `select!` below has received, for the next pass to handle.
         let (mut answers, mut messages, mut notifications) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut disk, mut slept, mut sweep_at, mut give_up) =
-            (store.progress(), Duration::ZERO, self.now, None);
+        let mut disk = store.progress();
+        let mut slept = Duration::ZERO;
+        let mut sweep_at = self.now;
+        // The end of the grace period, once `stop` has come.
+        let mut give_up = None;
         while fence.is_open() {
             self.now = clock.now();
+            // The machine has been suspended, so many timers are overdue at once.
             if std::mem::replace(&mut slept, clock.slept()) != slept {
                 self.now = clock.now();
                 self.queue.catch_up(self.now);
             }
-            receive(|| self.inbox.answers.try_recv(), &mut answers).for_each(|answer| self.on_answer(answer));
-            receive(|| self.inbox.messages.try_recv(), &mut messages)
-                .for_each(|message| self.on_message(message));
-            receive(|| self.inbox.notifications.try_recv(), &mut notifications)
-                .for_each(|one| self.on_notification(one));
+
+            for answer in receive(|| self.inbox.answers.try_recv(), &mut answers) {
+                self.on_answer(answer);
+            }
+            for message in receive(|| self.inbox.messages.try_recv(), &mut messages) {
+                self.on_message(message);
+            }
+            for notification in receive(|| self.inbox.notifications.try_recv(), &mut notifications) {
+                self.on_notification(notification);
+            }
+
             self.pass_time();
             if sweep_at <= self.now {
                 sweep_at = after(self.now, HOUR);
@@ -187,18 +190,19 @@ impl Engine {
             }
             self.check_inputs();
             self.check_deletions();
+
+            // Writes go first, since their backlog decides whether there is room for attempts.
             self.start_writes();
+            // An attempt's start must be on disk before it runs.
             let writable = disk.borrow_and_update().outage.is_none();
             let is_open = writable && give_up.is_none() && self.watches.has_begun();
             while is_open && self.has_room() && self.start_attempt().is_some() {}
+            // Those starts are news for status too.
             self.start_writes();
-            self.watches.take_orders().into_iter().for_each(|order| self.calls.obey(order));
-            std::iter::from_fn(|| self.publish.outbox.next())
-                .for_each(|cluster_event| self.calls.post(cluster_event));
-            self.meter.dropped_events(std::mem::take(&mut self.publish.outbox.dropped));
-            if give_up
-                .is_some_and(|limit| limit <= self.now || (self.attempts.is_idle() && self.publish.is_idle()))
-            {
+            self.start_other_calls();
+
+            let is_idle = self.attempts.is_idle() && self.publish.is_idle();
+            if give_up.is_some_and(|limit| limit <= self.now || is_idle) {
                 return;
             }
 
@@ -224,6 +228,19 @@ impl Engine {
                 1.. = self.inbox.notifications.recv_many(&mut notifications, BATCH) => {}
                 _ = disk.changed(), if !writable => {}
                 () = clock.sleep_until(deadlines.into_iter().flatten().fold(sweep_at, Timestamp::min)) => {}
+            }
+        }
+    }
+
+    /// Tells the owners what the store knows, before any watch has answered.
+    fn recall_stored_resources(&mut self) {
+        for (id, life) in self.resources.begin(&self.watches.managed_sources(), self.now) {
+            self.queue.restore_hold(&life, self.now);
+            self.deletion.recall(&id, &life, self.now);
+            if life.closed.is_none() {
+                for edge in &life.inputs.edges {
+                    self.watches.need(&edge.target);
+                }
             }
         }
     }

@@ -2,7 +2,10 @@
 //!
 //! A change to an object marks its readers, which `index` knows. The loop compares each one's inputs with what its last
 //! attempt saw, and asks here for a wake if they differ. `limit` may put that off, so that two resources cannot wake each other
-//! without end. A new reason to re-arm is a variant of `Reason`, and a call of `ask`.
+//! without end.
+//!
+//! A new reason to re-arm is a variant of `lifecycle::Reason` and a call of `ask`. The compiler then asks for its arm in
+//! `Lifecycle::heeds`, which decides in which states it starts an attempt.
 
 mod index;
 mod limit;

@@ -12,7 +12,7 @@ use super::{
     context::{Adoption, NOTHING},
     decision::{Check, Draft, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
     event::Event,
-    ownership::Leave,
+    ownership::Permission,
     seen::Seen,
     state::{Create, Known, Origin, Stage, State},
 };
@@ -86,6 +86,8 @@ impl Draft<'_> {
         fail_in(PRESENCE, blip.with_retry_after(left))
     }
 
+    /// Passes once this create is believed to have made nothing that is still there. Another create
+    /// before then could make a second resource: even after a 503, the first may land, or be listed, late.
     fn confirm_nothing_was_made(&mut self, create: &Create, namesake: Option<&Seen>) -> Check {
         let settings = self.context.settings;
         // A create that takes two calls may have been cut short before the one that tags it.
@@ -107,7 +109,7 @@ impl Draft<'_> {
             return self.ask_about(
                 create,
                 "OutcomeUnknown",
-                "a create had no answer, so its outcome is unknown",
+                "a create had no clear answer, so its outcome is unknown",
             );
         }
 
@@ -137,9 +139,12 @@ impl Draft<'_> {
             Stage::Failed(at) => {
                 (at, settings.read_lag, "CreateFailed", "a create has failed, and may have left something")
             }
-            Stage::InDoubt(since) => {
-                (since, settings.doubt(), "CreateUnanswered", "a create had no answer, and may yet be listed")
-            }
+            Stage::InDoubt(since) => (
+                since,
+                settings.doubt(),
+                "CreateUnanswered",
+                "a create had no clear answer, and may yet be listed",
+            ),
             // An attempt begins by putting the first in doubt, and no create is ever ignored.
             Stage::Sent | Stage::Ignored => {
                 (self.context.now, settings.doubt(), "CreateUnanswered", "a create may be under way")
@@ -195,7 +200,7 @@ impl Draft<'_> {
             return Ok(());
         }
         if let Some(adopt) = self.context.fresh_request() {
-            let seen = self.candidate(adopt, Leave::CreateOnRecord)?;
+            let seen = self.candidate(adopt, Permission::CreateOnRecord)?;
             return self.adopt(seen).map(drop);
         }
         Err(fail_in(OWNERSHIP, conflict(code, self.question(what, &create.token.value)).terminal()))
@@ -231,7 +236,7 @@ impl Draft<'_> {
         if self.context.is_deleting() || self.is_told_nothing_was_made(uid) {
             return Ok(());
         }
-        self.follow_request_to_adopt(Leave::IfStamped)?;
+        self.follow_request_to_adopt(Permission::IfStamped)?;
         let what = "something may have been made for it before, and no search can tell";
         let mut message = self.question(what, uid);
         if self.context.settings.adoption == Adoption::None {

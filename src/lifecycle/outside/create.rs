@@ -1,4 +1,8 @@
 //! Sending a create.
+//!
+//! A create that has failed may have taken effect all the same: a 503 can come from a proxy that had
+//! passed the call on. Such a create is in doubt. Unless `repeat_if_safe` sends it again,
+//! `confirm_nothing_was_made` in `absence.rs` waits for it to show, or asks a person.
 
 use jiff::Timestamp;
 

@@ -49,7 +49,7 @@ impl Draft<'_> {
         if let Some(since) = self.outside.late_create
             && let Some(left) = self.time_for_late_calls(Some(since))
         {
-            let message = "a create that had no answer may yet make it again";
+            let message = "a create that had no clear answer may yet make it again";
             return Err(self.wait_at_most(left, "CreateUnanswered", message, since));
         }
         let was_asked = before.create().is_some();

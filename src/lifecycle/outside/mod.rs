@@ -9,11 +9,13 @@
 //! | File | Answers |
 //! |---|---|
 //! | `reading.rs` | Which resource does a read show, and is it this object's? |
-//! | `absence.rs` | When does a read that shows nothing mean that there is nothing? |
+//! | `absence.rs` | When does a read that shows nothing mean that there is nothing? How long does a create in doubt wait? |
 //! | `ownership.rs` | Who may change or delete it, and how is it adopted? |
 //! | `create.rs`, `update.rs`, `delete.rs` | What is sent, and when has it worked? |
 //! | `unpolled.rs` | How does an operation end that may not be polled? |
 //! | `merge.rs` | What counts of a record that another operator, or a backup, has left in status? |
+//!
+//! A rule gives `Err(step)` when it knows the next step, which need not be a failure. `Ok` means that the next rule is asked.
 
 #![expect(clippy::result_large_err, reason = "the `Err` of a rule is its usual answer, the next step")]
 

@@ -17,7 +17,7 @@ use crate::{
 
 /// What can stand in for an operator that allows adoption.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Leave {
+pub(super) enum Permission {
     None,
     /// The resource has the object's identity. Anyone can write a seed, so having one is not enough.
     IfStamped,
@@ -121,7 +121,7 @@ impl Draft<'_> {
 
     /// The object has no resource. This passes unless it is to adopt one, or may not make one.
     pub(super) fn check_before_create(&mut self, namesake: Option<&Seen>) -> Check {
-        self.follow_request_to_adopt(Leave::None)?;
+        self.follow_request_to_adopt(Permission::None)?;
         if let Some(namesake) = namesake {
             return Err(self.not_owned(namesake));
         }
@@ -171,13 +171,13 @@ impl Draft<'_> {
     // Adoption: candidate, compare, claim, stamp, acknowledge.
 
     /// Passes if there is no request, or none that is of use.
-    pub(super) fn follow_request_to_adopt(&mut self, leave: Leave) -> Check {
+    pub(super) fn follow_request_to_adopt(&mut self, permission: Permission) -> Check {
         let Some(adopt) = &self.context.requests.adopt else { return Ok(()) };
         // A request that came with a backup leads to the resource, for an object that has had none.
         if !adopt.is_fresh && self.outside.ownership.is_some() {
             return Ok(());
         }
-        match self.candidate(adopt, leave) {
+        match self.candidate(adopt, permission) {
             Ok(seen) => self.adopt(seen).map(drop),
             // A copy, or a backup of what has gone since, makes its own.
             Err(Step::Fail(_)) if !adopt.is_fresh => Ok(()),
@@ -186,7 +186,7 @@ impl Draft<'_> {
     }
 
     /// The resource that a request names, if the object may have it.
-    pub(super) fn candidate(&self, adopt: &Adopt, leave: Leave) -> Check<Seen> {
+    pub(super) fn candidate(&self, adopt: &Adopt, permission: Permission) -> Check<Seen> {
         let not_allowed = || {
             let message = format!(
                 "{ADOPT} names {}, which is not this object's, and this operator does not allow adoption of it",
@@ -196,7 +196,7 @@ impl Draft<'_> {
         };
         let settings = self.context.settings;
         // Before any look, which would tell a tenant whether that id exists.
-        if settings.adoption == Adoption::None && leave == Leave::None {
+        if settings.adoption == Adoption::None && permission == Permission::None {
             return Err(not_allowed());
         }
         let found = match self.context.reading.matches.iter().find(|seen| adopt.names(&seen.id)) {
@@ -206,8 +206,8 @@ impl Draft<'_> {
         let is_stamped = found.as_ref().is_some_and(|seen| self.has_own_identity(seen));
         let is_allowed = settings.adoption == Adoption::All
             || found.as_ref().is_some_and(|seen| settings.may_adopt(seen))
-            || leave == Leave::CreateOnRecord
-            || (leave == Leave::IfStamped && is_stamped);
+            || permission == Permission::CreateOnRecord
+            || (permission == Permission::IfStamped && is_stamped);
         // One that fails the author's test gets the same answer as one that does not exist.
         if !is_allowed {
             return Err(not_allowed());
@@ -317,14 +317,14 @@ impl Draft<'_> {
         }
     }
 
-    /// Reading what is not its own needs the same leave as taking it.
+    /// Reading what is not its own needs the same permission as taking it.
     pub(super) fn observe(&mut self, shown: Shown) -> Next {
         let seen = match (shown, &self.context.requests.adopt) {
             (Shown::Own(seen), _) => {
                 self.record_seen(&seen, self.ownership_of(&seen));
                 seen
             }
-            (_, Some(adopt)) => self.candidate(adopt, Leave::None)?,
+            (_, Some(adopt)) => self.candidate(adopt, Permission::None)?,
             (Shown::Several, None) => return self.choose_among_matches(),
             (Shown::Foreign(seen), None) if self.context.settings.may_adopt(&seen) => seen,
             (Shown::Foreign(seen), None) => return Err(self.not_owned(&seen)),

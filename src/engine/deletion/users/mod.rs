@@ -122,7 +122,7 @@ impl Users {
             .filter(move |user| is_open || is_visible(user, resource))
     }
 
-    pub fn is_held(&self, resource: &Resource) -> bool {
+    pub fn is_in_use(&self, resource: &Resource) -> bool {
         self.holders(resource).next().is_some()
     }
 

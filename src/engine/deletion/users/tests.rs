@@ -28,7 +28,7 @@ fn three_users_are_named_and_each_that_goes_relieves_the_deleted_one() {
         "it is in use by Widget default/a, Widget default/b, Widget default/c, 2 more"
     );
     for user in &mut all {
-        assert!(users.is_held(&base) && users.next_relieved().is_none());
+        assert!(users.is_in_use(&base) && users.next_relieved().is_none());
         users.follow(&user.change(Occasion::Gone));
         assert_eq!(users.next_relieved(), Some(base.uid.clone()));
     }
@@ -45,7 +45,7 @@ fn a_user_that_could_only_go_afterwards_holds_nothing() {
     let parent = delete(&mut users, &mut Sample::new("parent"));
     let [mut a, ..] = [("a", "b"), ("b", "c"), ("c", "a")].map(|(name, used)| using(&mut users, name, used));
     let a = delete(&mut users, &mut a);
-    assert!(!users.is_held(&parent) && !users.is_held(&a));
+    assert!(!users.is_in_use(&parent) && !users.is_in_use(&a));
 }
 
 #[test]
