@@ -227,7 +227,8 @@ fn a_resource_has_the_same_details_on_its_page_as_in_why_with_its_plan() {
     sim.advance(2 * HOUR);
     let (server, mut browser) = (Server::new(sim.query(), None), Browser::new());
     let page = browser.open(&format!("{}?uid={}", server.url, uid(&sim, "a")));
-    let why = rearm(&format!("why thing/a --store {}", saved(&sim).path().display()), "").ok();
+    let folder = saved(&sim);
+    let why = rearm(&format!("why thing/a --store {}", folder.path().display()), "").ok();
     let action = sim.lifecycle(&thing("a")).plan().unwrap().actions[0].to_string();
     for said in [page, why] {
         assert_has!(said, "Root cause", "ResourceMissing", "Plan", &action, "Next attempt", "Runbook");
