@@ -18,6 +18,10 @@ const BETWEEN_READS: Duration = Duration::from_secs(30);
 /// What a cloud offers to find a resource by, when its id is not known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(
+    not(feature = "operator"),
+    expect(clippy::enum_variant_names, reason = "`managed` exports these names")
+)]
 pub enum Finds {
     /// [`find`](crate::managed::External::find) searches by a tag or a name.
     BySearch,
