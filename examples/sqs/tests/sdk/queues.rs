@@ -112,7 +112,8 @@ fn a_restored_object_finds_its_queue_and_deletes_it_only_once_confirmed() {
     let _operator = bed.start();
     assert_eq!(bed.ready("jobs")["status"]["arn"], backup["status"]["arn"]);
     bed.kubectl("delete queue jobs --wait=false", b"");
-    bed.fails_with("jobs", "Inherited");
+    let held = bed.wait("jobs", |queue| queue["status"]["lifecycle"]["plan"]["reason"] == "Inherited");
+    assert!(held["status"]["lifecycle"]["plan"]["message"].as_str().unwrap().contains("delete queue jobs"));
     assert_eq!(bed.queues(), 1);
     bed.annotate("jobs", "adopt=jobs");
     bed.wait("jobs", Value::is_null);
