@@ -31,12 +31,6 @@ impl Attempt {
         self.host.options().holds_data()
     }
 
-    /// `network/a -n default`, as the plugin takes it.
-    pub(crate) fn argument(&self) -> String {
-        let place = self.id.namespace.as_ref().map(|namespace| format!(" -n {namespace}"));
-        format!("{}/{}{}", self.id.kind.to_lowercase(), self.id.name, place.unwrap_or_default())
-    }
-
     /// Whether it runs a plain reconciler on what an earlier object made, and nobody has confirmed that.
     pub(super) fn has_unconfirmed_inheritance(&self) -> bool {
         !self.has_outside_resource() && self.lifecycle.remembered(INHERITED).is_some()
@@ -70,7 +64,7 @@ impl Attempt {
     /// returned says nothing: it either stopped there, or went on as if that action had run.
     pub(super) fn settle_plan(&self, result: Result<Progress, Failure>) -> Result<Progress, Failure> {
         let before = self.lifecycle.plan();
-        let argument = self.argument();
+        let argument = self.id.argument();
         let subject =
             Subject { uid: &self.id.uid, generation: self.lifecycle.generation, argument: &argument };
         let plan = self.gathered.lock().held.plan(&subject, before, self.now());
@@ -138,7 +132,7 @@ impl Attempt {
         let Some(resource) = resource else { return self.withdraw(&UNCONFIRMED) };
         let message = format!(
             "{resource} was made for an earlier object, which may still exist, so changing or deleting it waits. Confirm that it is this one's with `kubectl rearm adopt {}`, or abandon it",
-            self.argument()
+            self.id.argument()
         );
         self.set_condition(UNCONFIRMED.0, "Unconfirmed", &message);
     }

@@ -96,17 +96,16 @@ impl Found {
         remembered.or(self.object.annotations().get(annotations::IDENTITY).map(String::as_str))
     }
 
-    /// Its kind as a command must name it.
-    fn kind_to_type(&self) -> String {
-        let ResourceId { kind, group, .. } = &*self.id;
-        if self.kind.is_ambiguous { format!("{kind}.{group}") } else { kind.clone() }
+    /// Its id, with the kind as a command must name it.
+    fn as_typed(&self) -> ResourceId {
+        let ResourceId { kind, group, namespace, name, uid } = &*self.id;
+        let kind = if self.kind.is_ambiguous { format!("{kind}.{group}") } else { kind.clone() };
+        ResourceId::new("", &kind, namespace.as_deref(), name, uid)
     }
 
     /// `network/a -n default`
     pub fn argument(&self) -> String {
-        let place =
-            self.id.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-        format!("{}/{}{place}", self.kind_to_type().to_lowercase(), self.id.name)
+        self.as_typed().argument()
     }
 
     pub fn next_step(&self) -> Option<NextStep> {
@@ -114,14 +113,7 @@ impl Found {
         let end = end.map(|(end, reason)| {
             (ResourceId::new("", &end.kind, end.namespace.as_deref(), &end.name, ""), reason)
         });
-        let as_typed = ResourceId::new(
-            "",
-            &self.kind_to_type(),
-            self.id.namespace.as_deref(),
-            &self.id.name,
-            &self.id.uid,
-        );
-        Resource::new(as_typed, self.resource()?.lifecycle).next_step(end)
+        Resource::new(self.as_typed(), self.resource()?.lifecycle).next_step(end)
     }
 
     pub fn address(&self) -> Option<String> {

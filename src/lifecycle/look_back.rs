@@ -45,6 +45,11 @@ impl Lifecycle {
         self.recent.forgotten_until.or(self.recent.first_seen).unwrap_or(self.updated_at)
     }
 
+    /// When it was first seen, as far as that is known.
+    pub(crate) fn first_seen(&self) -> Timestamp {
+        self.recent.first_seen.unwrap_or(self.known_since())
+    }
+
     /// It changes whenever a failure or a wait begins or ends.
     pub(crate) fn trouble_marks(&self) -> [Option<Timestamp>; 4] {
         let [root, latest] = [self.root_cause(), self.latest_failure()].map(|cause| Some(cause?.first_seen));

@@ -45,7 +45,7 @@ fn object_of<K: Resource<DynamicType = ()>>(resource: &K, attempt: &Attempt) -> 
     let (life, uid) = (attempt.lifecycle(), attempt.idempotency_key());
     let kind = K::kind(&()).to_lowercase();
     Ok(Object {
-        argument: attempt.argument(),
+        argument: attempt.resource().argument(),
         kind,
         uid: uid.into(),
         short_identity: short_identity(&identity),

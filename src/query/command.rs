@@ -56,9 +56,5 @@ fn argument(id: &ResourceId) -> Option<String> {
         word.starts_with(char::is_alphanumeric)
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
     };
-    if ![&id.kind, &id.name].into_iter().chain(&id.namespace).all(is_plain) {
-        return None;
-    }
-    let place = id.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-    Some(format!("{}/{}{place}", id.kind.to_lowercase(), id.name))
+    [&id.kind, &id.name].into_iter().chain(&id.namespace).all(is_plain).then(|| id.argument())
 }

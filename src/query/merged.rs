@@ -119,8 +119,7 @@ fn forebear(
     let is_backup =
         |step: &Step| matches!(step.record.event.0, Fact::Contradicted { how: Contradiction::Backup, .. });
     let Some(first) = steps.first().filter(|_| steps.iter().any(is_backup)) else { return Ok(None) };
-    let born =
-        |holder: &Resource| holder.lifecycle.recent.first_seen.unwrap_or(holder.lifecycle.known_since());
+    let born = |holder: &Resource| holder.lifecycle.first_seen();
     let is_earlier = |holder: &Resource| {
         (&holder.id.group, &holder.id.kind, &holder.id.namespace) == (&id.group, &id.kind, &id.namespace)
             && holder.id.uid != id.uid

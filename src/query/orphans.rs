@@ -26,7 +26,7 @@ impl LastKnown {
     fn of(id: &Arc<ResourceId>, life: &Lifecycle) -> Self {
         Self {
             id: id.clone(),
-            born: life.recent.first_seen.unwrap_or(life.known_since()),
+            born: life.first_seen(),
             at: life.updated_at,
             seed: life.remembered(IDENTITY).map(Into::into),
             orphan: Orphan::of(id, life),

@@ -246,7 +246,7 @@ fn coverage(sources: &Sources, findings: Findings) -> Coverage {
     for one in sources.all() {
         last_event = last_event.max(Some(one.lifecycle.updated_at));
         let life = &one.lifecycle;
-        let first = life.recent.first_seen.unwrap_or(life.known_since());
+        let first = life.first_seen();
         (since, until) = (Some(since.unwrap_or(first).min(first)), until.max(Some(life.updated_at)));
         let known = sources
             .store

@@ -19,6 +19,12 @@ pub struct ResourceId {
 }
 
 impl ResourceId {
+    /// `network/a -n default`, as the plugin takes it.
+    pub(crate) fn argument(&self) -> String {
+        let place = self.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+        format!("{}/{}{place}", self.kind.to_lowercase(), self.name)
+    }
+
     /// Names a resource.
     pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str, uid: &str) -> Self {
         let namespace = namespace.map(Into::into);

@@ -9,7 +9,7 @@ use super::version::{spec_version, version_of};
 use crate::{
     annotations::{ADOPT, APPROVE, DELETION_POLICY, IDENTITY, MANAGEMENT, PAUSED, RESYNC_PERIOD, RETRY},
     author::Kind,
-    engine::config::Config,
+    engine::{cluster::LAST_APPLIED, config::Config},
     lifecycle::Period,
     plan::{DeletionPolicy, Management},
     status::limits::MAX_SCOPE,
@@ -17,8 +17,7 @@ use crate::{
 };
 
 /// Annotations that have a meaning of their own, or that only repeat the spec.
-const NO_WAKE: [&str; 5] =
-    [RETRY, PAUSED, APPROVE, RESYNC_PERIOD, "kubectl.kubernetes.io/last-applied-configuration"];
+const NO_WAKE: [&str; 5] = [RETRY, PAUSED, APPROVE, RESYNC_PERIOD, LAST_APPLIED];
 
 /// The bytes of an annotation's value that are read.
 pub(in crate::engine) const MAX_ANNOTATION: usize = 256;
