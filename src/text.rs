@@ -1,4 +1,4 @@
-//! Bounds on text that comes from outside.
+//! Text that comes from outside: bounding it, making it safe to show, and taking digests of it.
 
 use std::hash::Hasher;
 
@@ -24,7 +24,7 @@ pub(crate) fn one_line(text: &str) -> String {
             line.push(' ');
         }
         for c in word.chars() {
-            if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            if c.is_control() || changes_direction(c) {
                 line.extend(c.escape_default());
             } else {
                 line.push(c);
@@ -34,7 +34,12 @@ pub(crate) fn one_line(text: &str) -> String {
     line
 }
 
-/// [`one_line`] and then [`cut`].
+/// Whether a character embeds, overrides or isolates a direction of writing, and so can reorder what is shown.
+fn changes_direction(c: char) -> bool {
+    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` on [one line](one_line) of at most `max` bytes. The cut comes last, since an escape adds bytes.
 pub(crate) fn clean(text: &str, max: usize) -> String {
     cut(&one_line(text), max)
 }
@@ -52,6 +57,7 @@ pub(crate) fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> u64 
     let mut hasher = XxHash64::with_seed(0);
     for part in parts {
         hasher.write(part.as_ref());
+        // No UTF-8 text has this byte, so `["ab", "c"]` and `["a", "bc"]` hash differently.
         hasher.write(&[0xff]);
     }
     hasher.finish()
@@ -64,9 +70,9 @@ pub(crate) fn sha256(text: &str) -> String {
 
 /// The text of a caught panic.
 pub(crate) fn panic_message(payload: &(dyn std::any::Any + Send)) -> &str {
-    payload
-        .downcast_ref::<String>()
-        .map(String::as_str)
-        .or_else(|| payload.downcast_ref::<&str>().copied())
-        .unwrap_or("no message")
+    // A panic carries a `String` if its message was formatted, and a `&str` if that was a literal.
+    if let Some(message) = payload.downcast_ref::<String>() {
+        return message;
+    }
+    payload.downcast_ref::<&str>().copied().unwrap_or("no message")
 }
