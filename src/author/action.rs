@@ -3,6 +3,7 @@
 use std::{fmt, future::Future};
 
 use serde::Serialize;
+use serde_json::Value;
 
 use super::{Attempt, host::News};
 use crate::{
@@ -11,7 +12,8 @@ use crate::{
     plan::{Action, Circumstances, FieldChange, Outcome, Proposal, Purpose, Trigger, Verb, Wanted},
 };
 
-/// A call of your own that is to be recorded. [`Attempt::action`] makes one.
+/// Describe one of your own calls with this builder, and then [send](Self::send) the call through it.
+/// [`Attempt::action`] gives you one.
 #[must_use = "nothing is recorded or sent until `send` is awaited"]
 pub struct ActionBuilder<'a> {
     attempt: &'a Attempt,
@@ -21,32 +23,42 @@ pub struct ActionBuilder<'a> {
     fields: Vec<FieldChange>,
 }
 
-/// An action that is in the log. If it is dropped, the log gets the outcome `unknown` when the attempt ends.
+/// An action whose start is in the log. If this is dropped, the log gets the outcome `unknown` when the
+/// attempt ends.
 #[must_use]
 pub(crate) struct Started {
+    /// Pairs the action's end with its start in the log.
     number: u32,
     pub action: Action,
 }
 
+/// A field's value as JSON. The value is only for the record, so one that does not serialise stops no call.
+fn to_json(value: impl Serialize) -> Value {
+    serde_json::to_value(value).unwrap_or_else(|error| format!("not JSON: {error}").into())
+}
+
 impl ActionBuilder<'_> {
-    /// Names the one thing that the call is about.
+    /// Name the thing that the call is about, by the id that your service knows it by.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
         self
     }
 
-    /// Adds a field that the call changes. `None` stands for a field that is unset. Both values are
-    /// hidden where the name or the new value is a secret's.
+    /// Show in history that the call changes the field `name` from `old` to `new`. Give `None` for a field
+    /// that is unset.
+    ///
+    /// Both values are hidden if the name looks like a secret's, or the new value contains a known secret.
     pub fn field(mut self, name: &str, old: impl Serialize, new: impl Serialize) -> Self {
-        let [old, new] = [serde_json::to_value(old), serde_json::to_value(new)]
-            .map(|value| value.unwrap_or_else(|error| format!("not JSON: {error}").into()));
-        self.fields.push(self.attempt.field_change(name, &old, &new, false));
+        let is_marked_secret = false;
+        let change = self.attempt.field_change(name, &to_json(old), &to_json(new), is_marked_secret);
+        self.fields.push(change);
         self
     }
 
-    /// Records the action, awaits `call` once that is on disk, and records how it ended.
+    /// Send your call. This records the action, awaits `call` once the record is on disk, and then records
+    /// how the call ended. Give it a future that has not begun, and not a task that is running already.
     ///
-    /// If the gate holds the action back, `call` is dropped and this fails. Pass that failure on.
+    /// If the gate holds the action back, `call` is dropped and this fails. Pass that failure on with `?`.
     pub async fn send<T, E: Into<Failure>>(
         self,
         call: impl Future<Output = Result<T, E>>,
@@ -54,35 +66,47 @@ impl ActionBuilder<'_> {
         self.send_for_id(call, |_| None::<String>).await
     }
 
-    /// [`send`](Self::send), for a create whose reply gives the id.
+    /// Send a create whose id you learn only from the reply. This works like [`send`](Self::send), and
+    /// records the id that `id` takes from the reply.
     pub async fn send_for_id<T, E: Into<Failure>, Id: Into<String>>(
         self,
         call: impl Future<Output = Result<T, E>>,
         id: impl FnOnce(&T) -> Option<Id>,
     ) -> Result<T, Failure> {
         let attempt = self.attempt;
-        let trigger = attempt.circumstances().trigger(Wanted::NotKnown);
-        let wanted = Vec::from_iter(self.fields.iter().map(|field| (&field.path, &field.new)));
-        let wanted = format!("{wanted:?}");
-        let action =
-            Action::new(self.verb, &self.target, self.id.as_deref(), trigger).with_fields(self.fields);
-        let action = attempt.shown(action);
-        let purpose = attempt.purpose_of(&action);
-        // A first create makes something new, and takes nothing of an earlier object's.
-        let is_new = action.verb == Verb::Create && purpose == Purpose::Resource;
-        let is_inherited = attempt.has_unconfirmed_inheritance() && !is_new;
-        let proposal = Proposal { is_inherited, ..Proposal::new(action.clone(), purpose, wanted) };
+        let proposal = self.into_proposal();
+        let proposed = proposal.action.clone();
 
         let mut started = attempt.start_action(proposal, None).await?;
         let result = call.await.map_err(Into::into);
-        if let Some(id) = result.as_ref().ok().and_then(id) {
-            started.action.id = Some(id.into());
-        }
-        if result.is_ok() {
-            attempt.follow_made(&action, &attempt.shown(started.action.clone()));
+        if let Ok(reply) = &result {
+            if let Some(id) = id(reply) {
+                started.action.id = Some(id.into());
+            }
+            attempt.track_made(&proposed, &attempt.redacted_action(started.action.clone()));
         }
         attempt.end_action(started, Outcome::of(&result));
         result
+    }
+
+    /// The action as the gate is to see it.
+    fn into_proposal(self) -> Proposal {
+        let Self { attempt, verb, target, id, fields } = self;
+        // An approval is of the values that are wanted, whichever values were found.
+        let new_values = Vec::from_iter(fields.iter().map(|field| (&field.path, &field.new)));
+        let wanted = format!("{new_values:?}");
+        // Nothing is kept of what a plain reconciler wanted last time.
+        let trigger = attempt.circumstances().trigger(Wanted::NotKnown);
+        let action = Action::new(verb, &target, id.as_deref(), trigger).with_fields(fields);
+        // Redacted ahead of the gate, since `made` builds a key of the target and the id, and status shows
+        // that key.
+        let action = attempt.redacted_action(action);
+
+        let purpose = attempt.purpose_of(&action);
+        // A first create makes something new, and takes nothing of an earlier object's.
+        let is_first_create = verb == Verb::Create && purpose == Purpose::Resource;
+        let is_inherited = attempt.has_unconfirmed_inheritance() && !is_first_create;
+        Proposal { is_inherited, ..Proposal::new(action, purpose, wanted) }
     }
 }
 
@@ -96,11 +120,12 @@ impl fmt::Debug for ActionBuilder<'_> {
 }
 
 impl Attempt {
-    /// Wraps a call of your own in an action, so that history shows what was sent, why, and how that
+    /// Record one of your own calls as an action, so that history shows what was sent, why, and how that
     /// ended. `target` is the sort of thing that the call is about, such as `bucket`.
     ///
-    /// The action passes the gate first. A create says that you have looked and found nothing. So for a kind
-    /// that holds data, a second create of one target and [id](ActionBuilder::id) waits for approval.
+    /// The action passes the gate first. By a create you say that you have searched and found nothing. So for
+    /// a kind that holds data, a second create of the same target and [id](ActionBuilder::id) means that the
+    /// first one's resource has gone, and it waits for approval.
     ///
     /// The managed layer and [`apply`](Self::apply) record their actions by themselves.
     pub fn action(&self, verb: Verb, target: &str) -> ActionBuilder<'_> {
@@ -110,60 +135,70 @@ impl Attempt {
     /// What an action's trigger is worked out from, as far as this attempt has read.
     pub(crate) fn circumstances(&self) -> Circumstances {
         let life = &self.lifecycle;
-        // An object that only observes is Ready though its change has not been applied.
-        let is_held = |trigger| life.plan().is_some_and(|plan| plan.has_trigger(trigger));
+        // An object can be Ready while a change waits in its plan, as under `observe`. The change then looks
+        // applied, and only the plan shows that it is not.
+        let is_planned = |trigger| life.plan().is_some_and(|plan| plan.has_trigger(trigger));
+        let is_edited = life.last_applied() != Some(life.generation) || is_planned(Trigger::Edit);
+        let inputs_changed_before = life.inputs_changed || is_planned(Trigger::Dependency);
+        let inputs_changed = inputs_changed_before || self.gathered.lock().inputs_changed;
         Circumstances {
             is_deleting: life.deleting,
-            is_edited: life.last_applied() != Some(life.generation) || is_held(Trigger::Edit),
-            inputs_changed: life.inputs_changed
-                || is_held(Trigger::Dependency)
-                || self.gathered.lock().inputs_changed,
-            was_in_order: self.earlier.was_in_order,
+            is_edited,
+            inputs_changed,
+            was_in_order: self.earlier.has_succeeded,
         }
     }
 
-    /// Returns once the action has passed the gate and is on disk, in one commit with `beside`. Every
-    /// action begins here.
+    /// Asks the gate, and returns once the action is on disk. Every action begins here.
+    ///
+    /// `same_commit` is written together with the action, so a crash keeps both or neither.
     pub(crate) async fn start_action(
         &self,
         proposal: Proposal,
-        beside: Option<Fact>,
+        same_commit: Option<Fact>,
     ) -> Result<Started, Failure> {
-        let action = self.shown(proposal.action.clone());
-        if action.verb == Verb::Delete && !self.lifecycle.deleting {
+        // A delete outside a cleanup may rest on what a list lacks, so the lists must have been whole.
+        if proposal.action.verb == Verb::Delete && !self.lifecycle.deleting {
             self.check_nothing_is_left_out()?;
         }
-        self.ask_gate(proposal)?;
+        let action = self.ask_gate(proposal)?;
         let number = self.gathered.lock().next_action_number();
-        let facts = beside.into_iter().chain([Fact::ActionStarted { number, action: action.clone() }]);
-        self.host.log(facts.collect()).await.map_err(Failure::without_effect)?;
+        let mut facts = Vec::from_iter(same_commit);
+        facts.push(Fact::ActionStarted { number, action: action.clone() });
+        // The call has not been sent yet, so a failure to log it leaves no doubt.
+        self.host.log(facts).await.map_err(Failure::without_effect)?;
         Ok(Started { number, action })
     }
 
+    /// Records how an action has ended. The action is redacted again, since its reply may have given it an
+    /// id.
     pub(crate) fn end_action(&self, Started { number, action }: Started, outcome: Outcome) {
-        self.record(vec![Fact::ActionEnded { number, action: self.shown(action), outcome }]);
+        self.record(vec![Fact::ActionEnded { number, action: self.redacted_action(action), outcome }]);
     }
 
-    /// The action's call has begun an operation, so a later attempt [ends](Self::end_operation_actions) it.
+    /// Records that the action's work goes on past this attempt. A later attempt
+    /// [ends](Self::end_operation_actions) the action.
     pub(crate) fn leave_action_running(&self, Started { number, action }: Started) {
-        self.record(vec![Fact::ActionRunning { number, action: self.shown(action) }]);
+        self.record(vec![Fact::ActionRunning { number, action: self.redacted_action(action) }]);
     }
 
-    /// Ends what an earlier attempt has left running.
+    /// Ends the actions that earlier attempts have left running.
     pub(crate) fn end_operation_actions(&self, outcome: Outcome) {
         let ended = std::mem::take(&mut self.gathered.lock().operation_actions);
         self.record(ended.iter().map(|open| open.end(outcome)).collect());
     }
 
-    /// Returns at once. The log gets them before anything that follows.
+    /// Sends facts to the log, and does not wait for the disk. The log gets them before anything that
+    /// follows.
     pub(crate) fn record(&self, facts: Vec<Fact>) {
         if !facts.is_empty() {
             self.host.tell(News::Work(facts));
         }
     }
 
-    /// Its fields are redacted as they are made.
-    pub(super) fn shown(&self, mut action: Action) -> Action {
+    /// The action as it may be stored and shown: with no secret in its target or id, and within its limits.
+    /// Its fields need nothing here, since `field_change` has redacted each one.
+    pub(super) fn redacted_action(&self, mut action: Action) -> Action {
         action.target = self.redacted(&action.target);
         action.id = action.id.map(|id| self.redacted(&id));
         action.bounded()

@@ -13,8 +13,8 @@ use kube::api::DynamicObject;
 use super::{Attempt, Progress};
 use crate::failure::Failure;
 
-/// Runs around every `reconcile` and `cleanup`, for metrics and spans of your own. Give it to
-/// [`Operator::around_attempts`](crate::Operator::around_attempts).
+/// Implement this to run code of your own around every `reconcile` and `cleanup`, such as for metrics or
+/// spans. Give it to [`Operator::around_attempts`](crate::Operator::around_attempts).
 ///
 /// ```
 /// use kube_rearm::{Around, Attempt, Failure, Progress, Work, async_trait};
@@ -31,14 +31,14 @@ use crate::failure::Failure;
 /// ```
 #[async_trait]
 pub trait Around: Send + Sync + 'static {
-    /// Awaits `work`, and gives what is to count as the outcome.
+    /// Await `work`, and return what is to count as the attempt's outcome.
     ///
-    /// A panic in the reconciler comes as a failure, and its text is not yet redacted. An attempt
-    /// that times out is dropped, and this with it.
+    /// A panic in the reconciler comes out of `work` as a failure. The text of a failure is not redacted yet,
+    /// so take care where you print it. If the attempt times out, this future is dropped with it.
     async fn around(&self, attempt: &Attempt, work: Work<'_>) -> Result<Progress, Failure>;
 }
 
-/// The reconciler's part of an attempt. Nothing of it runs until it is awaited.
+/// Await this in [`Around::around`] to run the reconciler. None of the reconciler's code runs before that.
 #[must_use]
 pub struct Work<'a> {
     pub(crate) object: &'a DynamicObject,
@@ -46,7 +46,7 @@ pub struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    /// The object that the attempt is on.
+    /// Get the object that is being reconciled, whatever its kind.
     pub fn object(&self) -> &'a DynamicObject {
         self.object
     }

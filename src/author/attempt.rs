@@ -25,24 +25,33 @@ use crate::{
     text,
 };
 
+/// How many steps one attempt can report as passed.
 const MAX_STEPS: usize = 256;
+/// The bytes of a step's name.
+const MAX_STEP_NAME: usize = 64;
+/// The bytes of a text that are searched for secrets. That is far more than is ever shown, so that redaction
+/// sees a secret whole before the last cut.
+const MAX_REDACTED: usize = 32 * 1024;
 
-/// One run of a reconciler on one resource.
+/// Use this in a reconciler to read other objects, set the status, remember values and record your calls. It
+/// stands for one run of your code on one object.
 ///
-/// **Reading is declaring.** Whatever is read through [`require`](Self::require),
-/// [`read`](Self::read) or [`list`](Self::list) is watched, and a new version of it leads to
-/// another attempt. A version is the UID, the generation and readiness, and for a kind that this
-/// operator manages the author's status and conditions too. Name any other field with
-/// [`Reference::watch_field`](super::Reference::watch_field). For a kind with no generation, such
-/// as a Secret, any change counts.
+/// **Reading is declaring.** Whatever you read through [`require`](Self::require), [`read`](Self::read) or
+/// [`list`](Self::list) is watched, and a new version of it leads to another attempt. A new version is a
+/// change of the UID, the generation or readiness. For a kind that this operator manages, a change of its
+/// author's status and conditions counts too. Name any other field with
+/// [`Reference::watch_field`](super::Reference::watch_field). For a kind with no generation, such as a
+/// Secret, any change counts.
 pub struct Attempt {
     pub(crate) id: Arc<ResourceId>,
-    /// As it was when the attempt began.
+    /// The object as it was when the attempt began.
     pub(crate) object: Packed,
+    /// The object's lifecycle as it was when the attempt began.
     pub(super) lifecycle: Arc<Lifecycle>,
     pub(super) earlier: Earlier,
     /// What the gate is told of the object.
     pub(crate) situation: Situation,
+    /// What the attempt has set and learnt so far. Its lock is not reentrant, and most methods here take it.
     pub(super) gathered: Arc<Mutex<Gathered>>,
     pub(super) host: Arc<dyn Host>,
 }
@@ -60,38 +69,44 @@ impl Attempt {
         Self { id, object, lifecycle, earlier, situation, gathered: Arc::new(Mutex::new(gathered)), host }
     }
 
+    /// A handle on what the attempt gathers, which outlives the attempt.
     pub(crate) fn gathered(&self) -> Arc<Mutex<Gathered>> {
         self.gathered.clone()
     }
 
-    /// Which resource it is on.
+    /// Find out which object this attempt is on: its kind, namespace, name and UID.
     pub fn resource(&self) -> &ResourceId {
         &self.id
     }
 
-    /// The same for every attempt on this resource, on every replica: its UID.
+    /// Get a key for a cloud's short-lived idempotency token. It is the object's UID, so it is the same in
+    /// every attempt and on every replica.
     ///
-    /// A restore from a backup changes it, so tag and name by [`identity`](Self::identity).
+    /// A restore from a backup changes the UID. To tag or name a resource, use [`identity`](Self::identity).
     pub fn idempotency_key(&self) -> &str {
         &self.id.uid
     }
 
-    /// What the cloud is to know this object by: 32 hexadecimal digits. A restore or a move to
-    /// another cluster keeps it, and a copy under another name gets its own.
+    /// Get the value to tag this object's outside resource with, so that you can find the resource again. It
+    /// has 32 hexadecimal digits. A restore or a move to another cluster keeps it, and a copy under another
+    /// name gets its own.
     ///
-    /// None unless the kind has a `cleanup` or [`with_identity`](crate::KindOptions::with_identity). Its seed is
-    /// [remembered](Self::remembered) under the name of [its annotation](IDENTITY).
+    /// It is `None` unless the kind has a `cleanup` or [`with_identity`](crate::KindOptions::with_identity).
+    /// Its seed is [remembered](Self::remembered) under the name of [its annotation](IDENTITY).
     pub fn identity(&self) -> Option<String> {
-        let seed = self.lifecycle.remembered(IDENTITY).filter(|_| self.host.options().has_identity())?;
+        if !self.host.options().has_identity() {
+            return None;
+        }
+        let seed = self.lifecycle.remembered(IDENTITY)?;
         Some(identity(seed, &self.id))
     }
 
-    /// The [identity](Self::identity) as a name can take it: 20 lower-case letters.
+    /// Get the [identity](Self::identity) in a form that fits into a resource's name: 20 lower-case letters.
     pub fn short_identity(&self) -> Option<String> {
         self.identity().as_deref().map(short_identity)
     }
 
-    /// Whether its kind is run by the managed layer.
+    /// Whether the object's kind is run by the managed layer.
     pub(crate) fn has_outside_resource(&self) -> bool {
         self.host.options().has_outside_resource
     }
@@ -104,135 +119,154 @@ impl Attempt {
         self.host.store_id()
     }
 
-    /// Records that the object has seen its resource, unless another object of its kind holds that
-    /// one. Of two that ask at once, one gets true.
+    /// Records that the object has seen its resource, unless another object of its kind owns that resource.
+    /// Of two objects that ask at once, one gets true.
     pub(crate) async fn claim(&self, seen: outside::Event) -> Result<bool, Failure> {
         self.host.claim(seen).await
     }
 
-    pub(super) fn own(&self) -> Target {
+    /// Where the attempt's own object is in the cluster.
+    pub(super) fn own_target(&self) -> Target {
         self.host.kind().at(self.id.namespace.as_deref(), Some(&self.id.name))
     }
 
-    /// Whether an earlier attempt may have taken effect without saying so.
+    /// Ask before a create whether an earlier attempt may have taken effect without saying so.
     ///
-    /// It is true at first, after a restart, and after a failure that [is in
-    /// doubt](Failure::may_have_taken_effect). It stays true until an attempt succeeds or is in progress.
+    /// The answer is true at first, after a restart, and after a failure that [is in
+    /// doubt](Failure::may_have_taken_effect). It stays true until an attempt succeeds or reports that it is
+    /// in progress.
     pub fn may_have_taken_effect(&self) -> bool {
         self.earlier.in_doubt
     }
 
-    /// The resource's lifecycle as this attempt began, with its root cause.
+    /// Inspect the object's state and root cause, as they were when this attempt began.
     pub fn lifecycle(&self) -> &Lifecycle {
         &self.lifecycle
     }
 
-    /// The operator's clock, which is virtual in the simulator.
+    /// Read the time from the operator's clock. Prefer it to the system's, since it is virtual in the
+    /// simulator.
     pub fn now(&self) -> jiff::Timestamp {
         self.host.now()
     }
 
-    /// Sets the author's part of the status. It is published when the attempt ends, also if it
-    /// then fails.
+    /// Set your part of the object's status. It is published when the attempt ends, even if the attempt
+    /// fails.
     ///
-    /// It replaces the fields that the status type knows, and leaves any others. Conditions are
-    /// merged by type. What it holds of the library's own fields is ignored.
+    /// This replaces the fields that your status type knows, and leaves any others. Conditions are merged by
+    /// type. Any values that `status` has for the library's own fields are ignored.
     pub fn set_status(&self, status: impl Serialize) {
         self.gathered.lock().status = Some(fields(&status));
     }
 
-    /// Sets one condition of the author's to true, beside whatever else the status holds.
+    /// Set one condition of your own to true, and leave the rest of the status as it is.
     pub fn set_condition(&self, condition_type: &str, reason: &str, message: &str) {
         let mut condition = condition(condition_type, true, &self.reason(reason), &self.message(message));
+        // Kubernetes keeps such times in whole seconds.
         condition.last_transition_time.0 =
             jiff::Timestamp::from_second(self.now().as_second()).unwrap_or_default();
         self.gathered.lock().conditions.insert(condition_type.into(), Some(fields(&condition).into()));
     }
 
-    /// Removes the author's condition of this type. One that is only left out of
-    /// [`set_status`](Self::set_status) stays, since it may be another writer's.
+    /// Remove your condition of this type. Leaving it out of [`set_status`](Self::set_status) does not remove
+    /// it, since it may be another writer's.
     pub fn remove_condition(&self, condition_type: impl Into<String>) {
         self.gathered.lock().conditions.insert(condition_type.into(), None);
     }
 
-    /// Returns once the cluster holds what [`set_status`](Self::set_status) was given, and fails if
-    /// the cluster refuses it.
+    /// Publish the status now, before the attempt ends. This returns once the cluster has stored what
+    /// [`set_status`](Self::set_status) was given, and fails if the cluster refuses it.
     pub async fn publish_status(&self) -> Result<(), Failure> {
         self.host.write(Need::Status).await
     }
 
-    /// Hides `secret` in whatever this attempt reports. Secrets that it reads are hidden already.
+    /// Hide `secret` in whatever this attempt reports. The values of the Secrets that it reads are hidden
+    /// already.
     pub fn redact(&self, secret: impl AsRef<str>) {
         self.gathered.lock().secrets.add(secret);
     }
 
-    /// `text` without the secrets that are known so far, for what is to be cut or remembered.
+    /// Take the secrets that are known so far out of `text`. Do that before you shorten a text, since a part
+    /// of a secret is not recognised, and before you remember one.
     pub fn redacted(&self, text: &str) -> String {
         self.host.redactor().redact_with(&self.gathered.lock().secrets, text)
     }
 
+    /// `text` as it may be shown: redacted, on one line, and at most `max` bytes long.
+    pub(super) fn redacted_line(&self, text: &str, max: usize) -> String {
+        text::clean(&self.redacted(&text::cut(text, MAX_REDACTED)), max)
+    }
+
+    /// An author's word as the reason of a condition or an Event.
     fn reason(&self, reason: &str) -> String {
         reason_from(&self.redacted(reason)).unwrap_or_else(|| "Noted".into())
     }
 
+    /// An author's text as the message of a condition or an Event.
     fn message(&self, message: &str) -> String {
-        text::clean(&self.redacted(&text::cut(message, 32 * MAX_NOTE)), MAX_NOTE)
+        self.redacted_line(message, MAX_NOTE)
     }
 
-    /// Adds a line to history, and posts it as an Event. `reason` is one CamelCase word.
+    /// Tell people about something that happened. The note is added to history, and posted as an Event.
+    /// `reason` is one CamelCase word.
     pub fn note(&self, reason: &str, message: &str) {
         self.host.tell(News::Note { reason: self.reason(reason), message: self.message(message) });
     }
 
-    /// [Notes](Self::note) that `field` was changed outside and has been put right. One that keeps
-    /// needing it is reported as a loop.
+    /// Report that you have corrected drift in `field`, as a [note](Self::note). A field that keeps drifting
+    /// is reported as a loop.
     pub fn note_mended(&self, field: &str, message: &str) {
         self.host.tell(News::Mended { field: self.message(field), message: self.message(message) });
     }
 
-    /// Sets or removes an annotation of the object's own. Like anyone's, that wakes it once.
+    /// Set an annotation on this attempt's object, or remove it with `None`. Like anyone else's change, that
+    /// wakes the object once.
     pub async fn annotate(&self, key: &str, value: Option<&str>) -> Result<(), Failure> {
+        // With the UID, the API server refuses the patch if another object has taken this name.
         let patch = json!({"metadata": {"uid": self.id.uid, "annotations": {key: value}}});
-        self.host.patch(&self.own(), &patch).await
+        self.host.patch(&self.own_target(), &patch).await
     }
 
-    /// Names a part of the work. Once it passes, a root cause that came from it is known to be
-    /// cured, and gives way to the next.
+    /// Give a name to one part of your work, so that the library can tell when its failure is over. Once the
+    /// step passes, a root cause that came from it counts as cured, and gives way to the next.
     pub async fn step<T, E: Into<Failure>>(
         &self,
         name: &str,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Failure> {
-        let name = text::clean(name, 64);
-        let unfinished = self.gathered.lock().unfinished;
+        let name = text::clean(name, MAX_STEP_NAME);
+        let times_before = self.gathered.lock().times_operation_was_running;
         let result = work.await.map_err(Into::into);
-        // One that has left an operation running has not passed yet.
-        if result.is_ok() && self.gathered.lock().unfinished == unfinished {
-            self.pass(&name);
+        // A step that has left an operation running returns `Ok`, and has not passed yet.
+        let left_operation_running = self.gathered.lock().times_operation_was_running != times_before;
+        if result.is_ok() && !left_operation_running {
+            self.mark_step_passed(&name);
         } else {
+            // A step of the same name may have passed earlier in this attempt.
             self.gathered.lock().passed.retain(|passed| *passed != name);
         }
         result.map_err(|mut failure: Failure| {
+            // Where steps are nested, the failure keeps the name of the innermost.
             failure.0.step.get_or_insert(name);
             failure
         })
     }
 
-    /// A root cause that came from the step of this name is known to be cured.
-    pub(crate) fn pass(&self, step: &str) {
+    /// Notes that a step has passed, so that a root cause which came from it counts as cured.
+    pub(crate) fn mark_step_passed(&self, step: &str) {
         let passed = &mut self.gathered.lock().passed;
         if passed.len() < MAX_STEPS && !passed.iter().any(|name| name == step) {
             passed.push(step.into());
         }
     }
 
-    /// Takes back that the step has passed, where a later part of it fails.
-    pub(crate) fn fail_step(&self, failure: &Failure) {
+    /// Takes back that the step which `failure` names has passed, for when a later part of that step fails.
+    pub(crate) fn mark_step_failed(&self, failure: &Failure) {
         self.gathered.lock().passed.retain(|passed| Some(passed) != failure.0.step.as_ref());
     }
 
-    /// Returns once the object has its finalizer. Only a kind with a
-    /// [manual finalizer](crate::KindOptions::manual_finalizer) needs to call it.
+    /// Add the finalizer before you first make something. This returns once the object has it. Only a kind
+    /// with a [manual finalizer](crate::KindOptions::manual_finalizer) needs to call it.
     pub async fn add_finalizer(&self) -> Result<(), Failure> {
         self.host.write(Need::Finalizer).await
     }

@@ -3,32 +3,34 @@
 use super::Progress;
 use crate::failure::Failure;
 
+/// What the earlier attempts on one object have shown.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Earlier {
-    /// One of them may have taken effect without saying so.
+    /// An earlier attempt may have taken effect without saying so.
     pub in_doubt: bool,
-    /// One of them has succeeded.
-    pub was_in_order: bool,
+    /// An earlier attempt has succeeded, so this release of the operator agrees with what was applied.
+    pub has_succeeded: bool,
 }
 
 impl Default for Earlier {
     /// The process before this one may have died in any call.
     fn default() -> Self {
-        Self { in_doubt: true, was_in_order: false }
+        Self { in_doubt: true, has_succeeded: false }
     }
 }
 
 impl Earlier {
-    /// `has_plan` says that the gate has held an action back.
+    /// Takes in how an attempt has ended. `has_plan` says that the gate has held one of its actions back.
     pub fn follow(&mut self, result: &Result<Progress, Failure>, has_plan: bool) {
         match result {
-            // The object is Ready, and still not as this release wants it.
+            // The object is Ready while an action waits, so it is still not as this release wants it.
             Ok(Progress::Ready) if has_plan => {}
             Ok(Progress::Ready | Progress::ReadyFor(_)) => {
-                *self = Self { in_doubt: false, was_in_order: true }
+                *self = Self { in_doubt: false, has_succeeded: true }
             }
             // The reconciler has found out where things stand.
             Ok(Progress::InProgress { .. }) => self.in_doubt = false,
+            // A cleanup that is put off need not have read anything.
             Ok(Progress::Held { .. }) => {}
             // A later failure settles nothing about an earlier call.
             Err(failure) => self.in_doubt |= failure.may_have_taken_effect(),

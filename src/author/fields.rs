@@ -3,66 +3,83 @@
 use serde_json::Value;
 
 use super::Attempt;
-use crate::{
-    plan::{FieldChange, MAX_VALUE, REDACTED},
-    text::{clean, cut},
-};
+use crate::plan::{FieldChange, MAX_VALUE, REDACTED};
 
 /// A field with one of these in its name is never shown.
 const SECRET_NAMES: [&str; 8] =
     ["password", "passwd", "passphrase", "secret", "token", "credential", "privatekey", "apikey"];
-/// Far more of a value than is shown, so that redaction sees a secret whole before the last cut.
-const MAX_REDACTED: usize = 32 * 1024;
 
 pub(super) fn is_secret_name(path: &str) -> bool {
+    // So `api_key`, `api-key` and `apiKey` are one name.
     let name = path.to_lowercase().replace(['_', '-'], "");
     SECRET_NAMES.iter().any(|word| name.contains(word))
 }
 
-/// A list is shown whole, with whatever its items hold.
-fn holds_secret(value: &Value) -> bool {
+/// Whether a key anywhere inside `value` has a secret's name. A value is shown whole, so the name of its
+/// own field is not enough to go by.
+fn contains_secret_name(value: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(holds_secret),
-        Value::Object(fields) => fields.iter().any(|(key, value)| is_secret_name(key) || holds_secret(value)),
+        Value::Array(items) => items.iter().any(contains_secret_name),
+        Value::Object(fields) => {
+            fields.iter().any(|(key, value)| is_secret_name(key) || contains_secret_name(value))
+        }
         _ => false,
     }
 }
 
-/// Whether there is text anywhere in it, and so perhaps a secret.
-pub(super) fn is_text(value: &Value) -> bool {
+/// Whether there is a string anywhere in `value`, and so perhaps a secret.
+pub(super) fn contains_text(value: &Value) -> bool {
     match value {
-        Value::Array(items) => items.iter().any(is_text),
-        Value::Object(fields) => fields.values().any(is_text),
+        Value::Array(items) => items.iter().any(contains_text),
+        Value::Object(fields) => fields.values().any(contains_text),
         _ => value.is_string(),
     }
 }
 
 impl Attempt {
-    /// Whether the field is a secret, by its name or by what it is wanted to hold.
+    /// Whether a field is a secret, by its name or by the value that is wanted for it.
     pub(crate) fn is_secret_field(&self, path: &str, wanted: &Value) -> bool {
+        if is_secret_name(path) || contains_secret_name(wanted) {
+            return true;
+        }
         let text = wanted.to_string();
-        is_secret_name(path) || holds_secret(wanted) || self.redacted(&text) != text
+        self.redacted(&text) != text
     }
 
     /// Whether the last attempt read a Secret that this one has not. An old value may be a copy of
     /// one in that Secret, which redaction then does not know.
     fn has_unread_secret(&self) -> bool {
         let gathered = self.gathered.lock();
-        let mut secrets = self.lifecycle.inputs.edges.iter().filter(|edge| edge.target.is_secret());
-        secrets.any(|edge| !edge.is_child() && !gathered.secrets_read.contains(&edge.target))
+        let edges = self.lifecycle.inputs.edges.iter();
+        let mut read_last_time = edges.filter(|edge| edge.target.is_secret() && !edge.is_child());
+        read_last_time.any(|edge| !gathered.secrets_read.contains(&edge.target))
     }
 
-    /// `is_secret` hides the values, whatever they look like.
-    pub(crate) fn field_change(&self, path: &str, old: &Value, new: &Value, is_secret: bool) -> FieldChange {
-        // The value before a secret's rotation is known to nobody, so one value hides the other.
-        let is_hidden = is_secret || self.is_secret_field(path, new) || holds_secret(old);
-        let shown = |text: &str| clean(&self.redacted(&cut(text, MAX_REDACTED)), MAX_VALUE);
-        let hides_old = is_hidden || (is_text(old) && self.has_unread_secret());
-        let [old, new] = [(old, hides_old), (new, is_hidden)].map(|(value, is_hidden)| match value {
+    /// The record of one field of an action. `is_marked_secret` hides both values, whatever they look like.
+    pub(crate) fn field_change(
+        &self,
+        path: &str,
+        old: &Value,
+        new: &Value,
+        is_marked_secret: bool,
+    ) -> FieldChange {
+        // Redaction does not know what a secret was before its rotation, so a secret on either side hides
+        // both sides.
+        let hides_both = is_marked_secret || self.is_secret_field(path, new) || contains_secret_name(old);
+        let hides_old = hides_both || (contains_text(old) && self.has_unread_secret());
+        FieldChange {
+            path: self.redacted_line(path, MAX_VALUE),
+            old: self.value_text(old, hides_old),
+            new: self.value_text(new, hides_both),
+        }
+    }
+
+    /// One side of a field's change as text, or none where the field is unset.
+    fn value_text(&self, value: &Value, is_hidden: bool) -> Option<String> {
+        match value {
             Value::Null => None,
             _ if is_hidden => Some(REDACTED.into()),
-            _ => Some(shown(&value.to_string())),
-        });
-        FieldChange { path: shown(path), old, new }
+            _ => Some(self.redacted_line(&value.to_string(), MAX_VALUE)),
+        }
     }
 }

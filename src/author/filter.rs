@@ -1,29 +1,33 @@
-/// Narrows or widens the watch on one kind.
+//! Which objects of a kind the operator watches.
+
+/// Narrow or widen the watch on one kind with this filter. Give it to
+/// [`Operator::watch_filter`](crate::Operator::watch_filter).
 #[derive(Clone, Debug, Default)]
 pub struct WatchFilter {
-    /// Empty for all namespaces, and none for the default.
+    /// The namespaces to watch. An empty list means all of them, and `None` leaves the choice to the library.
     pub(crate) namespaces: Option<Vec<String>>,
+    /// A label selector.
     pub(crate) labels: Option<String>,
 }
 
 impl WatchFilter {
-    /// Watches this namespace. Call it again for another. To an attempt, an object in any other
-    /// does not exist.
+    /// Watch the kind only in this namespace. Call it again to add another. To an attempt, an object in any
+    /// other namespace does not exist.
     #[must_use]
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespaces.get_or_insert_default().push(namespace.into());
         self
     }
 
-    /// Uses one watch for the whole cluster. Without it, a kind that attempts read gets a watch in
-    /// each namespace that they read it in.
+    /// Watch the kind with one watch on the whole cluster. Otherwise a kind that attempts read gets a watch
+    /// in each namespace that they read it in.
     #[must_use]
     pub fn all_namespaces(mut self) -> Self {
         self.namespaces = Some(Vec::new());
         self
     }
 
-    /// Sees only objects that match this label selector, written as for kubectl.
+    /// Watch only the objects that match this label selector, which is written as for kubectl.
     #[must_use]
     pub fn selector(mut self, selector: impl Into<String>) -> Self {
         self.labels = Some(selector.into());

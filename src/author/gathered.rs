@@ -19,39 +19,52 @@ use crate::{
     text,
 };
 
+/// All that one attempt has set and learnt so far.
 #[derive(Default)]
 pub(crate) struct Gathered {
-    pub lacks_cleanup: bool,
+    /// The default `Reconciler::cleanup` has been called, so the reconciler has none of its own.
+    pub called_default_cleanup: bool,
+    /// The status that the next change starts from: the object's, or the last one that was taken.
     pub status_before: Fields,
+    /// What `set_status` was last given, until it is taken.
     pub(super) status: Option<Fields>,
-    /// By type. None removes one.
+    /// The conditions to set, by type. `None` removes the condition of that type.
     pub(super) conditions: BTreeMap<String, Option<Value>>,
+    /// The object's remembered values, with this attempt's changes.
     pub remembered: BTreeMap<String, String>,
+    /// The keys that are to be forgotten in the same commit as the outcome.
     pub forgotten: Vec<String>,
+    /// The names of the steps that have passed.
     pub passed: Vec<String>,
-    /// How many times an operation was found still running.
-    pub unfinished: u32,
+    /// How many times an operation was found still running. A step during which this rises has not passed.
+    pub times_operation_was_running: u32,
+    /// The names of the operations that have succeeded.
     pub(super) operations_done: BTreeSet<String>,
+    /// `Attempt::operation` has been called, which an attempt may do once.
     pub(super) has_unnamed_operation: bool,
-    /// Something that it has read is at another version than the last attempt found.
+    /// Something that the attempt has read is at another version than the last attempt found.
     pub(super) inputs_changed: bool,
-    /// What its lists have left out.
+    /// The objects that its lists have left out, since they do not decode.
     pub(super) left_out: BTreeSet<Target>,
+    /// What the gate has answered.
     pub held: Held,
     last_action_number: u32,
-    /// What earlier attempts have left running, until this one ends it.
+    /// The actions that earlier attempts have left running, until this attempt ends them.
     pub(super) operation_actions: Vec<OpenAction>,
+    /// The values to hide in whatever this attempt reports.
     pub secrets: Redactor,
     /// The Secrets whose values are among `secrets`.
     pub(super) secrets_read: BTreeSet<Target>,
-    /// Credentials, which must not change between two calls of one attempt.
-    pub(super) fetched: BTreeMap<Target, Arc<DynamicObject>>,
+    /// The Secrets as they were first fetched, for a kind with `hold_secrets`. Credentials must not change
+    /// between two calls of one attempt.
+    pub(super) fetched_secrets: BTreeMap<Target, Arc<DynamicObject>>,
 }
 
 impl Gathered {
     pub fn new(life: &Lifecycle) -> Self {
         Self {
             remembered: life.remembered.clone(),
+            // The log pairs starts and ends by number, so a new action must not take an open one's.
             last_action_number: life.open_actions.iter().map(|open| open.number).max().unwrap_or(0),
             operation_actions: life.open_actions.clone(),
             ..Self::default()
@@ -63,27 +76,36 @@ impl Gathered {
         self.last_action_number
     }
 
+    /// What the author has changed in the status since this was last called.
     pub fn take_status(&mut self) -> StatusChange {
         let conditions = std::mem::take(&mut self.conditions);
-        let status =
-            self.status.take().or_else(|| (!conditions.is_empty()).then(|| self.status_before.clone()));
-        let Some(mut status) = status else { return StatusChange::default() };
-        let mut removed = Vec::new();
-        for (kind, condition) in conditions {
+        let mut status = match self.status.take() {
+            Some(status) => status,
+            None if conditions.is_empty() => return StatusChange::default(),
+            // Only conditions were set, so the rest of the status stays as it is.
+            None => self.status_before.clone(),
+        };
+        let mut removed_types = Vec::new();
+        for (condition_type, condition) in conditions {
             match condition {
-                None => removed.push(kind),
-                condition => set_condition(&mut status, &kind, condition),
+                Some(condition) => set_condition(&mut status, &condition_type, Some(condition)),
+                None => removed_types.push(condition_type),
             }
         }
-        StatusChange::between(&std::mem::replace(&mut self.status_before, status.clone()), status, &removed)
+        // An attempt may publish more than once, and each change starts from the one before.
+        let before = std::mem::replace(&mut self.status_before, status.clone());
+        StatusChange::between(&before, status, &removed_types)
     }
 
+    /// Sets a remembered value, unless all of them together would pass their limit.
     pub(super) fn remember(&mut self, key: &str, value: &str) -> Result<(), Failure> {
         let others = self.remembered.iter().filter(|(other, _)| *other != key);
-        if others.map(|(k, v)| k.len() + v.len()).sum::<usize>() + key.len() + value.len() > MAX_REMEMBERED {
+        let bytes_of_others: usize = others.map(|(key, value)| key.len() + value.len()).sum();
+        if bytes_of_others + key.len() + value.len() > MAX_REMEMBERED {
             let message = format!("cannot remember {}: a resource keeps at most 32 KiB", text::cut(key, 64));
             return Err(Failure::invalid(message).with_code("TooMuchRemembered"));
         }
+        // If this attempt has forgotten the key, its outcome would otherwise drop the new value too.
         self.forgotten.retain(|other| other != key);
         self.remembered.insert(key.into(), value.into());
         Ok(())

@@ -1,5 +1,7 @@
 //! An attempt at the gate: asking it for each action, and ending as its answers require.
 
+use serde_json::Value;
+
 use super::{Attempt, Progress};
 use crate::{
     annotations::INHERITED,
@@ -8,18 +10,44 @@ use crate::{
     plan::{Action, Hold, Management, Plan, Proposal, Situation, Subject, Verb, gate},
 };
 
-/// A condition that the library sets in the author's part of the status, with the reasons that it gives.
-struct OwnCondition(&'static str, &'static [&'static str]);
+/// A condition that the library sets in the author's part of the status.
+struct LibraryCondition {
+    condition_type: &'static str,
+    /// Every reason that the library gives. A condition of the same type with another is the author's own.
+    reasons: &'static [&'static str],
+}
 
-const OBSERVING: OwnCondition = OwnCondition("Observing", &["InSync", "WouldUpdate", "WouldCreate"]);
-const UNGATED: OwnCondition = OwnCondition("Ungated", &["PlainReconciler"]);
-const UNCONFIRMED: OwnCondition = OwnCondition("Inherited", &["Unconfirmed"]);
+const OBSERVING: LibraryCondition =
+    LibraryCondition { condition_type: "Observing", reasons: &["InSync", "WouldUpdate", "WouldCreate"] };
+const UNGATED: LibraryCondition =
+    LibraryCondition { condition_type: "Ungated", reasons: &["PlainReconciler"] };
+const UNCONFIRMED: LibraryCondition =
+    LibraryCondition { condition_type: "Inherited", reasons: &["Unconfirmed"] };
 
-/// Ends the reconciler's work, and is no failure.
+impl LibraryCondition {
+    fn describes(&self, condition: &Value) -> bool {
+        condition["type"] == self.condition_type
+            && self.reasons.iter().any(|reason| condition["reason"] == *reason)
+    }
+}
+
+/// The error for an action that waits. It is a `Failure` only so that `?` ends the reconciler's work: the
+/// engine records it as a wait.
 fn held_back(hold: Hold, message: &str) -> Failure {
     let mut failure = Failure::new(Class::Conflict, message).with_code(hold.to_string()).without_effect();
     failure.0.is_held = true;
     failure
+}
+
+/// Whether the object keeps its earlier plan after an attempt in which no action had to wait.
+fn outlasts_attempt(plan: &Plan, result: &Result<Progress, Failure>) -> bool {
+    match result {
+        Ok(progress) if progress.is_ready() => false,
+        // A passing failure must not void the code that someone is about to approve.
+        Err(failure) if matches!(failure.class(), Class::Transient | Class::Throttled) => true,
+        // An approval lasts through retries.
+        _ => plan.approved,
+    }
 }
 
 impl Attempt {
@@ -31,55 +59,69 @@ impl Attempt {
         self.host.options().holds_data()
     }
 
-    /// Whether it runs a plain reconciler on what an earlier object made, and nobody has confirmed that.
+    /// Whether a plain reconciler runs on what an earlier object made, and nobody has confirmed that. The
+    /// managed layer finds out by itself whose a resource is.
     pub(super) fn has_unconfirmed_inheritance(&self) -> bool {
         !self.has_outside_resource() && self.lifecycle.remembered(INHERITED).is_some()
     }
 
-    /// Passes if the action may run. Otherwise it joins the plan, and the error ends the attempt.
-    pub(crate) fn ask_gate(&self, proposal: Proposal) -> Result<(), Failure> {
-        let proposal = Proposal { action: self.shown(proposal.action), ..proposal };
-        // A plain reconciler's cleanup is approved as one delete, whatever calls it wraps.
-        let is_plain_cleanup = self.lifecycle.deleting && !self.has_outside_resource();
-        let is_approved = self
-            .lifecycle
-            .plan()
-            .is_some_and(|plan| plan.covers(&proposal) || (plan.approved && is_plain_cleanup));
+    /// Asks whether an action may run, and if so gives it back redacted, as the log is to have it.
+    ///
+    /// Otherwise the action joins the plan, and the error ends the attempt.
+    pub(crate) fn ask_gate(&self, proposal: Proposal) -> Result<Action, Failure> {
+        // Whatever the answer, the action is stored: in the log, or in the plan.
+        let proposal = Proposal { action: self.redacted_action(proposal.action), ..proposal };
+        let is_approved = self.is_approved(&proposal);
         let situation = Situation { holds_data: self.holds_data(), ..self.situation };
 
         let held = &mut self.gathered.lock().held;
-        // What follows an action that waits may rely on it, and so waits too.
-        let Some(hold) = gate(&proposal, &situation, is_approved).or(held.reason()) else {
-            if is_approved {
-                held.pass(&proposal);
-            }
-            return Ok(());
-        };
-        let failure = held_back(hold, &format!("this is held back: {}", proposal.action));
-        held.add(hold, proposal);
-        Err(failure)
+        // What follows an action that waits may rely on that action, and so waits too.
+        if let Some(hold) = gate(&proposal, &situation, is_approved).or(held.reason()) {
+            let failure = held_back(hold, &format!("this is held back: {}", proposal.action));
+            held.add(hold, proposal);
+            return Err(failure);
+        }
+        if is_approved {
+            // If a later action waits, the next plan must carry this approval, or no attempt could get past
+            // both.
+            held.pass(&proposal);
+        }
+        Ok(proposal.action)
     }
 
-    /// Records the plan, and gives the attempt's outcome. Where an action waits, what the reconciler
-    /// returned says nothing: it either stopped there, or went on as if that action had run.
+    /// Whether a person has approved this action.
+    fn is_approved(&self, proposal: &Proposal) -> bool {
+        let Some(plan) = self.lifecycle.plan() else { return false };
+        // A plain reconciler's cleanup is approved as one delete, whatever calls it wraps.
+        let is_plain_cleanup = self.lifecycle.deleting && !self.has_outside_resource();
+        plan.covers(proposal) || (plan.approved && is_plain_cleanup)
+    }
+
+    /// Records the plan, and gives the attempt's outcome.
+    ///
+    /// Where an action waits, the reconciler's `result` says nothing: the reconciler either stopped there, or
+    /// went on as if that action had run.
     pub(super) fn settle_plan(&self, result: Result<Progress, Failure>) -> Result<Progress, Failure> {
         let before = self.lifecycle.plan();
         let argument = self.id.argument();
         let subject =
             Subject { uid: &self.id.uid, generation: self.lifecycle.generation, argument: &argument };
         let plan = self.gathered.lock().held.plan(&subject, before, self.now());
-        let is_done = result.as_ref().is_ok_and(Progress::is_ready);
-        self.show_management(plan.as_ref(), is_done);
+
+        self.show_observing(plan.as_ref(), &result);
+        // The managed layer sends every call through the gate, and shows its own inheritance.
+        if !self.has_outside_resource() {
+            self.show_ungated();
+            self.show_inherited(self.has_unconfirmed_inheritance().then_some("what it manages"));
+        }
 
         let Some(plan) = plan else {
-            // An approval lasts through retries, and a blip must not void the code that someone is about to give.
-            let is_blip =
-                result.as_ref().is_err_and(|one| matches!(one.class(), Class::Transient | Class::Throttled));
-            if before.is_some_and(|plan| is_done || !(plan.approved || is_blip)) {
+            if before.is_some_and(|before| !outlasts_attempt(before, &result)) {
                 self.record(vec![Fact::Planned { plan: None }]);
             }
             return result;
         };
+        debug_assert!(!plan.actions.is_empty(), "a plan always has room for its first action");
         let outcome = self.outcome_of(&plan);
         if before != Some(&plan) {
             self.record(vec![Fact::Planned { plan: Some(Box::new(plan)) }]);
@@ -87,13 +129,17 @@ impl Attempt {
         outcome
     }
 
+    /// How an attempt ends whose actions wait in `plan`.
     fn outcome_of(&self, plan: &Plan) -> Result<Progress, Failure> {
         match plan.reason {
-            Hold::Observing if creates(plan) => Err(Failure::new(Class::Dependency, would_change(plan))
+            // What the object is to observe does not exist.
+            Hold::Observing if has_create(plan) => Err(Failure::new(Class::Dependency, would_change(plan))
                 .with_code("NotObserved")
                 .without_effect()),
             Hold::Observing => Ok(Progress::Ready),
+            // Only drift or a new release waits, and the object works as it did before.
             Hold::ApprovalRequired if self.gathered.lock().held.is_only_upkeep() => Ok(Progress::Ready),
+            // Data may have been lost, so this is a failure that tells people to look, and no mere wait.
             Hold::ResourceMissing => {
                 let mut failure =
                     Failure::new(Class::Conflict, &plan.message).with_code(plan.reason.to_string());
@@ -104,75 +150,83 @@ impl Attempt {
         }
     }
 
-    fn show_management(&self, plan: Option<&Plan>, is_done: bool) {
+    /// Sets the condition `Observing` to what would change, or removes it if the object does not only observe.
+    fn show_observing(&self, plan: Option<&Plan>, result: &Result<Progress, Failure>) {
+        if self.management() != Management::Observe {
+            return self.hide(&OBSERVING);
+        }
         match plan {
-            _ if self.management() != Management::Observe => self.withdraw(&OBSERVING),
-            Some(plan) if creates(plan) => {
-                self.set_condition(OBSERVING.0, "WouldCreate", &would_change(plan))
+            Some(plan) if has_create(plan) => self.show(&OBSERVING, "WouldCreate", &would_change(plan)),
+            Some(plan) => self.show(&OBSERVING, "WouldUpdate", &would_change(plan)),
+            None if result.as_ref().is_ok_and(Progress::is_ready) => {
+                self.show(&OBSERVING, "InSync", "nothing would change");
             }
-            Some(plan) => self.set_condition(OBSERVING.0, "WouldUpdate", &would_change(plan)),
-            None if is_done => self.set_condition(OBSERVING.0, "InSync", "nothing would change"),
+            // The attempt has not got to its end, so the last answer stays.
             None => {}
         }
-        if self.has_outside_resource() {
-            return;
-        }
-        if self.management() == Management::Full {
-            self.withdraw(&UNGATED);
-        } else {
-            let message =
-                "only the calls that this reconciler wraps in actions are held back: any other is still sent";
-            self.set_condition(UNGATED.0, "PlainReconciler", message);
-        }
-        self.show_inherited(self.has_unconfirmed_inheritance().then_some("what it manages"));
     }
 
-    /// `resource` names what the object has inherited, if anything.
+    /// Sets the condition `Ungated` where someone relies on the gate, which sees only the wrapped calls.
+    fn show_ungated(&self) {
+        if self.management() == Management::Full {
+            return self.hide(&UNGATED);
+        }
+        let message =
+            "only the calls that this reconciler wraps in actions are held back: any other is still sent";
+        self.show(&UNGATED, "PlainReconciler", message);
+    }
+
+    /// Sets the condition `Inherited` if `resource` names what the object has inherited, and else removes it.
     pub(crate) fn show_inherited(&self, resource: Option<&str>) {
-        let Some(resource) = resource else { return self.withdraw(&UNCONFIRMED) };
+        let Some(resource) = resource else { return self.hide(&UNCONFIRMED) };
         let message = format!(
             "{resource} was made for an earlier object, which may still exist, so changing or deleting it waits. Confirm that it is this one's with `kubectl rearm adopt {}`, or abandon it",
             self.id.argument()
         );
-        self.set_condition(UNCONFIRMED.0, "Unconfirmed", &message);
+        self.show(&UNCONFIRMED, "Unconfirmed", &message);
     }
 
-    /// A condition of the same type with another reason is the author's own.
-    fn withdraw(&self, OwnCondition(kind, reasons): &OwnCondition) {
-        let is_ours =
-            |one: &serde_json::Value| one["type"] == *kind && reasons.iter().any(|own| one["reason"] == *own);
-        let gathered = self.gathered.lock();
-        let shown = gathered.status_before.get("conditions").and_then(|all| all.as_array());
-        let is_shown = shown.is_some_and(|all| all.iter().any(is_ours));
-        drop(gathered);
+    fn show(&self, condition: &LibraryCondition, reason: &'static str, message: &str) {
+        debug_assert!(condition.reasons.contains(&reason), "`hide` would take it for the author's");
+        self.set_condition(condition.condition_type, reason, message);
+    }
+
+    /// Removes a condition, if the status has it and it is the library's.
+    fn hide(&self, condition: &LibraryCondition) {
+        let is_shown = match self.gathered.lock().status_before.get("conditions") {
+            Some(Value::Array(shown)) => shown.iter().any(|shown| condition.describes(shown)),
+            _ => false,
+        };
         if is_shown {
-            self.remove_condition(*kind);
+            self.remove_condition(condition.condition_type);
         }
     }
 }
 
-fn creates(plan: &Plan) -> bool {
+fn has_create(plan: &Plan) -> bool {
     plan.actions.iter().any(|action| action.verb == Verb::Create)
 }
 
-/// `mtu is 1300, not 1400`, and with several actions each one's subject too.
+/// What a plan would change, in words, for an object that only observes.
 fn would_change(plan: &Plan) -> String {
-    let of_action = |action: &Action| {
-        let fields = action
-            .fields
-            .iter()
-            .map(|one| format!("{} is {}, not {}", one.path, one.old_text(), one.new_text()));
-        let fields = Vec::from_iter(fields).join("; ");
-        match action.verb {
-            Verb::Create => {
-                format!(
-                    "{} does not exist, and would be made if this object did not only observe",
-                    action.subject()
-                )
-            }
-            Verb::Update if plan.actions.len() == 1 && !fields.is_empty() => fields,
-            _ => format!("it would {action}"),
+    let in_words = |action: &Action| match action.verb {
+        Verb::Create => {
+            format!(
+                "{} does not exist, and would be made if this object did not only observe",
+                action.subject()
+            )
         }
+        // With one action there is no doubt whose fields these are.
+        Verb::Update if plan.actions.len() == 1 && !action.fields.is_empty() => differing_fields(action),
+        _ => format!("it would {action}"),
     };
-    Vec::from_iter(plan.actions.iter().map(of_action)).join(". ")
+    Vec::from_iter(plan.actions.iter().map(in_words)).join(". ")
+}
+
+/// The fields of an update in words, such as `mtu is 1300, not 1400`.
+fn differing_fields(action: &Action) -> String {
+    let fields = action.fields.iter();
+    let words =
+        fields.map(|field| format!("{} is {}, not {}", field.path, field.old_text(), field.new_text()));
+    Vec::from_iter(words).join("; ")
 }

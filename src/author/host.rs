@@ -13,6 +13,7 @@ use crate::{
     lifecycle::{Edge, Fact, Target, WaitReason, outside},
 };
 
+/// Whoever runs an attempt, and does its I/O: the engine, or the test kit's `Trial`.
 #[async_trait]
 pub(crate) trait Host: Send + Sync {
     fn now(&self) -> Timestamp;
@@ -22,69 +23,67 @@ pub(crate) trait Host: Send + Sync {
     /// The kind of the attempt's own object.
     fn kind(&self) -> &Target;
 
+    /// The operator's own redactor. The secrets that an attempt learns are kept apart, in `Gathered`.
     fn redactor(&self) -> &Redactor;
 
     /// How long the attempt may take.
     fn timeout(&self) -> Duration;
 
+    /// The id of the operator's store, which tells this operator from another.
     fn store_id(&self) -> &str;
 
-    /// Reads from the watches, and records the edge.
+    /// Reads from the watches, and records the edge, so that a new version wakes the reader.
     async fn read(&self, edge: Edge) -> Result<Found, Failure>;
 
-    /// Reads one object whole, past the watches.
+    /// Reads one object whole from the API server. No edge is recorded.
     async fn fetch(&self, target: &Target) -> Result<Option<DynamicObject>, Failure>;
 
-    /// Returns once the log and the cluster hold it.
+    /// Returns once the log and the cluster have what is needed.
     async fn write(&self, need: Need) -> Result<(), Failure>;
 
-    /// Returns at once. The log gets it before anything that follows.
+    /// Passes news on, and does not wait. The log gets the news before anything that follows.
     fn tell(&self, news: News);
 
-    /// Returns once the log holds these on disk.
+    /// Appends facts to the log in one commit, and returns once that is on disk.
     async fn log(&self, facts: Vec<Fact>) -> Result<(), Failure>;
 
-    /// Records that a resource was seen, and gives true, unless another object of the kind holds it.
+    /// Records that a resource was seen, and gives true, unless another object of the kind owns that
+    /// resource.
     async fn claim(&self, seen: outside::Event) -> Result<bool, Failure>;
 
-    /// A merge patch on an object's metadata.
+    /// Sends a merge patch on an object's metadata.
     async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure>;
 
-    /// Applies a child, moves its edge to the answer, and tells whether that is Ready.
+    /// Applies a child, and gives it as it was stored, with whether it is Ready. The edge moves on to that
+    /// version, so the write does not wake the writer.
     async fn apply(&self, edge: Edge, child: &Value) -> Result<(DynamicObject, bool), Failure>;
 }
 
 /// The answer to a read.
 #[derive(Debug)]
 pub(crate) struct Found {
-    /// Its place among the attempt's edges.
+    /// The index of this read among the attempt's edges.
     pub edge: usize,
     pub objects: Arc<[Packed]>,
+    /// Whether what was found is Ready.
     pub ready: bool,
+    /// The version of what was found, as an edge records it.
     pub version: u64,
     /// The key under which the reader is to remember that it uses the object.
     pub used: Option<String>,
 }
 
-/// What an attempt does not wait for.
+/// What an attempt tells its host without waiting for an answer.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum News {
-    /// With no value, it is forgotten.
-    Remembered {
-        key: String,
-        value: Option<String>,
-    },
-    /// Events of an action, or of the outside resource.
+    /// A remembered value has been set, or with no `value` has been forgotten.
+    Remembered { key: String, value: Option<String> },
+    /// Events of an action, of the plan, or of the outside resource.
     Work(Vec<Fact>),
-    Note {
-        reason: String,
-        message: String,
-    },
-    /// A field that was changed outside has been put right.
-    Mended {
-        field: String,
-        message: String,
-    },
+    /// A line for history, which is also posted as an Event.
+    Note { reason: String, message: String },
+    /// Drift in a field has been corrected.
+    Mended { field: String, message: String },
 }
 
 /// A write that an attempt waits for.
@@ -97,7 +96,8 @@ pub(crate) enum Need {
     Finalizer,
 }
 
-/// No failure at all, but a wait on the attempt's edge with this index.
+/// The error that makes an attempt wait for the object behind its edge with this index. It is a `Failure`
+/// only so that `?` ends the reconciler's work. Outside a cleanup, the engine records it as a wait.
 pub(crate) fn wait(edge: usize, reason: WaitReason, message: String) -> Failure {
     let mut failure = Failure::new(Class::Dependency, message).with_code(reason.code());
     failure.0.waits_on = Some(edge);

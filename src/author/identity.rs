@@ -1,20 +1,28 @@
-//! What a cloud knows an object by. Clouds hold these values, so they never change.
+//! What a cloud knows an object by. Clouds store these values, so the way that they are made never changes.
 
 use crate::{store::ResourceId, text::sha256};
 
-/// 94 bits, which still resists a chosen seed, and fits the 20 characters of the strictest names.
+/// The letters of a short identity. They carry 94 bits, which still resists a chosen seed, and fit the 20
+/// characters of the strictest names.
 const SHORT_LENGTH: usize = 20;
 
-/// Tenants choose seeds, so it must resist a chosen input.
+/// An object's identity. Tenants choose seeds, so the digest is one that resists a chosen input. The UID is
+/// no part of it, since a restore changes that.
 pub(crate) fn identity(seed: &str, id: &ResourceId) -> String {
-    sha256(&[&id.group, &id.kind, id.namespace.as_deref().unwrap_or_default(), &id.name, seed].join("\n"))
+    let namespace = id.namespace.as_deref().unwrap_or_default();
+    sha256(&[&id.group, &id.kind, namespace, &id.name, seed].join("\n"))
 }
 
 /// The identity's lowest digits in base 26, as letters, since many names may not start with a digit.
 pub(crate) fn short_identity(identity: &str) -> String {
-    let number = u128::from_str_radix(identity, 16).unwrap_or_default();
-    let quotients = std::iter::successors(Some(number), |rest| Some(rest / 26));
-    quotients.take(SHORT_LENGTH).map(|rest| char::from(b'a' + (rest % 26) as u8)).collect()
+    debug_assert_eq!(identity.len(), 32, "an identity has 32 hexadecimal digits");
+    let mut rest = u128::from_str_radix(identity, 16).unwrap_or_default();
+    let mut letters = String::with_capacity(SHORT_LENGTH);
+    for _ in 0..SHORT_LENGTH {
+        letters.push(char::from(b'a' + (rest % 26) as u8));
+        rest /= 26;
+    }
+    letters
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{KindOptions, Reconciler, options::Options, reconciler::Driver, target_of};
+use super::{KindOptions, Reconciler, driver::Driver, options::Options, target_of};
 use crate::{
     lifecycle::Target,
     status::{
@@ -13,9 +13,11 @@ use crate::{
     },
 };
 
+/// A kind that the operator manages, with its reconciler and its options.
 pub(crate) struct Kind {
     pub target: Target,
     pub namespaced: bool,
+    /// The `Default` of the author's status type, which an object's first status starts from.
     pub default_status: Fields,
     pub options: Options,
     pub driver: Arc<dyn Driver>,
@@ -29,9 +31,11 @@ impl Kind {
         Self { target, namespaced, default_status, options, driver: Arc::new(reconciler) }
     }
 
-    /// One of each condition that is written, as the author has mapped it.
+    /// One example of each condition that the library writes, after the author's `map_conditions`. The
+    /// examples show which types the kind ends up with.
     pub fn sample_conditions(&self) -> Vec<Condition> {
-        let sample = |kind| (self.options.map_condition)(condition(kind, true, "Sample", ""));
+        let sample =
+            |condition_type| (self.options.map_condition)(condition(condition_type, true, "Sample", ""));
         TYPES.into_iter().filter_map(sample).collect()
     }
 }

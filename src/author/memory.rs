@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{annotations::PREFIX, failure::Failure, text::clean};
 
-/// The library keeps the seed, uses and handles of operations under these keys.
-fn check_is_authors(key: &str) -> Result<(), Failure> {
+/// Fails for a key of the library's own, such as those of the seed, of uses and of operations' handles.
+fn check_not_reserved(key: &str) -> Result<(), Failure> {
     if !key.starts_with(PREFIX) {
         return Ok(());
     }
@@ -19,50 +19,59 @@ fn check_is_authors(key: &str) -> Result<(), Failure> {
 }
 
 impl Attempt {
-    /// A value that this or an earlier attempt remembered.
+    /// Read back a value that this or an earlier attempt has [remembered](Self::remember).
     pub fn remembered(&self, key: &str) -> Option<String> {
         self.gathered.lock().remembered.get(key).cloned()
     }
 
-    /// Keeps an external id, a handle or an intent. It returns once both the log and the object's
-    /// status hold it, so never give it a secret. A resource can keep 32 KiB in all, under keys that do
-    /// not begin with `kube-rearm.io/`.
+    /// Keep a value for later attempts, such as an outside id, a handle or an intent. This returns once both
+    /// the log and the object's status have the value.
+    ///
+    /// Never give it a secret, since the status shows it. An object can keep 32 KiB in all, under keys that
+    /// do not begin with `kube-rearm.io/`.
     pub async fn remember(&self, key: &str, value: impl Into<String>) -> Result<(), Failure> {
         self.remember_soon(key, value)?;
         self.publish_checkpoint().await
     }
 
-    /// [`remember`](Self::remember) with no wait and no write of its own. It goes out with the next
-    /// status, so a crash can lose it.
+    /// Keep a value that you can afford to lose in a crash. Unlike [`remember`](Self::remember), this does
+    /// not wait and causes no status write: the value goes out with the next status.
     pub fn remember_soon(&self, key: &str, value: impl Into<String>) -> Result<(), Failure> {
-        check_is_authors(key)?;
-        self.keep(key, value.into())
+        check_not_reserved(key)?;
+        self.remember_any_key(key, value.into())
     }
 
-    /// Drops a remembered value, in the same commit as this attempt's outcome. The library's own stay.
+    /// Drop a value that you have remembered. It goes in the same commit as this attempt's outcome. A key of
+    /// the library's own is left alone, with a warning.
     pub fn forget(&self, key: &str) {
-        match check_is_authors(key) {
+        match check_not_reserved(key) {
             Ok(()) => self.forget_with_outcome(key),
             Err(refusal) => tracing::warn!("{}", refusal.message()),
         }
     }
 
-    /// [`remember_soon`](Self::remember_soon), under any key.
-    pub(super) fn keep(&self, key: &str, value: String) -> Result<(), Failure> {
-        if self.remembered(key).as_ref() != Some(&value) {
-            self.gathered.lock().remember(key, &value)?;
-            self.host.tell(News::Remembered { key: key.into(), value: Some(value) });
+    /// [`remember_soon`](Self::remember_soon), for the library's own keys too.
+    pub(super) fn remember_any_key(&self, key: &str, value: String) -> Result<(), Failure> {
+        // A reconciler may remember the same on every attempt, and a resync that finds nothing must write
+        // nothing.
+        if self.remembered(key).as_ref() == Some(&value) {
+            return Ok(());
         }
+        self.gathered.lock().remember(key, &value)?;
+        self.host.tell(News::Remembered { key: key.into(), value: Some(value) });
         Ok(())
     }
 
-    /// Remembers a value of the library's before the reconciler runs, which then finds it in its lifecycle too.
+    /// Remembers a value of the library's before the reconciler runs. The value is put into the attempt's
+    /// lifecycle too, as if an earlier attempt had remembered it.
     pub(crate) fn keep_from_start(&mut self, key: &str, value: String) {
+        debug_assert!(key.starts_with(PREFIX), "only the library's values skip the limit on size");
         Arc::make_mut(&mut self.lifecycle).remembered.insert(key.into(), value.clone());
         self.gathered.lock().remembered.insert(key.into(), value.clone());
         self.host.tell(News::Remembered { key: key.into(), value: Some(value) });
     }
 
+    /// Forgets a value in the same commit as the attempt's outcome, so a crash before that keeps the value.
     pub(crate) fn forget_with_outcome(&self, key: &str) {
         let mut gathered = self.gathered.lock();
         if gathered.remembered.remove(key).is_some() {
@@ -70,14 +79,16 @@ impl Attempt {
         }
     }
 
+    /// Forgets a value in the log at once, ahead of whatever the attempt records next.
     pub(super) fn forget_soon(&self, key: &str) {
         if self.gathered.lock().remembered.remove(key).is_some() {
             self.host.tell(News::Remembered { key: key.into(), value: None });
         }
     }
 
-    /// Returns once the log and the object's status hold all that this attempt has recorded so far.
+    /// Returns once the log and the object's status have all that this attempt has recorded so far.
     pub(crate) async fn publish_checkpoint(&self) -> Result<(), Failure> {
+        // A status write does nothing to the cloud, so its failure leaves no doubt.
         self.host.write(Need::Checkpoint).await.map_err(Failure::without_effect)
     }
 }

@@ -1,16 +1,28 @@
-//! What an author sees: the reconciler, the attempt, references and options.
+//! What an operator's author sees: the `Reconciler` to implement, the `Attempt` that it is given, and the
+//! options of a kind.
 //!
-//! Start with `reconciler`, which runs the author's code for one attempt, and then `attempt`. The `Attempt` that the
-//! code is given has its methods in several files: `reading`, `child`, `memory`, `action` and `operation`. Each
-//! action asks the gate through `gating`. What an attempt has set or read meanwhile is kept in `gathered`.
+//! Start with `reconciler`, then read `driver` and `attempt`. One attempt passes through the folder so:
 //!
-//! An attempt reaches whoever runs it through one trait, in `host`. The engine implements it, and so does a `Trial`.
+//! 1. The engine makes an `Attempt`, and gives it to the `Driver` of the object's `Kind`.
+//! 2. `driver` decodes the object, adds the finalizer, and calls the author's `reconcile` or `cleanup`.
+//! 3. That code calls the methods of `Attempt`, which are in a file for each job:
+//!    - `reading` and `secrets` read other objects, which a `reference` names;
+//!    - `child` applies Kubernetes objects, and `action` wraps the author's own calls;
+//!    - `memory` keeps values for later attempts, and `operation` polls long-running operations.
+//! 4. Each action asks the gate through `gating`, which also turns the actions that wait into a plan.
+//! 5. What the attempt has set or learnt meanwhile is in `gathered`, where the engine collects it.
+//!
+//! An attempt does no I/O of its own. It asks its `Host`, a trait that the engine and the test kit's `Trial`
+//! implement.
+//!
+//! A *plain* reconciler is one that an author has written by hand, and not one that `managed` has made.
 
 mod action;
 mod around;
 mod attempt;
 mod child;
 mod child_changes;
+mod driver;
 mod earlier;
 mod fields;
 mod filter;
@@ -29,8 +41,10 @@ mod progress;
 mod reading;
 mod reconciler;
 mod reference;
+mod secrets;
 
 pub use action::ActionBuilder;
+pub(crate) use action::Started;
 pub use around::{Around, Work};
 pub use attempt::Attempt;
 pub use child::Applied;
@@ -42,7 +56,7 @@ pub(crate) use identity::{identity, short_identity};
 pub(crate) use kind::Kind;
 pub(crate) use object::{Name, decode, name_of, target_of};
 pub use operation::Operation;
-pub(crate) use operation::{Polled, Standing, as_read_from_status, running};
+pub(crate) use operation::{OperationState, Polled, as_read_from_status, running_progress};
 pub use options::KindOptions;
 pub(crate) use options::{Options, Users};
 pub(crate) use packed::Packed;

@@ -2,7 +2,11 @@
 
 use std::any::TypeId;
 
-use kube::{Resource, ResourceExt, api::DynamicObject, core::ClusterResourceScope};
+use kube::{
+    Resource, ResourceExt,
+    api::{ApiResource, DynamicObject},
+    core::ClusterResourceScope,
+};
 use serde::de::DeserializeOwned;
 
 use crate::{annotations::UNREADABLE, lifecycle::Target};
@@ -16,14 +20,49 @@ pub(crate) fn name_of(object: &DynamicObject) -> Name {
 
 /// The kind of `K`, and whether it is namespaced.
 pub(crate) fn target_of<K: Resource<DynamicType = (), Scope: 'static>>() -> (Target, bool) {
-    let (api_version, kind, plural) =
-        (K::api_version(&()).into(), K::kind(&()).into(), K::plural(&()).into());
+    let target = Target {
+        api_version: K::api_version(&()).into(),
+        kind: K::kind(&()).into(),
+        plural: K::plural(&()).into(),
+        ..Target::default()
+    };
+    // kube gives a kind's scope only as a type.
     let namespaced = TypeId::of::<K::Scope>() != TypeId::of::<ClusterResourceScope>();
-    (Target { api_version, kind, plural, ..Target::default() }, namespaced)
+    (target, namespaced)
 }
 
-/// The error names the field.
+/// The kind that a read is of, whether it is known as a type or only at run time.
+pub(super) struct KindToRead {
+    pub target: Target,
+    pub is_namespaced: bool,
+}
+
+impl KindToRead {
+    pub fn of<K: Resource<DynamicType = (), Scope: 'static>>() -> Self {
+        let (target, is_namespaced) = target_of::<K>();
+        Self { target, is_namespaced }
+    }
+
+    pub fn dynamic(kind: &ApiResource) -> Self {
+        let target = Target {
+            api_version: kind.api_version.clone(),
+            kind: kind.kind.clone(),
+            plural: kind.plural.clone(),
+            ..Target::default()
+        };
+        // An `ApiResource` does not give its scope, so `Reference::cluster_scoped` must say otherwise.
+        Self { target, is_namespaced: true }
+    }
+}
+
+/// The group in an `apiVersion`, such as `apps` in `apps/v1`. The core group's `v1` names none.
+pub(super) fn group_of(api_version: &str) -> Option<&str> {
+    api_version.rsplit_once('/').map(|(group, _)| group)
+}
+
+/// The object as a `K`. The error names the field that does not decode.
 pub(crate) fn decode<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, String> {
+    // A part of this object could not be read at all, so what is left must not pass for the whole.
     if let Some(why) = object.annotations().get(UNREADABLE) {
         return Err(why.clone());
     }
@@ -32,22 +71,22 @@ pub(crate) fn decode<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, S
 }
 
 impl Target {
+    /// The API group, which is empty for the core group.
     pub(crate) fn group(&self) -> &str {
-        self.api_version.rsplit_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version).unwrap_or_default()
     }
 
-    /// Secrets are watched by metadata only, so that no cache holds their values.
+    /// Whether the kind is Secret. Secrets are watched by metadata only, so that no cache has their values.
     pub(crate) fn is_secret(&self) -> bool {
         self.api_version == "v1" && self.kind == "Secret"
     }
 
-    /// The same kind at another place, with no selector.
+    /// The same kind under another namespace and name, with no selector.
     pub(crate) fn at(&self, namespace: Option<&str>, name: Option<&str>) -> Self {
-        let (api_version, kind, plural) = (self.api_version.clone(), self.kind.clone(), self.plural.clone());
         Self {
-            api_version,
-            kind,
-            plural,
+            api_version: self.api_version.clone(),
+            kind: self.kind.clone(),
+            plural: self.plural.clone(),
             namespace: namespace.map(Into::into),
             name: name.map(Into::into),
             selector: None,

@@ -6,16 +6,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{Resource, api::DynamicObject, runtime::reflector::ObjectRef};
 use serde::de::DeserializeOwned;
 
-use super::{Name, decode, target_of};
+use super::{Name, decode, object::group_of, target_of};
 use crate::{
     failure::Rule,
     lifecycle::{Policy, Target, time::DAY},
 };
 
 type Test<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
+/// Names the objects to wake when an object of another kind changes.
 type Mapper = Box<dyn Fn(&DynamicObject) -> Vec<Name> + Send + Sync>;
 
-/// How one kind is managed. Give it to [`Operator::manage_with`](crate::Operator::manage_with).
+/// Choose how one kind is managed with these options. Give them to
+/// [`Operator::manage_with`](crate::Operator::manage_with).
 ///
 /// ```
 /// # use serde::{Deserialize, Serialize};
@@ -32,68 +34,82 @@ pub struct KindOptions<K> {
     kind: PhantomData<fn(K)>,
 }
 
+/// [`KindOptions`] with its type erased. The methods of `KindOptions` say what most fields mean.
 pub(crate) struct Options {
     pub policy: Policy,
     pub rules: Vec<Rule>,
     pub finalizer: String,
     pub attempt_timeout: Option<Duration>,
     pub operations: OperationLimits,
+    /// Whether `status.lifecycle` is written.
     pub checkpoint: bool,
+    /// Whether any status is written.
     pub status: bool,
     pub manual_finalizer: bool,
     /// Whether the reconciler has a `cleanup` of its own. It takes an object to find that out, so it
     /// is set from the first one that decodes.
     pub has_cleanup: OnceLock<bool>,
     pub asks_for_identity: bool,
-    /// The managed layer runs it.
+    /// The managed layer runs this kind.
     pub has_outside_resource: bool,
     pub is_disposable: bool,
-    /// What the author has asked for. [`users`](Self::users) has what applies.
+    /// What the author has asked for about the object's users. [`users`](Self::users) has what applies.
     asked_users: Users,
     ignores_users: bool,
+    /// The Secrets that attempts read are protected by a finalizer.
     pub holds_secrets: bool,
     pub relations: Vec<Relation>,
     pub map_condition: Box<dyn Fn(Condition) -> Option<Condition> + Send + Sync>,
     pub is_paused: Option<Test<DynamicObject>>,
+    /// Whether a change to the label or annotation with this key wakes nothing.
     pub ignores_key: Test<str>,
 }
 
+/// How long an operation may run, and where it may be polled.
 pub(crate) struct OperationLimits {
     pub timeout: Duration,
-    /// Where a handle may point. Empty where the author has named no host.
+    /// The hosts that a handle may point to, in lower case. It is empty where the author has named none.
     pub hosts: Vec<String>,
 }
 
-/// What a deleted object does about those that have required it. Each includes the one before.
+/// What a deleted object does about its users, which are the objects that have required it. Each variant
+/// includes the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Users {
+    /// No record is kept of who uses the object.
     Unknown,
+    /// The object stays Ready for its users while its cleanup is put off.
     Served,
+    /// Cleanup waits for the users in the object's own namespace.
     WaitedFor,
+    /// Cleanup waits for the users in every namespace.
     WaitedForAnywhere,
 }
 
 impl Options {
-    /// Whether it needs the finalizer even with no cleanup.
+    /// Whether the kind needs the finalizer even with no cleanup.
     pub fn needs_finalizer(&self) -> bool {
         self.asks_for_identity || self.asked_users >= Users::WaitedFor
     }
 
+    /// Whether the reconciler is known to have a `cleanup`. It is false until an object has decoded.
     pub fn has_cleanup(&self) -> bool {
         self.has_cleanup.get() == Some(&true)
     }
 
-    /// A kind with a cleanup makes something outside, which it must find again after a restore.
+    /// Whether the kind's objects get an identity. A kind with a cleanup makes something outside, which it
+    /// must find again after a restore.
     pub fn has_identity(&self) -> bool {
         self.asks_for_identity || self.has_cleanup()
     }
 
-    /// Whether losing what it makes would lose data, which the gate then guards against.
+    /// Whether losing what the kind makes would lose data, which the gate then guards against.
     pub fn holds_data(&self) -> bool {
         (self.has_outside_resource || self.has_cleanup()) && !self.is_disposable
     }
 
-    /// A cleanup waits for the object's users, unless the author has chosen something else.
+    /// What a deleted object does about its users. A cleanup waits for them, unless the author has chosen
+    /// something else.
     pub fn users(&self) -> Users {
         let has_chosen = self.ignores_users || self.asked_users != Users::Unknown;
         if self.has_cleanup() && !has_chosen { Users::WaitedFor } else { self.asked_users }
@@ -104,9 +120,24 @@ impl Options {
 pub(crate) struct Relation {
     pub target: Target,
     pub namespaced: bool,
+    /// A label selector that narrows the watch.
     pub labels: Option<String>,
+    /// The relation comes from `owns`, and not from `watches`.
     pub is_owned: bool,
     pub wakes: Mapper,
+}
+
+/// The objects of the kind `owner` that `child` has an owner reference to.
+fn owners_of(child: &DynamicObject, owner: &Target, owner_is_namespaced: bool) -> Vec<Name> {
+    // An owner reference has no namespace, since a namespaced owner is always in its child's.
+    let namespace = if owner_is_namespaced { child.metadata.namespace.clone() } else { None };
+    let group = group_of(&owner.api_version);
+    let references = child.metadata.owner_references.iter().flatten();
+    references
+        // The version is not compared, since every version of a kind names the same objects.
+        .filter(|reference| reference.kind == owner.kind && group_of(&reference.api_version) == group)
+        .map(|reference| (namespace.clone(), reference.name.clone()))
+        .collect()
 }
 
 impl<K> Default for KindOptions<K> {
@@ -137,45 +168,46 @@ impl<K> Default for KindOptions<K> {
 }
 
 impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static> KindOptions<K> {
-    /// The defaults.
+    /// Start from the default options.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Overrides the operator's policy, wherever `policy` sets something.
+    /// Give this kind a policy of its own. It overrides the operator's wherever it sets something.
     pub fn policy(mut self, policy: Policy) -> Self {
         self.options.policy = policy;
         self
     }
 
-    /// Adds a rule, tried before the operator's rules and the built-in table.
+    /// Classify this kind's failures by a rule of your own. It is tried before the operator's rules and the
+    /// built-in table.
     pub fn rule(mut self, rule: Rule) -> Self {
         self.options.rules.push(rule);
         self
     }
 
-    /// Names the finalizer. The default is `kube-rearm.io/cleanup`.
+    /// Choose the name of the finalizer. The default is `kube-rearm.io/cleanup`.
     pub fn finalizer(mut self, name: impl Into<String>) -> Self {
         self.options.finalizer = name.into();
         self
     }
 
-    /// Leaves it to the reconciler to call [`Attempt::add_finalizer`](crate::Attempt::add_finalizer),
-    /// so that a resource that never got as far as making anything is deleted with no cleanup.
+    /// Add the finalizer yourself, with [`Attempt::add_finalizer`](crate::Attempt::add_finalizer). An object
+    /// that never got as far as making anything is then deleted with no cleanup.
     pub fn manual_finalizer(mut self) -> Self {
         self.options.manual_finalizer = true;
         self
     }
 
-    /// Gives each object an [identity](crate::Attempt::identity) that outlives its UID. A kind with a
+    /// Give each object an [identity](crate::Attempt::identity) that outlives its UID. A kind with a
     /// `cleanup` has one without asking.
     pub fn with_identity(mut self) -> Self {
         self.options.asks_for_identity = true;
         self
     }
 
-    /// Says that what this kind makes holds no data, so that it can be deleted, made again or rolled back
-    /// without asking anyone. A kind with a `cleanup` holds data unless it says this.
+    /// Declare that what this kind makes holds no data, so that it can be deleted, made again or rolled back
+    /// without asking anyone. Otherwise a kind with a `cleanup` is taken to hold data.
     pub fn disposable(mut self) -> Self {
         self.options.is_disposable = true;
         self
@@ -186,27 +218,32 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
         self
     }
 
-    /// Keeps a deleted object Ready for those that have [required](crate::Attempt::require) it, and
-    /// for no newcomer, until its cleanup says that it is in progress. See
-    /// [`Progress::held`](crate::Progress::held). The cleanup then decides alone, and starts whatever
-    /// uses the object.
+    /// Keep a deleted object usable while its cleanup puts the deletion off with
+    /// [`Progress::held`](crate::Progress::held). Until the cleanup reports that it is in progress, the
+    /// object stays Ready for those that have already [required](crate::Attempt::require) it, and for no
+    /// newcomer.
+    ///
+    /// With this option alone, the cleanup starts even while the object is in use, and decides by itself how
+    /// long to wait.
     pub fn usable_while_held(self) -> Self {
-        self.users(Users::Served)
+        self.ask_for_at_least(Users::Served)
     }
 
-    /// Starts no cleanup while anything in its own namespace uses the object. It includes
+    /// Delay an object's cleanup for as long as anything in its own namespace uses it. This includes
     /// [`usable_while_held`](Self::usable_while_held), and is the default for a kind with a `cleanup`.
     pub fn wait_for_users(self) -> Self {
-        self.users(Users::WaitedFor)
+        self.ask_for_at_least(Users::WaitedFor)
     }
 
-    /// [`wait_for_users`](Self::wait_for_users) in other namespaces too, so any tenant that can
-    /// name the object can hold up its deletion.
+    /// Delay an object's cleanup for its users in other namespaces too, beyond
+    /// [`wait_for_users`](Self::wait_for_users). Any tenant that can name the object can then block its
+    /// deletion.
     pub fn wait_for_users_anywhere(self) -> Self {
-        self.users(Users::WaitedForAnywhere)
+        self.ask_for_at_least(Users::WaitedForAnywhere)
     }
 
-    /// Starts cleanup at once, whatever uses the object, as a cleanup that removes its users needs.
+    /// Start an object's cleanup at once, even while it is in use. You need this if the cleanup itself
+    /// removes the users.
     pub fn ignore_users(mut self) -> Self {
         self.options.ignores_users = true;
         self
@@ -216,111 +253,102 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
         if self.options.ignores_users { self } else { self.wait_for_users() }
     }
 
-    fn users(mut self, least: Users) -> Self {
+    /// Keeps the strongest choice, so that the order of the author's calls does not matter.
+    fn ask_for_at_least(mut self, least: Users) -> Self {
         self.options.asked_users = self.options.asked_users.max(least);
         self
     }
 
-    /// Keeps each Secret that an attempt reads by name in its own namespace until cleanup is done,
-    /// by a finalizer. It needs the rights to patch Secrets and to get their namespace.
+    /// Protect the credentials that cleanup will need. Each Secret that an attempt reads by name in its
+    /// object's namespace gets a finalizer, until that object's cleanup is done.
+    ///
+    /// The operator needs the rights to patch Secrets and to get their namespace.
     pub fn hold_secrets(mut self) -> Self {
         self.options.holds_secrets = true;
         self
     }
 
-    /// Overrides the operator's time-out for one attempt.
+    /// Limit how long one attempt on this kind may take. This overrides the operator's time-out.
     pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
         self.options.attempt_timeout = Some(timeout);
         self
     }
 
-    /// Sets after how long an [operation](crate::Attempt::operation) that has not ended is a
-    /// failure. The default is a day.
+    /// Limit how long an [operation](crate::Attempt::operation) may run before it counts as a failure. The
+    /// default is a day.
     pub fn operation_timeout(mut self, timeout: Duration) -> Self {
         self.options.operations.timeout = timeout;
         self
     }
 
-    /// Lets an [operation](crate::Attempt::operation) be polled only at a URL on this host, such as
-    /// `management.azure.com`. Call it again for another.
+    /// Name a host on which your [operations](crate::Attempt::operation) are polled, such as
+    /// `management.azure.com`. Call it again to add another. A URL on any other host is then refused.
     ///
-    /// Without it, a URL that only status holds, as after a failover, is polled only on Azure's and
-    /// Google's API hosts. A handle that is a plain name is always polled.
+    /// With no host named, a URL that is known only from the object's status, as after a failover, is polled
+    /// only on Azure's and Google's API hosts. A handle that is a plain name is always polled.
     pub fn operation_host(mut self, host: impl AsRef<str>) -> Self {
         self.options.operations.hosts.push(host.as_ref().trim().to_lowercase());
         self
     }
 
-    /// Wakes a resource when a `Child` with an owner reference to it changes.
+    /// Reconcile an object again when a `Child` that has an owner reference to it changes. A child that you
+    /// [apply](crate::Attempt::apply) is watched without this.
     pub fn owns<Child: Resource<DynamicType = (), Scope: 'static>>(self) -> Self {
         self.owns_matching::<Child>("")
     }
 
-    /// [`owns`](Self::owns), watching only children that match a label selector. What attempts
-    /// read is not narrowed by it.
-    pub fn owns_matching<Child: Resource<DynamicType = (), Scope: 'static>>(self, selector: &str) -> Self {
-        let (owner, namespaced) = target_of::<K>();
-        self.relate::<Child>(
-            true,
-            Some(selector.trim().to_owned()).filter(|labels| !labels.is_empty()),
-            Box::new(move |child| {
-                let references = child.metadata.owner_references.iter().flatten();
-                let group =
-                    |api_version: &str| api_version.rsplit_once('/').map(|(group, _)| group.to_owned());
-                let ours = references
-                    .filter(|r| r.kind == owner.kind && group(&r.api_version) == group(&owner.api_version));
-                ours.map(|r| (child.metadata.namespace.clone().filter(|_| namespaced), r.name.clone()))
-                    .collect()
-            }),
-        )
+    /// Watch only the children that match a label selector, and otherwise do as [`owns`](Self::owns) does.
+    /// The selector does not narrow what attempts can read.
+    pub fn owns_matching<Child: Resource<DynamicType = (), Scope: 'static>>(
+        mut self,
+        selector: &str,
+    ) -> Self {
+        let (owner, owner_is_namespaced) = target_of::<K>();
+        let selector = selector.trim();
+        let labels = (!selector.is_empty()).then(|| selector.to_owned());
+        let wakes: Mapper = Box::new(move |child| owners_of(child, &owner, owner_is_namespaced));
+        let (target, namespaced) = target_of::<Child>();
+        self.options.relations.push(Relation { target, namespaced, labels, is_owned: true, wakes });
+        self
     }
 
-    /// Wakes the resources that `mapper` names when an `Other` changes. A Secret comes with its
-    /// metadata only.
-    pub fn watches<Other, I>(self, mapper: impl Fn(Other) -> I + Send + Sync + 'static) -> Self
+    /// Reconcile objects again when an object of the kind `Other` changes. `mapper` is given that object, and
+    /// names the ones to wake. A Secret comes with its metadata only.
+    pub fn watches<Other, I>(mut self, mapper: impl Fn(Other) -> I + Send + Sync + 'static) -> Self
     where
         Other: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
         I: IntoIterator<Item = ObjectRef<K>>,
     {
-        self.relate::<Other>(
-            false,
-            None,
-            Box::new(move |other| {
-                decode(other)
-                    .into_iter()
-                    .flat_map(&mapper)
-                    .map(|found| (found.namespace, found.name))
-                    .collect()
-            }),
-        )
-    }
-
-    fn relate<Other: Resource<DynamicType = (), Scope: 'static>>(
-        mut self,
-        is_owned: bool,
-        labels: Option<String>,
-        wakes: Mapper,
-    ) -> Self {
+        let wakes: Mapper = Box::new(move |other| {
+            // The author's function cannot be asked about an object that does not decode.
+            let Ok(other) = decode::<Other>(other) else { return Vec::new() };
+            mapper(other).into_iter().map(|woken| (woken.namespace, woken.name)).collect()
+        });
         let (target, namespaced) = target_of::<Other>();
-        self.options.relations.push(Relation { target, namespaced, labels, is_owned, wakes });
+        self.options.relations.push(Relation { target, namespaced, labels: None, is_owned: false, wakes });
         self
     }
 
-    /// Also pauses a resource for which `test` holds, beside the annotation.
+    /// Pause the objects for which `test` is true, such as by a field of your spec. The annotation
+    /// [`PAUSED`](crate::annotations::PAUSED) still pauses an object too.
     pub fn paused_when(mut self, test: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
-        self.options.is_paused = Some(Box::new(move |object| decode(object).is_ok_and(|k| test(&k))));
+        self.options.is_paused =
+            Some(Box::new(move |object| decode(object).is_ok_and(|resource| test(&resource))));
         self
     }
 
-    /// A change to a label or annotation whose key passes `test` wakes nothing.
+    /// Keep some labels and annotations from waking their object. A change to one whose key passes `test`
+    /// causes no attempt.
     pub fn ignore_metadata_keys(mut self, test: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         self.options.ignores_key = Box::new(test);
         self
     }
 
-    /// Rewrites or drops each condition, for a CRD with a vocabulary of its own. `|_| None` writes
-    /// none. The type that comes out may depend only on the type that goes in. A type that is
-    /// written here overrides the author's own condition of that type.
+    /// Rewrite or drop the conditions that the library writes, for a CRD with a vocabulary of its own. `|_|
+    /// None` writes none.
+    ///
+    /// The type that comes out may depend only on the type that goes in. A type that is written here
+    /// overrides your own condition of that type.
     pub fn map_conditions(
         mut self,
         map: impl Fn(Condition) -> Option<Condition> + Send + Sync + 'static,
@@ -329,18 +357,19 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
         self
     }
 
-    /// Writes no `status.lifecycle`, for a CRD with no room for it.
+    /// Leave `status.lifecycle` out, for a CRD that has no room for it.
     ///
-    /// Losing the store then loses root causes, due times and remembered values, and every
-    /// resource is tried again.
+    /// Losing the store then loses root causes, due times and remembered values, and every object is tried
+    /// again.
     pub fn without_checkpoint(mut self) -> Self {
         self.options.checkpoint = false;
         self
     }
 
-    /// Writes no status at all, for a kind that has none. Implement kube's `HasStatus` for it by
-    /// hand, with `()`. It has no [checkpoint](Self::without_checkpoint) either, so only Events and
-    /// history say why it is not Ready.
+    /// Manage a kind that has no status at all. Implement kube's `HasStatus` for it by hand, with `()`.
+    ///
+    /// Such a kind has no [checkpoint](Self::without_checkpoint) either, so only Events and history say why
+    /// an object is not Ready.
     pub fn without_status(mut self) -> Self {
         self.options.status = false;
         self.without_checkpoint()

@@ -1,31 +1,34 @@
+//! What an attempt returns when it has not failed.
+
 use std::time::Duration;
 
-/// How far an attempt got.
+/// Return this from a reconciler to say how far the attempt got.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Progress {
-    /// The current generation is applied, or cleanup is done.
+    /// Return this once the current generation is applied, or once cleanup is done.
     Ready,
-    /// Ready, and to be looked at again after this long, which is at least 1 s.
+    /// Return this when the object is Ready and should be checked again after this long, which is at least 1
+    /// s.
     ReadyFor(Duration),
-    /// Work goes on outside. Made by [`Progress::in_progress`].
+    /// Return this while work goes on outside. Make it with [`Progress::in_progress`].
     #[non_exhaustive]
     InProgress {
-        /// One CamelCase word, for the conditions.
+        /// The conditions show this as their reason. It is one CamelCase word.
         reason: String,
-        /// What is going on, for people.
+        /// This tells people what is going on.
         message: String,
-        /// When to try again: from 1 s to a day.
+        /// The next attempt is due after this long, which is kept between 1 s and a day.
         poll: Duration,
     },
-    /// Cleanup puts the deletion off. Made by [`Progress::held`].
+    /// Return this from a cleanup that puts the deletion off. Make it with [`Progress::held`].
     #[non_exhaustive]
     Held {
-        /// One CamelCase word, for the conditions.
+        /// The conditions show this as their reason. It is one CamelCase word.
         reason: String,
-        /// What it waits for, for people.
+        /// This tells people what the cleanup waits for.
         message: String,
-        /// When to try again: from 1 s to a day.
+        /// The next attempt is due after this long, which is kept between 1 s and a day.
         poll: Duration,
     },
 }
@@ -35,13 +38,16 @@ impl Progress {
         matches!(self, Self::Ready | Self::ReadyFor(_))
     }
 
-    /// Work goes on outside, and the next attempt is due after `poll`. This is no failure.
+    /// Report that work goes on outside, and ask for the next attempt after `poll`. This is not a failure.
+    /// `reason` is one CamelCase word, and `message` is for people.
     pub fn in_progress(reason: impl Into<String>, message: impl Into<String>, poll: Duration) -> Self {
         Self::InProgress { reason: reason.into(), message: message.into(), poll }
     }
 
-    /// [`in_progress`](Self::in_progress), for a cleanup that has taken nothing away yet. Under
-    /// [`KindOptions::usable_while_held`](crate::KindOptions::usable_while_held) its users stay Ready.
+    /// Put a deletion off, from a cleanup that has taken nothing away yet. This works like
+    /// [`in_progress`](Self::in_progress), except that under
+    /// [`KindOptions::usable_while_held`](crate::KindOptions::usable_while_held) the object's users stay
+    /// Ready.
     pub fn held(reason: impl Into<String>, message: impl Into<String>, poll: Duration) -> Self {
         Self::Held { reason: reason.into(), message: message.into(), poll }
     }

@@ -1,8 +1,10 @@
-//! Reading is declaring: `require`, `read` and `list`.
+//! An attempt's reads of other objects: `require`, `read` and `list`.
+//!
+//! Reading is declaring. Each read records an `Edge`, which is what was asked for and the version that was
+//! found, and a new version wakes the reader.
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Resource,
     api::{ApiResource, DynamicObject},
@@ -10,61 +12,63 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::{Attempt, Found, Packed, Reference, Selection, decode, reference::Place, target_of, wait};
+use super::{
+    Attempt, Found, Packed, Reference, Selection, decode,
+    object::KindToRead,
+    reference::{Lookup, Namespace},
+    wait,
+};
 use crate::{
     failure::{Class, Failure},
     lifecycle::{Edge, Target, WaitReason},
     status::{Link, limits::is_name},
 };
 
-fn dynamic(kind: &ApiResource) -> (Target, bool) {
-    let (api_version, kind, plural) = (kind.api_version.clone(), kind.kind.clone(), kind.plural.clone());
-    (Target { api_version, kind, plural, ..Target::default() }, true)
-}
-
 impl Attempt {
-    /// An object that is Ready. Otherwise `?` ends the attempt in AwaitingDependency, until it is.
+    /// Read an object that must be Ready before you can go on. If it is missing or not Ready, `?` ends the
+    /// attempt in AwaitingDependency, until that changes.
     ///
-    /// Cleanup never waits: there it gives the object in any state, and fails if it has gone. Use
-    /// [`read`](Self::read) for what cleanup can do without.
+    /// A cleanup never waits: there you get the object in any state, and a failure if it has gone. Use
+    /// [`read`](Self::read) for what a cleanup can do without.
     pub async fn require<K>(&self, reference: impl Into<Reference>) -> Result<K, Failure>
     where
         K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
     {
-        self.required(target_of::<K>(), reference.into()).await
+        self.read_ready(KindToRead::of::<K>(), reference.into()).await
     }
 
-    /// An object in any state, or none.
+    /// Read an object in whatever state it is. You get `None` if it does not exist.
     pub async fn read<K>(&self, reference: impl Into<Reference>) -> Result<Option<K>, Failure>
     where
         K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
     {
-        Ok(self.find(target_of::<K>(), reference.into().0).await?.pop())
+        Ok(self.read_all(KindToRead::of::<K>(), reference.into().0).await?.pop())
     }
 
-    /// The objects that match, in order of namespace and name.
+    /// List the objects that match a selection, in order of namespace and name.
     ///
-    /// One that does not decode is left out, so that it stops nobody else. Before acting on what is
-    /// absent, ask [`left_out`](Self::left_out).
+    /// An object that does not decode is left out, so that it stops nobody else. Before you act on what the
+    /// list lacks, ask [`left_out`](Self::left_out).
     pub async fn list<K>(&self, selection: impl Into<Selection>) -> Result<Vec<K>, Failure>
     where
         K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
     {
-        self.find(target_of::<K>(), selection.into().0).await
+        self.read_all(KindToRead::of::<K>(), selection.into().0).await
     }
 
-    /// The objects that this attempt's lists have left out, since they do not decode.
+    /// Find out which objects this attempt's lists have left out because they do not decode.
     ///
-    /// While there is one, a delete that is [wrapped in an action](Self::action) fails and is not sent, unless it is part of
-    /// a cleanup. It may be meant for the resource of an object that only seems to have gone.
+    /// While there is one, a delete that is [wrapped in an action](Self::action) fails and is not sent,
+    /// unless it is part of a cleanup. Such a delete may be meant for the resource of an object that only
+    /// seems to have gone.
     pub fn left_out(&self) -> Vec<Link> {
         self.gathered.lock().left_out.iter().map(Link::to).collect()
     }
 
-    /// Passes if every list of this attempt was whole.
+    /// Fails if any list of this attempt has left an object out.
     pub(super) fn check_nothing_is_left_out(&self) -> Result<(), Failure> {
         let Some(first) = self.left_out().into_iter().next() else { return Ok(()) };
-        // Whoever reads this status may have no right to see another namespace.
+        // Whoever reads this object's status may have no right to see another namespace.
         let what = if first.namespace == self.id.namespace {
             first.to_string()
         } else {
@@ -74,148 +78,160 @@ impl Attempt {
         Err(Failure::new(Class::Dependency, message).with_code("PartialList").without_effect())
     }
 
-    /// [`require`](Self::require), for a kind that is known only at run time.
+    /// Wait for an object whose kind you know only at run time. Otherwise this is [`require`](Self::require).
     pub async fn require_dynamic(
         &self,
         kind: &ApiResource,
         reference: impl Into<Reference>,
     ) -> Result<DynamicObject, Failure> {
-        self.required(dynamic(kind), reference.into()).await
+        self.read_ready(KindToRead::dynamic(kind), reference.into()).await
     }
 
-    /// [`read`](Self::read), for a kind that is known only at run time.
+    /// Read an object whose kind you know only at run time. Otherwise this is [`read`](Self::read).
     pub async fn read_dynamic(
         &self,
         kind: &ApiResource,
         reference: impl Into<Reference>,
     ) -> Result<Option<DynamicObject>, Failure> {
-        Ok(self.find(dynamic(kind), reference.into().0).await?.pop())
+        Ok(self.read_all(KindToRead::dynamic(kind), reference.into().0).await?.pop())
     }
 
-    /// [`list`](Self::list), for a kind that is known only at run time.
+    /// List objects whose kind you know only at run time. Otherwise this is [`list`](Self::list).
     pub async fn list_dynamic(
         &self,
         kind: &ApiResource,
         selection: impl Into<Selection>,
     ) -> Result<Vec<DynamicObject>, Failure> {
-        self.find(dynamic(kind), selection.into().0).await
+        self.read_all(KindToRead::dynamic(kind), selection.into().0).await
     }
 
-    async fn required<K: DeserializeOwned>(
+    /// Reads one object, and waits unless it is there and Ready.
+    async fn read_ready<K: DeserializeOwned>(
         &self,
-        kind: (Target, bool),
+        kind: KindToRead,
         reference: Reference,
     ) -> Result<K, Failure> {
-        let edge = Edge { required: !self.lifecycle.deleting, ..self.edge(kind, reference.0)? };
+        // A cleanup never waits, since what it needs may be being deleted too.
+        let must_be_ready = !self.lifecycle.deleting;
+        let edge = Edge { required: must_be_ready, ..self.edge_to(kind, reference.0)? };
         let target = edge.target.clone();
-        let found = self.look(edge).await?;
-        if !found.objects.is_empty() && !found.ready && !self.lifecycle.deleting {
+        let found = self.read_and_record_use(edge).await?;
+        let exists_unready = !found.objects.is_empty() && !found.ready;
+        if must_be_ready && exists_unready {
             return Err(wait(found.edge, WaitReason::NotReady, format!("{target} is not Ready")));
         }
-        let missing = || wait(found.edge, WaitReason::NotFound, format!("{target} does not exist"));
-        self.typed(&target, &found.objects).await?.pop().ok_or_else(missing)
+        match self.decode_all(&target, &found.objects).await?.pop() {
+            Some(object) => Ok(object),
+            None => Err(wait(found.edge, WaitReason::NotFound, format!("{target} does not exist"))),
+        }
     }
 
-    async fn find<K: DeserializeOwned>(&self, kind: (Target, bool), place: Place) -> Result<Vec<K>, Failure> {
-        let edge = self.edge(kind, place)?;
+    /// Reads what `lookup` names, in any state. By name, that is one object or none.
+    async fn read_all<K: DeserializeOwned>(
+        &self,
+        kind: KindToRead,
+        lookup: Lookup,
+    ) -> Result<Vec<K>, Failure> {
+        let edge = self.edge_to(kind, lookup)?;
         let target = edge.target.clone();
-        let found = self.look(edge).await?;
-        self.typed(&target, &found.objects).await
+        let found = self.read_and_record_use(edge).await?;
+        self.decode_all(&target, &found.objects).await
     }
 
-    /// A new use is in status before the reader can act on it.
-    async fn look(&self, edge: Edge) -> Result<Found, Failure> {
+    /// Reads an edge, and remembers it if that makes this object a user of the other.
+    async fn read_and_record_use(&self, edge: Edge) -> Result<Found, Failure> {
         let found = self.read_edge(edge).await?;
-        if let Some(key) = found.used.as_ref().filter(|key| self.remembered(key).is_none()) {
-            self.keep(key, String::new())?;
+        if let Some(key) = &found.used
+            && self.remembered(key).is_none()
+        {
+            self.remember_any_key(key, String::new())?;
+            // A new use is in status before the reader can act on it, so that a lost disk does not let the
+            // other object go while it is in use.
             self.publish_checkpoint().await?;
         }
         Ok(found)
     }
 
-    // A read that fails within a verb has sent nothing to the cloud, so these two leave no doubt.
-
+    /// Reads from the watches, and notes whether the last attempt found another version.
     pub(super) async fn read_edge(&self, edge: Edge) -> Result<Found, Failure> {
+        // A read that fails within a verb has sent nothing to the cloud, so it leaves no doubt.
         let found = self.host.read(edge.clone()).await.map_err(Failure::without_effect)?;
         let has_changed = self.lifecycle.inputs.has_other_version(&Edge { version: found.version, ..edge });
         self.gathered.lock().inputs_changed |= has_changed;
         Ok(found)
     }
 
+    /// Reads one object from the API server. As in `read_edge`, a failure leaves no doubt.
     pub(super) async fn fetch(&self, target: &Target) -> Result<Option<DynamicObject>, Failure> {
         self.host.fetch(target).await.map_err(Failure::without_effect)
     }
 
-    pub(super) fn edge(&self, (kind, namespaced): (Target, bool), place: Place) -> Result<Edge, Failure> {
-        let invalid = |message: String| Failure::invalid(message).with_code("BadReference");
-        if namespaced && place.name.is_some() && place.namespace.is_none() && self.id.namespace.is_none() {
-            return Err(invalid(format!(
-                "a cluster-scoped resource must name the namespace of a {}",
-                kind.kind
+    /// The edge for a read, with no version yet. It fails for a name or a selector that is not valid.
+    pub(super) fn edge_to(&self, kind: KindToRead, lookup: Lookup) -> Result<Edge, Failure> {
+        let bad_reference = |message: String| Failure::invalid(message).with_code("BadReference");
+        let kind_name = &kind.target.kind;
+
+        let namespace = match lookup.namespace {
+            _ if !kind.is_namespaced => None,
+            // With no namespace a list covers the whole cluster, and a name could be anywhere.
+            Namespace::Own if self.id.namespace.is_none() && lookup.name.is_some() => {
+                let message = format!("a cluster-scoped resource must name the namespace of a {kind_name}");
+                return Err(bad_reference(message));
+            }
+            Namespace::Own => self.id.namespace.clone(),
+            Namespace::Named(namespace) => Some(namespace),
+            Namespace::None => None,
+        };
+        let mut target =
+            kind.target.at(namespace.as_deref().map(str::trim), lookup.name.as_deref().map(str::trim));
+        // Names often come from a spec, and they go into the URL of a request.
+        if let Some(bad) = target.namespace.iter().chain(&target.name).find(|name| !is_name(name)) {
+            return Err(bad_reference(format!(
+                "{bad:?} is not a valid name, in the reference to a {kind_name}"
             )));
         }
-        let namespace = place.namespace.unwrap_or_else(|| self.id.namespace.clone()).filter(|_| namespaced);
-        let mut target = kind.at(namespace.as_deref().map(str::trim), place.name.as_deref().map(str::trim));
-        if let Some(bad) = target.namespace.iter().chain(&target.name).find(|name| !is_name(name)) {
-            return Err(invalid(format!("{bad:?} is not a valid name, in the reference to a {}", kind.kind)));
-        }
-        if let Some(selector) = place.selector {
+        if let Some(selector) = lookup.selector {
             target.selector = Some(serde_json::to_string(&selector)?);
-            Selector::try_from(selector).map_err(|error| invalid(error.to_string()))?;
+            // Only to check it: the edge keeps the selector as JSON.
+            Selector::try_from(selector).map_err(|error| bad_reference(error.to_string()))?;
         }
-        Ok(Edge { target, fields: place.fields, required: false, version: 0 })
+        Ok(Edge { target, fields: lookup.fields, required: false, version: 0 })
     }
 
-    async fn typed<K: DeserializeOwned>(
+    /// The objects that a read of `asked` has found, as the author's type.
+    async fn decode_all<K: DeserializeOwned>(
         &self,
-        target: &Target,
+        asked: &Target,
         objects: &[Packed],
     ) -> Result<Vec<K>, Failure> {
-        let is_list = target.name.is_none();
+        let is_list = asked.name.is_none();
         let mut all = Vec::new();
-        for object in objects {
-            let object = Arc::new(object.whole());
-            let target = target.at(object.metadata.namespace.as_deref(), object.metadata.name.as_deref());
-            let object = if target.is_secret() { self.secret(&target).await? } else { Some(object) };
-            match object.map(|object| decode(&object)) {
-                None => {}
-                Some(Ok(object)) => all.push(object),
-                Some(Err(_)) if is_list => {
+        for packed in objects {
+            let cached = packed.whole();
+            let target = asked.at(cached.metadata.namespace.as_deref(), cached.metadata.name.as_deref());
+            let object = if target.is_secret() {
+                // The watch has only a Secret's metadata, and the Secret may have gone since.
+                let Some(secret) = self.fetch_secret(&target).await? else { continue };
+                secret
+            } else {
+                Arc::new(cached)
+            };
+            match decode(&object) {
+                Ok(object) => all.push(object),
+                Err(_) if is_list => {
                     tracing::warn!("a list leaves out {target}, which does not decode");
                     self.gathered.lock().left_out.insert(target);
                 }
-                Some(Err(error)) => {
-                    // The error can quote a value, which a reader in another namespace may not see.
-                    let detail = if target.namespace == self.id.namespace {
-                        format!(": {error}")
-                    } else {
-                        String::new()
-                    };
-                    return Err(Failure::new(Class::Dependency, format!("{target} does not decode{detail}")));
-                }
+                Err(error) => return Err(self.undecodable(&target, &error)),
             }
         }
         Ok(all)
     }
 
-    pub(super) async fn secret(&self, target: &Target) -> Result<Option<Arc<DynamicObject>>, Failure> {
-        if let Some(known) = self.gathered.lock().fetched.get(target) {
-            return Ok(Some(known.clone()));
-        }
-        let Some(object) = self.fetch(target).await? else { return Ok(None) };
-        self.redact_values(&object);
-        self.gathered.lock().secrets_read.insert(target.clone());
-        let object = Arc::new(object);
-        if self.host.options().holds_secrets {
-            self.gathered.lock().fetched.insert(target.clone(), object.clone());
-        }
-        Ok(Some(object))
-    }
-
-    pub(super) fn redact_values(&self, secret: &DynamicObject) {
-        let encoded = secret.data["data"].as_object().into_iter().flatten();
-        encoded.filter_map(|(_, value)| value.as_str()).for_each(|base64| self.redact(base64));
-        let data = decode::<Secret>(secret).ok().and_then(|secret| secret.data).unwrap_or_default();
-        data.values().for_each(|value| self.redact(String::from_utf8_lossy(&value.0)));
+    /// The failure for an object that was read by name, and does not decode.
+    fn undecodable(&self, target: &Target, error: &str) -> Failure {
+        // The error can quote a value, which a reader in another namespace may not see.
+        let detail = if target.namespace == self.id.namespace { format!(": {error}") } else { String::new() };
+        Failure::new(Class::Dependency, format!("{target} does not decode{detail}"))
     }
 }

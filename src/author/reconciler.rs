@@ -1,19 +1,16 @@
-//! What an author writes.
+//! The trait that an author implements. `driver` calls it.
 
 use std::{future::Future, pin::Pin, sync::Arc};
 
 use async_trait::async_trait;
-use kube::{Resource, api::DynamicObject, core::object::HasStatus};
+use kube::{Resource, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Attempt, KindOptions, Progress, decode};
-use crate::{
-    failure::Failure,
-    plan::{Action, Outcome, Proposal, Purpose, Trigger, Verb},
-    status::patch::fields,
-};
+use super::{Attempt, KindOptions, Progress};
+use crate::failure::Failure;
 
-/// Makes one kind of resource real. The library decides when it runs. An `Arc` or a `Box` of one is one too.
+/// Implement this to make one kind of object real. You write what one attempt does, and the library decides
+/// when it runs. An `Arc` or a `Box` of a reconciler is a reconciler too.
 ///
 /// ```
 /// # use serde::{Deserialize, Serialize};
@@ -41,7 +38,8 @@ use crate::{
 /// ```
 #[async_trait]
 pub trait Reconciler: Send + Sync + 'static {
-    /// The custom resource. The first status written starts from its status's `Default`.
+    /// Name the custom resource that you reconcile. An object's first status starts from the `Default` of its
+    /// status type.
     type Resource: Resource<DynamicType = (), Scope: 'static>
         + HasStatus<Status: Default + Serialize>
         + DeserializeOwned
@@ -49,14 +47,15 @@ pub trait Reconciler: Send + Sync + 'static {
         + Sync
         + 'static;
 
-    /// One attempt. It must be safe to run again, and to drop at any `await`.
+    /// Bring the world in line with `resource`, and say how far you got. Your code must be safe to run again,
+    /// and to be dropped at any `await`.
     async fn reconcile(&self, resource: &Self::Resource, attempt: &Attempt) -> Result<Progress, Failure>;
 
-    /// Undoes what `reconcile` made, once the resource is being deleted. Write it as an
-    /// `async fn` with the same signature as `reconcile`.
+    /// Undo what `reconcile` made, once the object is being deleted. Write it as an `async fn` with the same
+    /// signature as `reconcile`.
     ///
-    /// A reconciler that has one gets a finalizer before its first attempt. The finalizer goes
-    /// when this returns [`Progress::Ready`].
+    /// If you write one, each object gets a finalizer before its first attempt. The finalizer is removed when
+    /// this returns [`Progress::Ready`].
     // Written out so that the default can be told from an override without running either: an
     // `async fn` does nothing until it is polled, while this marks the attempt when it is called.
     fn cleanup<'life0, 'life1, 'life2, 'async_trait>(
@@ -70,26 +69,29 @@ pub trait Reconciler: Send + Sync + 'static {
         'life2: 'async_trait,
         Self: 'async_trait,
     {
-        attempt.gathered.lock().lacks_cleanup = true;
+        attempt.gathered.lock().called_default_cleanup = true;
         Box::pin(async { Ok(Progress::Ready) })
     }
 
-    /// Whatever shares a rate limit with this resource: an account, a subscription, a project.
+    /// Name whatever shares a rate limit with this object, such as an account, a subscription or a project.
     ///
-    /// A throttle holds the whole scope. By default all resources share one.
+    /// One throttled call delays the attempts of the whole scope. By default all objects share one scope.
     fn scope(&self, _resource: &Self::Resource) -> String {
         String::new()
     }
 
-    /// Adds the options that this reconciler depends on, to those that it was given.
+    /// Add the options that your reconciler depends on to those that it was given, so that nobody who runs it
+    /// can forget them.
     fn configure(&self, options: KindOptions<Self::Resource>) -> KindOptions<Self::Resource> {
         options
     }
 }
 
-macro_rules! behind {
+/// Makes a smart pointer to a reconciler a reconciler too.
+macro_rules! forward_reconciler {
     ($pointer:ident) => {
-        // Written out, so that a `cleanup` that is left out is still seen to be.
+        // With `async_trait`, `R::cleanup` would be called only once its future is polled. The default
+        // `cleanup` would then not mark the attempt, and would pass for one of the author's.
         impl<R: Reconciler + ?Sized> Reconciler for $pointer<R> {
             type Resource = R::Resource;
 
@@ -130,77 +132,5 @@ macro_rules! behind {
     };
 }
 
-behind!(Arc);
-behind!(Box);
-
-/// A reconciler with its resource type erased.
-#[async_trait]
-pub(crate) trait Driver: Send + Sync {
-    fn scope(&self, object: &DynamicObject) -> String;
-    /// Whether it has a `cleanup` of its own. None of that runs. None for an object that does not decode.
-    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> Option<bool>;
-    async fn drive(&self, object: &DynamicObject, attempt: &Attempt) -> Result<Progress, Failure>;
-}
-
-fn has_cleanup<R: Reconciler>(reconciler: &R, resource: &R::Resource, attempt: &Attempt) -> bool {
-    drop(reconciler.cleanup(resource, attempt));
-    !attempt.gathered.lock().lacks_cleanup
-}
-
-/// A plain reconciler's cleanup counts as one delete, over however many attempts it is in progress.
-async fn clean_up<R: Reconciler>(
-    reconciler: &R,
-    resource: &R::Resource,
-    attempt: &Attempt,
-) -> Result<Progress, Failure> {
-    if attempt.has_outside_resource() || !has_cleanup(reconciler, resource, attempt) {
-        return reconciler.cleanup(resource, attempt).await;
-    }
-    let is_done = |result: &Result<Progress, Failure>| result.as_ref().is_ok_and(Progress::is_ready);
-    let life = &attempt.lifecycle;
-    if life.gated.cleanup_begun && life.open_actions.iter().any(|open| open.is_operation) {
-        // A failure may be that of one poll, so the delete stays open until cleanup is done.
-        let result = reconciler.cleanup(resource, attempt).await;
-        if is_done(&result) {
-            attempt.end_operation_actions(Outcome::Done);
-        }
-        return result;
-    }
-    let action = Action::new(Verb::Delete, "what it made", None, Trigger::Deletion);
-    let is_inherited = attempt.has_unconfirmed_inheritance();
-    let proposal = Proposal { is_inherited, ..Proposal::new(action, Purpose::Resource, "") };
-    let started = attempt.start_action(proposal, None).await?;
-    let result = reconciler.cleanup(resource, attempt).await;
-    if result.is_ok() && !is_done(&result) {
-        attempt.leave_action_running(started);
-    } else {
-        attempt.end_action(started, Outcome::of(&result));
-    }
-    result
-}
-
-#[async_trait]
-impl<R: Reconciler> Driver for R {
-    fn scope(&self, object: &DynamicObject) -> String {
-        decode(object).map(|resource| Reconciler::scope(self, &resource)).unwrap_or_default()
-    }
-
-    fn has_cleanup(&self, object: &DynamicObject, attempt: &Attempt) -> Option<bool> {
-        decode(object).ok().map(|resource| has_cleanup(self, &resource, attempt))
-    }
-
-    async fn drive(&self, object: &DynamicObject, attempt: &Attempt) -> Result<Progress, Failure> {
-        let resource: R::Resource = decode(object).map_err(|error| {
-            Failure::invalid(format!("the object does not decode: {error}")).with_code("Undecodable")
-        })?;
-        attempt.gathered.lock().status_before = resource.status().map(fields).unwrap_or_default();
-        if attempt.lifecycle.deleting {
-            return attempt.settle_plan(clean_up(self, &resource, attempt).await);
-        }
-        let options = attempt.host.options();
-        if !options.manual_finalizer && (options.needs_finalizer() || has_cleanup(self, &resource, attempt)) {
-            attempt.add_finalizer().await?;
-        }
-        attempt.settle_plan(self.reconcile(&resource, attempt).await)
-    }
-}
+forward_reconciler!(Arc);
+forward_reconciler!(Box);

@@ -3,43 +3,58 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 
+/// What a [`Reference`] or a [`Selection`] asks for. The first has a name, and the second a selector.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Place {
-    /// None for the reader's own namespace, and `Some(None)` for no namespace.
-    pub namespace: Option<Option<String>>,
+pub(super) struct Lookup {
+    pub namespace: Namespace,
     pub name: Option<String>,
     pub selector: Option<LabelSelector>,
+    /// The further fields whose change wakes the reader.
     pub fields: Vec<String>,
 }
 
-/// One object, by default in the reader's own namespace. A plain name converts to it.
+/// The namespace that a read is in.
+#[derive(Clone, Debug, Default)]
+pub(super) enum Namespace {
+    /// That of the reader.
+    #[default]
+    Own,
+    Named(String),
+    /// The object is cluster-scoped, or the list is of the whole cluster.
+    None,
+}
+
+/// Name the object that you want to [require](crate::Attempt::require) or [read](crate::Attempt::read). By
+/// default it is in the reader's own namespace, and then a plain name will do in the place of a `Reference`.
 ///
 /// ```
 /// let server = kube_rearm::Reference::new("main").namespace("databases").watch_field("status.admin");
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Reference(pub(super) Place);
+pub struct Reference(pub(super) Lookup);
 
 impl Reference {
-    /// The object of this name.
+    /// Refer to the object of this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self(Place { name: Some(name.into()), ..Place::default() })
+        Self(Lookup { name: Some(name.into()), ..Lookup::default() })
     }
 
-    /// Looks in this namespace.
+    /// Read the object from this namespace, and not from the reader's own.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
-        self.0.namespace = Some(Some(namespace.into()));
+        self.0.namespace = Namespace::Named(namespace.into());
         self
     }
 
-    /// Says that a dynamic kind has no namespace. A typed kind knows that by itself.
+    /// Say that the object has no namespace. Only the `_dynamic` reads need this, since a typed kind knows
+    /// its own scope.
     pub fn cluster_scoped(mut self) -> Self {
-        self.0.namespace = Some(None);
+        self.0.namespace = Namespace::None;
         self
     }
 
-    /// Also wakes the reader when this field changes: `status.admin`, or a JSON pointer.
+    /// Wake the reader when this field of the object changes, too. Give a path such as `status.admin`, or a
+    /// JSON pointer.
     pub fn watch_field(mut self, path: impl Into<String>) -> Self {
         self.0.fields.push(path.into());
         self
@@ -52,41 +67,43 @@ impl<S: AsRef<str>> From<S> for Reference {
     }
 }
 
-/// The objects that match a selector, by default in the reader's own namespace.
+/// Choose the objects that you want to [list](crate::Attempt::list). By default they are in the reader's own
+/// namespace.
 ///
 /// ```
 /// let web = kube_rearm::Selection::all().label("app", "web").all_namespaces();
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Selection(pub(super) Place);
+pub struct Selection(pub(super) Lookup);
 
 impl Selection {
-    /// Every object of the kind.
+    /// Select every object of the kind.
     pub fn all() -> Self {
         LabelSelector::default().into()
     }
 
-    /// Only those with this label.
+    /// Keep only the objects that have this label with this value.
     pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         let selector = self.0.selector.get_or_insert_default();
         selector.match_labels.get_or_insert_default().insert(key.into(), value.into());
         self
     }
 
-    /// Looks in this namespace.
+    /// List this namespace, and not the reader's own.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
-        self.0.namespace = Some(Some(namespace.into()));
+        self.0.namespace = Namespace::Named(namespace.into());
         self
     }
 
-    /// Looks in the whole cluster.
+    /// List the whole cluster.
     pub fn all_namespaces(mut self) -> Self {
-        self.0.namespace = Some(None);
+        self.0.namespace = Namespace::None;
         self
     }
 
-    /// Also wakes the reader when this field of any of them changes.
+    /// Wake the reader when this field changes in any of the objects, too. The path is as in
+    /// [`Reference::watch_field`].
     pub fn watch_field(mut self, path: impl Into<String>) -> Self {
         self.0.fields.push(path.into());
         self
@@ -95,7 +112,7 @@ impl Selection {
 
 impl From<LabelSelector> for Selection {
     fn from(selector: LabelSelector) -> Self {
-        Self(Place { selector: Some(selector), ..Place::default() })
+        Self(Lookup { selector: Some(selector), ..Lookup::default() })
     }
 }
 

@@ -7,66 +7,72 @@ use http::HeaderMap;
 use super::handle::Polls;
 use crate::failure::{Failure, Hint, retry_after};
 
-/// For a service that names no interval.
+/// The time between polls, for a service that names none.
 const DEFAULT_POLL: Duration = Duration::from_secs(5);
 
-pub(super) fn interval(headers: &HeaderMap) -> Duration {
+/// How long a reply asks the client to wait before it polls.
+pub(super) fn poll_interval(headers: &HeaderMap) -> Duration {
     match retry_after(headers) {
         Some(Hint::After(interval)) => interval,
         _ => DEFAULT_POLL,
     }
 }
 
-/// What a reply means where that depends on what was asked, which only the handle knows.
+/// What an Azure reply shows beside its handle. Its meaning depends on whether a write, a monitor or a
+/// resource was asked, and only the `Slot` knows that.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Protocol {
     /// What a handle in this reply points to.
     pub(super) polls: Polls,
-    /// Read as a resource and not as a monitor, it is finished.
+    /// If this reply is a resource and not a monitor's answer, that resource is finished.
     pub(super) is_resource_done: bool,
-    /// It is a resource that is still being made.
+    /// The reply is a resource whose `provisioningState` is not a success yet.
     pub(super) is_resource_busy: bool,
     /// A handle in this reply is that of an Azure monitor, each of whose replies has a `status`.
     pub(super) gives_status: bool,
-    /// It has neither a `status` nor a `provisioningState`.
-    pub(super) says_nothing: bool,
+    /// The reply has neither a `status` nor a `provisioningState`.
+    pub(super) has_no_state: bool,
 }
 
-/// What a service says about a long-running operation.
+/// Return this to report what a service has said about a long-running operation. Make it yourself, or
+/// with [`from_azure_reply`](Self::from_azure_reply) or [`from_google_reply`](Self::from_google_reply).
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum Operation {
-    /// It goes on. Made by [`Operation::running`].
+    /// Return this while the operation goes on. Make it with [`Operation::running`].
     #[non_exhaustive]
     Running {
-        /// What to poll. Empty keeps the handle that is remembered.
+        /// This is what the next poll is given. An empty one keeps the handle that is remembered.
         handle: String,
-        /// How long the service wants between polls.
+        /// The service wants this long between polls.
         interval: Duration,
         #[doc(hidden)]
         protocol: Protocol,
     },
-    /// It ended well.
+    /// Return this when the operation has succeeded.
     Succeeded,
-    /// It ended badly. A poll that itself fails is an `Err` instead.
+    /// Return this when the operation has failed. If only the poll has failed, return an `Err` instead.
     Failed(Failure),
 }
 
 impl Operation {
-    /// It goes on under `handle`, and is to be polled after `interval`.
+    /// Report that the operation goes on, and is to be polled with `handle` after `interval`.
     pub fn running(handle: impl Into<String>, interval: Duration) -> Self {
         Self::Running { handle: handle.into(), interval, protocol: Protocol::default() }
     }
 
-    /// Polls `url` where the reply to a write named nothing to poll. For Azure that is the URL that
-    /// was written to. Without this, such a write is sent again until it reports its end.
+    /// Name a URL to poll, in case the reply to a write shows a busy resource and names none. For Azure, give
+    /// the URL that you wrote to.
+    ///
+    /// Without this, such a write is sent again until its reply shows that it has ended.
     #[must_use]
     pub fn or_poll(mut self, url: impl Into<String>) -> Self {
         if let Self::Running { handle, protocol, .. } = &mut self
             && handle.is_empty()
             && protocol.is_resource_busy
         {
-            (*handle, protocol.polls) = (url.into(), Polls::Result);
+            *handle = url.into();
+            protocol.polls = Polls::Result;
         }
         self
     }

@@ -7,27 +7,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::is_default;
 
-/// A named one has `/NAME` after it.
+/// The key of the unnamed operation's [`Handle`]. A named operation's key has `/NAME` after it.
 pub(super) const KEY: &str = "kube-rearm.io/operation";
+/// The key of [`Done`].
 pub(super) const DONE: &str = "kube-rearm.io/operations-done";
 /// What the operation with no name goes by among those that are done.
 pub(super) const UNNAMED: &str = "@";
 
+/// One running operation.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Handle {
+    /// What the author's `poll` is given, such as a URL or a name.
     pub handle: String,
+    /// When the operation began.
     pub since: Timestamp,
+    /// The object's generation when the operation began.
     pub generation: i64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub polls: Polls,
-    /// It is an Azure monitor's, so a reply with no `status` is no answer.
+    /// The handle is an Azure monitor's, so a reply with no `status` is no answer.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gives_status: bool,
-    /// The last manual retry before it began.
+    /// The token of the last manual retry before the operation began.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: Option<String>,
-    /// Only status has named its host. The reader of a status sets this, whatever that says.
+    /// Nothing but the object's status has named the handle's host. Whoever reads a status sets this anew,
+    /// whatever the status itself claims.
     #[serde(default, skip_serializing_if = "is_default")]
     pub from_status: bool,
 }
@@ -50,6 +56,7 @@ pub(super) struct Done {
     pub names: BTreeSet<String>,
 }
 
+/// Whether a remembered value is a [`Handle`]. [`DONE`] begins with [`KEY`] too, and is none.
 pub(super) fn is_handle_key(key: &str) -> bool {
     key.strip_prefix(KEY).is_some_and(|name| name.is_empty() || name.starts_with('/'))
 }

@@ -12,27 +12,29 @@ use crate::text::clean;
 const AZURE: [&str; 3] =
     ["management.azure.com", "management.usgovcloudapi.net", "management.chinacloudapi.cn"];
 const GOOGLE: &str = ".googleapis.com";
-const STORAGE: &str = "storage.googleapis.com";
+const GOOGLE_STORAGE: &str = "storage.googleapis.com";
 
+/// Whether a handle may be polled.
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
     Allowed,
-    /// It may be the cloud's own, or a forgery. This says so, with what can be done.
+    /// The handle may be the cloud's own, or a forgery. The text says so, with what can be done.
     Unconfirmed(String),
-    /// Why it is never polled.
+    /// The handle is never polled, for this reason.
     Refused(String),
 }
 
-/// `hosts` are those that the author has named.
-pub(super) fn judge(known: &Handle, hosts: &[String]) -> Verdict {
-    let handle = known.handle.as_str();
+/// Whether a handle may be polled. `hosts` are those that the author has named. `docs/failures.md` has the
+/// table.
+pub(super) fn judge(stored: &Handle, hosts: &[String]) -> Verdict {
+    let handle = stored.handle.as_str();
     if is_plain_name(handle) {
         return Verdict::Allowed;
     }
     let host = match host_of(handle) {
         Ok(Some(host)) => host,
-        // Only the author knows what it means, so a reply is believed, and status is not.
-        Ok(None) if known.from_status => {
+        // Only the author knows what such a handle means, so a reply is believed, and status is not.
+        Ok(None) if stored.from_status => {
             return Verdict::Unconfirmed(
                 "only status holds its handle, which is neither a plain name nor a URL".into(),
             );
@@ -45,7 +47,7 @@ pub(super) fn judge(known: &Handle, hosts: &[String]) -> Verdict {
         Verdict::Allowed
     } else if !hosts.is_empty() || is_link_local(&host) {
         Verdict::Refused(format!("its host {shown} is not allowed"))
-    } else if known.from_status && !is_of_big_cloud(handle) {
+    } else if stored.from_status && !is_on_azure_or_google_api(handle) {
         Verdict::Unconfirmed(format!(
             "only status says that it is at {shown}. If that is the cloud's, the operator must name it with `KindOptions::operation_host`"
         ))
@@ -54,41 +56,61 @@ pub(super) fn judge(known: &Handle, hosts: &[String]) -> Verdict {
     }
 }
 
-/// Those that are polled wherever they come from are not marked.
-pub(super) fn may_come_from_status(known: &Handle) -> bool {
-    known.from_status || is_always_polled(&known.handle)
+/// Whether status may have supplied this handle. One that is trusted from anywhere is never marked
+/// `from_status`, so its mark proves nothing.
+pub(super) fn may_come_from_status(stored: &Handle) -> bool {
+    stored.from_status || is_trusted_from_anywhere(&stored.handle)
 }
 
-fn is_always_polled(handle: &str) -> bool {
-    is_plain_name(handle) || is_of_big_cloud(handle)
+/// Whether the verdict on a handle is the same from a reply and from status.
+fn is_trusted_from_anywhere(handle: &str) -> bool {
+    is_plain_name(handle) || is_on_azure_or_google_api(handle)
 }
 
-/// The value to remember, for one that was read from status. `own` is what the object's log holds.
-pub(crate) fn as_read_from_status(key: &str, value: &str, own: &BTreeMap<String, String>) -> String {
-    let parse = |json: &str| serde_json::from_str::<Handle>(json).ok();
-    let Some(mut theirs) = parse(value).filter(|_| is_handle_key(key)) else { return value.into() };
+/// The value to remember, for a remembered value that was read from status. `logged` has the remembered
+/// values of the object's own log, which only the operator can write.
+///
+/// A handle is marked `from_status`, unless the log shows that a reply has named its server.
+pub(crate) fn as_read_from_status(key: &str, value: &str, logged: &BTreeMap<String, String>) -> String {
+    let Some(mut read) = parse_handle(key, value) else { return value.into() };
     // Where it makes no difference, the checkpoint stays as it is, so that a failover writes nothing.
-    if is_always_polled(&theirs.handle) {
+    if is_trusted_from_anywhere(&read.handle) {
         return value.into();
     }
-    let is_vouched_for = own
+    let is_vouched_for = logged
         .iter()
-        .filter(|(key, _)| is_handle_key(key))
-        .filter_map(|(_, json)| parse(json))
-        .any(|own| !own.from_status && goes_to_same_server(&own.handle, &theirs.handle));
-    theirs.from_status = !is_vouched_for;
-    // A handle that cannot be written is none.
-    serde_json::to_string(&theirs).unwrap_or_default()
+        .filter_map(|(key, value)| parse_handle(key, value))
+        .any(|logged| !logged.from_status && goes_to_same_server(&logged.handle, &read.handle));
+    read.from_status = !is_vouched_for;
+    // An empty value is no handle, so one that cannot be written is never polled.
+    serde_json::to_string(&read).unwrap_or_default()
 }
 
-/// A name or a path, such as `projects/p/operations/7`. Joined to a base URL, it leaves the host as it is.
+/// A remembered value as a handle, if it is one.
+fn parse_handle(key: &str, value: &str) -> Option<Handle> {
+    if !is_handle_key(key) {
+        return None;
+    }
+    serde_json::from_str(value).ok()
+}
+
+/// Whether a handle is a name or a path, such as `projects/p/operations/7`. Joined to a base URL, it leaves
+/// the host as it is.
 fn is_plain_name(handle: &str) -> bool {
-    let is_odd = |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\\' | '@');
+    if is_url(handle) || handle.contains("://") {
+        return false;
+    }
+    // URL parsers drop tabs and line breaks, read `\` as `/`, and take what is before `@` for a user's name.
+    if handle.contains(|c: char| c.is_whitespace() || c.is_control() || matches!(c, '\\' | '@')) {
+        return false;
+    }
+    if let Some(path) = handle.strip_prefix('/') {
+        // A second slash would begin a host.
+        return !path.is_empty() && !path.starts_with('/');
+    }
     // Put straight after a host, a first part with a dot in any spelling would make another host of it.
-    let first_part = handle.strip_prefix('/').unwrap_or(handle).split('/').next().unwrap_or_default();
-    let is_word = first_part.chars().all(|c| c.is_ascii_alphanumeric() || "-_=+:".contains(c));
-    let begins_plainly = !first_part.is_empty() && (is_word || handle.starts_with('/'));
-    begins_plainly && !is_url(handle) && !handle.contains("://") && !handle.contains(is_odd)
+    let first_part = handle.split('/').next().unwrap_or_default();
+    !first_part.is_empty() && first_part.chars().all(|c| c.is_ascii_alphanumeric() || "-_=+:".contains(c))
 }
 
 fn is_url(handle: &str) -> bool {
@@ -96,7 +118,7 @@ fn is_url(handle: &str) -> bool {
     handle.starts_with("http:") || handle.starts_with("https:")
 }
 
-/// None for a handle that is no URL.
+/// A URL's host in lower case, or none for a handle that is no URL. The error says why a URL is refused.
 fn host_of(handle: &str) -> Result<Option<String>, &'static str> {
     if !is_url(handle) {
         return Ok(None);
@@ -109,14 +131,15 @@ fn host_of(handle: &str) -> Result<Option<String>, &'static str> {
     Ok(Some(authority.host().to_lowercase()))
 }
 
-fn is_of_big_cloud(handle: &str) -> bool {
+fn is_on_azure_or_google_api(handle: &str) -> bool {
+    let Ok(Some(host)) = host_of(handle) else { return false };
     // Cloud Storage serves what any tenant has written.
-    let is_own =
-        |host: String| AZURE.contains(&host.as_str()) || (host.ends_with(GOOGLE) && !host.ends_with(STORAGE));
-    handle.starts_with("https://") && host_of(handle).is_ok_and(|host| host.is_some_and(is_own))
+    let is_google_api = host.ends_with(GOOGLE) && !host.ends_with(GOOGLE_STORAGE);
+    handle.starts_with("https://") && (AZURE.contains(&host.as_str()) || is_google_api)
 }
 
-/// By scheme and port too, since another port of one host can be someone else's.
+/// Whether two handles lead to one server. The scheme and the port count too, since another port of one host
+/// can be someone else's.
 fn goes_to_same_server(one: &str, other: &str) -> bool {
     let server = |handle: &str| {
         let parts = handle.parse::<Uri>().ok()?.into_parts();
@@ -125,6 +148,7 @@ fn goes_to_same_server(one: &str, other: &str) -> bool {
     one == other || server(one).is_some_and(|own| Some(own) == server(other))
 }
 
+/// Whether a host is a link-local address, such as that of a cloud's metadata service.
 fn is_link_local(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse().map(|ip: IpAddr| ip.to_canonical()) {
         Ok(IpAddr::V4(ip)) => ip.is_link_local(),

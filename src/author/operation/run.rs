@@ -1,22 +1,23 @@
 //! One of a plain reconciler's operations, within one attempt: poll it, or else start it.
 
-use std::future::Future;
+use std::{collections::BTreeSet, future::Future};
 
 use super::{
     answer::Operation,
     handle::{DONE, Done, UNNAMED, is_handle_key},
-    slot::{Polled, Slot, Standing, running},
+    slot::{OperationState, Polled, Slot, running_progress},
 };
 use crate::{author::Progress, failure::Failure};
 
+/// One call of `Attempt::operation` or `Attempt::named_operation`.
 pub(super) struct Run<'a> {
     pub slot: Slot<'a>,
-    /// What it goes by among those that are done.
+    /// What the operation goes by among those that are done.
     pub name: &'a str,
 }
 
 impl Run<'_> {
-    pub async fn go<Started, Reply>(
+    pub async fn poll_or_start<Started, Reply>(
         self,
         start: impl FnOnce() -> Started,
         poll: impl FnOnce(String) -> Reply,
@@ -26,66 +27,91 @@ impl Run<'_> {
         Reply: Future<Output = Result<Operation, Failure>>,
     {
         let Slot { attempt, key } = &self.slot;
-        if self.is_done() {
+        if self.has_succeeded_before() {
             return self.end(Ok(()));
         }
         let handle_before = attempt.remembered(key);
-        let standing = match self.slot.poll(poll).await? {
-            Some(Polled { standing, is_overtaken: false }) => standing,
+        let state = match self.slot.poll(poll).await? {
+            Some(Polled { state, is_overtaken: false }) => state,
             Some(Polled { is_overtaken: true, .. }) | None => {
                 attempt.forget_with_outcome(key);
                 self.slot.begin(start().await?)
             }
         };
-        let result = match standing {
-            Standing::Succeeded => Ok(()),
-            Standing::Failed(failure) | Standing::Lost(failure) => Err(failure),
-            Standing::Running(interval) => {
-                attempt.gathered.lock().operations_done.remove(self.name);
-                self.note_done(true)?;
-                if attempt.remembered(key) != handle_before {
-                    attempt.publish_checkpoint().await?;
-                }
-                attempt.gathered.lock().unfinished += 1;
-                return Ok(running(interval));
+        let result = match state {
+            OperationState::Succeeded => Ok(()),
+            OperationState::Failed(failure) | OperationState::Lost(failure) => Err(failure),
+            OperationState::Running(interval) => {
+                self.leave_running(handle_before).await?;
+                return Ok(running_progress(interval));
             }
         };
-        // With the outcome, or a crash in between would start a finished operation again.
+        // The handle goes together with the outcome, or a crash in between would start a finished operation
+        // again.
         attempt.forget_with_outcome(key);
         self.end(result)
     }
 
-    /// As the attempt found them. A check of a Ready resource begins anew.
-    fn done_before(&self) -> Done {
-        let life = &self.slot.attempt.lifecycle;
-        let done = life.remembered(DONE).and_then(|json| serde_json::from_str::<Done>(json).ok());
-        done.filter(|done| done.generation == life.generation && !life.is_at_rest()).unwrap_or_default()
+    /// Leaves the operation for a later attempt to poll. `handle_before` is what was remembered before this
+    /// call.
+    async fn leave_running(&self, handle_before: Option<String>) -> Result<(), Failure> {
+        let Slot { attempt, key } = &self.slot;
+        attempt.gathered.lock().operations_done.remove(self.name);
+        self.remember_done()?;
+        // A new handle goes into status at once, so that a lost disk does not start the operation again.
+        if attempt.remembered(key) != handle_before {
+            attempt.publish_checkpoint().await?;
+        }
+        attempt.gathered.lock().times_operation_was_running += 1;
+        Ok(())
     }
 
-    fn is_done(&self) -> bool {
-        // As commit 78b591d stored it, the unnamed one has a digest of its source line after its name.
-        let is_own = |done: &String| done == self.name || (self.name == UNNAMED && done.starts_with(UNNAMED));
-        self.done_before().names.iter().any(is_own)
-    }
-
+    /// Notes that the operation has ended, and gives what the author's code gets.
     fn end(&self, result: Result<(), Failure>) -> Result<Progress, Failure> {
-        let mut gathered = self.slot.attempt.gathered.lock();
-        gathered.operations_done.extend(result.is_ok().then(|| self.name.to_owned()));
-        let has_others = gathered.remembered.keys().any(|key| is_handle_key(key));
-        drop(gathered);
-        self.note_done(has_others)?;
+        let attempt = self.slot.attempt;
+        if result.is_ok() {
+            attempt.gathered.lock().operations_done.insert(self.name.to_owned());
+        }
+        let is_another_running = attempt.gathered.lock().remembered.keys().any(|key| is_handle_key(key));
+        if is_another_running {
+            self.remember_done()?;
+        } else {
+            attempt.forget_with_outcome(DONE);
+        }
         result.map(|()| Progress::Ready)
     }
 
-    /// Or the first of two would start again at each poll of the second.
-    fn note_done(&self, is_any_running: bool) -> Result<(), Failure> {
+    /// The names of the operations that earlier attempts have seen succeed, as far as those still count.
+    fn done_before(&self) -> BTreeSet<String> {
+        let life = &self.slot.attempt.lifecycle;
+        let done = life.remembered(DONE).and_then(|json| serde_json::from_str::<Done>(json).ok());
+        match done {
+            // An edit begins anew, and so does a check of a Ready object.
+            Some(done) if done.generation == life.generation && !life.is_at_rest() => done.names,
+            _ => BTreeSet::new(),
+        }
+    }
+
+    fn has_succeeded_before(&self) -> bool {
+        let done = self.done_before();
+        if self.name == UNNAMED {
+            // As commit 78b591d stored it, the unnamed one has a digest of its source line after its name.
+            return done.iter().any(|name| name.starts_with(UNNAMED));
+        }
+        done.contains(self.name)
+    }
+
+    /// Remembers which operations have succeeded, while another runs. Otherwise the first of two would start
+    /// again at each poll of the second.
+    fn remember_done(&self) -> Result<(), Failure> {
         let attempt = self.slot.attempt;
-        let mut names = self.done_before().names;
+        let mut names = self.done_before();
         names.extend(attempt.gathered.lock().operations_done.iter().cloned());
-        if names.is_empty() || !is_any_running {
+        if names.is_empty() {
             attempt.forget_with_outcome(DONE);
             return Ok(());
         }
-        attempt.keep(DONE, serde_json::to_string(&Done { generation: attempt.lifecycle.generation, names })?)
+        let done = Done { generation: attempt.lifecycle.generation, names };
+        attempt.remember_any_key(DONE, serde_json::to_string(&done)?)
     }
 }

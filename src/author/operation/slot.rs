@@ -15,31 +15,45 @@ use crate::{
     lifecycle::{Period, time::elapsed},
 };
 
+/// The remembered value that has the handle of one operation, while that runs.
 pub(crate) struct Slot<'a> {
     pub(super) attempt: &'a Attempt,
     pub(super) key: String,
 }
 
 /// How an operation stands. Its handle is still remembered, until [`Slot::clear`].
-pub(crate) enum Standing {
-    /// It is to be polled after this long.
+pub(crate) enum OperationState {
+    /// The operation is to be polled after this long.
     Running(Duration),
     Succeeded,
     Failed(Failure),
-    /// It has timed out, or cannot be asked after, so nobody will learn how it ends.
+    /// The operation has timed out, or cannot be polled, so nobody will learn how it ends.
     Lost(Failure),
 }
 
+/// What one poll has shown.
 pub(crate) struct Polled {
-    pub standing: Standing,
-    /// It has ended, and an edit or a retry has asked for another since it began. So its end is no
-    /// outcome of this attempt.
+    pub state: OperationState,
+    /// The operation is over, and another may start in its place, as after an edit or a retry. So its end is
+    /// no outcome of this attempt.
     pub is_overtaken: bool,
+}
+
+impl Polled {
+    /// The state of an operation that is still the one which the object wants.
+    pub fn current(state: OperationState) -> Self {
+        Self { state, is_overtaken: false }
+    }
+
+    fn overtaken(state: OperationState) -> Self {
+        Self { state, is_overtaken: true }
+    }
 }
 
 /// Whether the service has answered the poll, and would answer the same again.
 fn is_final(failure: &Failure) -> bool {
     match failure.http_status() {
+        // Credentials can be put right, and a throttle passes.
         _ if matches!(failure.class(), Class::Auth | Class::Throttled) => false,
         Some(408 | 429) => false,
         Some(400..500) => true,
@@ -49,8 +63,33 @@ fn is_final(failure: &Failure) -> bool {
     }
 }
 
+/// Whether a failed poll shows that the service no longer knows the operation.
+fn is_unknown_to_service(failure: &Failure) -> bool {
+    matches!(failure.http_status(), Some(400 | 404 | 410)) && is_final(failure)
+}
+
+/// What the reply to a poll says of the operation, given what `polled` points to.
+fn interpret(reply: Result<Operation, Failure>, polled: &Handle) -> Result<Operation, Failure> {
+    match reply {
+        // The result answers as the write would have, so its error is the operation's own.
+        Err(failure) if polled.polls == Polls::Result && is_final(&failure) => Ok(Operation::Failed(failure)),
+        // The reply looks like a finished resource, which `from_azure_reply` cannot judge alone.
+        Ok(Operation::Running { protocol, interval, .. }) if protocol.is_resource_done => {
+            if protocol.has_no_state && polled.gives_status {
+                Err(no_status())
+            } else if protocol.has_no_state || polled.polls == Polls::Result {
+                Ok(Operation::Succeeded)
+            } else {
+                // It is a monitor's answer, and its `status` is not an end.
+                Ok(Operation::Running { handle: String::new(), interval, protocol })
+            }
+        }
+        reply => reply,
+    }
+}
+
 /// What an attempt gives while its operation runs.
-pub(crate) fn running(interval: Duration) -> Progress {
+pub(crate) fn running_progress(interval: Duration) -> Progress {
     Progress::in_progress("OperationRunning", "an operation is running", interval)
 }
 
@@ -59,26 +98,26 @@ impl Slot<'_> {
         serde_json::from_str(&self.attempt.remembered(&self.key)?).ok()
     }
 
-    pub fn is_taken(&self) -> bool {
+    pub fn has_handle(&self) -> bool {
         self.handle().is_some()
     }
 
-    /// When its operation began, if that is not polled because only status says where it is, and may
-    /// still be running.
+    /// When the operation began, if it may still be running and is not polled because only status names its
+    /// host.
     pub fn unpolled_since(&self) -> Option<Timestamp> {
-        let known = self.handle()?;
-        let is_unconfirmed = matches!(self.judge(&known), Verdict::Unconfirmed(_));
-        (is_unconfirmed && !self.has_timed_out(&known)).then_some(known.since)
+        let stored = self.handle()?;
+        let is_unconfirmed = matches!(self.judge(&stored), Verdict::Unconfirmed(_));
+        (is_unconfirmed && !self.has_timed_out(&stored)).then_some(stored.since)
     }
 
     fn timeout(&self) -> Duration {
         self.attempt.host.options().operations.timeout
     }
 
-    fn has_timed_out(&self, known: &Handle) -> bool {
+    fn has_timed_out(&self, stored: &Handle) -> bool {
         let now = self.attempt.now();
-        // A start that is further ahead than the limit would never time out.
-        elapsed(known.since, now).max(elapsed(now, known.since)) >= self.timeout()
+        // The distance counts in both directions, or a start that lies far in the future would never time out.
+        elapsed(stored.since, now).max(elapsed(now, stored.since)) >= self.timeout()
     }
 
     /// Forgets the handle at once, so that it is not taken for that of the next call.
@@ -87,7 +126,7 @@ impl Slot<'_> {
     }
 
     /// Takes the reply to the call that starts an operation.
-    pub fn begin(&self, started: Operation) -> Standing {
+    pub fn begin(&self, started: Operation) -> OperationState {
         let life = &self.attempt.lifecycle;
         let handle = Handle {
             handle: String::new(),
@@ -98,109 +137,115 @@ impl Slot<'_> {
             retry: life.retry_token.clone(),
             from_status: false,
         };
-        self.follow(started, handle)
+        self.take_reply(started, handle)
     }
 
-    /// Asks after the operation whose handle is remembered, if there is one. An error is of the poll alone.
+    /// Polls the operation whose handle is remembered, if there is one. An error is of the poll alone, and
+    /// the operation may go on.
     pub async fn poll<Reply>(&self, poll: impl FnOnce(String) -> Reply) -> Result<Option<Polled>, Failure>
     where
         Reply: Future<Output = Result<Operation, Failure>>,
     {
-        let Some(known) = self.handle() else { return Ok(None) };
-        let current = |standing| Ok(Some(Polled { standing, is_overtaken: false }));
+        let Some(stored) = self.handle() else { return Ok(None) };
         let life = &self.attempt.lifecycle;
-        let has_timed_out = self.has_timed_out(&known);
-        let is_edited = known.generation != life.generation;
-        let is_overtaken = is_edited || known.retry != life.retry_token;
-        match self.judge(&known) {
+        let has_timed_out = self.has_timed_out(&stored);
+        let is_edited = stored.generation != life.generation;
+        let is_edited_or_retried = is_edited || stored.retry != life.retry_token;
+
+        match self.judge(&stored) {
             Verdict::Allowed => {}
-            Verdict::Refused(why) => return current(Standing::Lost(refusal(&why))),
-            // It may be running, so the handle is kept until it times out. The managed layer then
+            Verdict::Refused(why) => return Ok(Some(Polled::current(OperationState::Lost(refusal(&why))))),
+            // The operation may be running, so the handle is kept until it times out. The managed layer then
             // reads before it sends anything. A plain reconciler waits for a person to ask.
-            Verdict::Unconfirmed(why)
-                if has_timed_out && (is_overtaken || self.attempt.has_outside_resource()) =>
-            {
-                return Ok(Some(Polled { standing: Standing::Lost(unconfirmed(&why)), is_overtaken: true }));
-            }
-            Verdict::Unconfirmed(why) => return Err(unconfirmed(&why)),
-        }
-        let reply = match poll(known.handle.clone()).await {
-            Err(failure) if known.polls == Polls::Result && is_final(&failure) => {
-                Ok(Operation::Failed(failure))
-            }
-            Ok(Operation::Running { protocol, interval, .. }) if protocol.is_resource_done => {
-                match (known.polls, protocol.says_nothing) {
-                    (_, true) if known.gives_status => Err(no_status()),
-                    (Polls::Result, _) | (_, true) => Ok(Operation::Succeeded),
-                    (Polls::Monitor, false) => {
-                        Ok(Operation::Running { handle: String::new(), interval, protocol })
-                    }
+            Verdict::Unconfirmed(why) => {
+                let may_start_anew = self.attempt.has_outside_resource() || is_edited_or_retried;
+                if has_timed_out && may_start_anew {
+                    return Ok(Some(Polled::overtaken(OperationState::Lost(unconfirmed(&why)))));
                 }
+                return Err(unconfirmed(&why));
             }
-            reply => reply,
-        };
-        match reply {
+        }
+
+        // Even an operation that has timed out is polled, since it may have ended while nobody asked.
+        let reply = poll(stored.handle.clone()).await;
+        let polled = match interpret(reply, &stored) {
             Ok(Operation::Running { .. }) | Err(_) if has_timed_out => {
-                let message = format!("the operation did not end within {}", Period::every(self.timeout()));
-                current(Standing::Lost(
-                    Failure::new(Class::Transient, message).with_code("OperationTimedOut"),
-                ))
+                Polled::current(OperationState::Lost(timed_out(self.timeout())))
             }
-            Ok(running @ Operation::Running { .. }) => current(self.follow(running, known)),
-            Ok(ended) => Ok(Some(Polled { standing: self.follow(ended, known), is_overtaken: is_edited })),
-            Err(failure) => {
-                let service_has_lost_it =
-                    matches!(failure.http_status(), Some(400 | 404 | 410)) && is_final(&failure);
-                if service_has_lost_it && is_overtaken {
-                    return Ok(Some(Polled { standing: Standing::Lost(failure), is_overtaken }));
-                }
-                Err(failure)
+            // It is polled to its end even after an edit, so that two operations never run at once.
+            Ok(running @ Operation::Running { .. }) => Polled::current(self.take_reply(running, stored)),
+            Ok(ended) => Polled { state: self.take_reply(ended, stored), is_overtaken: is_edited },
+            // The operation may still be running, so only a person's edit or retry gives it up.
+            Err(failure) if is_unknown_to_service(&failure) && is_edited_or_retried => {
+                Polled::overtaken(OperationState::Lost(failure))
             }
-        }
+            Err(failure) => return Err(failure),
+        };
+        Ok(Some(polled))
     }
 
-    fn follow(&self, operation: Operation, mut known: Handle) -> Standing {
-        let (handle, interval, protocol) = match operation {
-            Operation::Succeeded => return Standing::Succeeded,
-            Operation::Failed(failure) => return Standing::Failed(failure),
+    /// Says how the operation stands after a reply, and remembers any new handle that the reply gives.
+    ///
+    /// For the reply to the call that starts the operation, `stored` has an empty handle.
+    fn take_reply(&self, reply: Operation, stored: Handle) -> OperationState {
+        let (handle, interval, protocol) = match reply {
+            Operation::Succeeded => return OperationState::Succeeded,
+            Operation::Failed(failure) => return OperationState::Failed(failure),
             Operation::Running { handle, interval, protocol } => (handle, interval, protocol),
         };
-        let is_new = known.handle.is_empty();
-        if is_new && handle.is_empty() && !protocol.is_resource_busy {
-            let nothing =
-                Failure::new(Class::Unknown, "the service began an operation, but gave nothing to poll");
-            return if protocol.is_resource_done { Standing::Succeeded } else { Standing::Lost(nothing) };
+        let is_first_reply = stored.handle.is_empty();
+        if handle.is_empty() {
+            // Either the stored handle is polled again, or the resource's own state shows the work.
+            if !is_first_reply || protocol.is_resource_busy {
+                return OperationState::Running(interval);
+            }
+            // The write has finished at once.
+            if protocol.is_resource_done {
+                return OperationState::Succeeded;
+            }
+            return OperationState::Lost(nothing_to_poll());
         }
-        // A monitor's reply may name the result's place too, which is no reason to change over.
-        let is_moved =
-            !handle.is_empty() && handle != known.handle && (is_new || protocol.polls == known.polls);
-        if is_moved {
+
+        // A monitor's reply may name the result's URL too, which is no reason to change over.
+        let has_moved = handle != stored.handle && protocol.polls == stored.polls;
+        if is_first_reply || has_moved {
             // A poll that status has aimed can fetch a reply that a tenant wrote.
-            let from_status = !is_new && may_come_from_status(&known);
-            known = Handle {
+            let from_status = !is_first_reply && may_come_from_status(&stored);
+            let next = Handle {
                 handle,
                 polls: protocol.polls,
                 gives_status: protocol.gives_status,
                 from_status,
-                ..known
+                ..stored
             };
-            if let Err(failure) = self.remember(&known) {
-                return Standing::Lost(failure);
+            if let Err(failure) = self.remember(&next) {
+                return OperationState::Lost(failure);
             }
         }
-        Standing::Running(interval)
+        OperationState::Running(interval)
     }
 
-    fn remember(&self, known: &Handle) -> Result<(), Failure> {
-        if let Verdict::Refused(why) = self.judge(known) {
+    /// Remembers a handle, unless it could never be polled.
+    fn remember(&self, handle: &Handle) -> Result<(), Failure> {
+        debug_assert!(!handle.handle.is_empty(), "an empty handle stands for an operation with no reply yet");
+        if let Verdict::Refused(why) = self.judge(handle) {
             return Err(refusal(&why));
         }
-        self.attempt.keep(&self.key, serde_json::to_string(known)?)
+        self.attempt.remember_any_key(&self.key, serde_json::to_string(handle)?)
     }
 
-    fn judge(&self, known: &Handle) -> Verdict {
-        judge(known, &self.attempt.host.options().operations.hosts)
+    fn judge(&self, stored: &Handle) -> Verdict {
+        judge(stored, &self.attempt.host.options().operations.hosts)
     }
+}
+
+fn timed_out(timeout: Duration) -> Failure {
+    let message = format!("the operation did not end within {}", Period::every(timeout));
+    Failure::new(Class::Transient, message).with_code("OperationTimedOut")
+}
+
+fn nothing_to_poll() -> Failure {
+    Failure::new(Class::Unknown, "the service began an operation, but gave nothing to poll")
 }
 
 fn no_status() -> Failure {
