@@ -1,4 +1,4 @@
-//! What an author writes.
+//! The verbs that an author implements. `run` and `send` call them.
 
 use std::pin::Pin;
 
@@ -9,10 +9,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Comparison, Finds, Managing, Seen};
 use crate::{Failure, Operation};
 
-/// The verbs of one kind of outside resource. None of them decides whether it is safe to run.
+/// Implement this to manage one kind of outside resource, and wrap it in [`Managed`](super::Managed). You
+/// write the cloud's verbs, and the layer decides when each is safe to call.
 #[async_trait]
 pub trait External: Send + Sync + 'static {
-    /// The custom resource.
+    /// Name the custom resource whose objects stand for the outside resources.
     type Resource: Resource<DynamicType = (), Scope: 'static>
         + HasStatus<Status: Default + Serialize>
         + DeserializeOwned
@@ -20,22 +21,26 @@ pub trait External: Send + Sync + 'static {
         + Sync
         + 'static;
 
-    /// The resource as the cloud shows it.
+    /// Name the type in which the cloud shows one outside resource.
     type Found: Send + Sync;
 
-    /// What leads back to a resource whose create got no answer.
+    /// Say what the cloud offers for finding a resource whose create got no answer. The default is a search.
     const FINDS: Finds = Finds::BySearch;
 
-    /// Looks for it by [identity](Managing::identity), or by a name that the spec gives. Cleanup
-    /// calls it too, so it must need nothing but credentials.
+    /// Search the cloud for the object's resource, by its [identity](Managing::identity) or by a name that
+    /// the spec gives. Return `None` only where the cloud says that there is none.
+    ///
+    /// Cleanup calls this too, so it must need nothing but credentials.
     async fn find(
         &self,
         resource: &Self::Resource,
         attempt: &Managing<'_>,
     ) -> Result<Option<Self::Found>, Failure>;
 
-    /// Every match, where a search can give more than one. Two with the identity are then a failure
-    /// that names both. The layer calls this, and by default it calls [`find`](Self::find).
+    /// Return every match, if your search can give more than one. Two resources with the object's identity
+    /// are then a failure that names both.
+    ///
+    /// The layer searches through this method, and by default it calls [`find`](Self::find).
     async fn find_all(
         &self,
         resource: &Self::Resource,
@@ -44,11 +49,11 @@ pub trait External: Send + Sync + 'static {
         Ok(Vec::from_iter(self.find(resource, attempt).await?))
     }
 
-    /// Its id, and the identity that it carries.
+    /// Tell the layer the id of a resource that you have found, and the identity that it carries.
     fn describe(&self, found: &Self::Found) -> Seen;
 
-    /// What the spec wants, beside what is there. This is the place to
-    /// [set the status](crate::Attempt::set_status).
+    /// Put what the spec wants beside what the cloud has, so that the layer can tell whether to update. This
+    /// is also the place to [set the status](crate::Attempt::set_status).
     async fn compare(
         &self,
         resource: &Self::Resource,
@@ -56,10 +61,11 @@ pub trait External: Send + Sync + 'static {
         attempt: &Managing<'_>,
     ) -> Result<Comparison, Failure>;
 
-    /// Makes it, with its identity, in one call. Leave any further call to `update`.
+    /// Create the resource, with its [identity](Managing::identity) on it, in one call. Leave any further
+    /// call to `update`.
     async fn create(&self, resource: &Self::Resource, attempt: &Managing<'_>) -> Result<Created, Failure>;
 
-    /// Sends the [changes](Managing::changes).
+    /// Send the [changes](Managing::changes) to the cloud.
     async fn update(
         &self,
         resource: &Self::Resource,
@@ -67,7 +73,7 @@ pub trait External: Send + Sync + 'static {
         attempt: &Managing<'_>,
     ) -> Result<(), Failure>;
 
-    /// Asks for it to go. An error that says "not found" counts as done.
+    /// Ask the cloud to delete the resource. An error that says "not found" counts as done.
     async fn delete(
         &self,
         resource: &Self::Resource,
@@ -75,24 +81,28 @@ pub trait External: Send + Sync + 'static {
         attempt: &Managing<'_>,
     ) -> Result<(), Failure>;
 
-    /// [Requires](crate::Attempt::require) what it depends on, so that it waits with no call to the
-    /// cloud. Cleanup does not call it.
+    /// [Require](crate::Attempt::require) the objects that this one depends on, so that it waits for them
+    /// before any call to the cloud. Cleanup does not call this.
     async fn prepare(&self, _resource: &Self::Resource, _attempt: &Managing<'_>) -> Result<(), Failure> {
         Ok(())
     }
 
-    /// Where the spec and the credentials point, in words, such as `account 7 in eu-west-1`. It is
-    /// stored and compared, so a new wording needs [`Managing::place_was_called`].
+    /// Say in words where the spec and the credentials point, such as `account 7 in eu-west-1`. The layer
+    /// then notices if they come to point somewhere else than where the resource was made.
+    ///
+    /// The words are stored and compared, so if you change them, give the old ones to
+    /// [`Managing::place_was_called`].
     async fn place(&self, _resource: &Self::Resource, _attempt: &Managing<'_>) -> Result<String, Failure> {
         Ok(String::new())
     }
 
-    /// As [`Reconciler::scope`](crate::Reconciler::scope).
+    /// Name whatever shares a rate limit with this object, as in
+    /// [`Reconciler::scope`](crate::Reconciler::scope).
     fn scope(&self, _resource: &Self::Resource) -> String {
         String::new()
     }
 
-    /// Asks after an operation that a verb has [begun](Managing::follow).
+    /// Ask the cloud how an operation stands. You need this if a verb calls [`follow`](Managing::follow).
     async fn poll(
         &self,
         _resource: &Self::Resource,
@@ -102,7 +112,8 @@ pub trait External: Send + Sync + 'static {
         Err(Failure::invalid("an operation was begun, and this kind has no `poll`").with_code("NoPoll"))
     }
 
-    /// Finds one that has lost its identity, or is to be adopted. People type the id, so escape it.
+    /// Read a resource by its id, so that the layer can find one that has lost its identity or is to be
+    /// adopted. People type the id, so escape it.
     async fn find_by_id(
         &self,
         _resource: &Self::Resource,
@@ -112,9 +123,10 @@ pub trait External: Send + Sync + 'static {
         Ok(None)
     }
 
-    /// Writes the [identity](Managing::identity) on it, and the [holder](Managing::holder) if there
-    /// is one. Write it as an `async fn`, like the other verbs.
-    // Written out as `Reconciler::cleanup` is, so that no action is recorded for a kind that has none.
+    /// Tag an existing resource with the [identity](Managing::identity), and with the
+    /// [holder](Managing::holder) if there is one. Write it as an `async fn`, like the other verbs.
+    // Written out as `Reconciler::cleanup` is, so that the default can be told from an override without
+    // running either. No action is then recorded for a kind that has no `stamp`.
     fn stamp<'life0, 'life1, 'life2, 'life3, 'life4, 'async_trait>(
         &'life0 self,
         _resource: &'life1 Self::Resource,
@@ -129,24 +141,25 @@ pub trait External: Send + Sync + 'static {
         'life4: 'async_trait,
         Self: 'async_trait,
     {
-        *attempt.lacks_stamp.lock() = true;
+        *attempt.called_default_stamp.lock() = true;
         Box::pin(async { Ok(()) })
     }
 }
 
-/// The answer to a create.
+/// Return this from [`External::create`] to say what the cloud has answered.
 #[derive(Clone, Debug)]
 pub struct Created {
     pub(super) id: Option<String>,
 }
 
 impl Created {
-    /// It has this id, as [`External::describe`] will give it.
+    /// Report the id of the new resource, in the same form as [`External::describe`] will give it.
     pub fn id(id: impl Into<String>) -> Self {
         Self { id: Some(id.into()).filter(|id| !id.is_empty()) }
     }
 
-    /// The cloud has accepted it, and [`External::find`] will give its id.
+    /// Report that the cloud has accepted the create without giving an id. [`External::find`] will give that
+    /// later.
     pub fn accepted() -> Self {
         Self { id: None }
     }

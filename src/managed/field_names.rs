@@ -11,9 +11,9 @@ use serde_json::{Map, Value};
 use super::matching::is_within;
 use crate::{plan::MAX_VALUE, text::clean};
 
-/// A shorter name is one letter away from too many others.
+/// The shortest name that can count as a typo. A shorter one is one letter away from too many others.
 const MIN_FOR_TYPO: usize = 4;
-/// Names can come from a spec, and this bounds what is kept of them.
+/// How many names a kind is warned of. Names can come from a spec, so what is kept of them needs a bound.
 const MAX_WARNED: usize = 256;
 
 /// The names that a kind has been warned of.
@@ -24,24 +24,28 @@ pub(super) struct Warned(Mutex<BTreeSet<String>>);
 #[derive(Default)]
 struct Paths {
     all: BTreeSet<String>,
-    /// Those that are null or empty, so that nothing shows what they could hold.
+    /// The paths of the fields that are null or empty, so that nothing shows what they could contain.
     empty: BTreeSet<String>,
 }
 
 impl Paths {
     fn of(fields: &Map<String, Value>) -> Self {
         let mut paths = Self::default();
-        let mut next = Vec::from_iter(fields.iter().map(|(key, value)| (key.clone(), value)));
-        while let Some((path, value)) = next.pop() {
-            let count = next.len();
-            match value {
+        let mut pending = Vec::from_iter(fields.iter().map(|(key, value)| (key.clone(), value)));
+        while let Some((path, value)) = pending.pop() {
+            let is_empty = match value {
                 Value::Object(inner) => {
-                    next.extend(inner.iter().map(|(key, value)| (format!("{path}.{key}"), value)))
+                    pending.extend(inner.iter().map(|(key, value)| (format!("{path}.{key}"), value)));
+                    inner.is_empty()
                 }
-                Value::Array(items) => next.extend(items.iter().map(|item| (path.clone(), item))),
-                _ => {}
-            }
-            if next.len() == count && (value.is_null() || value.is_object() || value.is_array()) {
+                // A path has no indexes, so the items of a list share its path.
+                Value::Array(items) => {
+                    pending.extend(items.iter().map(|item| (path.clone(), item)));
+                    items.is_empty()
+                }
+                _ => value.is_null(),
+            };
+            if is_empty {
                 paths.empty.insert(path.clone());
             }
             paths.all.insert(path);
@@ -50,17 +54,31 @@ impl Paths {
     }
 }
 
-/// The same but for letter case and separators, or one slip of the hand apart.
-fn is_near_miss(name: &str, field: &str) -> bool {
-    let [name, field] = [name, field].map(|text| text.to_lowercase().replace(['_', '-', ' '], ""));
-    // `ipv4` is no slip for `ipv6`.
-    let has_same_digits = name.matches(char::is_numeric).eq(field.matches(char::is_numeric));
-    let last_part = name.rsplit('.').next().unwrap_or_default();
-    name == field
-        || (last_part.len() >= MIN_FOR_TYPO && has_same_digits && strsim::osa_distance(&name, &field) == 1)
+impl Warned {
+    /// Warns that no field has this name, unless that has been said before.
+    fn warn_once(&self, name: &str) {
+        let mut warned = self.0.lock();
+        if warned.len() < MAX_WARNED && warned.insert(name.to_owned()) {
+            tracing::warn!("`compare` names the field {name:?}, and there is none, so that is passed over");
+        }
+    }
 }
 
-/// The error is about the first near miss.
+/// Whether a name and a field are the same but for letter case and separators, or are one typo apart.
+fn is_near_miss(name: &str, field: &str) -> bool {
+    let [name, field] = [name, field].map(|text| text.to_lowercase().replace(['_', '-', ' '], ""));
+    if name == field {
+        return true;
+    }
+    // `ipv4` is no typo for `ipv6`.
+    let has_same_digits = name.matches(char::is_numeric).eq(field.matches(char::is_numeric));
+    let last_key = name.rsplit('.').next().unwrap_or_default();
+    let could_be_typo = has_same_digits && last_key.len() >= MIN_FOR_TYPO;
+    // One letter is added, dropped or changed, or two neighbours are swapped.
+    could_be_typo && strsim::osa_distance(&name, &field) == 1
+}
+
+/// Fails at the first of `names` that nearly matches a field, and warns of any other that matches none.
 pub(super) fn check(
     names: &[&str],
     wanted: &Map<String, Value>,
@@ -71,25 +89,24 @@ pub(super) fn check(
     if names.iter().all(|name| wanted.contains_key(*name)) {
         return Ok(());
     }
-    let (wanted, found) = (Paths::of(wanted), Paths::of(found));
+    let wanted = Paths::of(wanted);
+    let found = Paths::of(found);
     for name in names.iter().filter(|name| !wanted.all.contains(**name)) {
         let shown = clean(name, MAX_VALUE);
         // A field that the spec leaves out may not be serialised at all, and the cloud still shows it.
-        let is_real = found.all.contains(*name) || wanted.empty.iter().any(|outer| is_within(name, outer));
-        if is_real {
+        let is_found = found.all.contains(*name);
+        let may_be_inside_empty_field = wanted.empty.iter().any(|outer| is_within(name, outer));
+        if is_found || may_be_inside_empty_field {
             continue;
         }
-        // Where that field is named too, the author knows of both.
+        // A field that is named too is no near miss, since the author knows of both.
         let mut unnamed = wanted.all.iter().filter(|field| !names.contains(&field.as_str()));
         if let Some(field) = unnamed.find(|field| is_near_miss(name, field)) {
             return Err(format!(
                 "`compare` names the field {shown:?}, and there is none: did you mean {field:?}?"
             ));
         }
-        let mut warned = warned.0.lock();
-        if warned.len() < MAX_WARNED && warned.insert(shown.clone()) {
-            tracing::warn!("`compare` names the field {shown:?}, and there is none, so that is passed over");
-        }
+        warned.warn_once(&shown);
     }
     Ok(())
 }

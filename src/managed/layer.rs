@@ -11,10 +11,11 @@ use crate::{
     lifecycle::{outside::Settings, time::MINUTE},
 };
 
-/// Makes a [`Reconciler`] of an [`External`].
+/// Wrap your [`External`] in this to get a [`Reconciler`], and give that to
+/// [`Operator::manage`](crate::Operator::manage).
 ///
-/// Its kind gets an [identity](KindOptions::with_identity), [waits for its
-/// users](KindOptions::wait_for_users) and [holds its Secrets](KindOptions::hold_secrets).
+/// The kind then gets an [identity](KindOptions::with_identity), [waits for its
+/// users](KindOptions::wait_for_users) and [protects its Secrets](KindOptions::hold_secrets).
 #[derive(Debug)]
 #[must_use]
 pub struct Managed<E> {
@@ -31,7 +32,7 @@ pub struct Managed<E> {
 }
 
 impl<E: External> Managed<E> {
-    /// With the defaults.
+    /// Wrap `external`, with the default settings.
     pub fn new(external: E) -> Self {
         Self {
             external,
@@ -47,42 +48,43 @@ impl<E: External> Managed<E> {
         }
     }
 
-    /// Sets how long a read may miss a write. The default is 5 min. Each wait for it ends as soon as
-    /// a read shows the write, so a cloud that is prompt pays nothing for it.
+    /// Tell the layer how long the cloud's reads may miss a write. The default is 5 min. Each wait for that
+    /// ends as soon as a read shows the write, so a cloud that is prompt pays nothing for it.
     pub fn read_lag(mut self, lag: Duration) -> Self {
         self.read_lag = lag;
         self
     }
 
-    /// Sets how long a call can be under way, which is your client's time-out. A call with no clear
-    /// answer may land for that long. The default is the attempt's time-out.
+    /// Tell the layer how long a call can be under way, which is your client's time-out. A call with no clear
+    /// answer may still take effect for that long. The default is the attempt's time-out.
     pub fn call_timeout(mut self, timeout: Duration) -> Self {
         self.call_timeout = Some(timeout);
         self
     }
 
-    /// Sets how long a cloud that finds [by token](super::Finds::ByToken) remembers one. The default is 5 min.
+    /// Tell the layer how long the cloud remembers a create's token, for a kind that finds [by
+    /// token](super::Finds::ByToken). The default is 5 min.
     pub fn token_life(mut self, life: Duration) -> Self {
         self.token_life = life;
         self
     }
 
-    /// Says that the cloud refuses a second resource of one name, and that `create` always sends the
-    /// same name for the same spec. A create with no clear answer is then sent again at once.
+    /// Declare that the cloud refuses a second resource of one name, and that `create` always sends the same
+    /// name for the same spec. A create with no clear answer is then sent again at once.
     pub fn unique_names(mut self) -> Self {
         self.has_unique_names = true;
         self
     }
 
-    /// Whether an annotation may take over a resource that no object has made. The default is
-    /// false, since any tenant could then take and delete whatever the credentials reach.
+    /// Choose whether an annotation may take over a resource that no object has made. It is off by default,
+    /// since any tenant could then take and delete whatever the operator's credentials reach.
     pub fn allow_adoption(mut self, allowed: bool) -> Self {
         self.adoption = if allowed { AdoptionRule::All } else { AdoptionRule::None };
         self
     }
 
-    /// Allows an object to adopt, or to observe, only a resource for which `test` holds, such as one
-    /// whose name begins with the object's namespace.
+    /// Let an object adopt or observe only the resources for which `test` is true, such as those whose name
+    /// begins with the object's namespace.
     pub fn allow_adoption_if(
         mut self,
         test: impl Fn(&E::Resource, &E::Found) -> bool + Send + Sync + 'static,
@@ -91,24 +93,26 @@ impl<E: External> Managed<E> {
         self
     }
 
-    /// Says that the resource holds no data: see [`KindOptions::disposable`].
+    /// Declare that the resource holds no data, so that it is deleted, made again and rolled back without
+    /// asking anyone. See [`KindOptions::disposable`].
     pub fn disposable(mut self) -> Self {
         self.is_disposable = true;
         self
     }
 
-    /// Deletes at once, whatever uses the object.
+    /// Delete the resource as soon as its object is deleted, even while other objects use that one.
     pub fn ignore_users(mut self) -> Self {
         self.waits_for_users = false;
         self
     }
 
-    /// Puts no finalizer on the Secrets that it reads.
+    /// Keep the layer from putting a finalizer on the Secrets that your verbs read.
     pub fn leave_secrets(mut self) -> Self {
         self.holds_secrets = false;
         self
     }
 
+    /// What the machine is told of the cloud and the kind.
     fn settings(&self, attempt: &Attempt) -> Settings {
         Settings {
             finds: E::FINDS,
@@ -122,9 +126,9 @@ impl<E: External> Managed<E> {
     }
 
     async fn run(&self, resource: &E::Resource, attempt: &Attempt) -> Result<Progress, Failure> {
-        Run::new(&self.external, &self.warned, &self.adoption, resource, attempt, self.settings(attempt))?
-            .go()
-            .await
+        let settings = self.settings(attempt);
+        let run = Run::new(&self.external, &self.warned, &self.adoption, resource, attempt, settings)?;
+        run.take_steps().await
     }
 }
 
@@ -140,6 +144,7 @@ impl<E: External> Reconciler for Managed<E> {
     }
 
     async fn cleanup(&self, resource: &E::Resource, attempt: &Attempt) -> Result<Progress, Failure> {
+        // The run is the same, since the machine is told that the object is being deleted.
         self.run(resource, attempt).await
     }
 

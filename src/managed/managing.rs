@@ -7,19 +7,22 @@ use serde_json::{Map, Value};
 
 use crate::{Attempt, Operation, lifecycle::outside::Object};
 
-/// An [`Attempt`], with what the layer knows for the verb that it calls.
+/// Use this in a verb to get what the layer knows for that call, such as the identity or the changes to send.
 ///
-/// A verb may [`remember`](Attempt::remember) values of its own. It cannot reach the layer's state.
+/// It dereferences to an [`Attempt`], so a verb can also read other objects and
+/// [`remember`](Attempt::remember) values of its own. A verb cannot reach the layer's state.
 #[derive(Debug)]
 pub struct Managing<'a> {
     attempt: &'a Attempt,
     object: &'a Object,
+    /// The token of a create. This field and the next two go in to a verb.
     pub(super) token: String,
     pub(super) is_holder: bool,
     pub(super) changes: Map<String, Value>,
+    /// The operation that the verb has begun. This field and the next two come back out of a verb.
     pub(super) operation: Mutex<Option<Operation>>,
-    /// The default `stamp` has been called.
-    pub(super) lacks_stamp: Mutex<bool>,
+    /// The default `stamp` has been called, so the kind has none of its own.
+    pub(super) called_default_stamp: Mutex<bool>,
     pub(super) earlier_places: Mutex<Vec<String>>,
 }
 
@@ -32,52 +35,56 @@ impl<'a> Managing<'a> {
             is_holder: false,
             changes: Map::new(),
             operation: Mutex::default(),
-            lacks_stamp: Mutex::default(),
+            called_default_stamp: Mutex::default(),
             earlier_places: Mutex::default(),
         }
     }
 
-    /// What the cloud is to know this object by, in a tag: 32 hexadecimal digits.
+    /// Get the value to tag the resource with, and to search for it by. It has 32 hexadecimal digits.
     pub fn identity(&self) -> &str {
         &self.object.identity
     }
 
-    /// The same for a name: 20 lower-case letters. [`Seen::identity`](super::Seen::identity) takes either.
+    /// Get the identity in a form that fits into a resource's name: 20 lower-case letters.
+    /// [`Seen::identity`](super::Seen::identity) takes either form.
     pub fn short_identity(&self) -> &str {
         &self.object.short_identity
     }
 
-    /// For `create`: the cloud's idempotency token, 32 hexadecimal digits. It is the same after a
+    /// Get the idempotency token to send in `create`. It has 32 hexadecimal digits. It is the same after a
     /// crash, and new after an edit or a known deletion.
     pub fn create_token(&self) -> &str {
         &self.token
     }
 
-    /// The same as a version 4 UUID, which Google's `requestId` must be.
+    /// Get the [token](Self::create_token) as a version 4 UUID, for a cloud that demands one, as Google does
+    /// for `requestId`.
     pub fn create_token_uuid(&self) -> String {
+        // The bits are the token's, and not random. The builder only sets those of the version and the variant.
         let bytes = u128::from_str_radix(&self.token, 16).unwrap_or_default().to_be_bytes();
         uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
     }
 
-    /// For `update`: the wanted value of each top-level field that differs, with the default of any
-    /// [that has left the spec](super::Comparison::when_removed).
+    /// Get the fields to send in `update`. You get the wanted value of each top-level field that differs,
+    /// with the default of any field [that has left the spec](super::Comparison::when_removed).
     pub fn changes(&self) -> &Map<String, Value> {
         &self.changes
     }
 
-    /// For `stamp`: who holds the resource, once someone has confirmed that.
+    /// Get the value that `stamp` is to write as the resource's holder. It is `None` until someone has
+    /// confirmed that the resource is this object's.
     pub fn holder(&self) -> Option<&str> {
         self.is_holder.then_some(&self.object.uid)
     }
 
-    /// For `create`, `update` and `delete`: the call has begun this operation. Nothing else is
-    /// done until [`External::poll`](super::External::poll) says that it has ended.
+    /// Tell the layer that your `create`, `update` or `delete` has begun a long-running operation. The layer
+    /// does nothing else until [`External::poll`](super::External::poll) says that the operation has ended.
     pub fn follow(&self, operation: Operation) {
         *self.operation.lock() = Some(operation);
     }
 
-    /// For `place`: what an earlier release of your operator called the same place. What was made
-    /// under those words carries on, and gets the new ones when it is next seen.
+    /// Tell the layer, in `place`, what an earlier release of your operator called the same place. A resource
+    /// that was made under those words carries on, and gets the new ones when it is next seen.
     pub fn place_was_called(&self, words: impl Into<String>) {
         self.earlier_places.lock().push(words.into());
     }

@@ -1,4 +1,7 @@
 //! Whether a value that was found has all that is wanted of it.
+//!
+//! A path is keys joined by dots, such as `disk.zone`. It has no indexes: under a list, it names that field
+//! in every item.
 
 use std::cmp::Ordering;
 
@@ -6,7 +9,7 @@ use serde_json::Value;
 
 /// The paths under which a list's order, or its length too, does not count.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Lists {
+pub(super) struct ListRules {
     pub unordered: Vec<String>,
     pub at_least: Vec<String>,
 }
@@ -14,6 +17,16 @@ pub(super) struct Lists {
 /// Whether `path` is `outer`, or names something inside that.
 pub(super) fn is_within(path: &str, outer: &str) -> bool {
     path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Whether `path` is [within](is_within) any of `outers`.
+pub(super) fn is_within_any(path: &str, outers: &[String]) -> bool {
+    outers.iter().any(|outer| is_within(path, outer))
+}
+
+/// Whether two paths are the same, or one names something inside the other.
+pub(super) fn overlaps(one: &str, other: &str) -> bool {
+    is_within(one, other) || is_within(other, one)
 }
 
 /// What is left of `path` inside `outer`.
@@ -36,15 +49,17 @@ fn only(value: &Value, path: &str) -> Value {
     }
 }
 
-impl Lists {
-    pub fn holds(&self, path: &str, found: &Value, wanted: &Value) -> bool {
+impl ListRules {
+    /// Whether `found` has all of `wanted`. `path` is where the two are, which decides how lists compare.
+    pub fn satisfies(&self, path: &str, found: &Value, wanted: &Value) -> bool {
         match wanted {
+            // The value is the cloud's to choose.
             Value::Null => true,
             Value::Object(wanted) => {
-                wanted.iter().all(|(key, value)| self.holds(&format!("{path}.{key}"), &found[key], value))
+                wanted.iter().all(|(key, value)| self.satisfies(&format!("{path}.{key}"), &found[key], value))
             }
             Value::Array(wanted) => {
-                self.holds_items(path, found.as_array().map_or(&[], Vec::as_slice), wanted)
+                self.items_satisfy(path, found.as_array().map_or(&[], Vec::as_slice), wanted)
             }
             // A cloud may answer 1.0 for 1.
             _ if wanted.is_f64() || found.is_f64() => found.as_f64() == wanted.as_f64(),
@@ -55,54 +70,83 @@ impl Lists {
     /// Whether the items of the list at `path` differ in the field that `inner` names. To add or
     /// remove an item changes the field of none.
     pub fn differ_inside(&self, path: &str, inner: &str, found: &Value, wanted: &Value) -> bool {
-        let (Some(rest), Some(found), Some(wanted)) =
-            (below(inner, path), found.as_array(), wanted.as_array())
-        else {
-            return false;
-        };
-        let wanted = Vec::from_iter(wanted.iter().map(|item| only(item, rest)));
+        let Some(path_in_item) = below(inner, path) else { return false };
+        let (Value::Array(found), Value::Array(wanted)) = (found, wanted) else { return false };
+        let wanted = Vec::from_iter(wanted.iter().map(|item| only(item, path_in_item)));
         match wanted.len().cmp(&found.len()) {
-            Ordering::Equal => !self.holds_items(path, found, &wanted),
-            Ordering::Less => !wanted.iter().all(|one| found.iter().any(|item| self.holds(path, item, one))),
+            Ordering::Equal => !self.items_satisfy(path, found, &wanted),
+            // Items are to be removed, so each that is wanted must be there already.
+            Ordering::Less => !self.has_each(path, found, &wanted),
+            // Items are to be added, so each that is there must still be wanted.
             Ordering::Greater => {
-                !found.iter().all(|item| wanted.iter().any(|one| self.holds(path, item, one)))
+                let is_wanted =
+                    |found: &Value| wanted.iter().any(|wanted| self.satisfies(path, found, wanted));
+                !found.iter().all(is_wanted)
             }
         }
     }
 
-    fn holds_items(&self, path: &str, found: &[Value], wanted: &[Value]) -> bool {
-        let is_under = |marked: &[String]| marked.iter().any(|outer| is_within(path, outer));
-        if is_under(&self.at_least) {
-            return wanted.iter().all(|one| found.iter().any(|item| self.holds(path, item, one)));
+    /// [`satisfies`](Self::satisfies), for the items of the list at `path`.
+    fn items_satisfy(&self, path: &str, found: &[Value], wanted: &[Value]) -> bool {
+        if is_within_any(path, &self.at_least) {
+            return self.has_each(path, found, wanted);
         }
         if found.len() != wanted.len() {
             return false;
         }
-        if !is_under(&self.unordered) {
-            return found.iter().zip(wanted).all(|(item, one)| self.holds(path, item, one));
+        if !is_within_any(path, &self.unordered) {
+            return found.iter().zip(wanted).all(|(found, wanted)| self.satisfies(path, found, wanted));
         }
-        let fitting =
-            |one| Vec::from_iter((0..found.len()).filter(|item| self.holds(path, &found[*item], one)));
-        can_pair_all(&Vec::from_iter(wanted.iter().map(fitting)))
+        let candidates_for = |wanted: &Value| {
+            Vec::from_iter((0..found.len()).filter(|index| self.satisfies(path, &found[*index], wanted)))
+        };
+        can_pair_all(&Vec::from_iter(wanted.iter().map(candidates_for)))
+    }
+
+    /// Whether each wanted item is satisfied by some found one. One found item may serve several.
+    fn has_each(&self, path: &str, found: &[Value], wanted: &[Value]) -> bool {
+        wanted.iter().all(|wanted| found.iter().any(|found| self.satisfies(path, found, wanted)))
     }
 }
 
-/// Whether each wanted item can have a found one to itself. `fits` has the found ones that fit each.
+/// Whether each wanted item can have a found one to itself, in two lists of the same length.
+/// `candidates[wanted]` has the indexes of the found items that satisfy that one.
 ///
 /// A wanted item may name only some fields, and so fit several. Taking the first that fits could
 /// leave another with none, so this is a bipartite matching, by augmenting paths.
-fn can_pair_all(fits: &[Vec<usize>]) -> bool {
-    fn pair(wanted: usize, fits: &[Vec<usize>], partners: &mut [Option<usize>], tried: &mut [bool]) -> bool {
-        // A free one first, which keeps a list of equal items from going deep.
-        let free = fits[wanted].iter().copied().find(|found| partners[*found].is_none());
-        let chosen = free.or_else(|| {
-            fits[wanted].iter().copied().find(|found| {
-                !std::mem::replace(&mut tried[*found], true)
-                    && partners[*found].is_some_and(|other| pair(other, fits, partners, tried))
-            })
-        });
-        chosen.inspect(|found| partners[*found] = Some(wanted)).is_some()
+fn can_pair_all(candidates: &[Vec<usize>]) -> bool {
+    let count = candidates.len();
+    debug_assert!(candidates.iter().flatten().all(|found| *found < count));
+    let mut partners = vec![None; count];
+    (0..count).all(|wanted| find_partner(wanted, candidates, &mut partners, &mut vec![false; count]))
+}
+
+/// Pairs one wanted item with a found one, and moves other pairs if it must.
+///
+/// `partners[found]` is the wanted item that has that found one. `tried[found]` says that this search has
+/// already tried to free it.
+fn find_partner(
+    wanted: usize,
+    candidates: &[Vec<usize>],
+    partners: &mut [Option<usize>],
+    tried: &mut [bool],
+) -> bool {
+    // A free one first, which keeps a list of equal items from going deep.
+    if let Some(free) = candidates[wanted].iter().copied().find(|found| partners[*found].is_none()) {
+        partners[free] = Some(wanted);
+        return true;
     }
-    let mut partners = vec![None; fits.len()];
-    (0..fits.len()).all(|wanted| pair(wanted, fits, &mut partners, &mut vec![false; fits.len()]))
+    for &found in &candidates[wanted] {
+        if tried[found] {
+            continue;
+        }
+        tried[found] = true;
+        if let Some(other) = partners[found]
+            && find_partner(other, candidates, partners, tried)
+        {
+            partners[found] = Some(wanted);
+            return true;
+        }
+    }
+    false
 }

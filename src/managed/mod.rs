@@ -1,14 +1,19 @@
-//! One object, one outside resource. You write the cloud's verbs as an [`External`], and
-//! [`Managed`] decides when each is safe.
+//! Manage a resource in a cloud by writing that cloud's verbs as an [`External`]. [`Managed`] decides when
+//! each verb is safe, so that one object has one outside resource.
 //!
 
-// For a maintainer: start with `run`. It asks the machine in `lifecycle::outside` for the next step, calls that verb of
-// the author's, and gives the result back. `send` does so for a write, and `comparison` finds the fields that differ. Nothing
-// here decides what is safe.
+// For a maintainer: nothing here decides what is safe. The rules are all in the machine in
+// `lifecycle::outside`, and this folder carries out the steps that it names. Start with `run`.
+//
+// One attempt passes through the folder so:
+//
+// 1. `layer` is the `Reconciler`. It starts a `Run`, with what `requests` has read from the annotations.
+// 2. `run` asks the machine for a step, calls that verb of the author's `external`, and gives the result
+//    back, until a step ends the attempt. Each verb is given a `Managing`.
+// 3. For a compare, `comparison` finds the fields that differ. `matching` compares two values, `removed`
+//    finds the fields that have left the spec, and `field_names` catches a misspelt name.
+// 4. For a write, `send` records the action, calls the verb, and follows any operation that it begins.
 #![doc = include_str!("../../docs/managed.md")]
-
-// The rules are all in `lifecycle::outside`. `run.rs` gives that machine the result of each verb, and
-// calls the verb that it names next.
 
 mod adoption;
 mod comparison;

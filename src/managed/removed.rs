@@ -1,68 +1,61 @@
 //! What becomes of a field that the layer has set, and that is no longer wanted.
 
+use kube::api::DynamicObject;
 use serde_json::{Map, Value};
 
-use super::matching::{below, is_within};
-use crate::{author::Attempt, lifecycle::outside::SetFields};
+use super::matching::{below, is_within, is_within_any};
 
 /// What the author has said of fields that leave the spec.
 #[derive(Clone, Debug, Default)]
 pub(super) struct WhenRemoved {
+    /// The fields that are to be reset, each with its default.
     pub defaults: Vec<(String, Value)>,
+    /// The fields that are to keep their values.
     pub left: Vec<String>,
 }
 
 /// A field that is no longer wanted, and still has a value in the cloud.
 pub(super) struct Removed<'a> {
     pub path: &'a str,
-    /// The same as keys, since a key may have dots of its own.
+    /// The path as its keys, since a key may have dots of its own.
     pub keys: Vec<&'a str>,
     pub found: &'a Value,
-    /// What it is to be reset to. None where the kind does not say.
+    /// What the field is to be reset to, or none where the kind does not say.
     pub default: Option<&'a Value>,
 }
 
 impl WhenRemoved {
+    /// Every field that the author has named here.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.defaults.iter().map(|(name, _)| name).chain(&self.left)
     }
 
-    /// Those of `set` that need a reset or a decision. `is_settled` holds for a path that is still
-    /// wanted, or is ignored, and `is_edited_out` for one that an edit can have taken from the spec.
-    pub fn among<'a>(
-        &'a self,
-        set: &'a SetFields,
-        is_edited_out: impl Fn(&str) -> bool,
-        found: &'a Map<String, Value>,
-        is_settled: impl Fn(&str) -> bool,
-    ) -> Vec<Removed<'a>> {
-        let mut all = Vec::new();
-        for path in set.paths.iter().filter(|path| !is_settled(path)) {
-            let Some((keys, found)) = look_up(found, path) else { continue };
-            if found.is_null() || self.left.iter().any(|left| is_within(path, left)) {
-                continue;
-            }
-            let default = self.default_of(path);
-            if default.is_some() || is_edited_out(path) {
-                all.push(Removed { path, keys, found, default });
-            }
+    /// What is left in the cloud of a field that is no longer wanted. It is none where the field has no
+    /// value in `found`, or the author has said that it keeps its value.
+    pub fn remains_of<'a>(&'a self, path: &'a str, found: &'a Map<String, Value>) -> Option<Removed<'a>> {
+        let (keys, found) = look_up(found, path)?;
+        if found.is_null() || is_within_any(path, &self.left) {
+            return None;
         }
-        all
+        Some(Removed { path, keys, found, default: self.default_of(path) })
     }
 
-    /// The default of an object stands for all that is in it. What that leaves out is to be unset.
+    /// The default that the author has given for a field, or for an object that the field is in.
     fn default_of(&self, path: &str) -> Option<&Value> {
         let (name, default) = self.defaults.iter().find(|(name, _)| is_within(path, name))?;
-        let Some(rest) = below(path, name) else { return Some(default) };
-        let inner = default.as_object().and_then(|fields| look_up(fields, rest));
-        Some(inner.map_or(&Value::Null, |(_, value)| value))
+        let Some(inner_path) = below(path, name) else { return Some(default) };
+        match default.as_object().and_then(|fields| look_up(fields, inner_path)) {
+            Some((_, inner_default)) => Some(inner_default),
+            // The default of an object stands for all that is in it, so what it leaves out is to be unset.
+            None => Some(&Value::Null),
+        }
     }
 }
 
-pub(super) fn spec_has(attempt: &Attempt, path: &str) -> bool {
-    let object = attempt.object.whole();
-    let value = object.data["spec"].as_object().and_then(|spec| look_up(spec, path));
-    value.is_some_and(|(_, value)| !value.is_null())
+/// Whether the object's spec has a value at `path`.
+pub(super) fn spec_has(object: &DynamicObject, path: &str) -> bool {
+    let Some(spec) = object.data["spec"].as_object() else { return false };
+    look_up(spec, path).is_some_and(|(_, value)| !value.is_null())
 }
 
 /// The keys that lead to `path`, and the value there.
@@ -70,6 +63,7 @@ fn look_up<'a>(fields: &'a Map<String, Value>, path: &str) -> Option<(Vec<&'a st
     if let Some((key, value)) = fields.get_key_value(path) {
         return Some((vec![key], value));
     }
+    // A key may have dots of its own, so the path cannot simply be split.
     fields.iter().find_map(|(key, value)| {
         let (mut keys, found) = look_up(value.as_object()?, below(path, key)?)?;
         keys.insert(0, key);

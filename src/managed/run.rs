@@ -19,34 +19,45 @@ use crate::{
     text::{clean, sha256},
 };
 
+/// One attempt of the layer on one object.
 pub(super) struct Run<'a, E: External> {
     pub external: &'a E,
     pub resource: &'a E::Resource,
     pub attempt: &'a Attempt,
+    /// What the machine is told beside each input. The steps keep it up to date.
     pub context: Context,
     warned: &'a Warned,
     adoption: &'a AdoptionRule,
-    /// The log's record, with the events of this attempt applied.
+    /// The log's record of the outside resource, with the events of this attempt applied.
     outside: Outside,
-    /// What the latest reading holds, by id, as the verbs take it.
+    /// The resources of the latest reading, by id. The machine knows each as a `Seen`, and the verbs take
+    /// these.
     found: BTreeMap<String, E::Found>,
 }
 
 /// What a step leads to.
 pub(super) enum Then {
+    /// The machine is given this, and names the next step.
     Input(Input),
+    /// The attempt ends so.
     End(Result<Progress, Failure>),
 }
 
+/// What the machine is told of the object.
 fn object_of<K: Resource<DynamicType = ()>>(resource: &K, attempt: &Attempt) -> Result<Object, Failure> {
-    let identity = attempt.identity().filter(|_| attempt.has_outside_resource()).ok_or_else(|| {
-        Failure::invalid("a reconciler that wraps `Managed` must pass on `configure`").with_code("NoIdentity")
-    })?;
-    let (life, uid) = (attempt.lifecycle(), attempt.idempotency_key());
-    let kind = K::kind(&()).to_lowercase();
+    let identity = match attempt.identity() {
+        Some(identity) if attempt.has_outside_resource() => identity,
+        // `Managed::configure` sets both, so it has not been called.
+        _ => {
+            let message = "a reconciler that wraps `Managed` must pass on `configure`";
+            return Err(Failure::invalid(message).with_code("NoIdentity"));
+        }
+    };
+    let life = attempt.lifecycle();
+    let uid = attempt.resource().uid.as_str();
     Ok(Object {
         argument: attempt.resource().argument(),
-        kind,
+        kind: K::kind(&()).to_lowercase(),
         uid: uid.into(),
         short_identity: short_identity(&identity),
         identity,
@@ -58,6 +69,12 @@ fn object_of<K: Resource<DynamicType = ()>>(resource: &K, attempt: &Attempt) -> 
     })
 }
 
+/// What places are compared by, since their words are stored redacted and cut. It is stored too, so the way
+/// that it is made never changes.
+fn place_digest(words: &str) -> String {
+    sha256(words.trim())[..16].to_owned()
+}
+
 impl<'a, E: External> Run<'a, E> {
     pub fn new(
         external: &'a E,
@@ -67,11 +84,12 @@ impl<'a, E: External> Run<'a, E> {
         attempt: &'a Attempt,
         settings: Settings,
     ) -> Result<Self, Failure> {
-        let (life, now) = (attempt.lifecycle(), attempt.now());
+        let life = attempt.lifecycle();
+        let now = attempt.now();
         let object = object_of(resource, attempt)?;
         let context = Context {
             settings,
-            requests: requests::of(resource, attempt)?,
+            requests: requests::parse(resource, attempt)?,
             store: attempt.store_id().into(),
             new_token: sha256(&format!("{} {} {now} {}", object.uid, object.generation, life.attempts())),
             object,
@@ -79,7 +97,7 @@ impl<'a, E: External> Run<'a, E> {
             circumstances: attempt.circumstances(),
             located: Located::default(),
             reading: Reading::default(),
-            has_operation: attempt.operation_slot().is_taken(),
+            has_operation: attempt.operation_slot().has_handle(),
             unpolled_since: None,
             has_updated: false,
         };
@@ -87,11 +105,14 @@ impl<'a, E: External> Run<'a, E> {
         Ok(Self { external, resource, attempt, context, warned, adoption, outside, found: BTreeMap::new() })
     }
 
-    pub async fn go(mut self) -> Result<Progress, Failure> {
+    /// Takes the steps that the machine names, until one ends the attempt.
+    pub async fn take_steps(mut self) -> Result<Progress, Failure> {
         if !self.context.has_operation {
-            // Its handle has been lost, as from a status that was edited.
+            // If an action is still open, its operation's handle has been lost, as from a status that was
+            // edited. Nobody will learn how it ended.
             self.attempt.end_operation_actions(Outcome::Unknown);
         }
+        // Where the handle may not be polled, the machine reads the resource until the effect shows.
         if let Some(since) = self.attempt.operation_slot().unpolled_since() {
             self.context.has_operation = false;
             self.context.unpolled_since = Some(since);
@@ -101,6 +122,7 @@ impl<'a, E: External> Run<'a, E> {
             let step = self.decide(input);
             input = match self.take(step).await {
                 Ok(Then::Input(input)) => input,
+                // A failure goes to the machine too, since not every one ends the attempt as a failure.
                 Err(failure) => Input::Failed(failure),
                 Ok(Then::End(result)) => {
                     self.attempt.show_inherited(self.outside.inherited_id());
@@ -112,25 +134,39 @@ impl<'a, E: External> Run<'a, E> {
 
     /// Records what the machine makes of `input`, and gives the step that it names.
     pub fn decide(&mut self, input: Input) -> Step {
+        // The last step has taken time, and its verb may have read something that has changed.
         self.context.now = self.attempt.now();
         self.context.circumstances = self.attempt.circumstances();
         let Decision { events, notices, step } = self.outside.decide(input, &self.context);
-        events.iter().for_each(|event| self.apply(event));
-        self.attempt.record(events.into_iter().map(|event| Fact::Outside { event }).collect());
+        self.record(events);
         for notice in notices {
-            match notice {
-                Notice::Note { reason, message } => self.attempt.note(reason, &message),
-                Notice::Corrected { field, message } => self.attempt.note_mended(&field, &message),
-                Notice::Passed(check) => self.attempt.pass(check),
-                Notice::OperationEnded => {
-                    self.attempt.operation_slot().clear();
-                    if self.context.unpolled_since.take().is_some() {
-                        self.attempt.end_operation_actions(Outcome::Unknown);
-                    }
+            self.act_on(notice);
+        }
+        step
+    }
+
+    /// Sends events to the log, and applies them to this attempt's copy of the record.
+    fn record(&mut self, events: Vec<Event>) {
+        for event in &events {
+            self.apply(event);
+        }
+        self.attempt.record(events.into_iter().map(|event| Fact::Outside { event }).collect());
+    }
+
+    fn act_on(&mut self, notice: Notice) {
+        match notice {
+            Notice::Note { reason, message } => self.attempt.note(reason, &message),
+            Notice::Corrected { field, message } => self.attempt.note_mended(&field, &message),
+            Notice::Passed(check) => self.attempt.mark_step_passed(check),
+            Notice::OperationEnded => {
+                self.attempt.operation_slot().clear();
+                // A poll ends its operation's action. One that was never polled has no known outcome.
+                let was_unpolled = self.context.unpolled_since.take().is_some();
+                if was_unpolled {
+                    self.attempt.end_operation_actions(Outcome::Unknown);
                 }
             }
         }
-        step
     }
 
     /// Keeps this attempt's copy of the record in step with an event that the log gets.
@@ -138,6 +174,7 @@ impl<'a, E: External> Run<'a, E> {
         self.outside.apply(event, self.context.now);
     }
 
+    /// Carries out one step.
     async fn take(&mut self, step: Step) -> Result<Then, Failure> {
         let input = match step {
             Step::Locate => self.locate().await?,
@@ -157,9 +194,9 @@ impl<'a, E: External> Run<'a, E> {
             }
             Step::Send(proposal, event, call) => return self.send(*proposal, event, call).await,
             Step::LeaveFields(proposal, event, seen) => {
+                // It needs a person's approval, but sends no call, and so is logged as no action.
                 self.attempt.ask_gate(*proposal)?;
-                self.apply(&event);
-                self.attempt.record(vec![Fact::Outside { event }]);
+                self.record(vec![event]);
                 Input::FieldsLeft(seen)
             }
             Step::Done(recheck) => {
@@ -169,7 +206,7 @@ impl<'a, E: External> Run<'a, E> {
                 return Ok(Then::End(Ok(Progress::in_progress(reason, message, poll))));
             }
             Step::Fail(failure) => {
-                self.attempt.fail_step(&failure);
+                self.attempt.mark_step_failed(&failure);
                 return Ok(Then::End(Err(failure)));
             }
         };
@@ -180,33 +217,42 @@ impl<'a, E: External> Run<'a, E> {
         Managing::new(self.attempt, &self.context.object)
     }
 
-    /// The machine names only resources of the latest reading.
+    /// The resource that `seen` describes, as the verbs take it.
     pub fn found(&self, seen: &Seen) -> Result<&E::Found, Failure> {
-        debug_assert!(self.found.contains_key(&seen.id));
+        debug_assert!(self.found.contains_key(&seen.id), "the machine names only what was last read");
         self.found
             .get(&seen.id)
             .ok_or_else(|| Failure::from("the resource has not been read").without_effect())
     }
 
+    /// Waits for what the object depends on, and asks where its spec and credentials point.
     async fn locate(&mut self) -> Result<Input, Failure> {
         let managing = self.managing();
+        // A cleanup must not wait for what may be being deleted too.
         if !self.attempt.lifecycle().is_deleting() {
             self.external.prepare(self.resource, &managing).await?;
         }
         let words = self.attempt.step("place", self.external.place(self.resource, &managing)).await?;
-        let digest = |words: &str| sha256(words.trim())[..16].to_owned();
-        let place = Place { words: clean(&self.attempt.redacted(&words), MAX_VALUE), digest: digest(&words) };
-        let earlier = managing.earlier_places.into_inner().iter().map(|words| digest(words)).collect();
-        self.context.located = Located { place: (!words.trim().is_empty()).then_some(place), earlier };
+        let place = if words.trim().is_empty() {
+            None
+        } else {
+            Some(Place {
+                words: clean(&self.attempt.redacted(&words), MAX_VALUE),
+                digest: place_digest(&words),
+            })
+        };
+        let earlier = managing.earlier_places.into_inner().iter().map(|words| place_digest(words)).collect();
+        self.context.located = Located { place, earlier };
         Ok(Input::Located)
     }
 
     async fn search(&mut self) -> Result<Input, Failure> {
         let all = self.attempt.step("find", self.external.find_all(self.resource, &self.managing())).await?;
+        // A search begins a new reading, so nothing that was read before it counts.
         self.found.clear();
         let mut matches: Vec<Seen> = Vec::new();
         for found in all {
-            let seen = self.keep(found)?;
+            let seen = self.describe_and_keep(found)?;
             // A list that is read in pages can show one twice.
             if matches.iter().all(|other| other.id != seen.id) {
                 matches.push(seen);
@@ -219,12 +265,13 @@ impl<'a, E: External> Run<'a, E> {
     async fn read_by_id(&mut self, id: String) -> Result<Input, Failure> {
         let found =
             self.attempt.step("find", self.external.find_by_id(self.resource, &id, &self.managing())).await?;
-        let seen = found.map(|found| self.keep(found)).transpose()?;
+        let seen = found.map(|found| self.describe_and_keep(found)).transpose()?;
         self.context.reading.by_id.push((id, seen));
         Ok(Input::Read)
     }
 
-    fn keep(&mut self, found: E::Found) -> Result<Seen, Failure> {
+    /// Describes a resource for the machine, and keeps it for the verbs.
+    fn describe_and_keep(&mut self, found: E::Found) -> Result<Seen, Failure> {
         let mut seen = self.external.describe(&found);
         seen.passes_adoption_test = self.adoption.passes_test(self.resource, &found);
         if seen.id.len() > MAX_ID {
@@ -246,16 +293,19 @@ impl<'a, E: External> Run<'a, E> {
         Ok(Input::Compared(seen, Box::new(differences)))
     }
 
+    /// Records `event`, unless another object of the kind owns the resource.
     async fn claim(&mut self, seen: Seen, event: Event) -> Result<Input, Failure> {
         let is_granted = self.attempt.claim(event.clone()).await?;
         if is_granted {
             self.apply(&event);
-            // Or a lost disk would free the resource for another object, after this one has stamped it.
+            // Status must have the claim, or a lost disk would free the resource for another object after
+            // this one has stamped it.
             self.attempt.publish_checkpoint().await?;
         }
         Ok(Input::Claimed(seen, is_granted))
     }
 
+    /// Marks the request to adopt as handled, by echoing its id in an annotation.
     async fn acknowledge(&mut self, seen: Seen) -> Result<Input, Failure> {
         // The echo comes last, so that a crash before it leaves the request to be handled again.
         self.attempt.publish_checkpoint().await?;
