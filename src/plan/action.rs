@@ -98,7 +98,8 @@ impl Action {
     pub(crate) fn bounded(mut self) -> Self {
         self.target = clean(&self.target, MAX_VALUE);
         self.id = self.id.map(|id| clean(&id, MAX_ID));
-        self.more_fields = self.more_fields.saturating_add(self.fields.len().saturating_sub(MAX_FIELDS));
+        let left_out = self.fields.len().saturating_sub(MAX_FIELDS);
+        self.more_fields = self.more_fields.saturating_add(left_out);
         self.fields.truncate(MAX_FIELDS);
         for field in &mut self.fields {
             let values = field.old.iter_mut().chain(&mut field.new);
@@ -109,7 +110,7 @@ impl Action {
         self
     }
 
-    /// `network net-1`
+    /// What the action is done to, as in `network net-1`.
     pub(crate) fn subject(&self) -> String {
         match &self.id {
             Some(id) => format!("{} {id}", self.target),
@@ -119,6 +120,11 @@ impl Action {
 }
 
 impl FieldChange {
+    /// Whether the wanted value is a secret.
+    pub(crate) fn sets_secret(&self) -> bool {
+        self.new.as_deref() == Some(REDACTED)
+    }
+
     pub(crate) fn old_text(&self) -> &str {
         self.old.as_deref().unwrap_or("unset")
     }
@@ -134,7 +140,10 @@ impl Outcome {
     }
 
     pub(crate) fn of<T>(result: &Result<T, Failure>) -> Self {
-        result.as_ref().map_or_else(Self::of_failure, |_| Self::Done)
+        match result {
+            Ok(_) => Self::Done,
+            Err(failure) => Self::of_failure(failure),
+        }
     }
 }
 
@@ -153,7 +162,8 @@ impl fmt::Display for Action {
 
 impl fmt::Display for FieldChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.old == self.new && self.new.as_deref() != Some(REDACTED) {
+        // Two secrets read the same, and may differ.
+        if self.old == self.new && !self.sets_secret() {
             return write!(f, "{} stays {}", self.path, self.new_text());
         }
         write!(f, "{} {} -> {}", self.path, self.old_text(), self.new_text())

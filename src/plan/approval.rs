@@ -1,19 +1,26 @@
 //! A plan, and what an approval of it covers.
+//!
+//! Two digests tie an approval to what a person has seen. A plan's *code* is what they put in the annotation.
+//! An action's *key* is how the next attempt, which works its actions out afresh, finds each in the plan.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Hold, Proposal, Purpose, Trigger, Verb};
+use super::{
+    Action, Hold, Proposal, Purpose, Trigger, Verb,
+    explain::{one_line, plan_message},
+    gate::KEY_LENGTH,
+};
 use crate::text::{clean, sha256};
 
 /// A plan takes actions until their text has this many bytes. The rest make the next plan.
 const MAX_TEXT: usize = 8 * 1024;
-/// No plan that an attempt makes has more, since no action prints shorter than 16 bytes.
+/// No plan that an attempt makes has more actions than this, since no action prints shorter than 16 bytes.
 const MAX_ACTIONS: usize = MAX_TEXT / 16;
+/// The bytes of a plan's message.
 const MAX_MESSAGE: usize = 1024;
-/// The bytes of a message that may go to its actions. The rest says what to do.
-const MAX_SUMMARY: usize = 300;
-const MAX_KEY: usize = 16;
+/// The hexadecimal digits of a plan's code.
+const CODE_LENGTH: usize = 12;
 
 /// The actions that an object needs now, and that the gate holds back.
 ///
@@ -35,7 +42,7 @@ pub struct Plan {
     /// It has been approved, and its actions have not all been done yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approved: bool,
-    /// The key of each action, or nothing once it is spent.
+    /// The key of each action, in the same order. One that is [spent](Self::spend) is empty.
     keys: Vec<String>,
     /// The keys of an earlier, approved plan that the attempt still needed on its way to these actions.
     /// Without them, a reconciler that makes one call on every attempt could never get past the next.
@@ -46,6 +53,7 @@ pub struct Plan {
 /// What the gate has answered in one attempt.
 #[derive(Debug, Default)]
 pub(crate) struct Held {
+    /// The actions that must wait, each with its reason, in the order in which they were proposed.
     waiting: Vec<(Hold, Proposal)>,
     /// The keys of the actions that an approval has let through.
     passed: Vec<String>,
@@ -74,45 +82,56 @@ impl Plan {
         self.actions.iter().any(|action| action.trigger == trigger)
     }
 
+    /// Whether `code`, from the annotation, gives this plan an approval that it did not have.
     pub(crate) fn is_approved_by(&self, code: &str) -> bool {
-        self.reason.can_be_approved() && !self.approved && self.code.eq_ignore_ascii_case(code.trim())
+        let awaits_approval = self.reason.can_be_approved() && !self.approved;
+        awaits_approval && self.code.eq_ignore_ascii_case(code.trim())
     }
 
     /// Whether a person has approved this action.
     pub(crate) fn covers(&self, proposal: &Proposal) -> bool {
         let key = proposal.key();
+        // It was approved with the plan before, so it needs no approval of this one.
+        if self.carried.contains(&key) {
+            return true;
+        }
         let finishes_its_create = proposal.purpose == Purpose::FinishCreate
             && self.actions.iter().any(|action| action.verb == Verb::Create);
-        self.carried.contains(&key) || (self.approved && (self.keys.contains(&key) || finishes_its_create))
+        self.approved && (self.keys.contains(&key) || finishes_its_create)
     }
 
     /// Takes a create that is done out of its approval, if it has replaced what had gone. The object may
     /// take long to be Ready, and a second loss meanwhile must be asked about too.
     pub(crate) fn spend(&mut self, done: &Action) {
-        let replaces = matches!(self.reason, Hold::ResourceMissing | Hold::Rollback);
-        if !self.approved || !replaces || done.verb != Verb::Create {
+        let is_replacement =
+            done.verb == Verb::Create && matches!(self.reason, Hold::ResourceMissing | Hold::Rollback);
+        if !self.approved || !is_replacement {
             return;
         }
-        // One that had no id may have been given one by its reply.
-        let is_done = |one: &Action| {
-            one.verb == done.verb && one.target == done.target && (one.id.is_none() || one.id == done.id)
-        };
-        let mut all = self.actions.iter().zip(&mut self.keys);
-        if let Some((_, key)) = all.find(|(action, key)| is_done(action) && !key.is_empty()) {
-            key.clear();
+        for (planned, key) in self.actions.iter().zip(&mut self.keys) {
+            // An action that was planned with no id may have been given one by its reply.
+            let has_same_id = planned.id.is_none() || planned.id == done.id;
+            let is_same_action = planned.verb == done.verb && planned.target == done.target && has_same_id;
+            if is_same_action && !key.is_empty() {
+                // The key stays in the list, so that the others keep their places.
+                key.clear();
+                return;
+            }
         }
     }
 
-    /// The same within the limits of one that an attempt makes, for a plan that is read from status.
+    /// This plan within the limits of one that an attempt makes. A plan that is read from status needs
+    /// that, since anyone may have written it.
     pub(crate) fn bounded(self) -> Self {
-        let keys = |keys: Vec<String>| keys.iter().take(MAX_ACTIONS).map(|key| clean(key, MAX_KEY)).collect();
+        let bound_keys =
+            |keys: Vec<String>| keys.iter().take(MAX_ACTIONS).map(|key| clean(key, KEY_LENGTH)).collect();
         let mut actions = Vec::from_iter(self.actions.into_iter().take(MAX_ACTIONS).map(Action::bounded));
-        actions.truncate(fitting(actions.iter()));
+        actions.truncate(count_fitting(actions.iter()));
         Self {
             message: clean(&self.message, MAX_MESSAGE),
-            code: clean(&self.code, MAX_KEY),
-            keys: keys(self.keys),
-            carried: keys(self.carried),
+            code: clean(&self.code, KEY_LENGTH),
+            keys: bound_keys(self.keys),
+            carried: bound_keys(self.carried),
             actions,
             ..self
         }
@@ -120,38 +139,39 @@ impl Plan {
 
     /// Its actions on one line.
     pub(crate) fn summary(&self) -> String {
-        summary(&self.actions)
+        one_line(&self.actions)
     }
 }
 
-/// How many of these a plan has room for. The first always fits.
-fn fitting<'a>(actions: impl Iterator<Item = &'a Action>) -> usize {
+/// How many of `actions` a plan has room for. The first always fits.
+fn count_fitting<'a>(actions: impl Iterator<Item = &'a Action>) -> usize {
+    let mut count = 0;
     let mut used = 0;
-    let fits = |action: &&Action| {
-        let has_room = used < MAX_TEXT;
+    for action in actions {
+        if used >= MAX_TEXT {
+            break;
+        }
         used += action.to_string().len();
-        has_room
-    };
-    actions.take_while(fits).count()
-}
-
-fn summary(actions: &[Action]) -> String {
-    Vec::from_iter(actions.iter().map(Action::to_string)).join("; ")
+        count += 1;
+    }
+    count
 }
 
 impl Held {
+    /// Notes an action that must wait.
     pub fn add(&mut self, hold: Hold, proposal: Proposal) {
         self.waiting.push((hold, proposal));
     }
 
+    /// Notes an action that an approval has let through, so that the next plan carries that approval.
     pub fn pass(&mut self, proposal: &Proposal) {
-        // A replacement is approved for once.
+        // A replacement is approved for one use, so that a second loss is asked about too.
         if self.passed.len() < MAX_ACTIONS && proposal.lost_id().is_none() {
             self.passed.push(proposal.key());
         }
     }
 
-    /// The gravest reason, so that nobody approves a replacement under the name of a routine change.
+    /// The gravest reason for which an action waits, so that nobody approves a replacement under the name of a routine change.
     pub fn reason(&self) -> Option<Hold> {
         self.waiting.iter().map(|(hold, _)| *hold).min()
     }
@@ -164,23 +184,27 @@ impl Held {
         })
     }
 
-    /// None if nothing waits. `before` is the plan that the object had.
+    /// The plan of the actions that wait, if any do. `before` is the plan that the object had.
     pub fn plan(&self, subject: &Subject<'_>, before: Option<&Plan>, now: Timestamp) -> Option<Plan> {
         let reason = self.reason()?;
         let proposals = || self.waiting.iter().map(|(_, proposal)| proposal);
-        let count = fitting(proposals().map(|proposal| &proposal.action));
+        let count = count_fitting(proposals().map(|proposal| &proposal.action));
+        debug_assert!(count > 0, "something waits, and the first action always fits");
         let actions = Vec::from_iter(proposals().take(count).map(|proposal| proposal.action.clone()));
         let keys = Vec::from_iter(proposals().take(count).map(Proposal::key));
 
-        // The time is part of the code. So when the same actions are needed again, the annotation that
-        // approved them last time approves nothing.
-        let same = before.filter(|plan| !plan.approved && plan.reason == reason && plan.keys == keys);
-        let since = same.map_or(now, |plan| plan.since);
+        // The time is part of the code. So a plan that still waits keeps its code, and when the same actions
+        // are needed again later, the annotation that approved them last time approves nothing.
+        let is_same_plan = |plan: &Plan| plan.reason == reason && plan.keys == keys;
+        let since = match before {
+            Some(plan) if !plan.approved && is_same_plan(plan) => plan.since,
+            _ => now,
+        };
         let Subject { uid, generation, argument } = subject;
-        let code = sha256(&format!("{uid} {generation} {reason} {keys:?} {since}"))[..12].into();
+        let code = sha256(&format!("{uid} {generation} {reason} {keys:?} {since}"))[..CODE_LENGTH].into();
 
         let lost_id = proposals().find_map(Proposal::lost_id).unwrap_or_default();
-        let message = clean(&explain(reason, &actions, lost_id, argument), MAX_MESSAGE);
+        let message = clean(&plan_message(reason, &actions, lost_id, argument), MAX_MESSAGE);
         Some(Plan {
             reason,
             message,
@@ -191,45 +215,6 @@ impl Held {
             keys,
             carried: self.passed.clone(),
         })
-    }
-}
-
-fn explain(reason: Hold, actions: &[Action], lost_id: &str, argument: &str) -> String {
-    let what = clean(&summary(actions), MAX_SUMMARY);
-    let command = |verb: &str| format!("`kubectl rearm {verb} {argument}`");
-    let approve = command("approve");
-    let or_abandon =
-        format!("To delete it: {approve}. To keep it, and let the object go: {}", command("abandon"));
-    match reason {
-        Hold::Observing => format!("it only observes, and would otherwise {what}"),
-        Hold::Inherited => format!(
-            "an earlier object made its resource, and may still exist, so this waits: {what}. Confirm that it is this one's with {}, or abandon it",
-            command("adopt")
-        ),
-        Hold::Rollback => format!(
-            "the cluster was restored, and this would undo what has been done since: {what}. Edit the object, or go ahead with {approve}"
-        ),
-        Hold::ResourceMissing => format!(
-            "{} has gone, and a new one would be empty. Restore it, name the one that takes its place with {}, or make a new one with {approve}",
-            clean(lost_id, MAX_SUMMARY),
-            format_args!("`kubectl rearm adopt {argument} --id ID`")
-        ),
-        Hold::FieldRemoved => {
-            let fields = Vec::from_iter(actions.iter().flat_map(|one| &one.fields).map(ToString::to_string));
-            format!(
-                "a field has left the spec, and the resource keeps its value: {}. Set it again, or leave it with {approve}",
-                clean(&fields.join(", "), MAX_SUMMARY)
-            )
-        }
-        Hold::MassDeletion => {
-            format!("many objects that hold data were deleted at once, so this waits: {what}. {or_abandon}")
-        }
-        Hold::ConfirmDeletion => {
-            format!("its deletion policy is confirm, so this waits: {what}. {or_abandon}")
-        }
-        Hold::ApprovalRequired => {
-            format!("its management is approve, so this waits: {what}. Go ahead with {approve}")
-        }
     }
 }
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
 use jiff::Timestamp;
 
+/// The span of time within which deletions are counted against the limit.
 pub(crate) const BURST_WINDOW: Duration = Duration::from_secs(600);
 
 /// How many of `population` may be deleted within the window, unless the operator's settings give a number.
@@ -15,10 +16,11 @@ pub(crate) fn deletion_limit(population: usize) -> usize {
 pub(crate) struct Bursts(Vec<RangeInclusive<Timestamp>>);
 
 impl Bursts {
-    /// Each deletion has a time, and what it counts as: its object, or its namespace.
+    /// The bursts among `deletions`. Each has a time, and a key for what it counts as: its object, or its
+    /// namespace. Deletions with one key count once.
     pub fn among<K: Ord>(mut deletions: Vec<(Timestamp, K)>, limit: usize) -> Self {
         deletions.sort();
-        let mut spans = Vec::new();
+        let mut spans: Vec<RangeInclusive<Timestamp>> = Vec::new();
         // The window ends at each deletion in turn. `first` is the earliest one that is still in it.
         let mut in_window = BTreeMap::<&K, usize>::new();
         let mut first = 0;
@@ -28,7 +30,9 @@ impl Bursts {
                 let leaving = &deletions[first].1;
                 match in_window.get_mut(leaving) {
                     Some(count) if *count > 1 => *count -= 1,
-                    _ => _ = in_window.remove(leaving),
+                    _ => {
+                        in_window.remove(leaving);
+                    }
                 }
                 first += 1;
             }
@@ -36,11 +40,15 @@ impl Bursts {
                 spans.push(deletions[first].0..=*end);
             }
         }
+        // `contains` searches by this order.
+        debug_assert!(spans.is_sorted_by_key(|span| *span.start()));
+        debug_assert!(spans.is_sorted_by_key(|span| *span.end()));
         Self(spans)
     }
 
+    /// Whether a deletion at `time` is part of a burst.
     pub fn contains(&self, time: Timestamp) -> bool {
-        // Starts and ends both rise, so only the first span that reaches `time` can hold it.
+        // Starts and ends both rise, so only the first span that reaches `time` can contain it.
         let index = self.0.partition_point(|span| *span.end() < time);
         self.0.get(index).is_some_and(|span| span.contains(&time))
     }

@@ -1,20 +1,24 @@
 //! The gate: whether one action may run now. `docs/approvals.md` has its table, which a test makes from
 //! this code.
 
-use super::{Action, DeletionPolicy, Hold, Management, REDACTED, Trigger, Verb};
+use super::{Action, DeletionPolicy, Hold, Management, Trigger, Verb};
 use crate::text::sha256;
+
+/// The hexadecimal digits of a [key](Proposal::key).
+pub(super) const KEY_LENGTH: usize = 16;
 
 /// An action that an attempt means to take, with what only its proposer knows.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Proposal {
     pub action: Action,
     pub purpose: Purpose,
-    /// Text that changes with the wanted values, such as a digest of them. It holds no secret.
+    /// Text that changes with the wanted values, such as a digest of them. It contains no secret.
     pub wanted: String,
-    /// It is about a resource that an earlier object made, and nobody has confirmed.
+    /// The action is on a resource that an earlier object made, and nobody has confirmed.
     pub is_inherited: bool,
 }
 
+/// What an action is for, where its verb and its trigger do not tell the gate enough.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Purpose {
     /// To make, change or delete an outside resource.
@@ -35,6 +39,7 @@ pub(crate) enum Purpose {
 pub(crate) enum Rollback {
     /// The spec is the same. What the object reads, such as a Secret, may be older.
     Inputs,
+    /// The spec may be an older one.
     Spec,
     /// The object is back, after its cleanup had begun.
     Deletion,
@@ -55,16 +60,19 @@ impl Proposal {
         Self { action, purpose, wanted: wanted.into(), is_inherited: false }
     }
 
-    /// What an approval knows it by: its verb, its target and what it wants. The values that it found
-    /// are left out, so that an approval lasts through a call that has done part of its work.
+    /// The digest by which an approval knows the action: its verb, its target and what it wants. The values
+    /// that it found are left out, so that an approval lasts through a call that has done part of its work.
+    ///
+    /// Plans store their keys, so a change to the text that is hashed voids every stored approval.
     pub(super) fn key(&self) -> String {
         let Action { verb, target, id, .. } = &self.action;
         // What is wanted leaves secrets out, and to send one must be approved too.
         let secrets = Vec::from_iter(secrets_sent_by(&self.action));
-        sha256(&format!("{verb} {target} {id:?} {:?} {} {secrets:?}", self.lost_id(), self.wanted))[..16]
-            .into()
+        let text = format!("{verb} {target} {id:?} {:?} {} {secrets:?}", self.lost_id(), self.wanted);
+        sha256(&text)[..KEY_LENGTH].into()
     }
 
+    /// The id of the resource that has gone, if the action replaces one.
     pub(super) fn lost_id(&self) -> Option<&str> {
         match &self.purpose {
             Purpose::Replace(id) => Some(id),
@@ -73,30 +81,35 @@ impl Proposal {
     }
 }
 
-/// The paths of those fields.
+/// The paths of the action's fields that set a secret.
 fn secrets_sent_by(action: &Action) -> impl Iterator<Item = &String> {
-    action.fields.iter().filter(|field| field.new.as_deref() == Some(REDACTED)).map(|field| &field.path)
+    action.fields.iter().filter(|field| field.sets_secret()).map(|field| &field.path)
 }
 
 impl Rollback {
+    /// Whether `action` would roll the resource back too, as the restore has rolled back the cluster.
     fn is_carried_out_by(self, action: &Action) -> bool {
-        // No digest of a secret is kept, so an old password cannot be told from drift.
         let sends_secret = secrets_sent_by(action).next().is_some();
         match (action.verb, action.trigger) {
+            // The object is being deleted, so nothing of its old spec is applied.
             (_, Trigger::Deletion) => false,
-            // Any other create makes what the object has never had.
+            // Unless a deletion was undone, a create brings back nothing that was removed on purpose.
             (Verb::Create, _) => self == Self::Deletion,
+            // No digest of a secret is kept, so an old password cannot be told from drift.
             _ if sends_secret => true,
-            // It wants what it last applied.
+            // To correct drift puts back what was last applied, which is not from the restore.
             (_, Trigger::Drift) => false,
             // An edit that the restore has kept was on its way before.
             (_, Trigger::Edit) => self >= Self::Spec,
+            // Something else is wanted of the same spec, which may be because an input is older.
             (_, Trigger::Release | Trigger::Dependency) => true,
         }
     }
 }
 
 /// Why the action must wait, or none if it may run. `is_approved` says that a person has approved it.
+///
+/// The rules come in the order of [`Hold`], so the gravest reason is the one that is given.
 pub(crate) fn gate(proposal: &Proposal, situation: &Situation, is_approved: bool) -> Option<Hold> {
     let Proposal { action, purpose, is_inherited, .. } = proposal;
     let is_cleanup = action.trigger == Trigger::Deletion;
@@ -111,14 +124,19 @@ pub(crate) fn gate(proposal: &Proposal, situation: &Situation, is_approved: bool
         return Some(Hold::Inherited);
     }
 
-    if is_approved || (is_cleanup && situation.deletion_policy == DeletionPolicy::Always) {
+    // An approval ends all the rest.
+    let is_approved_beforehand = is_cleanup && situation.deletion_policy == DeletionPolicy::Always;
+    if is_approved || is_approved_beforehand {
         return None;
     }
-    if situation.holds_data && situation.rollback.is_some_and(|rollback| rollback.is_carried_out_by(action)) {
+    let rolls_back = situation.rollback.is_some_and(|rollback| rollback.is_carried_out_by(action));
+    if situation.holds_data && rolls_back {
         return Some(Hold::Rollback);
     }
-    // A recovery drill must not make again what production has deleted, whatever that held.
-    if is_replacement && (situation.holds_data || *is_inherited) {
+    // A new resource would lack the data. And even with no data, a recovery drill must not make again
+    // what production has deleted.
+    let may_be_made_again = !situation.holds_data && !is_inherited;
+    if is_replacement && !may_be_made_again {
         return Some(Hold::ResourceMissing);
     }
     if *purpose == Purpose::LeaveFields {
@@ -130,7 +148,10 @@ pub(crate) fn gate(proposal: &Proposal, situation: &Situation, is_approved: bool
     if is_cleanup && situation.deletion_policy == DeletionPolicy::Confirm {
         return Some(Hold::ConfirmDeletion);
     }
-    (situation.management == Management::Approve).then_some(Hold::ApprovalRequired)
+    if situation.management == Management::Approve {
+        return Some(Hold::ApprovalRequired);
+    }
+    None
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Why the gate holds an action back. Where several apply, the first of these is given.
 ///
 /// It prints as the reason that conditions and metrics show. These names are a stored format.
+// The order matters: a plan whose actions wait for several reasons shows the one that is listed first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Hold {

@@ -27,9 +27,9 @@ pub(crate) struct Circumstances {
     pub is_deleting: bool,
     /// The generation is not the one that was last applied.
     pub is_edited: bool,
-    /// Something that it reads has changed since then.
+    /// Something that the object reads has changed since an attempt last succeeded.
     pub inputs_changed: bool,
-    /// An attempt on it has succeeded in this process, so this release agrees with what was applied.
+    /// An attempt on the object has succeeded in this process, so this release agrees with what was applied.
     pub was_in_order: bool,
 }
 
@@ -46,10 +46,12 @@ pub(crate) enum Wanted {
 }
 
 impl Circumstances {
+    /// The trigger of an action, given how what it wants compares with what was last applied.
     pub fn trigger(self, wanted: Wanted) -> Trigger {
         let wants_something_else = match wanted {
             Wanted::Same => false,
             Wanted::Different => true,
+            // A secret is taken to have been rotated only if something that the object reads has changed.
             Wanted::SameButForSecrets => self.inputs_changed,
             // The same code wants the same of the same spec and inputs.
             Wanted::NotKnown => self.inputs_changed || !self.was_in_order,

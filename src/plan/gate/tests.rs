@@ -1,5 +1,5 @@
 use super::*;
-use crate::plan::FieldChange;
+use crate::plan::{FieldChange, REDACTED};
 
 type Row = (&'static str, fn(&mut Situation, &mut Proposal));
 
