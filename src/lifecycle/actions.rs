@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 
 use super::{Fact, Lifecycle, OpenAction};
-use crate::plan::{Outcome, Trigger, Verb};
+use crate::plan::{Action, Outcome, Trigger, Verb};
 
 impl OpenAction {
     pub fn is_cleanup(&self) -> bool {
         self.action.trigger == Trigger::Deletion
     }
 
+    /// The event that ends this action.
     pub fn end(&self, outcome: Outcome) -> Fact {
         Fact::ActionEnded { number: self.number, action: self.action.clone(), outcome }
     }
@@ -18,26 +19,36 @@ impl OpenAction {
 impl Lifecycle {
     /// Folds in an event about an action, or about the outside resource.
     pub(crate) fn follow_work(&mut self, fact: &Fact, at: Timestamp) {
-        if let Fact::Outside { event } = fact {
-            return self.outside.get_or_insert_default().apply(event, at);
+        match fact {
+            Fact::Outside { event } => self.outside.get_or_insert_default().apply(event, at),
+            Fact::ActionStarted { number, action } => {
+                self.replace_open_action(*number, action, Some(OpenAction::new(*number, action)));
+            }
+            Fact::ActionRunning { number, action } => {
+                let operation = OpenAction { is_operation: true, ..OpenAction::new(*number, action) };
+                self.replace_open_action(*number, action, Some(operation));
+            }
+            Fact::ActionEnded { number, action, outcome } => {
+                if *outcome == Outcome::Done
+                    && let Some(plan) = &mut self.gated.plan
+                {
+                    plan.spend(action);
+                }
+                self.replace_open_action(*number, action, None);
+            }
+            _ => {}
         }
-        let (Fact::ActionStarted { number, action }
-        | Fact::ActionRunning { number, action }
-        | Fact::ActionEnded { number, action, .. }) = fact
-        else {
-            return;
-        };
-        self.gated.cleanup_begun |=
-            self.deleting && (action.verb, action.trigger) == (Verb::Delete, Trigger::Deletion);
-        if let (Fact::ActionEnded { outcome: Outcome::Done, .. }, Some(plan)) = (fact, &mut self.gated.plan) {
-            plan.spend(action);
+    }
+
+    /// Follows an event about `action`. `still_open` is what is kept of it, unless it has ended.
+    fn replace_open_action(&mut self, number: u32, action: &Action, still_open: Option<OpenAction>) {
+        let is_cleanup_delete = action.verb == Verb::Delete && action.trigger == Trigger::Deletion;
+        if self.deleting && is_cleanup_delete {
+            self.gated.cleanup_begun = true;
         }
-        self.open_actions.retain(|open| open.number != *number);
-        if !matches!(fact, Fact::ActionEnded { .. }) {
-            let is_operation = matches!(fact, Fact::ActionRunning { .. });
-            self.open_actions.push(OpenAction { is_operation, ..OpenAction::new(*number, action) });
-        }
-        // An object at rest keeps no room for them.
+        self.open_actions.retain(|open| open.number != number);
+        self.open_actions.extend(still_open);
+        // Every object stays in memory, and one at rest should keep no room for actions.
         self.open_actions.shrink_to_fit();
     }
 

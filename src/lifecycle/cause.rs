@@ -1,3 +1,5 @@
+//! A failure in the form in which it is stored and shown.
+
 use std::fmt;
 
 use jiff::Timestamp;
@@ -9,7 +11,9 @@ use crate::{
     text,
 };
 
+/// The bytes of a message.
 pub(crate) const MAX_MESSAGE: usize = 2048;
+/// The bytes of a code or a request id.
 pub(crate) const MAX_LABEL: usize = 160;
 
 /// A failure as it is kept: redacted, on one line, cut to 2 KiB, and folded with its repeats.
@@ -38,27 +42,32 @@ pub struct Cause {
     /// The step that it came from, if the author named one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub step: Option<String>,
+    /// The call had no answer, as after a time-out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) unanswered: bool,
+    /// What the author asked for, over what the class implies.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) handling: Handling,
 }
 
 impl Cause {
-    /// `own` holds the resource's own names, which the fingerprint ignores.
+    /// `failure` as seen once, at `now`. The fingerprint ignores `own_names`, which are the resource's, so
+    /// that one cause has one fingerprint on every resource.
     pub(crate) fn new(
         failure: &Failure,
         now: Timestamp,
-        own: &[&str],
+        own_names: &[&str],
         redact: impl Fn(&str) -> String,
     ) -> Self {
         let clean = |raw: &str| text::one_line(&redact(raw));
         let label = |raw: &str| text::cut(&clean(&text::cut(raw, MAX_MESSAGE)), MAX_LABEL);
-        let (code, message) = (failure.code().map(label), clean(failure.message()));
-        let own = [&[failure.request_id().unwrap_or_default()], own].concat();
+        let code = failure.code().map(label);
+        let message = clean(failure.message());
+        // The request id differs with each repeat, and a message may quote it.
+        let ignored = [&[failure.request_id().unwrap_or_default()], own_names].concat();
         Self {
             class: failure.class(),
-            fingerprint: fingerprint(failure.class(), code.as_deref(), &message, &own),
+            fingerprint: fingerprint(failure.class(), code.as_deref(), &message, &ignored),
             code,
             message: text::cut(&message, MAX_MESSAGE),
             request_id: failure.request_id().map(label),
@@ -71,11 +80,13 @@ impl Cause {
         }
     }
 
-    /// A throttle or a call with no answer says nothing about the resource.
+    /// Whether it is a throttle or a call with no answer. Those say nothing about the resource, so each is
+    /// the root cause only until a real failure comes.
     pub(crate) fn is_stand_in(&self) -> bool {
         self.unanswered || self.class == Class::Throttled
     }
 
+    /// Whether the two are the same cause.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
         self.fingerprint == other.fingerprint
     }

@@ -1,4 +1,7 @@
-//! The root-cause rule.
+//! The root-cause rule: the first real failure of an episode stays, until it is known to be cured.
+//!
+//! A throttle or a call with no answer is only a stand-in, which the first real failure replaces. An
+//! episode also has the two clocks by which the policy decides on a delay and on TerminalFailed.
 
 use std::time::Duration;
 
@@ -11,11 +14,13 @@ use crate::failure::Class;
 /// How many causes keep their counts while failures alternate.
 pub(crate) const MAX_TALLIES: usize = 8;
 /// A cause that comes back after progress this often is a loop, such as an operation that always fails.
-const LOOP: u8 = 2;
+const RELAPSES_OF_A_LOOP: u8 = 2;
 /// Progress that lasts this long is no part of a loop.
-const LASTING: Duration = Duration::from_secs(15 * 60);
+const LASTING_PROGRESS: Duration = Duration::from_secs(15 * 60);
 
 /// The trouble from a first failure until Ready, a cure of all its causes, a new generation, or the start of deletion.
+///
+/// Its JSON form is part of a snapshot, so its field names are a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct Episode {
@@ -26,6 +31,7 @@ pub(crate) struct Episode {
     /// The root cause of an episode that ended without Ready, for an Aftermath to inherit.
     #[serde(skip_serializing_if = "is_default")]
     pub unresolved: Option<Box<Cause>>,
+    /// The counts of the causes that are neither the root nor the latest, oldest first.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier: Vec<Tally>,
     /// The clock that leads to TerminalFailed.
@@ -34,9 +40,10 @@ pub(crate) struct Episode {
     /// The clock that lengthens the delay.
     #[serde(skip_serializing_if = "is_default")]
     pub backoff_since: Option<Timestamp>,
+    /// A dependency has changed, and no real answer has shown yet whether that cured anything.
     #[serde(skip_serializing_if = "is_default")]
     pub dependency_changed: bool,
-    /// Outlasts TerminalFailed through a timed re-arm, so that the condition does not flap.
+    /// The condition Stalled. It outlasts TerminalFailed through a timed re-arm, so that it does not flap.
     #[serde(skip_serializing_if = "is_default")]
     pub stalled: bool,
     /// Since when attempts have ended in progress, after a failure.
@@ -47,6 +54,7 @@ pub(crate) struct Episode {
     pub relapses: u8,
 }
 
+/// How often one cause has been seen, without its text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Tally {
@@ -55,96 +63,146 @@ pub(crate) struct Tally {
     pub first_seen: Timestamp,
 }
 
+impl Tally {
+    fn of(cause: &Cause) -> Self {
+        Self { fingerprint: cause.fingerprint.clone(), count: cause.count, first_seen: cause.first_seen }
+    }
+}
+
 impl Episode {
-    /// Ends it without a cure.
-    pub fn abandon(&mut self) {
-        let root = self.root_cause.take().filter(|root| !root.is_stand_in());
-        *self = Self { unresolved: root.or(self.unresolved.take()), ..Self::default() };
+    /// Ends the episode without a cure, as an edit does. A real root cause is kept as `unresolved`.
+    pub fn end_unresolved(&mut self) {
+        let unresolved = match self.root_cause.take() {
+            Some(root) if !root.is_stand_in() => Some(root),
+            _ => self.unresolved.take(),
+        };
+        *self = Self { unresolved, ..Self::default() };
     }
 
-    /// A failure of a generation that has since been replaced.
+    /// Takes a failure of a generation that has since been replaced. It is not shown, but can be inherited.
     pub fn record_superseded(&mut self, cause: &Cause) {
         if self.unresolved.is_none() && !cause.is_stand_in() {
             self.unresolved = Some(Box::new(cause.clone()));
         }
     }
 
-    /// Progress is not failing, so it stops both clocks. In a loop it does not, or the loop would
-    /// never back off.
-    pub fn progress(&mut self, at: Timestamp) {
+    /// Starts the delay again from its floor, and ends Stalled. The clock to TerminalFailed runs on.
+    pub fn restart_backoff(&mut self) {
+        self.backoff_since = None;
+        self.stalled = false;
+    }
+
+    /// Takes an attempt that ended in a wait. Waiting is not failing, so it is never Stalled.
+    pub fn record_wait(&mut self) {
+        self.stalled = false;
+        self.stop_clocks();
+    }
+
+    /// Takes an attempt that ended in progress.
+    pub fn record_progress(&mut self, at: Timestamp) {
         self.cure_by_dependency(None);
         self.stalled = false;
-        if self.root_cause.is_some() && elapsed(*self.progress_since.get_or_insert(at), at) >= LASTING {
-            self.relapses = 0;
+        if self.root_cause.is_some() {
+            let since = *self.progress_since.get_or_insert(at);
+            if elapsed(since, at) >= LASTING_PROGRESS {
+                self.relapses = 0;
+            }
         }
-        if self.relapses < LOOP || self.root_cause.is_none() {
-            (self.failing_since, self.backoff_since) = (None, None);
+        // Progress is not failing, so it stops both clocks. But a loop would then never back off.
+        let is_loop = self.root_cause.is_some() && self.relapses >= RELAPSES_OF_A_LOOP;
+        if !is_loop {
+            self.stop_clocks();
         }
     }
 
-    pub fn record(&mut self, cause: &Cause) {
+    fn stop_clocks(&mut self) {
+        self.failing_since = None;
+        self.backoff_since = None;
+    }
+
+    /// Takes `cause` as the latest failure, and as the root cause if there is no real one yet.
+    pub fn record_failure(&mut self, cause: &Cause) {
         self.failing_since.get_or_insert(cause.last_seen);
         self.backoff_since.get_or_insert(cause.last_seen);
-        let latest = self.fold(cause);
-        if self.progress_since.take().is_some() && latest.count > 1 {
+        let latest = self.count_repeats(cause);
+        let follows_progress = self.progress_since.take().is_some();
+        if follows_progress && latest.count > 1 {
             self.relapses = self.relapses.saturating_add(1);
         }
+        // A stand-in does not show whether a changed dependency has helped.
         if !cause.is_stand_in() {
             self.cure_by_dependency(Some(cause));
         }
         match &mut self.root_cause {
+            // The root keeps its first message and request id.
             Some(root) if root.repeats(cause) => {
                 root.count = latest.count;
                 root.last_seen = cause.last_seen;
             }
+            // Only a stand-in gives way, and only to a real failure.
             Some(root) if !root.is_stand_in() || cause.is_stand_in() => {}
-            _ if cause.is_stand_in() => self.root_cause = Some(latest.clone()),
+            // A stand-in leaves `unresolved` for the real failure that may follow.
+            None if cause.is_stand_in() => self.root_cause = Some(latest.clone()),
             _ => {
-                let inherited = self.unresolved.take().filter(|_| cause.class == Class::Aftermath);
-                self.root_cause = inherited.or(Some(latest.clone()));
+                self.root_cause = match self.unresolved.take() {
+                    // "It is in a failed state" explains nothing, and the failure that led to it does.
+                    Some(unresolved) if cause.class == Class::Aftermath => Some(unresolved),
+                    _ => Some(latest.clone()),
+                };
             }
         }
         self.latest_failure = Some(latest);
     }
 
-    /// `cause` with the count and first sighting of its earlier repeats.
-    fn fold(&mut self, cause: &Cause) -> Box<Cause> {
-        let tally = |cause: &Cause| Tally {
-            fingerprint: cause.fingerprint.clone(),
-            count: cause.count,
-            first_seen: cause.first_seen,
-        };
-        self.earlier.extend(self.latest_failure.as_deref().map(tally));
-        let known = self.root_cause.as_deref().map(tally).into_iter().chain(self.earlier.clone());
-        let mut folded = Box::new(cause.clone());
-        if let Some(before) = known.into_iter().find(|t| t.fingerprint == cause.fingerprint) {
-            folded.count = before.count.saturating_add(1);
-            folded.first_seen = before.first_seen;
+    /// `cause` with the count and the first time of its earlier repeats.
+    fn count_repeats(&mut self, cause: &Cause) -> Box<Cause> {
+        // The latest failure is about to be replaced, and may come back.
+        if let Some(latest) = &self.latest_failure {
+            self.earlier.push(Tally::of(latest));
         }
-        let root = self.root_cause.as_ref().map(|root| &root.fingerprint);
-        self.earlier.retain(|t| t.fingerprint != cause.fingerprint && Some(&t.fingerprint) != root);
-        self.earlier.drain(..self.earlier.len().saturating_sub(MAX_TALLIES));
-        folded
+        let root = self.root_cause.as_deref().map(Tally::of);
+        let is_repeat = |tally: &Tally| tally.fingerprint == cause.fingerprint;
+
+        let mut counted = Box::new(cause.clone());
+        if let Some(before) = root.iter().chain(&self.earlier).find(|tally| is_repeat(tally)) {
+            counted.count = before.count.saturating_add(1);
+            counted.first_seen = before.first_seen;
+        }
+
+        // The root cause and the latest failure carry their own counts.
+        let is_root = |tally: &Tally| root.as_ref().is_some_and(|root| root.fingerprint == tally.fingerprint);
+        self.earlier.retain(|tally| !is_repeat(tally) && !is_root(tally));
+        let excess = self.earlier.len().saturating_sub(MAX_TALLIES);
+        self.earlier.drain(..excess);
+        counted
     }
 
+    /// Drops each cause that came from a step which has now passed.
     pub fn cure_by_steps(&mut self, passed: &[String]) {
         self.cure(|cause| cause.step.as_ref().is_some_and(|step| passed.contains(step)));
     }
 
-    /// The first real answer since a dependency changed: another failure, or none.
+    /// Drops each Auth or Dependency cause that has not come back since a dependency changed. `answer` is
+    /// the real failure of the attempt after that change, or none if it made progress.
     pub fn cure_by_dependency(&mut self, answer: Option<&Cause>) {
-        if std::mem::take(&mut self.dependency_changed) {
-            let came_back = |cause: &Cause| answer.is_some_and(|answer| answer.repeats(cause));
-            self.cure(|c| matches!(c.class, Class::Auth | Class::Dependency) && !came_back(c));
+        if !self.dependency_changed {
+            return;
         }
+        self.dependency_changed = false;
+        let came_back = |cause: &Cause| answer.is_some_and(|answer| answer.repeats(cause));
+        self.cure(|cause| matches!(cause.class, Class::Auth | Class::Dependency) && !came_back(cause));
     }
 
-    /// A cured cause gives way to the other one, if that still stands.
     fn cure(&mut self, is_cured: impl Fn(&Cause) -> bool) {
         for cause in [&mut self.root_cause, &mut self.latest_failure, &mut self.unresolved] {
             cause.take_if(|cause| is_cured(cause));
         }
-        self.root_cause = self.root_cause.take().or_else(|| self.latest_failure.clone());
-        self.latest_failure = self.latest_failure.take().or_else(|| self.root_cause.clone());
+        // If only one of the two is cured, the other takes its place as well.
+        if self.root_cause.is_none() {
+            self.root_cause.clone_from(&self.latest_failure);
+        } else if self.latest_failure.is_none() {
+            self.latest_failure.clone_from(&self.root_cause);
+        }
+        debug_assert_eq!(self.root_cause.is_some(), self.latest_failure.is_some());
     }
 }

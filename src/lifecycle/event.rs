@@ -1,4 +1,6 @@
-//! What the log holds.
+//! The events of the log. Their names and fields are a stored format.
+//!
+//! `apply.rs` says what each one changes, and `describe.rs` how it reads in history.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -28,13 +30,16 @@ pub struct Record {
 #[serde(transparent)]
 pub struct Event(pub(crate) Fact);
 
+/// What an [`Event`] says. It is a private type, so that a new event or field does not change the API.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all_fields = "camelCase", deny_unknown_fields)]
 #[expect(clippy::large_enum_variant, reason = "events are short-lived, and the large one is the most common")]
 pub(crate) enum Fact {
+    /// The object was first seen.
     Observed {
         generation: i64,
     },
+    /// The object gets another attempt. `token` is the value of the retry annotation, for a manual retry.
     Rearmed {
         reason: Reason,
         generation: i64,
@@ -48,6 +53,7 @@ pub(crate) enum Fact {
     Started {
         attempt: u64,
     },
+    /// A value is kept under this key, or with none is forgotten.
     Remembered {
         key: String,
         value: Option<String>,
@@ -57,14 +63,17 @@ pub(crate) enum Fact {
         report: Report,
         ending: Ending,
     },
+    /// The operator stopped while this attempt ran.
     Interrupted {
         attempt: u64,
     },
+    /// A restart found the due time outside the policy, or found that the clock had gone back.
     Rescheduled {
         next: Option<Timestamp>,
         held_until: Option<Timestamp>,
     },
-    /// The state was taken from the checkpoint in the object's status.
+    /// The state was taken from the checkpoint in the object's status. With no origin, the object had left
+    /// this operator and has come back.
     Restored {
         origin: Option<Origin>,
         snapshot: Box<Lifecycle>,
@@ -73,6 +82,7 @@ pub(crate) enum Fact {
     Trimmed {
         snapshot: Box<Lifecycle>,
     },
+    /// The log ends.
     Closed {
         closure: Closure,
     },
@@ -92,17 +102,17 @@ pub(crate) enum Fact {
     Noted {
         note: Note,
     },
-    /// Its call is sent once this is on disk. The number ties it to its end.
+    /// An action begins: its call is sent once this is on disk. The number ties it to its end.
     ActionStarted {
         number: u32,
         action: Action,
     },
-    /// Its call has begun a long-running operation.
+    /// An action's call has begun a long-running operation.
     ActionRunning {
         number: u32,
         action: Action,
     },
-    /// It repeats the action, so that one line says what was done and how that ended.
+    /// An action has ended. The event repeats it, so that one line says what was done and how that ended.
     ActionEnded {
         number: u32,
         action: Action,
@@ -112,7 +122,7 @@ pub(crate) enum Fact {
     Outside {
         event: outside::Event,
     },
-    /// The gate holds these actions back, or with none no longer holds any.
+    /// These actions wait at the gate. With no plan, none does.
     Planned {
         plan: Option<Box<Plan>>,
     },
@@ -120,7 +130,7 @@ pub(crate) enum Fact {
     Approved {
         code: String,
     },
-    /// Its deletion is one of too many at once.
+    /// The object's deletion is one of too many at once.
     MassDeletion,
 }
 
@@ -131,6 +141,7 @@ pub(crate) enum Contradiction {
     Undeleted,
     /// It still has its finalizer, though its log is closed.
     Unreleased,
+    /// Its generation is lower than one that was seen.
     LowerGeneration,
     /// The same generation has another spec.
     OtherSpec,
@@ -146,6 +157,8 @@ pub(crate) enum Contradiction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all_fields = "camelCase", deny_unknown_fields)]
 pub(crate) enum Ending {
+    /// `recheck_ms` is how soon the author wants a check. `next` is that time, unless the wait is the
+    /// same as last time.
     Succeeded {
         recheck_ms: Option<u64>,
         next: Option<Timestamp>,
@@ -164,6 +177,7 @@ pub(crate) enum Ending {
         note: Note,
         next: Timestamp,
     },
+    /// `next` is none where there is no timed re-arm. `held_until` is the end of the service's retry hint.
     Failed {
         cause: Box<Cause>,
         verdict: Verdict,
@@ -173,6 +187,7 @@ pub(crate) enum Ending {
     },
 }
 
+/// What the policy made of a failure, which decides the next state.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Verdict {
     /// A blip that leaves a Ready resource Ready.
@@ -241,7 +256,7 @@ impl Event {
     pub(crate) fn is_internal(&self) -> bool {
         match &self.0 {
             Fact::Remembered { key, .. } => key.starts_with(PREFIX),
-            Fact::Outside { event } => !event.is_news(),
+            Fact::Outside { event } => !event.is_shown_in_history(),
             Fact::Planned { plan } => plan.is_none(),
             _ => false,
         }
@@ -257,7 +272,7 @@ impl Event {
         }
     }
 
-    /// The state that it puts in the place of all before it, if it does.
+    /// The snapshot, if this event replaces the whole state with one.
     pub(crate) fn snapshot(&self) -> Option<&Lifecycle> {
         match &self.0 {
             Fact::Restored { snapshot, .. } | Fact::Trimmed { snapshot } => Some(snapshot),

@@ -42,6 +42,7 @@ pub struct Outcome {
     pub(crate) report: Box<Report>,
 }
 
+/// What an attempt returned. `decide` applies the policy to it, and stores that as an `Ending`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Result {
     Ready { recheck: Option<Duration> },

@@ -16,12 +16,15 @@ use crate::{annotations::INHERITED, plan::Plan};
 #[serde(rename_all = "camelCase")]
 pub struct Lifecycle {
     pub(crate) state: State,
+    /// When it entered `state`.
     pub(crate) since: Timestamp,
     pub(crate) updated_at: Timestamp,
+    /// The number of the last record, or 0 while the log is empty.
     pub(crate) sequence: u64,
     pub(crate) generation: i64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) attempts: u64,
+    /// The attempt under way. A check of a Ready resource is here only once its start is recorded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) running: Option<Running>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -30,12 +33,14 @@ pub struct Lifecycle {
     pub(crate) deleting: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) paused: bool,
+    /// How the log ended, if it has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) closed: Option<Closure>,
     #[serde(flatten)]
     pub(crate) episode: Episode,
     #[serde(flatten)]
     pub(crate) inputs: Inputs,
+    /// The required object that the last attempt could not have.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) waiting_for: Option<Box<Target>>,
     /// Why it is waiting or in progress.
@@ -45,21 +50,22 @@ pub struct Lifecycle {
     pub(crate) remembered: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) retry_token: Option<String>,
-    /// How often the author wants a Ready resource looked at.
+    /// How often the author wants a Ready resource checked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) recheck_ms: Option<u64>,
-    /// The end of the service's retry hint. After a throttle it holds the whole scope.
+    /// The end of the service's retry hint. If `throttled`, the whole scope waits for it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) held_until: Option<Timestamp>,
+    /// The last attempt failed as Throttled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) throttled: bool,
     /// The version of the operator that last failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) operator_version: Option<String>,
-    /// The last outcome that changed the author's status.
+    /// The sequence number of the last outcome that changed the author's status.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) status_sequence: u64,
-    /// The object has had the operator's finalizer, so it is owed a cleanup.
+    /// The object has had the operator's finalizer, so its deletion needs a cleanup.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) finalizer: bool,
     /// The checkpoint last restored, so that it is not taken twice.
@@ -71,9 +77,10 @@ pub struct Lifecycle {
     /// Something that it reads has changed since an attempt last succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) inputs_changed: bool,
+    /// The actions that have been recorded, and have not ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) open_actions: Vec<OpenAction>,
-    /// None unless the managed layer has run on it.
+    /// What is known of its outside resource. None unless the managed layer has run on it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) outside: Option<Box<Outside>>,
     /// Children that earlier attempts applied, and the last one did not get as far as.
@@ -92,17 +99,19 @@ pub(crate) struct Origin {
     pub sequence: u64,
 }
 
+/// What has happened to the object since its running attempt began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Running {
-    /// It works on a generation that has been replaced, or deletion has begun since.
+    /// The attempt works on a generation that has been replaced, or deletion has begun since.
     pub superseded: bool,
-    /// A re-arm came while it ran.
+    /// A re-arm has come, so another attempt follows this one.
     pub rearmed: bool,
 }
 
 impl Lifecycle {
-    /// Ready, and not riding out a blip.
+    /// Whether it is Ready with no failure. A Ready resource can have a blip: a Transient or Throttled
+    /// failure that is tolerated for a while.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.state == State::Ready && self.root_cause().is_none()
     }
@@ -164,7 +173,10 @@ impl Lifecycle {
 
     /// Why what it waits for cannot be had, if it waits.
     pub fn wait_reason(&self) -> Option<WaitReason> {
-        self.waiting_for.as_ref().and(self.note.as_deref()).and_then(WaitReason::of)
+        match (&self.waiting_for, &self.note) {
+            (Some(_), Some(note)) => WaitReason::of(note),
+            _ => None,
+        }
     }
 
     /// A value that an attempt remembered.

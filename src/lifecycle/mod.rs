@@ -19,20 +19,40 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// For a maintainer: `machine` has the state, `decide` turns an input into events, and `apply` is the transition table.
-// `policy` gives the delays, and `episode` keeps the root cause. `outside` is a second machine, for the outside resource.
+// For a maintainer: start with `machine.rs`, which has the state, then `decide.rs` and `apply.rs`.
+//
+// A failed attempt passes through like this. The engine gives `decide` an `Input::Finish`. `decide` asks
+// the `Policy` for a verdict and a delay, and puts both into a `Fact::Finished`, so that replay needs no
+// policy. `apply` folds that in: the `Episode` takes the cause, and the object enters RetryBackoff.
+//
+// | To learn                                              | Read                                    |
+// |-------------------------------------------------------|-----------------------------------------|
+// | What goes in, and what is stored                      | `input.rs`, `event.rs`, `report.rs`     |
+// | What re-arms an object, and how to add a reason       | `reason.rs`, `rearm.rs`                 |
+// | How long a retry waits, and when it is terminal       | `policy.rs`                             |
+// | Which failure is the root cause                       | `episode.rs`, `cause.rs`                |
+// | What a restore or a refused write records             | `engine_records.rs`                     |
+// | Which actions have not ended                          | `open_action.rs`, `actions.rs`          |
+// | Since when there is trouble, and past episodes        | `recent.rs`, `troubles.rs`              |
+// | What a deleted object has left behind                 | `orphan.rs`                             |
+// | Why a create waits after a 503                        | `outside/create.rs`                     |
+//
+// `outside` is a second machine, for the outside resource of a managed object.
+//
+// The serde names in this folder are a stored format, in the log and in status. To rename a field or a
+// variant of a type that derives `Serialize` is to change that format: see `migrations/README.md`.
 
 mod actions;
 mod apply;
 mod cause;
 mod decide;
 mod describe;
+mod engine_records;
 mod episode;
 mod event;
 mod gated;
 mod input;
 mod json;
-mod look_back;
 mod machine;
 mod note;
 mod open_action;
@@ -40,11 +60,13 @@ mod orphan;
 pub(crate) mod outside;
 mod period;
 mod policy;
+mod rearm;
 mod reason;
 mod recent;
 mod report;
 mod state;
 pub(crate) mod time;
+mod troubles;
 mod upgrade;
 
 pub use apply::IllegalEvent;
@@ -57,7 +79,6 @@ pub(crate) use gated::Gated;
 pub(crate) use input::Result as AttemptResult;
 pub use input::{Input, Outcome};
 pub(crate) use json::{is_default, is_unset};
-pub(crate) use look_back::ended_by;
 pub use machine::Lifecycle;
 pub(crate) use machine::{Origin, Running};
 pub(crate) use note::Note;
@@ -71,6 +92,7 @@ pub use reason::Reason;
 pub(crate) use recent::{MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, RecentEpisodes};
 pub(crate) use report::{Edge, Inputs, OWNERS, Report, Target};
 pub use state::{Closure, ParseStateError, State};
+pub(crate) use troubles::ended_by;
 
 #[cfg(test)]
 pub(crate) mod tests;

@@ -1,13 +1,16 @@
+//! What status says of an object that is neither Ready nor failing.
+
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
-/// Why it waits, or what is in progress.
+/// Why an object waits, what is in progress, or a line for history. Its names are a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Note {
+    /// One word in CamelCase, as the reason of a condition or an Event is.
     pub reason: String,
     pub message: String,
-    /// The deletion is put off, and nothing has been taken away.
+    /// The object's deletion is blocked, and nothing has been taken away.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
 }
@@ -38,7 +41,7 @@ impl WaitReason {
     const ALL: [Self; 5] =
         [Self::NotReady, Self::NotFound, Self::Forbidden, Self::KindNotInstalled, Self::Cycle];
 
-    /// As it is stored, and shown as a condition's reason.
+    /// The text that a note stores, and that a condition shows as its reason.
     pub(crate) fn code(self) -> &'static str {
         match self {
             Self::NotReady => "DependencyNotReady",
@@ -49,6 +52,7 @@ impl WaitReason {
         }
     }
 
+    /// The reason whose code `note` has, if any.
     pub(crate) fn of(note: &Note) -> Option<Self> {
         Self::ALL.into_iter().find(|reason| reason.code() == note.reason)
     }

@@ -1,17 +1,19 @@
-//! An action that has been recorded, and has not ended yet.
+//! The stored form of an action that has not ended. `actions.rs` keeps the list of them.
 
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::plan::Action;
 
+/// An action that has been recorded, and has not ended yet.
+///
 /// Its JSON form is part of a snapshot and of the checkpoint, so its names are a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct OpenAction {
-    /// Tells it from the others that are open.
+    /// The number that tells it from the other open actions.
     pub number: u32,
-    /// Without its fields, which only the log needs.
+    /// The action without its fields, which only the log needs.
     pub action: Action,
     /// Its call has begun a long-running operation, so it outlasts its attempt.
     #[serde(default, skip_serializing_if = "is_default")]

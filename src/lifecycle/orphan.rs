@@ -8,12 +8,14 @@ use crate::annotations::IDENTITY;
 pub(crate) struct Remains {
     /// In a few words: how the object went.
     pub how: &'static str,
+    /// The resource's id, if the managed layer knew it.
     pub id: Option<String>,
+    /// The seed of its identity, with which a new object finds it again.
     pub seed: Option<String>,
 }
 
 impl Lifecycle {
-    /// What it has left behind, if its log is closed and it may have left anything.
+    /// What the object has left behind, if its log is closed and it may have left anything.
     pub(crate) fn remains(&self) -> Option<Remains> {
         self.remains_after(self.closed?)
     }
@@ -21,8 +23,11 @@ impl Lifecycle {
     fn remains_after(&self, closure: Closure) -> Option<Remains> {
         let outside = self.outside.as_deref();
         let seed = self.remembered(IDENTITY);
-        // A plain reconciler does not say what it has made. With no identity, nothing could find it again.
-        let may_have_resource = outside.map_or(seed.is_some(), |outside| outside.may_hold_resource());
+        let may_have_resource = match outside {
+            Some(outside) => outside.may_hold_resource(),
+            // A plain reconciler does not say what it has made. With no identity, nothing could find it again.
+            None => seed.is_some(),
+        };
         let is_lost = outside.is_some_and(|outside| outside.lost_id().is_some());
         let how = match closure {
             Closure::Abandoned if may_have_resource => "abandoned",
@@ -39,11 +44,13 @@ impl Lifecycle {
 
     /// The events that end the log. History names any orphan that can be found again.
     pub(super) fn closing(&self, closure: Closure) -> Vec<Fact> {
-        let named = self.remains_after(closure).and_then(|Remains { how, id, seed }| {
+        let mut facts = Vec::new();
+        if let Some(Remains { how, id, seed: Some(seed) }) = self.remains_after(closure) {
             let what = id.as_deref().unwrap_or("what it made");
-            let message = format!("{what} is an orphan ({how}), and the seed {:?} takes it back", seed?);
-            Some(Fact::Noted { note: Note::new("Orphaned", message) })
-        });
-        named.into_iter().chain([Fact::Closed { closure }]).collect()
+            let message = format!("{what} is an orphan ({how}), and the seed {seed:?} takes it back");
+            facts.push(Fact::Noted { note: Note::new("Orphaned", message) });
+        }
+        facts.push(Fact::Closed { closure });
+        facts
     }
 }

@@ -1,3 +1,5 @@
+//! A period as people write one in a setting or an annotation, such as `1h30m` or `never`.
+
 use std::{fmt, str::FromStr, sync::LazyLock, time::Duration};
 
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, Unit};
@@ -23,7 +25,7 @@ impl Period {
     /// Not at all.
     pub const NEVER: Self = Self(None);
 
-    /// Once in each `duration`, which is held between a millisecond and ten years.
+    /// Once in each `duration`, which is kept between a millisecond and ten years.
     pub fn every(duration: Duration) -> Self {
         Self(Some(duration.clamp(Duration::from_millis(1), time::LONGEST)))
     }
@@ -33,11 +35,14 @@ impl Period {
         self.0
     }
 
-    /// The first time after `now` at the point in the period that `phase` picks.
+    /// The first time after `now` at the point in the period that `phase` picks. Periods count from the
+    /// epoch, so a restart moves nothing.
     pub(crate) fn next_after(self, now: Timestamp, phase: u64) -> Option<Timestamp> {
-        let period = i128::from(time::millis(self.0?));
-        let into = (i128::from(now.as_millisecond()) - i128::from(phase)).rem_euclid(period);
-        Some(time::after(now, Duration::from_millis(u64::try_from(period - into).ok()?)))
+        let period_ms = i128::from(time::millis(self.0?));
+        debug_assert!(period_ms > 0, "`every` allows nothing under a millisecond");
+        let since_last_ms = (i128::from(now.as_millisecond()) - i128::from(phase)).rem_euclid(period_ms);
+        let until_next_ms = u64::try_from(period_ms - since_last_ms).ok()?;
+        Some(time::after(now, Duration::from_millis(until_next_ms)))
     }
 }
 
@@ -49,23 +54,31 @@ pub struct ParsePeriodError {
     problem: &'static str,
 }
 
-fn span(text: &str) -> Option<SignedDuration> {
-    text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
+/// Reads a duration as jiff writes one, with days of 24 hours.
+fn parse_span(text: &str) -> Option<SignedDuration> {
+    let span: Span = text.parse().ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
 }
 
-/// As in Go, units come in any order and each may have a fraction, which jiff does not allow.
-fn sum_of_terms(text: &str) -> Option<SignedDuration> {
+/// Reads a duration as Go does: units come in any order and each may have a fraction, which jiff does
+/// not allow.
+fn parse_sum_of_terms(text: &str) -> Option<SignedDuration> {
     static TERM: LazyLock<Regex> = LazyLock::new(|| pattern(r"([0-9]*\.?[0-9]+)\s*(\p{L}+)\s*"));
-    let first = TERM.replace_all(text, "").is_empty().then_some(SignedDuration::ZERO)?;
-    TERM.captures_iter(text)
-        .try_fold(first, |sum, term| {
-            let (_, [count, unit]) = term.extract();
-            let seconds = span(&format!("1{unit}"))?.as_secs_f64() * count.parse::<f64>().ok()?;
-            sum.checked_add(SignedDuration::try_from_secs_f64(seconds).ok()?)
-        })
-        .filter(|sum| sum.unsigned_abs() <= time::LONGEST)?
-        .round(Unit::Microsecond)
-        .ok()
+    let has_only_terms = TERM.replace_all(text, "").is_empty();
+    if !has_only_terms {
+        return None;
+    }
+    let mut sum = SignedDuration::ZERO;
+    for term in TERM.captures_iter(text) {
+        let (_, [count, unit]) = term.extract();
+        let seconds = parse_span(&format!("1{unit}"))?.as_secs_f64() * count.parse::<f64>().ok()?;
+        sum = sum.checked_add(SignedDuration::try_from_secs_f64(seconds).ok()?)?;
+    }
+    if sum.unsigned_abs() > time::LONGEST {
+        return None;
+    }
+    // A fraction is not exact as a float, and may leave the sum a few nanoseconds off.
+    sum.round(Unit::Microsecond).ok()
 }
 
 impl FromStr for Period {
@@ -80,8 +93,9 @@ impl FromStr for Period {
         if clean.parse::<f64>().is_ok_and(f64::is_finite) {
             return Err(refuse("has no unit"));
         }
-        let duration =
-            span(&clean).or_else(|| sum_of_terms(&clean)).ok_or_else(|| refuse("is not a period"))?;
+        let Some(duration) = parse_span(&clean).or_else(|| parse_sum_of_terms(&clean)) else {
+            return Err(refuse("is not a period"));
+        };
         if duration < SignedDuration::from_millis(1) {
             return Err(refuse("is not a positive time of a millisecond or more"));
         }

@@ -10,6 +10,8 @@ use crate::failure::{Class, Handling};
 
 /// A service's retry hint is honoured up to this long.
 pub(crate) const MAX_HINT: Duration = HOUR;
+/// The least that an author can set as a floor or a cap.
+const SHORTEST: Duration = Duration::from_millis(10);
 
 /// How one class of failure is retried.
 ///
@@ -18,7 +20,9 @@ pub(crate) const MAX_HINT: Duration = HOUR;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Backoff {
     floor: Duration,
+    /// None where only the re-arm period limits the delay.
     cap: Option<Duration>,
+    /// None where it never turns terminal.
     terminal_after: Option<Duration>,
 }
 
@@ -64,8 +68,6 @@ impl Backoff {
     }
 }
 
-const SHORTEST: Duration = Duration::from_millis(10);
-
 /// When resources are tried again.
 ///
 /// ```
@@ -79,6 +81,7 @@ const SHORTEST: Duration = Duration::from_millis(10);
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
+    // Each is none until it is set, so that `or` can tell a choice from a default.
     resync: Option<Period>,
     terminal: Option<Period>,
     ready_grace: Option<Duration>,
@@ -129,64 +132,87 @@ impl Policy {
 
     /// This policy, with `base` wherever it sets nothing.
     pub(crate) fn or(&self, base: &Self) -> Self {
+        let mut classes = base.classes.clone();
+        classes.extend(&self.classes);
         Self {
             resync: self.resync.or(base.resync),
             terminal: self.terminal.or(base.terminal),
             ready_grace: self.ready_grace.or(base.ready_grace),
             dependency_fallback: self.dependency_fallback.or(base.dependency_fallback),
-            classes: base.classes.iter().chain(&self.classes).map(|(c, b)| (*c, *b)).collect(),
+            classes,
         }
     }
 
+    /// How often a Ready resource is checked.
     pub(crate) fn resync(&self) -> Period {
         self.resync.unwrap_or(Period::every(HOUR))
     }
 
+    /// The re-arm period: the longest that a failing resource waits.
     pub(crate) fn rearm(&self) -> Period {
         self.terminal.unwrap_or(Period::every(self.resync().duration().unwrap_or(HOUR)))
     }
 
+    /// How long a Ready resource stays Ready through Transient and Throttled failures.
     pub(crate) fn grace(&self) -> Duration {
         self.ready_grace.unwrap_or(HOUR)
     }
 
+    /// How long AwaitingDependency waits when no change is seen.
     pub(crate) fn fallback(&self) -> Duration {
         self.dependency_fallback.unwrap_or(15 * MINUTE)
     }
 
     fn backoff_for(&self, cause: &Cause) -> Backoff {
-        match (cause.handling, self.classes.get(&cause.class), cause.class) {
-            (Handling::ByClass | Handling::Stubborn, Some(backoff), _) => *backoff,
-            (Handling::Stubborn, ..) => Backoff::RETRY.terminal_after(Duration::ZERO),
-            (Handling::ByClass, _, Class::Throttled) => Backoff::RETRY.never_terminal(),
-            (Handling::ByClass, _, Class::Invalid | Class::Aftermath) => Backoff::TERMINAL,
-            (Handling::ByClass, ..) => Backoff::RETRY,
-            _ => {
-                self.classes.get(&Class::Invalid).unwrap_or(&Backoff::TERMINAL).terminal_after(Duration::ZERO)
+        let configured = |class: Class| self.classes.get(&class).copied();
+        match cause.handling {
+            Handling::ByClass => configured(cause.class).unwrap_or(match cause.class {
+                Class::Throttled => Backoff::RETRY.never_terminal(),
+                Class::Invalid | Class::Aftermath => Backoff::TERMINAL,
+                _ => Backoff::RETRY,
+            }),
+            // People are told to look, and it is still tried as often as before.
+            Handling::Stubborn => {
+                configured(cause.class).unwrap_or(Backoff::RETRY.terminal_after(Duration::ZERO))
+            }
+            // The author's mark overrides the class. It has the delays of Invalid, and is terminal at once.
+            Handling::Terminal | Handling::UntilEdited => {
+                configured(Class::Invalid).unwrap_or(Backoff::TERMINAL).terminal_after(Duration::ZERO)
             }
         }
     }
 
+    /// Whether `cause` leads to TerminalFailed, once the object has been failing for this long.
     pub(crate) fn is_terminal(&self, cause: &Cause, failing: Duration) -> bool {
         self.backoff_for(cause).terminal_after.is_some_and(|limit| failing >= limit)
     }
 
     /// The longest delay, or none where someone has asked for no timed re-arm.
     pub(crate) fn cap(&self, cause: &Cause) -> Option<Duration> {
+        if cause.handling == Handling::UntilEdited {
+            return None;
+        }
         let caps = [self.backoff_for(cause).cap, self.rearm().duration()];
-        caps.into_iter().flatten().min().filter(|_| cause.handling != Handling::UntilEdited)
+        caps.into_iter().flatten().min()
     }
 
-    /// The floor, where it is not the default.
+    /// The shortest delay after `cause`, where that is not the floor of [`Backoff::RETRY`].
     pub(crate) fn authors_floor(&self, cause: &Cause) -> Option<Duration> {
-        Some(self.backoff_for(cause).floor).filter(|floor| *floor != Backoff::RETRY.floor)
+        let floor = self.backoff_for(cause).floor;
+        (floor != Backoff::RETRY.floor).then_some(floor)
     }
 
-    /// It needs no counter, so extra attempts never lengthen it.
+    /// The wait before the next attempt, or none where there is no timed re-arm.
+    ///
+    /// It grows with the time spent failing and not with a counter, so extra attempts never lengthen it.
     pub(crate) fn delay(&self, cause: &Cause, failing: Duration, random: u32) -> Option<Duration> {
-        let full = (failing / 4).max(self.backoff_for(cause).floor).min(self.cap(cause)?);
-        let full = full.min(super::time::LONGEST);
-        let delay = full - full.mul_f64(f64::from(random) / f64::from(u32::MAX) / 4.0);
-        Some(delay.max(Duration::from_millis(1)))
+        let floor = self.backoff_for(cause).floor;
+        let cap = self.cap(cause)?.min(super::time::LONGEST);
+        // Not `clamp`, which panics where the cap is below the floor. The cap wins.
+        let full = (failing / 4).max(floor).min(cap);
+        // Jitter only shortens, so the cap stays an upper bound.
+        let jitter = full.mul_f64(f64::from(random) / f64::from(u32::MAX) / 4.0);
+        // Times are whole milliseconds, so anything less would be no delay at all.
+        Some((full - jitter).max(Duration::from_millis(1)))
     }
 }

@@ -1,31 +1,34 @@
 //! What a lifecycle keeps for people: when each trouble began, and the last few that are over.
-//! No decision depends on it.
+//! No decision depends on it. `troubles.rs` fills it in.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Reason, is_default};
 
+/// How many past episodes are kept.
 pub(crate) const MAX_PAST: usize = 3;
-/// Each is in the object's status for good, so it keeps less of a message than an open one.
+/// The bytes of a past episode's message. It stays in the object's status, so it is shorter than an open one's.
 pub(crate) const MAX_PAST_MESSAGE: usize = 512;
 
+/// The start of each present trouble, and the last episodes that have ended.
+///
 /// Its JSON form is part of a snapshot, so its field names are a stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct RecentEpisodes {
-    /// None in what format 1 stored.
+    /// When the object was first seen. None in what format 1 stored.
     #[serde(skip_serializing_if = "is_default")]
     pub first_seen: Option<Timestamp>,
     /// Episodes that ended up to this time may be missing from `past`.
     #[serde(skip_serializing_if = "is_default")]
     pub forgotten_until: Option<Timestamp>,
-    /// Oldest first.
+    /// The episodes that have ended, oldest first.
     #[serde(skip_serializing_if = "is_default")]
     pub past: Vec<PastEpisode>,
     #[serde(skip_serializing_if = "is_default")]
     pub episode_since: Option<Timestamp>,
-    /// For the same object and the same reason.
+    /// Since when it has waited for the same object, for the same reason.
     #[serde(skip_serializing_if = "is_default")]
     pub waiting_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "is_default")]
@@ -37,6 +40,7 @@ pub(crate) struct RecentEpisodes {
     pub woken_by: Option<Reason>,
 }
 
+/// An episode that has ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct PastEpisode {

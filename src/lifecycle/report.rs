@@ -1,4 +1,4 @@
-//! What an attempt read and did.
+//! What an attempt read and did. These types are in the log as JSON, so their names are a stored format.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 
-/// The field that an applied child is watched for, and no plain read.
+/// The field that marks an edge to a child: an applied child is watched for it, and no plain read is.
 pub(crate) const OWNERS: &str = "metadata.ownerReferences";
 
 /// What an attempt read and did, whatever its outcome.
@@ -15,12 +15,13 @@ pub(crate) const OWNERS: &str = "metadata.ownerReferences";
 pub(crate) struct Report {
     #[serde(skip_serializing_if = "is_default")]
     pub inputs: Inputs,
+    /// The named steps that succeeded. A cause that came from one of them is cured.
     #[serde(skip_serializing_if = "is_default")]
     pub passed: Vec<String>,
     /// Remembered keys that end with this outcome, so that a crash cannot part the two.
     #[serde(skip_serializing_if = "is_default")]
     pub forgotten: Vec<String>,
-    /// The author's status changed. The log does not hold it.
+    /// The author's status changed. The log does not contain that status.
     #[serde(skip_serializing_if = "is_default")]
     pub status_changed: bool,
     /// The object had the operator's finalizer.
@@ -43,6 +44,7 @@ pub(crate) struct Inputs {
     /// A digest of the objects that it owns or watches.
     #[serde(skip_serializing_if = "is_default")]
     pub related_version: u64,
+    /// The scope that the attempt ran in.
     #[serde(skip_serializing_if = "is_default")]
     pub scope: String,
 }
@@ -63,13 +65,16 @@ pub(crate) struct Target {
     pub selector: Option<String>,
 }
 
+/// One read that an attempt made, with the version that it found. Another version re-arms the reader.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Edge {
     #[serde(flatten)]
     pub target: Target,
+    /// The fields of the target whose changes count as a new version too.
     #[serde(skip_serializing_if = "is_default")]
     pub fields: Vec<String>,
+    /// The attempt needs the target to be Ready.
     #[serde(skip_serializing_if = "is_default")]
     pub required: bool,
     pub version: u64,
@@ -88,7 +93,7 @@ impl Edge {
 }
 
 impl Inputs {
-    /// Whether the same read found another version then.
+    /// Whether these inputs have the same read as `edge`, with another version.
     pub fn has_other_version(&self, edge: &Edge) -> bool {
         self.edges.iter().any(|known| known.is_same_read(edge) && known.version != edge.version)
     }

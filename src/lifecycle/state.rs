@@ -1,3 +1,5 @@
+//! The six states of an object, and the ways in which its log can end.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
@@ -5,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Where a resource stands. There are exactly these six; deleting and paused are flags beside them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum State {
-    /// An attempt is owed.
+    /// An attempt is due, and has not started.
     #[default]
     Pending,
     /// Something that it requires is not Ready, or its plan awaits approval.

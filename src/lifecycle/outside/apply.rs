@@ -1,4 +1,7 @@
 //! The transition table. Live work and replay both go through it.
+//!
+//! `next_state` moves the [`State`], and `next_stage` the call that it waits for. What stands beside the
+//! state, such as the ownership, changes in `apply_beside_state`.
 
 use jiff::Timestamp;
 
@@ -11,23 +14,41 @@ impl Outside {
     /// Folds in one event. One that does not fit the state changes nothing: the state may have been
     /// taken from a status that anyone edited, and a log must replay all the same.
     pub fn apply(&mut self, event: &Event, at: Timestamp) {
-        // The fields of an update that was refused are still the cloud's to choose.
-        if let (Event::Answered { answer }, State::Present { update: Some(update), .. }) =
-            (event, &mut self.state)
-            && *answer != Answer::Refused
-        {
-            self.fields = update.fields.take().or(self.fields.take());
+        // The first two read the state as it was before the event.
+        if let Event::Answered { answer } = event {
+            self.take_fields_of_update(answer);
         }
+        self.apply_beside_state(event, at);
+        self.state = next_state(std::mem::take(&mut self.state), event, at);
+    }
+
+    /// Counts the fields of an update as set, once it may have landed. Those of one that was refused are
+    /// still the cloud's to choose.
+    fn take_fields_of_update(&mut self, answer: &Answer) {
+        if *answer != Answer::Refused
+            && let State::Present { update: Some(update), .. } = &mut self.state
+            && let Some(fields) = update.fields.take()
+        {
+            self.fields = Some(fields);
+        }
+    }
+
+    fn apply_beside_state(&mut self, event: &Event, at: Timestamp) {
         match event {
             Event::Begun => self.origin = Origin::New,
             Event::Replaced { with } => self.clone_from(with),
-            Event::ClockWentBack => self.times_mut().into_iter().for_each(|time| *time = at.min(*time)),
+            Event::ClockWentBack => {
+                for time in self.times_mut() {
+                    *time = at.min(*time);
+                }
+            }
             Event::Seen { ownership, place, .. } => {
                 // A create that was repeated while in doubt has a twin, which may still be on its way.
                 if self.state.create().is_some_and(|create| create.repeats.is_some()) {
                     self.late_create = Some(at);
                 }
                 self.ownership = Some(ownership.clone());
+                // The origin matters only until there is an ownership, and its default is not stored.
                 self.origin = Origin::default();
                 self.place.clone_from(place);
                 self.lost_one = false;
@@ -41,23 +62,26 @@ impl Outside {
                 self.place.clone_from(place);
                 self.applied = None;
             }
+            // With a known resource the call is an update or a delete. A create keeps its doubt in its stage.
             Event::Answered { answer: Answer::InDoubt } | Event::OperationLost
                 if self.state.known().is_some() =>
             {
                 self.late_call = Some(at);
             }
             Event::Applied { wanted } => self.applied = Some(wanted.clone()),
-            Event::DoubtEnded => (self.late_call, self.late_create) = (None, None),
+            Event::DoubtEnded => {
+                self.late_call = None;
+                self.late_create = None;
+            }
             _ => {}
         }
-        self.state = next_state(std::mem::take(&mut self.state), event, at);
     }
 }
 
 fn next_state(state: State, event: &Event, at: Timestamp) -> State {
     use State::{Absent, Creating, Deleting, Missing, Present};
     match (state, event) {
-        (state, Event::Seen { id, lacks_identity, .. }) => seen(state, id, *lacks_identity, at),
+        (state, Event::Seen { id, lacks_identity, .. }) => present_after(state, id, *lacks_identity, at),
 
         (Absent { refused, .. }, Event::NotSeen) => Absent { absent_since: Some(at), refused },
         (Creating(create), Event::NotSeen) => Creating(Create { absent_since: Some(at), ..create }),
@@ -101,7 +125,7 @@ fn next_state(state: State, event: &Event, at: Timestamp) -> State {
             Creating(Create { id: id.clone(), stage: Stage::Accepted(at), ..create })
         }
 
-        // What is left only moves a call on.
+        // Any other event can change only the stage of the call.
         (Creating(create), _) => Creating(Create { stage: next_stage(create.stage, event, at), ..create }),
         (Present { known, update: Some(mut update) }, _) => {
             update.stage = next_stage(update.stage, event, at);
@@ -115,10 +139,13 @@ fn next_state(state: State, event: &Event, at: Timestamp) -> State {
     }
 }
 
-fn seen(state: State, id: &str, lacks_identity: bool, at: Timestamp) -> State {
-    let same = state.known().filter(|known| known.id == id);
-    let known =
-        Known { id: id.into(), first_seen: same.map_or(at, |known| known.first_seen), lacks_identity };
+/// The state once a read has shown the resource `id`. What was known of the same resource is kept.
+fn present_after(state: State, id: &str, lacks_identity: bool, at: Timestamp) -> State {
+    let first_seen = match state.known() {
+        Some(known) if known.id == id => known.first_seen,
+        _ => at,
+    };
+    let known = Known { id: id.into(), first_seen, lacks_identity };
     let update = match state {
         State::Present { known: before, update } if before.id == id => update,
         _ => None,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{seen::Seen, state::Place};
 use crate::{lifecycle::time::elapsed, plan::Circumstances};
 
-/// In the `adopt` annotation, it says that a create made nothing. A code follows it, so that it
+/// The prefix with which the `adopt` annotation says that a create made nothing. A code follows it, so that it
 /// answers for one create and no later one.
 pub(crate) const NOTHING: &str = "nothing:";
 
@@ -46,6 +46,7 @@ pub(crate) struct Settings {
     /// The cloud refuses a second resource of one name.
     pub has_unique_names: bool,
     pub adoption: Adoption,
+    /// A resource that has gone cannot simply be made again.
     pub holds_data: bool,
 }
 
@@ -67,10 +68,12 @@ pub(crate) struct Object {
     pub argument: String,
     pub uid: String,
     pub identity: String,
+    /// The identity in the form that fits a name.
     pub short_identity: String,
     /// Its seed is its own UID, so no other object can have had its identity.
     pub is_first: bool,
     pub generation: i64,
+    /// When the object was created in the cluster.
     pub created: Option<Timestamp>,
     /// This attempt is a check, and the object is Ready meanwhile.
     pub is_ready: bool,
@@ -81,12 +84,14 @@ pub(crate) struct Object {
 /// What people ask for by annotation.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Requests {
+    /// The object only observes, so the gate stops every call.
     pub observe: bool,
     pub adopt: Option<Adopt>,
     /// The code of a create that someone says has made nothing.
     pub nothing: Option<String>,
 }
 
+/// A request to adopt the resource with this id.
 #[derive(Clone, Debug)]
 pub(crate) struct Adopt {
     pub id: String,
@@ -94,7 +99,7 @@ pub(crate) struct Adopt {
     pub is_fresh: bool,
 }
 
-/// What one search has shown, with the looks by id that followed it.
+/// What one search has shown, with the reads by id that followed it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Reading {
     pub matches: Vec<Seen>,
@@ -111,6 +116,7 @@ pub(crate) struct Located {
     pub earlier: Vec<String>,
 }
 
+/// All that a decision may read, beside the record. The attempt updates it between steps.
 #[derive(Clone, Debug)]
 pub(crate) struct Context {
     pub settings: Settings,
@@ -124,7 +130,7 @@ pub(crate) struct Context {
     pub now: Timestamp,
     pub circumstances: Circumstances,
     pub located: Located,
-    /// What the latest search, and any look by id since, have shown.
+    /// What the latest search, and any read by id since, have shown.
     pub reading: Reading,
     /// The handle of a long-running operation is remembered.
     pub has_operation: bool,
@@ -140,12 +146,21 @@ impl Adopt {
     }
 }
 
+impl Located {
+    /// Whether this is `place`, under its present name or one that an earlier release gave it.
+    pub(super) fn is_at(&self, place: &Place) -> bool {
+        let has_same_name = self.place.as_ref().is_some_and(|present| present.digest == place.digest);
+        has_same_name || self.earlier.contains(&place.digest)
+    }
+}
+
 impl Settings {
-    /// How long after it is found to be in doubt a call may first show in a read.
-    pub(super) fn doubt(&self) -> Duration {
+    /// How long a call in doubt may take to show in a read: the time to land, and then the read lag.
+    pub(super) fn doubt_window(&self) -> Duration {
         self.call_timeout.saturating_add(self.read_lag)
     }
 
+    /// How far apart the two reads are that absence takes.
     pub(super) fn between_reads(&self) -> Duration {
         self.read_lag.min(BETWEEN_READS)
     }

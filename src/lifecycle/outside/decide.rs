@@ -1,4 +1,5 @@
-//! Which rule an input goes to.
+//! Which rule an input goes to, and the rules that every sort of call shares: where an attempt begins, and
+//! what a call's answer means.
 
 use super::{
     context::Context,
@@ -19,24 +20,29 @@ const PLACE: &str = "place";
 pub(crate) enum Input {
     /// An attempt has begun.
     Begin,
-    /// The context now holds the place.
+    /// The context has the place.
     Located,
-    /// The context now holds what a search, or a look by id, has shown.
+    /// The context has what a search, or a read by id, has shown.
     Read,
+    /// This resource has been compared with the spec.
     Compared(Seen, Box<Differences>),
-    /// Whether the claim was granted.
+    /// The claim of this resource has been answered, with whether it was granted.
     Claimed(Seen, bool),
+    /// Its stamps have been written, or the kind has no verb for that.
     Stamped(Seen),
+    /// The request to adopt it has been marked as handled.
     Acknowledged(Seen),
+    /// The fields that have left the spec have been forgotten.
     FieldsLeft(Seen),
     /// The cloud has accepted a create, an update or a delete. A create's reply may give the id.
     Accepted(Option<String>),
     /// That call has failed, or could not be sent.
     CallFailed(Failure),
     OperationSucceeded,
-    /// With no failure where an edit or a retry has overtaken the operation, so that the attempt goes on.
+    /// The operation has failed. There is no failure where an edit or a retry has overtaken it, so that the
+    /// attempt goes on.
     OperationFailed(Option<Failure>),
-    /// It has timed out, or can no longer be asked after. The failure is as above.
+    /// The operation has timed out, or cannot be polled any more. The failure is as above.
     OperationLost(Option<Failure>),
     /// Any other step has failed.
     Failed(Failure),
@@ -68,9 +74,9 @@ impl Outside {
 
 impl Draft<'_> {
     fn begin(&mut self) -> Next {
-        // It changes nothing, and so is not recorded, unless a time lies in the future.
+        // This event changes nothing, and so is not recorded, unless a time in the record lies in the future.
         self.record(Event::ClockWentBack);
-        // The attempt that sent it has ended without recording an answer, so it was sent before now.
+        // An earlier attempt has ended without recording the answer to its call, which may have gone out.
         if self.outside.state.stage() == Some(Stage::Sent) {
             self.record(Event::Answered { answer: Answer::InDoubt });
         }
@@ -79,25 +85,27 @@ impl Draft<'_> {
 
     fn located(&mut self) -> Next {
         self.check_place()?;
+        // An object that only observes does not follow an operation, and goes straight to the read.
         let must_poll = self.context.has_operation && !self.context.requests.observe;
         Err(if must_poll { Step::Poll } else { Step::Search })
     }
 
-    /// Absence counts only where the resource was made.
+    /// Passes unless something may exist in one place, and the spec or the credentials point to another.
+    /// A read there would show nothing, and absence counts only where the resource was made.
     fn check_place(&mut self) -> Check {
         let located = &self.context.located;
-        if let Some(made) = self.outside.place.as_ref().filter(|_| !self.outside.is_absent()) {
-            let mut digests = located.place.iter().map(|place| &place.digest).chain(&located.earlier);
-            if !digests.any(|digest| *digest == made.digest) {
-                let message = format!(
-                    "it was made in {}, and the spec or the credentials now point to {}: point them back, or abandon it",
-                    made.words,
-                    located.place.as_ref().map_or("no place", |place| &place.words)
-                );
-                return Err(fail_in(PLACE, Failure::invalid(message).with_code("PlaceChanged")));
-            }
+        if let Some(made) = &self.outside.place
+            && !self.outside.is_absent()
+            && !located.is_at(made)
+        {
+            let message = format!(
+                "it was made in {}, and the spec or the credentials now point to {}: point them back, or abandon it",
+                made.words,
+                located.place.as_ref().map_or("no place", |place| &place.words)
+            );
+            return Err(fail_in(PLACE, Failure::invalid(message).with_code("PlaceChanged")));
         }
-        self.tell(Notice::Passed(PLACE));
+        self.notify(Notice::Passed(PLACE));
         Ok(())
     }
 
@@ -114,19 +122,20 @@ impl Draft<'_> {
         }
     }
 
-    /// `namesake` is what the read shows in the place of the object's own resource, if anything.
+    /// A read does not show the object's own resource. `namesake` is what it shows in its place, if anything.
     fn found_none(&mut self, namesake: Option<Seen>) -> Next {
         let before = self.outside.state.clone();
         self.confirm_absence(namesake.as_ref())?;
         debug_assert!(self.outside.is_absent());
         self.end_unpolled_operation();
         if self.context.is_deleting() {
-            return self.let_go(namesake.as_ref(), &before);
+            return self.finish_cleanup(namesake.as_ref(), &before);
         }
         if let Some(other) = self.own_matches().next() {
             let message =
                 format!("{} has its identity, and takes the place of the one that is gone", other.id);
             self.note("Replaced", message);
+            // The old id is forgotten, so the same reading now shows the other one as its own.
             return self.read();
         }
         self.check_before_create(namesake.as_ref())?;
@@ -156,7 +165,9 @@ impl Draft<'_> {
         }
     }
 
+    /// Records whether the failed call may have taken effect. `create.rs` says what follows if so.
     fn call_failed(&mut self, failure: Failure) -> Next {
+        // A delete that finds nothing has got what it wanted.
         if matches!(self.outside.state, State::Deleting { .. }) && failure.is_not_found() {
             self.record(Event::Answered { answer: Answer::NotFound });
             return Err(Step::Search);
@@ -168,29 +179,31 @@ impl Draft<'_> {
 
     fn operation_succeeded(&mut self) -> Next {
         self.record(Event::WorkedOn);
-        self.tell(Notice::OperationEnded);
+        self.notify(Notice::OperationEnded);
         Err(Step::Search)
     }
 
     fn operation_ended_badly(&mut self, event: Event, failure: Option<Failure>) -> Next {
         self.record(event);
-        self.tell(Notice::OperationEnded);
+        self.notify(Notice::OperationEnded);
         Err(failure.map_or(Step::Search, Step::Fail))
     }
 
+    /// A step has failed that is no create, update or delete.
     fn failed(&mut self, failure: Failure) -> Next {
         let cannot_sign_in = matches!(failure.class(), Class::Auth | Class::Dependency);
         let has_made_nothing = self.outside.is_absent()
             && self.outside.ownership.is_none()
             && self.outside.origin != Origin::Unknown;
-        // Or a mistyped name of a Secret would hold the object for ever.
-        if self.context.is_deleting() && cannot_sign_in && has_made_nothing {
+        // Otherwise a mistyped name of a Secret would block the object's deletion for ever.
+        let may_skip_cleanup = cannot_sign_in && has_made_nothing;
+        if self.context.is_deleting() && may_skip_cleanup {
             self.note(
                 "NothingMade",
                 format!("it is let go with no look, since it has made nothing: {failure}"),
             );
             if !self.context.object.is_first {
-                self.say_what_may_be_left("it could not look");
+                self.note_may_be_left("it could not look");
             }
             return Err(Step::Done(None));
         }

@@ -12,14 +12,19 @@ use crate::{
     plan::{Action, Proposal, Purpose, Verb, Wanted},
 };
 
+// A failure names the check that it came from as its step, and is cured once that check passes.
+
 /// The check that the object may take or make its resource.
 pub(super) const OWNERSHIP: &str = "ownership";
 /// The check that a resource which was there is shown, or is known to be gone.
 pub(super) const PRESENCE: &str = "presence";
 
-const FIRST_POLL: Duration = Duration::from_secs(1);
-const LAST_POLL: Duration = Duration::from_secs(60);
+/// The shortest time between two reads of one wait.
+const MIN_POLL: Duration = Duration::from_secs(1);
+/// The longest time between two reads of one wait.
+const MAX_POLL: Duration = Duration::from_secs(60);
 
+/// The machine's answer to one input.
 #[derive(Debug)]
 pub(crate) struct Decision {
     /// To be recorded before the step is taken.
@@ -33,7 +38,7 @@ pub(crate) struct Decision {
 pub(crate) enum Notice {
     /// For history, and as an Event.
     Note { reason: &'static str, message: String },
-    /// A field that was changed outside has been put right.
+    /// A field that was changed outside has been corrected.
     Corrected { field: String, message: String },
     /// A failure that came from this check is known to be cured.
     Passed(&'static str),
@@ -46,16 +51,19 @@ pub(crate) enum Notice {
 pub(crate) enum Step {
     /// Wait for what the object depends on, and ask where its spec and credentials point.
     Locate,
-    /// Ask after the running operation.
+    /// Poll the running operation.
     Poll,
+    /// Search the cloud for the resource.
     Search,
-    /// Wait until status holds all that is recorded, and then search.
+    /// Wait until status has all that is recorded, and then search.
     PublishAndSearch,
+    /// Read the resource with this id, which the search has not shown.
     ReadById(String),
+    /// Compare this resource with the spec.
     Compare(Seen),
-    /// Record this event, unless another object holds the resource that it names.
+    /// Record this event, unless another object owns the resource that it names.
     Claim(Seen, Event),
-    /// Wait until status holds all that is recorded, and then mark the request to adopt as handled.
+    /// Wait until status has all that is recorded, and then mark the request to adopt as handled.
     Acknowledge(Seen),
     /// Go on from the same reading, as if there were no request to adopt.
     DropRequest,
@@ -66,6 +74,7 @@ pub(crate) enum Step {
 
     /// The resource is as it is wanted, or cleanup is done. It is to be read again after this long.
     Done(Option<Duration>),
+    /// The attempt ends in progress, and the next one comes after `poll`.
     Wait {
         reason: &'static str,
         message: String,
@@ -77,7 +86,7 @@ pub(crate) enum Step {
 /// A verb that changes something, with what it needs.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Call {
-    /// It is not to be sent after `expires`, when the cloud may have forgotten its token.
+    /// The create is not to be sent after `expires`, when the cloud may have forgotten its token.
     Create {
         token: String,
         expires: Option<Timestamp>,
@@ -106,15 +115,16 @@ impl Call {
     }
 }
 
-/// `Ok` where a rule has nothing against going on, and else the step that it calls for.
+/// The answer of a rule that may pass: `Ok` if it has nothing against going on, or else the step that it
+/// calls for.
 pub(super) type Check<T = ()> = Result<T, Step>;
 
-/// A rule that always ends in a step. It may use `?` on checks.
+/// The answer of a rule that always ends in a step. It is a `Result` so that the rule can use `?` on checks.
 pub(super) type Next = Check<Infallible>;
 
 /// One decision while it is being made.
 pub(super) struct Draft<'a> {
-    /// With the events so far applied, so that each rule sees what the one before has found.
+    /// The record with the events so far applied, so that each rule sees what the one before has found.
     pub outside: Outside,
     pub context: &'a Context,
     events: Vec<Event>,
@@ -130,7 +140,8 @@ impl<'a> Draft<'a> {
         Decision { events: self.events, notices: self.notices, step }
     }
 
-    /// An event that would change nothing is left out, so a check that finds nothing writes nothing.
+    /// Applies `event`, and adds it to the decision. One that changes nothing is left out, so that a resync
+    /// which finds nothing writes nothing.
     pub fn record(&mut self, event: Event) {
         let before = self.outside.clone();
         self.outside.apply(&event, self.context.now);
@@ -139,31 +150,31 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn tell(&mut self, notice: Notice) {
+    pub fn notify(&mut self, notice: Notice) {
         self.notices.push(notice);
     }
 
+    /// Adds a line for history, which is also posted as an Event.
     pub fn note(&mut self, reason: &'static str, message: String) {
-        self.tell(Notice::Note { reason, message });
+        self.notify(Notice::Note { reason, message });
     }
 
+    /// An action on the resource, with the trigger that follows from `wanted`.
     pub fn action(&self, verb: Verb, id: Option<&str>, wanted: Wanted) -> Action {
         Action::new(verb, &self.context.object.kind, id, self.context.circumstances.trigger(wanted))
     }
 
-    /// `wanted` is what an approval knows the wanted values by.
+    /// `action` as it is put to the gate. `wanted` is the text by which an approval knows the wanted values.
     pub fn propose(&self, action: Action, purpose: Purpose, wanted: &str) -> Box<Proposal> {
-        let is_inherited = match purpose {
-            Purpose::Replace(_) => !self.outside.is_owned(),
-            // A create makes something new, and takes nothing of an earlier object's.
-            _ => action.verb != Verb::Create && !self.outside.is_owned(),
-        };
+        // A create takes nothing of an earlier object's, unless it replaces what that one made.
+        let concerns_earlier_resource = action.verb != Verb::Create || matches!(purpose, Purpose::Replace(_));
+        let is_inherited = concerns_earlier_resource && !self.outside.is_owned();
         Box::new(Proposal { is_inherited, ..Proposal::new(action, purpose, wanted) })
     }
 
-    /// Reads again after a quarter of the time since `since`.
+    /// The step that reads again after a quarter of the time since `since`, so a long wait makes few calls.
     pub fn wait(&self, reason: &'static str, message: impl Into<String>, since: Timestamp) -> Step {
-        self.wait_at_most(LAST_POLL, reason, message, since)
+        self.wait_at_most(MAX_POLL, reason, message, since)
     }
 
     /// [`wait`](Self::wait), for a wait that has only `left` to run.
@@ -174,16 +185,17 @@ impl<'a> Draft<'a> {
         message: impl Into<String>,
         since: Timestamp,
     ) -> Step {
-        let poll = (elapsed(since, self.context.now) / 4).min(left).clamp(FIRST_POLL, LAST_POLL);
+        let poll = (elapsed(since, self.context.now) / 4).min(left).clamp(MIN_POLL, MAX_POLL);
         Step::Wait { reason, message: message.into(), poll }
     }
 }
 
+/// A failure of the class Conflict, with this code.
 pub(super) fn conflict(code: &str, message: String) -> Failure {
     Failure::new(Class::Conflict, message).with_code(code)
 }
 
-/// A failure that is cured once `check` has [passed](Notice::Passed).
+/// The step that ends the attempt with `failure`, which is cured once `check` has [passed](Notice::Passed).
 pub(super) fn fail_in(check: &'static str, mut failure: Failure) -> Step {
     failure.0.step = Some(check.into());
     Step::Fail(failure)

@@ -1,4 +1,4 @@
-//! What the log holds of the outside resource. These names are a stored format.
+//! The events of the outside resource. These names are a stored format.
 
 use std::fmt;
 
@@ -36,11 +36,12 @@ pub(crate) enum Event {
     NotSeen,
     /// Absence has lasted, or a person has vouched for it.
     Gone,
-    /// The same, of a resource that is not simply made again.
+    /// As `Gone`, of a resource that is not simply made again.
     Lost,
-    /// The same, of what an accepted create made.
+    /// As `Gone`, of what an accepted create made and no read ever showed.
     NeverListed,
 
+    // Each of these three is recorded before its call is sent.
     CreateSent {
         create: Box<Create>,
         #[serde(default, skip_serializing_if = "is_default")]
@@ -56,6 +57,7 @@ pub(crate) enum Event {
     },
     /// The work that an accepted call began has ended, or was seen to go on. Reads lag from now.
     WorkedOn,
+    /// The operation that an accepted call began has failed, and may have done part of its work.
     OperationFailed,
     /// Nobody will learn how the operation ended, so its call is in doubt.
     OperationLost,
@@ -66,6 +68,7 @@ pub(crate) enum Event {
     Applied {
         wanted: String,
     },
+    /// These are the fields that the layer has set on the resource.
     FieldsSet {
         fields: SetFields,
     },
@@ -79,7 +82,9 @@ pub(crate) enum Event {
 pub(crate) enum Answer {
     /// With the id that the reply to a create gave.
     Accepted(Option<String>),
+    /// The call is known to have changed nothing.
     Refused,
+    /// The call failed or was cut short, and may have taken effect all the same.
     InDoubt,
     /// The reply to a delete says that there is nothing to delete.
     NotFound,
@@ -87,7 +92,7 @@ pub(crate) enum Answer {
 
 impl Event {
     /// Whether history shows it. The others repeat an action, or only keep a wait's time.
-    pub fn is_news(&self) -> bool {
+    pub fn is_shown_in_history(&self) -> bool {
         matches!(self, Self::Seen { .. } | Self::NotSeen | Self::Gone | Self::Lost | Self::Ignored)
     }
 }

@@ -2,45 +2,51 @@
 
 use super::{
     event::Event,
-    state::{Origin, Outside, State},
+    state::{Create, Origin, Outside, State},
 };
 
 impl Outside {
-    /// Whether it waits for a create that the operator with this store has recorded.
+    /// Whether this record waits for a create that the operator with this store has recorded.
     pub fn is_creating_by(&self, store: &str) -> bool {
         self.state.create().is_some_and(|create| create.by == store)
     }
 
     /// The event that takes over what another store has written, if that is news.
     ///
-    /// The object is the lock. A create is sent only once status holds its record, and status is
+    /// The object is the lock. A create is sent only once status has its record, and status is
     /// written by compare-and-swap. So of two operators that both mean to create, the loser reads the
     /// winner's record before it can write its own, and must take that create as in doubt.
     pub fn learn_from(&self, theirs: &Self, their_store: &str, own_store: &str) -> Option<Event> {
+        // Their record only repeats this operator's own.
+        if theirs.is_creating_by(own_store) {
+            return None;
+        }
         let is_news = match (&self.state, &theirs.state) {
-            // It only repeats this operator's own record.
-            _ if theirs.is_creating_by(own_store) => false,
-            (State::Creating(ours), State::Creating(create)) => {
-                let is_same = (&ours.by, &ours.token) == (&create.by, &create.token);
-                // The sender alone knows of an answer, or of a repeat.
-                !is_same || (create.by == their_store && create.stage != ours.stage)
-            }
-            (state, State::Creating(create)) => {
-                // A create whose token is older than a resource that was seen may be the one that made it.
-                state.known().is_none_or(|known| create.token.issued > known.first_seen)
-            }
+            (_, State::Creating(their_create)) => self.is_new_create(their_create, their_store),
             // Only the sender can know that its create was refused.
-            (State::Creating(ours), State::Absent { refused, .. }) => {
-                ours.by == their_store && refused.as_ref() == Some(&ours.token)
+            (State::Creating(create), State::Absent { refused, .. }) => {
+                create.by == their_store && refused.as_ref() == Some(&create.token)
             }
             (_, State::Absent { .. }) => false,
-            // The watch may have skipped the version that held its create.
-            (ours, theirs) => match (ours.known(), theirs.known()) {
+            // They know a resource. The watch may have skipped the version of status that had its create.
+            (our_state, their_state) => match (our_state.known(), their_state.known()) {
                 (Some(ours), Some(theirs)) => ours.id != theirs.id && theirs.first_seen > ours.first_seen,
                 _ => true,
             },
         };
         is_news.then(|| Event::Replaced { with: Box::new(theirs.clone()) })
+    }
+
+    /// Whether the create that `their_store` has written says anything that this record does not.
+    fn is_new_create(&self, theirs: &Create, their_store: &str) -> bool {
+        let Some(ours) = self.state.create() else {
+            // A create whose token is older than a resource that was seen may be the one that made it.
+            return self.state.known().is_none_or(|known| theirs.token.issued > known.first_seen);
+        };
+        let is_same_create = ours.by == theirs.by && ours.token == theirs.token;
+        // The sender alone knows of an answer, or of a repeat.
+        let has_sender_moved_on = theirs.by == their_store && theirs.stage != ours.stage;
+        !is_same_create || has_sender_moved_on
     }
 
     /// The event that takes over the record of an earlier object, which a backup has brought. It

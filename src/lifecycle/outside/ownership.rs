@@ -1,7 +1,18 @@
-//! Who may change or delete a resource, and how one is adopted.
+//! Who may change or delete a resource, and how one becomes an object's own.
+//!
+//! An object may change what it has created, or what a person has confirmed as its own. What it has only
+//! inherited waits at the gate, and what another object has been confirmed for is left alone.
+//!
+//! An adoption takes five steps, and a crash between any two leaves the request to be handled again:
+//!
+//! 1. `candidate.rs` finds the resource that the annotation names, if the object may have it.
+//! 2. It is compared with the spec, and refused if it could never match.
+//! 3. It is claimed, which fails if another object of this operator has it.
+//! 4. It is stamped with the identity, and with this object as its holder.
+//! 5. The request is acknowledged.
 
 use super::{
-    context::{Adopt, Adoption},
+    candidate::Permission,
     decision::{Call, Check, Draft, Next, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
     event::Event,
     reading::Shown,
@@ -11,36 +22,24 @@ use super::{
 };
 use crate::{
     annotations::ADOPT,
-    failure::{Class, Failure},
+    failure::Failure,
     plan::{FieldChange, Hold, Purpose, Verb, Wanted},
 };
 
-/// What can stand in for an operator that allows adoption.
+/// Which stamps a resource is to have.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Permission {
-    None,
-    /// The resource has the object's identity. Anyone can write a seed, so having one is not enough.
-    IfStamped,
-    /// The object has sent a create, and nobody knows what that made.
-    CreateOnRecord,
+enum Stamps {
+    Identity,
+    /// The holder is the UID of the object that a person has confirmed.
+    IdentityAndHolder,
 }
 
 impl Draft<'_> {
     /// A read shows the object's own resource.
     pub(super) fn found_own(&mut self, seen: Seen) -> Next {
-        self.tell(Notice::Passed(PRESENCE));
-        self.tell(Notice::Passed(Hold::MISSING_STEP));
-        // The object is back after its deletion, and the read may be from before the delete.
-        if let State::Deleting { stage: Stage::Accepted(at), .. } = self.outside.state
-            && !self.context.is_deleting()
-            && (self.context.is_recent(at) || seen.busy.is_some())
-        {
-            return Err(self.wait(
-                "Deleting",
-                format!("{} has been deleted, and is still listed", seen.id),
-                at,
-            ));
-        }
+        self.notify(Notice::Passed(PRESENCE));
+        self.notify(Notice::Passed(Hold::MISSING_STEP));
+        self.wait_for_delete_of_restored_object(&seen)?;
         self.record_seen(&seen, self.ownership_of(&seen));
         match self.context.fresh_request() {
             Some(adopt) if adopt.names(&seen.id) => return self.confirm(seen),
@@ -49,9 +48,19 @@ impl Draft<'_> {
                     format!("{ADOPT} names {}, and this object's own resource is {}", adopt.id, seen.id);
                 return Err(fail_in(OWNERSHIP, conflict("BadAdoption", message)));
             }
-            _ => self.tell(Notice::Passed(OWNERSHIP)),
+            _ => self.notify(Notice::Passed(OWNERSHIP)),
         }
         self.work_on(seen)
+    }
+
+    /// Passes unless the object is back after its deletion, and the read may be from before the delete.
+    fn wait_for_delete_of_restored_object(&self, seen: &Seen) -> Check {
+        let State::Deleting { stage: Stage::Accepted(at), .. } = self.outside.state else { return Ok(()) };
+        let may_yet_go = self.context.is_recent(at) || seen.busy.is_some();
+        if !self.context.is_deleting() && may_yet_go {
+            return Err(self.wait_for_delete_to_show(seen, at));
+        }
+        Ok(())
     }
 
     fn seen_event(&self, seen: &Seen, ownership: Ownership) -> Event {
@@ -65,12 +74,14 @@ impl Draft<'_> {
     }
 
     fn record_seen(&mut self, seen: &Seen, ownership: Ownership) {
+        // To see the resource is the effect that a create waits for.
         if self.outside.state.create().is_some() {
             self.end_unpolled_operation();
         }
-        // To see what it is deleting is no news, and must not make it forget the delete.
+        // `Seen` would make the state Present, and so forget the delete. Only a new ownership is worth that.
         let is_deleting = matches!(self.outside.state, State::Deleting { .. }) && self.context.is_deleting();
-        if !is_deleting || self.outside.ownership.as_ref() != Some(&ownership) {
+        let is_new_ownership = self.outside.ownership.as_ref() != Some(&ownership);
+        if !is_deleting || is_new_ownership {
             self.record(self.seen_event(seen, ownership));
         }
     }
@@ -85,20 +96,24 @@ impl Draft<'_> {
             (before, Some(holder)) if holder == object.uid => before,
             // The read may be from before its own stamp.
             (Ownership::Confirmed(at), Some(_)) if self.context.is_recent(at) => Ownership::Confirmed(at),
+            // It still names the holder that it had when it was inherited.
             (Ownership::Inherited { holder: known }, Some(holder)) if known.as_deref() == Some(holder) => {
                 Ownership::Inherited { holder: known }
             }
+            // Another object has stamped itself as the holder since.
             (_, Some(_)) => Ownership::Superseded,
         }
     }
 
+    /// The ownership of an object that sees a resource of its own for the first time.
     fn first_ownership(&self, seen: &Seen) -> Ownership {
         let object = &self.context.object;
-        // What a restored object makes, the object that the backup was taken of will find too.
-        // And a create that no operator is known to have sent may only stand in for a lost record.
+        // A create that no operator is known to have sent may only stand in for a lost record.
         let has_sent_create = self.outside.state.create().is_some_and(|create| !create.by.is_empty());
+        // What a restored object makes, the object that the backup was taken of will find too.
         let has_made_it = has_sent_create && self.outside.origin != Origin::Backup;
-        let is_creator = object.is_first || has_made_it || seen.identity.value() == Some(&object.uid);
+        let is_tagged_with_own_uid = seen.identity.value() == Some(&object.uid);
+        let is_creator = object.is_first || has_made_it || is_tagged_with_own_uid;
         match seen.holder.value() {
             Some(holder) if holder == object.uid => Ownership::Confirmed(self.context.now),
             Some(_) if is_creator => Ownership::Superseded,
@@ -107,6 +122,7 @@ impl Draft<'_> {
         }
     }
 
+    /// Passes unless another object has been confirmed as the holder.
     pub(super) fn check_may_change(&self) -> Check {
         if self.outside.ownership != Some(Ownership::Superseded) {
             return Ok(());
@@ -126,10 +142,11 @@ impl Draft<'_> {
             return Err(self.not_owned(namesake));
         }
         self.check_may_change()?;
-        self.tell(Notice::Passed(OWNERSHIP));
+        self.notify(Notice::Passed(OWNERSHIP));
         Ok(())
     }
 
+    /// The failure for a namesake that stands where the object's resource would be.
     fn not_owned(&self, seen: &Seen) -> Step {
         let whose = match seen.identity.value() {
             Some(_) => "is another object's".into(),
@@ -141,98 +158,16 @@ impl Draft<'_> {
         fail_in(OWNERSHIP, conflict("NotOwned", format!("{} exists, and {whose}", seen.id)))
     }
 
-    // Two matches.
+    // Adoption.
 
-    pub(super) fn check_no_other_match(&self) -> Check {
-        if self.own_matches().next().is_none() {
-            return Ok(());
-        }
-        let own = self.outside.id().unwrap_or_default();
-        Err(self.two_matches(&format!(
-            "It keeps to {own}. If that one has the data, remove the identity from the other"
-        )))
-    }
-
-    pub(super) fn choose_among_matches(&mut self) -> Next {
-        let adopt = self.context.requests.adopt.as_ref();
-        match self.own_matches().find(|seen| adopt.is_some_and(|adopt| adopt.names(&seen.id))) {
-            Some(chosen) => self.found_own(chosen.clone()),
-            None => Err(self
-                .two_matches(&format!("Say which is its own: {}", self.context.adopt_command(Some("ID"))))),
-        }
-    }
-
-    fn two_matches(&self, advice: &str) -> Step {
-        let others = self.own_matches().map(|seen| seen.id.as_str());
-        let ids = Vec::from_iter(self.outside.id().into_iter().chain(others)).join(" and ");
-        Step::Fail(conflict("TwoMatches", format!("{ids} have this object's identity. {advice}")))
-    }
-
-    // Adoption: candidate, compare, claim, stamp, acknowledge.
-
-    /// Passes if there is no request, or none that is of use.
-    pub(super) fn follow_request_to_adopt(&mut self, permission: Permission) -> Check {
-        let Some(adopt) = &self.context.requests.adopt else { return Ok(()) };
-        // A request that came with a backup leads to the resource, for an object that has had none.
-        if !adopt.is_fresh && self.outside.ownership.is_some() {
-            return Ok(());
-        }
-        match self.candidate(adopt, permission) {
-            Ok(seen) => self.adopt(seen).map(drop),
-            // A copy, or a backup of what has gone since, makes its own.
-            Err(Step::Fail(_)) if !adopt.is_fresh => Ok(()),
-            Err(step) => Err(step),
-        }
-    }
-
-    /// The resource that a request names, if the object may have it.
-    pub(super) fn candidate(&self, adopt: &Adopt, permission: Permission) -> Check<Seen> {
-        let not_allowed = || {
-            let message = format!(
-                "{ADOPT} names {}, which is not this object's, and this operator does not allow adoption of it",
-                adopt.id
-            );
-            fail_in(OWNERSHIP, conflict("AdoptionNotAllowed", message))
-        };
-        let settings = self.context.settings;
-        // Before any look, which would tell a tenant whether that id exists.
-        if settings.adoption == Adoption::None && permission == Permission::None {
-            return Err(not_allowed());
-        }
-        let found = match self.context.reading.matches.iter().find(|seen| adopt.names(&seen.id)) {
-            Some(listed) => Some(listed.clone()),
-            None => self.by_id(&adopt.id)?,
-        };
-        let is_stamped = found.as_ref().is_some_and(|seen| self.has_own_identity(seen));
-        let is_allowed = settings.adoption == Adoption::All
-            || found.as_ref().is_some_and(|seen| settings.may_adopt(seen))
-            || permission == Permission::CreateOnRecord
-            || (permission == Permission::IfStamped && is_stamped);
-        // One that fails the author's test gets the same answer as one that does not exist.
-        if !is_allowed {
-            return Err(not_allowed());
-        }
-        let Some(seen) = found else {
-            let missing =
-                Failure::new(Class::Dependency, format!("{ADOPT} names {}, which cannot be found", adopt.id));
-            return Err(fail_in(OWNERSHIP, missing.with_code("AdoptionNotFound")));
-        };
-        if seen.identity.value().is_some() && !is_stamped {
-            let message = format!(
-                "{} carries another object's identity. If that object is gone, remove the identity in the cloud",
-                seen.id
-            );
-            return Err(fail_in(OWNERSHIP, conflict("HeldByAnother", message)));
-        }
-        Ok(seen)
-    }
-
-    pub(super) fn adopt(&self, seen: Seen) -> Next {
+    /// The first step in adopting a candidate.
+    pub(super) fn adopt(&self, seen: Seen) -> Step {
         // Cleanup does not call `compare`, which may need what has gone.
-        Err(if self.context.is_deleting() { self.claim(seen) } else { Step::Compare(seen) })
+        if self.context.is_deleting() { self.claim(seen) } else { Step::Compare(seen) }
     }
 
-    /// One that could never match is most likely the wrong one, and deleting the object would take it.
+    /// Claims a candidate, unless it differs in a field that cannot change. One that could never match is
+    /// most likely the wrong one, and deleting the object would delete it.
     pub(super) fn claim_if_it_fits(&self, seen: Seen, differences: &Differences) -> Next {
         let Some(fixed) = differences.fixed_in_words() else { return Err(self.claim(seen)) };
         let message = format!("{} is not adopted, since this cannot change: {fixed}", seen.id);
@@ -244,6 +179,7 @@ impl Draft<'_> {
         Step::Claim(seen, event)
     }
 
+    /// The claim has been answered. It is refused where another object has the resource.
     pub(super) fn claimed(&mut self, seen: Seen, is_granted: bool) -> Next {
         if is_granted {
             return self.found_own(seen);
@@ -256,12 +192,13 @@ impl Draft<'_> {
         Err(fail_in(OWNERSHIP, conflict("HeldByAnother", message)))
     }
 
-    /// Someone has said that the resource is this object's.
+    /// Someone has said that the resource is this object's, so it is stamped as that.
     fn confirm(&mut self, seen: Seen) -> Next {
-        self.stamp(&seen, true)?;
+        self.stamp(&seen, Stamps::IdentityAndHolder)?;
         self.confirmed(seen)
     }
 
+    /// The resource has its stamps, so the confirmation is recorded and the request acknowledged.
     fn confirmed(&mut self, seen: Seen) -> Next {
         let reason = match self.outside.ownership {
             Some(Ownership::Confirmed(_)) => None,
@@ -272,44 +209,50 @@ impl Draft<'_> {
             self.note(reason, format!("{} is this object's, and will be deleted with it", seen.id));
         }
         self.record_seen(&seen, Ownership::Confirmed(self.context.now));
-        self.tell(Notice::Passed(OWNERSHIP));
+        self.notify(Notice::Passed(OWNERSHIP));
         Err(Step::Acknowledge(seen))
     }
 
     // Stamps.
 
-    /// Puts back a stamp that is missing, or is the UID's.
+    /// Puts back a stamp that is missing, and replaces an identity that is only the UID. Passes if there is
+    /// nothing to do.
     pub(super) fn restore_stamps(&self, seen: &Seen) -> Check {
         match self.outside.ownership {
             // The read may be from before its own stamp.
             Some(Ownership::Confirmed(at)) if self.context.is_recent(at) => Ok(()),
-            Some(Ownership::Confirmed(_)) => self.stamp(seen, true),
-            _ => self.stamp(seen, false),
+            Some(Ownership::Confirmed(_)) => self.stamp(seen, Stamps::IdentityAndHolder),
+            _ => self.stamp(seen, Stamps::Identity),
         }
     }
 
-    /// Passes if the resource has every stamp that it can have.
-    fn stamp(&self, seen: &Seen, as_holder: bool) -> Check {
+    /// Passes if the resource has each of `stamps` that the cloud has a place for.
+    fn stamp(&self, seen: &Seen, stamps: Stamps) -> Check {
         let object = &self.context.object;
-        let change = |path: &str, stamp: &Stamp, own: &[&String]| {
-            let is_right = *stamp == Stamp::Unsupported || own.iter().any(|own| stamp.value() == Some(own));
-            let (old, new) = (stamp.value().map(|old| format!("{old:?}")), Some(format!("{:?}", own[0])));
-            (!is_right).then(|| FieldChange { path: path.into(), old, new })
+        let as_holder = stamps == Stamps::IdentityAndHolder;
+        let has_short_identity = seen.identity.value() == Some(&object.short_identity);
+        let identity = if has_short_identity {
+            None
+        } else {
+            stamp_change("identity", &seen.identity, &object.identity)
         };
-        let identity = change("identity", &seen.identity, &[&object.identity, &object.short_identity]);
-        let holder = change("holder", &seen.holder, &[&object.uid]).filter(|_| as_holder);
+        let holder = if as_holder { stamp_change("holder", &seen.holder, &object.uid) } else { None };
         if identity.is_none() && holder.is_none() {
             return Ok(());
         }
+        // A request asks for something new. With none, a stamp that differs has drifted.
         let wanted = if self.context.fresh_request().is_some() { Wanted::Different } else { Wanted::Same };
         let action =
             self.action(Verb::Update, Some(&seen.id), wanted).with_fields(identity.into_iter().chain(holder));
         let mut proposal = self.propose(action, Purpose::Resource, "stamp");
-        // This stamp is how a person's confirmation is carried out.
-        proposal.is_inherited &= !as_holder;
+        if as_holder {
+            // This stamp is how a person's confirmation is carried out, so it cannot wait for one.
+            proposal.is_inherited = false;
+        }
         Err(Step::Send(proposal, None, Call::Stamp { seen: seen.clone(), as_holder }))
     }
 
+    /// A stamp has been written, for an adoption or to put one back.
     pub(super) fn stamped(&mut self, seen: Seen) -> Next {
         match self.context.fresh_request() {
             Some(adopt) if adopt.names(&seen.id) => self.confirmed(seen),
@@ -317,7 +260,8 @@ impl Draft<'_> {
         }
     }
 
-    /// Reading what is not its own needs the same permission as taking it.
+    /// Picks the resource to compare, for an object that only observes. To read what is not its own needs
+    /// the same permission as to take it.
     pub(super) fn observe(&mut self, shown: Shown) -> Next {
         let seen = match (shown, &self.context.requests.adopt) {
             (Shown::Own(seen), _) => {
@@ -328,9 +272,18 @@ impl Draft<'_> {
             (Shown::Several, None) => return self.choose_among_matches(),
             (Shown::Foreign(seen), None) if self.context.settings.may_adopt(&seen) => seen,
             (Shown::Foreign(seen), None) => return Err(self.not_owned(&seen)),
-            // The gate holds it back.
+            // The gate stops the create, and status then says what would be made.
             (Shown::Nothing, None) => return self.create_anew(&State::default()),
         };
         Err(Step::Compare(seen))
     }
+}
+
+/// The change that gives `stamp` the value `wanted`. None if it has that, or the cloud has no place for it.
+fn stamp_change(path: &str, stamp: &Stamp, wanted: &str) -> Option<FieldChange> {
+    if *stamp == Stamp::Unsupported || stamp.value() == Some(wanted) {
+        return None;
+    }
+    let old = stamp.value().map(|old| format!("{old:?}"));
+    Some(FieldChange { path: path.into(), old, new: Some(format!("{wanted:?}")) })
 }

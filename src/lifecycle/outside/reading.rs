@@ -3,19 +3,23 @@
 use super::{
     decision::{Check, Draft, Step},
     seen::Seen,
+    state::Known,
 };
 
 /// What a reading amounts to.
 pub(super) enum Shown {
+    /// The object's own resource.
     Own(Seen),
-    /// More than one has the object's identity, and it knows none of them.
+    /// More than one resource has the object's identity, and the object knows none of them.
     Several,
-    /// Nothing of its own, but something else under its name or its id.
+    /// Nothing of the object's own, but a *namesake*: something else under its name or its id.
     Foreign(Seen),
     Nothing,
 }
 
 impl<'a> Draft<'a> {
+    /// Whether `seen` is stamped with this object's identity.
+    ///
     /// The UID counts for what was tagged before its kind had an identity. A seed never does, since
     /// anyone can copy one.
     pub(super) fn has_own_identity(&self, seen: &Seen) -> bool {
@@ -24,16 +28,20 @@ impl<'a> Draft<'a> {
         seen.identity.value().is_some_and(|stamp| own.iter().any(|one| *one == stamp))
     }
 
-    /// The search's matches that have the object's identity, but for the one that it knows.
+    /// The search's matches that have the object's identity, but for the resource that it knows already.
     pub(super) fn own_matches(&self) -> impl Iterator<Item = &'a Seen> + use<'a> {
         let is_other = |seen: &&Seen| self.has_own_identity(seen) && self.outside.id() != Some(&seen.id);
+        // Collected, so that the iterator does not borrow the draft, which a caller may change meanwhile.
         Vec::from_iter(self.context.reading.matches.iter().filter(is_other)).into_iter()
     }
 
-    /// The answer to a look by this id, or the step that gets it.
+    /// The answer to a read by this id, or the step that gets it. After that step the rules run again from
+    /// the start, and find the answer here.
     pub(super) fn by_id(&self, id: &str) -> Check<Option<Seen>> {
-        let asked = self.context.reading.by_id.iter().find(|(asked, _)| asked == id);
-        asked.map(|(_, answer)| answer.clone()).ok_or_else(|| Step::ReadById(id.into()))
+        match self.context.reading.by_id.iter().find(|(asked, _)| asked == id) {
+            Some((_, answer)) => Ok(answer.clone()),
+            None => Err(Step::ReadById(id.into())),
+        }
     }
 
     fn nothing_of_its_own(&self) -> Shown {
@@ -49,33 +57,47 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// What the latest reading amounts to, or the step that completes it.
     pub(super) fn shown(&self) -> Check<Shown> {
-        let matches = &self.context.reading.matches;
-        // One that was lost may have been restored.
-        let lost = self.outside.lost.as_deref().filter(|_| self.outside.is_absent());
-        let Some(id) = self.outside.id().or(lost.map(|lost| lost.id.as_str())) else {
+        // A resource that was lost may have been restored, so its id is still asked for.
+        let lost_id = self.lost_with_no_successor().map(|lost| lost.id.as_str());
+        let Some(id) = self.outside.id().or(lost_id) else {
             return Ok(self.shown_by_search());
         };
+        // The object keeps to the resource that it knows, whatever else has its identity.
+        match self.context.reading.matches.iter().find(|seen| seen.id == id) {
+            Some(listed) if self.is_still_own(listed) => Ok(Shown::Own(listed.clone())),
+            Some(listed) => Ok(Shown::Foreign(listed.clone())),
+            None => self.shown_by_id(id),
+        }
+    }
 
-        // It keeps to the resource that it knows, whatever else has its identity.
-        let Some(listed) = matches.iter().find(|seen| seen.id == id) else {
-            return Ok(match self.by_id(id)? {
-                // One that has lost its tag is missed by the search, and is still the same one.
-                Some(seen) if seen.identity.value().is_none() || self.has_own_identity(&seen) => {
-                    Shown::Own(seen)
-                }
-                Some(seen) => Shown::Foreign(seen),
-                // After a create in doubt, the id may be that of the resource before.
-                None if self.outside.is_create_in_doubt() || lost.is_some() => self.shown_by_search(),
-                None => self.nothing_of_its_own(),
-            });
-        };
-        let is_own = match listed.identity.value() {
-            Some(_) => self.has_own_identity(listed),
-            // A search that finds what has no identity goes by name. So if it had one before, this
-            // may be someone else's, under a name that had come free.
-            None => self.outside.state.known().or(lost).is_none_or(|known| known.lacks_identity),
-        };
-        Ok(if is_own { Shown::Own(listed.clone()) } else { Shown::Foreign(listed.clone()) })
+    /// The resource that was lost, while nothing has been made in its place.
+    fn lost_with_no_successor(&self) -> Option<&Known> {
+        if self.outside.is_absent() { self.outside.lost.as_deref() } else { None }
+    }
+
+    /// Whether what the search lists under the known id is the resource that the object knows.
+    fn is_still_own(&self, listed: &Seen) -> bool {
+        if listed.identity.value().is_some() {
+            return self.has_own_identity(listed);
+        }
+        // A search that finds what has no identity goes by name. So if the resource had one before,
+        // this may be someone else's, under a name that had come free.
+        let before = self.outside.state.known().or(self.lost_with_no_successor());
+        before.is_none_or(|known| known.lacks_identity)
+    }
+
+    /// What the reading amounts to, where the search has not listed the known `id`.
+    fn shown_by_id(&self, id: &str) -> Check<Shown> {
+        // After a create in doubt or a loss, the id may be that of the resource before.
+        let may_have_other_id = self.outside.is_create_in_doubt() || self.lost_with_no_successor().is_some();
+        Ok(match self.by_id(id)? {
+            // One that has lost its tag is missed by the search, and is still the same one.
+            Some(seen) if seen.identity.value().is_none() || self.has_own_identity(&seen) => Shown::Own(seen),
+            Some(seen) => Shown::Foreign(seen),
+            None if may_have_other_id => self.shown_by_search(),
+            None => self.nothing_of_its_own(),
+        })
     }
 }

@@ -16,7 +16,7 @@ pub struct Seen {
     pub(super) holder: Stamp,
     pub(super) busy: Option<String>,
     pub(super) failure: Option<Failure>,
-    /// The layer sets this, from the author's test.
+    /// It passes the author's test for adoption. The layer sets this.
     pub(crate) passes_adoption_test: bool,
 }
 
@@ -25,14 +25,16 @@ pub struct Seen {
 pub(super) enum Stamp {
     /// The cloud has no place for it.
     Unsupported,
+    /// The cloud has a place for it, which is empty.
     Blank,
     Value(String),
 }
 
 impl Stamp {
     fn new(text: Option<impl AsRef<str>>) -> Self {
-        let text = text.map(|text| text.as_ref().trim().to_lowercase());
-        text.filter(|text| !text.is_empty()).map_or(Self::Blank, Self::Value)
+        let Some(text) = text else { return Self::Blank };
+        let value = text.as_ref().trim().to_lowercase();
+        if value.is_empty() { Self::Blank } else { Self::Value(value) }
     }
 
     pub fn value(&self) -> Option<&str> {

@@ -19,7 +19,7 @@ pub(crate) struct Outside {
     /// None until the object has seen a resource of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) ownership: Option<Ownership>,
-    /// It matters only until there is an ownership.
+    /// How the object came to the layer. That matters only until there is an ownership.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) origin: Origin,
     /// Where the resource was made or last seen. It binds only while something may be there.
@@ -35,7 +35,7 @@ pub(crate) struct Outside {
     /// resource that another of them made has been deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) late_create: Option<Timestamp>,
-    /// A create was accepted, and no read ever showed what it made.
+    /// A create was accepted, and no read ever showed what it made. If that happens again, a person is asked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lost_one: bool,
     /// A resource that has gone, and is not simply made again. It is kept until another is seen.
@@ -46,6 +46,7 @@ pub(crate) struct Outside {
     pub(super) fields: Option<SetFields>,
 }
 
+/// Whether the resource exists, as far as calls and reads have shown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all_fields = "camelCase")]
 pub(super) enum State {
@@ -92,17 +93,18 @@ pub(super) enum State {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Known {
     pub(super) id: String,
-    /// Other reads may miss it for one read lag from then.
+    /// When a read first showed it. Other reads may miss it for one read lag from then.
     pub(super) first_seen: Timestamp,
     /// The last read showed no identity on it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) lacks_identity: bool,
 }
 
+/// A create whose resource no read has shown yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Create {
-    /// As the reply gave it.
+    /// The resource's id, if a reply gave it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) id: Option<String>,
     pub(super) token: Token,
@@ -130,6 +132,7 @@ pub(crate) struct Token {
     pub(super) issued: Timestamp,
 }
 
+/// An update whose effect no comparison has shown yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Update {
@@ -167,6 +170,7 @@ pub(super) enum Stage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub(crate) enum Ownership {
+    /// This object made it.
     Created,
     /// An earlier object made it, and may still exist. `holder` is the stamp that it had then.
     Inherited {
@@ -216,6 +220,7 @@ impl State {
         }
     }
 
+    /// The resource that a read has shown, until it is believed to be gone.
     pub fn known(&self) -> Option<&Known> {
         match self {
             Self::Present { known, .. } | Self::Missing { known, .. } | Self::Deleting { known, .. } => {
@@ -243,7 +248,7 @@ impl State {
 }
 
 impl Create {
-    /// One that the operator with this store is about to send.
+    /// A create that the operator with this store is about to send.
     pub(super) fn new(token: Token, store: &str) -> Self {
         let generation = token.generation;
         Self {
@@ -266,6 +271,7 @@ impl Outside {
         Self { state: State::Creating(Create { id, ..Create::new(token, "") }), ..Self::default() }
     }
 
+    /// The resource's id, from a read or from the reply to its create.
     pub fn id(&self) -> Option<&str> {
         match &self.state {
             State::Creating(create) => create.id.as_deref(),
@@ -277,11 +283,15 @@ impl Outside {
         self.place.as_ref()
     }
 
-    /// The id of what it has inherited, until someone confirms it.
+    /// The id of what the object has inherited, until someone confirms it.
     pub fn inherited_id(&self) -> Option<&str> {
-        self.id().filter(|_| matches!(self.ownership, Some(Ownership::Inherited { .. })))
+        match self.ownership {
+            Some(Ownership::Inherited { .. }) => self.id(),
+            _ => None,
+        }
     }
 
+    /// The id of a resource that has gone, and is not simply made again.
     pub fn lost_id(&self) -> Option<&str> {
         self.lost.as_ref().map(|lost| lost.id.as_str())
     }
@@ -295,13 +305,16 @@ impl Outside {
         matches!(self.ownership, Some(Ownership::Confirmed(_)))
     }
 
+    /// Whether the object has made the resource, or has been confirmed as its holder.
     pub(super) fn is_owned(&self) -> bool {
         self.ownership == Some(Ownership::Created) || self.is_confirmed()
     }
 
-    /// Whether a resource may exist that no other object is known to hold.
+    /// Whether a resource may exist that no other object is known to own.
     pub fn may_hold_resource(&self) -> bool {
-        (!self.is_absent() || self.lost.is_some()) && self.ownership != Some(Ownership::Superseded)
+        // The reads that lost a resource may have been wrong.
+        let may_exist = !self.is_absent() || self.lost.is_some();
+        may_exist && self.ownership != Some(Ownership::Superseded)
     }
 
     pub(super) fn is_absent(&self) -> bool {
@@ -312,7 +325,7 @@ impl Outside {
         self.state.create().is_some_and(|create| matches!(create.stage, Stage::Sent | Stage::InDoubt(_)))
     }
 
-    /// Every time that it holds.
+    /// Every time that a wait counts from.
     pub(super) fn times_mut(&mut self) -> Vec<&mut Timestamp> {
         fn of_stage(stage: &mut Stage) -> Option<&mut Timestamp> {
             match stage {

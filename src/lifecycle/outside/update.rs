@@ -1,4 +1,7 @@
 //! Bringing a resource that exists to what the spec wants.
+//!
+//! An update has worked only once a later comparison finds no difference. One that the cloud has accepted
+//! gets a read lag to show, and then counts as ignored.
 
 use std::time::Duration;
 
@@ -15,7 +18,7 @@ use super::{
 use crate::{
     failure::{Class, Failure},
     lifecycle::time::{DAY, elapsed},
-    plan::{Action, Circumstances, FieldChange, Purpose, REDACTED, Trigger, Verb, Wanted},
+    plan::{Action, Circumstances, FieldChange, Purpose, Trigger, Verb, Wanted},
 };
 
 /// How many drifted fields of one update are posted as Events.
@@ -26,6 +29,7 @@ const FIXED_FIELDS: &str = "fixed fields";
 /// What a comparison has found.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Differences {
+    /// Each field that is not as it is wanted.
     pub fields: Vec<Difference>,
     /// The wanted value of each top-level field that differs, for the update. It is never stored.
     pub changes: Map<String, Value>,
@@ -41,21 +45,24 @@ pub(crate) struct Differences {
     pub set_after_leaving: SetFields,
 }
 
+/// One field that is not as it is wanted.
 #[derive(Clone, Debug)]
 pub(crate) struct Difference {
     pub change: FieldChange,
+    /// The field cannot change once the resource exists.
     pub is_fixed: bool,
 }
 
 impl Differences {
-    /// `mtu is 1300, not 1400`
+    /// The fields that differ, as in `mtu is 1300, not 1400`.
     fn in_words(&self) -> String {
         in_words(self.fields.iter())
     }
 
     /// The same of the fields that cannot change, if any of those differs.
     pub(super) fn fixed_in_words(&self) -> Option<String> {
-        Some(in_words(self.fields.iter().filter(|one| one.is_fixed))).filter(|words| !words.is_empty())
+        let words = in_words(self.fields.iter().filter(|one| one.is_fixed));
+        if words.is_empty() { None } else { Some(words) }
     }
 }
 
@@ -66,61 +73,133 @@ fn in_words<'a>(differences: impl Iterator<Item = &'a Difference>) -> String {
     Vec::from_iter(differences.map(one)).join("; ")
 }
 
+/// The first fields of an update that corrects drift, each with the message to post once it is corrected.
+fn drift_messages(fields: &[FieldChange]) -> Vec<(String, String)> {
+    let with_message = |field: &FieldChange| {
+        let message =
+            format!("{} had drifted to {}, and is {} again", field.path, field.old_text(), field.new_text());
+        (field.path.clone(), message)
+    };
+    fields.iter().take(MAX_DRIFT).map(with_message).collect()
+}
+
 impl Draft<'_> {
+    /// `seen` has been compared with the spec.
     pub(super) fn compared(&mut self, seen: Seen, differences: Differences) -> Next {
         if self.context.requests.observe {
-            return self.report(seen, differences);
+            return self.compared_while_observing(seen, differences);
         }
-        let update = match &self.outside.state {
-            State::Present { known, update } if known.id == seen.id => update.clone(),
+        let last_update = match &self.outside.state {
+            State::Present { known, update } if known.id == seen.id => update.as_deref().cloned(),
+            // Any other resource was compared as a candidate for adoption.
             _ => return self.claim_if_it_fits(seen, &differences),
         };
         self.record(Event::FieldsSet { fields: differences.set.clone() });
         self.wait_while_busy(&seen)?;
+        self.check_fixed_fields(&differences)?;
+        self.wait_for_unpolled_update(last_update.as_ref(), &differences)?;
+        if differences.fields.is_empty() {
+            return self.no_field_differs(seen, differences, last_update);
+        }
+
+        // An attempt sends one update at most. So the one that it has sent counts as the same, even where
+        // what is wanted changes with every comparison.
+        let same_update =
+            last_update.filter(|last| last.wanted == differences.wanted || self.context.has_updated);
+        if let Some(Update { stage: Stage::Accepted(at), was_ignored, .. }) = same_update {
+            // Once it has been ignored, there is no use in waiting a read lag for each repeat.
+            if !was_ignored && self.context.is_recent(at) {
+                let message = format!("an update was accepted, and still {}", differences.in_words());
+                return Err(self.wait("Updating", message, at));
+            }
+            let message =
+                format!("the cloud accepts the update and keeps its own value: {}", differences.in_words());
+            return Err(self.fail_as_ignored(&seen, conflict("UpdateIgnored", message)));
+        }
+        Err(self.send_update(seen, differences, same_update.as_ref()))
+    }
+
+    fn compared_while_observing(&mut self, seen: Seen, differences: Differences) -> Next {
+        self.wait_while_busy(&seen)?;
+        Err(match seen.failure.clone() {
+            Some(failure) => Step::Fail(failure),
+            None if differences.fields.is_empty() => Step::Done(None),
+            // The gate stops the update, and status then says what would change.
+            None => self.send_update(seen, differences, None),
+        })
+    }
+
+    /// Passes unless a field differs that cannot change.
+    fn check_fixed_fields(&mut self, differences: &Differences) -> Check {
         if let Some(fixed) = differences.fixed_in_words() {
             let message = format!(
                 "{fixed}, and that cannot change: put the spec back. To delete this object and make it anew would destroy its resource, with any data in it"
             );
             return Err(fail_in(FIXED_FIELDS, Failure::invalid(message).with_code("Immutable")));
         }
-        self.tell(Notice::Passed(FIXED_FIELDS));
-        if self.context.unpolled_since.is_some() {
-            if update.as_ref().is_some_and(|last| last.wanted != differences.wanted) {
-                // An edit does not wait a day for it. It may yet land, as any call in doubt may.
-                self.record(Event::OperationLost);
-            } else if !differences.fields.is_empty() {
-                self.wait_for_unpolled_operation()?;
-            }
-            self.end_unpolled_operation();
-        }
-        if differences.fields.is_empty() {
-            for (field, message) in update.into_iter().flat_map(|update| update.drift) {
-                self.tell(Notice::Corrected { field, message });
-            }
-            self.record(Event::Applied { wanted: differences.wanted.clone() });
-            // Only now, so that the rest of the edit does not wait with them.
-            if !differences.removed.is_empty() {
-                return Err(self.leave_fields(seen, differences));
-            }
-            return self.in_order(&seen);
-        }
-
-        // One update for each attempt, even where what is wanted changes with every comparison.
-        let same = update.filter(|last| last.wanted == differences.wanted || self.context.has_updated);
-        if let Some(Update { stage: Stage::Accepted(at), was_ignored, .. }) = same.as_deref() {
-            // Once it has been ignored, there is no use in waiting a read lag for each repeat.
-            if !was_ignored && self.context.is_recent(*at) {
-                let message = format!("an update was accepted, and still {}", differences.in_words());
-                return Err(self.wait("Updating", message, *at));
-            }
-            let message =
-                format!("the cloud accepts the update and keeps its own value: {}", differences.in_words());
-            return self.ignored(&seen, conflict("UpdateIgnored", message));
-        }
-        let was_ignored = same.is_some_and(|last| last.was_ignored || last.stage == Stage::Ignored);
-        Err(self.send_update(seen, differences, was_ignored))
+        self.notify(Notice::Passed(FIXED_FIELDS));
+        Ok(())
     }
 
+    /// Passes unless an operation that may not be polled has yet to show what is still wanted.
+    fn wait_for_unpolled_update(&mut self, last_update: Option<&Update>, differences: &Differences) -> Check {
+        if self.context.unpolled_since.is_none() {
+            return Ok(());
+        }
+        let is_overtaken = last_update.is_some_and(|last| last.wanted != differences.wanted);
+        if is_overtaken {
+            // An edit does not wait a day for the operation. That may yet land, as any call in doubt may.
+            self.record(Event::OperationLost);
+        } else if !differences.fields.is_empty() {
+            self.wait_for_unpolled_operation()?;
+        }
+        self.end_unpolled_operation();
+        Ok(())
+    }
+
+    /// The resource has every wanted value, so `last_update` has worked, if there was one.
+    fn no_field_differs(
+        &mut self,
+        seen: Seen,
+        differences: Differences,
+        last_update: Option<Update>,
+    ) -> Next {
+        if let Some(update) = last_update {
+            for (field, message) in update.drift {
+                self.notify(Notice::Corrected { field, message });
+            }
+        }
+        self.record(Event::Applied { wanted: differences.wanted.clone() });
+        // Removed fields wait for a person. They come last, so that the rest of the edit does not wait too.
+        if !differences.removed.is_empty() {
+            return Err(self.leave_fields(seen, differences));
+        }
+        self.check_no_other_match()?;
+        if let Some(failure) = seen.failure {
+            return Err(Step::Fail(failure));
+        }
+        Err(Step::Done(self.time_until_recheck()))
+    }
+
+    /// How soon a resource that is as it is wanted must be read again, since that may not last.
+    fn time_until_recheck(&mut self) -> Option<Duration> {
+        // A call in doubt may land late, and undo a newer one.
+        let doubt_since = self.outside.late_call.max(self.outside.late_create);
+        let doubt_left = doubt_since.and_then(|since| self.time_for_late_call(since));
+
+        // The read may show what the earlier object has just deleted.
+        let object = &self.context.object;
+        let has_inherited = !object.is_first && self.outside.ownership != Some(Ownership::Created);
+        let lag_left = match object.created {
+            Some(created) if has_inherited => self.context.left_of(self.context.settings.read_lag, created),
+            _ => Duration::ZERO,
+        };
+
+        let left = lag_left.max(doubt_left.unwrap_or_default());
+        if left.is_zero() { None } else { Some(left) }
+    }
+
+    /// The step that asks the gate whether the fields that have left the spec may keep their values.
     fn leave_fields(&self, seen: Seen, differences: Differences) -> Step {
         let paths = Vec::from_iter(differences.removed.iter().map(|field| field.path.as_str())).join(" ");
         let action =
@@ -129,27 +208,33 @@ impl Draft<'_> {
         Step::LeaveFields(self.propose(action, Purpose::LeaveFields, &paths), event, seen)
     }
 
-    fn send_update(&self, seen: Seen, differences: Differences, was_ignored: bool) -> Step {
+    /// The step that sends an update. `repeats` is the earlier update that wanted the same, if any.
+    fn send_update(&self, seen: Seen, differences: Differences, repeats: Option<&Update>) -> Step {
         let Differences { fields, changes, wanted, set, set_after_update, .. } = differences;
         let fields = Vec::from_iter(fields.into_iter().map(|one| one.change));
         let trigger = self.trigger_of_update(&wanted, &fields);
+        let has_matched_before = self.outside.applied.is_some();
+
         // An update that only finishes a create corrects nothing.
-        let has_drifted = trigger == Trigger::Drift && self.outside.applied.is_some();
-        let drifted = fields.iter().filter(|_| has_drifted).take(MAX_DRIFT);
-        let drift = drifted.map(|field| {
-            let (path, found, wanted) = (&field.path, field.old_text(), field.new_text());
-            (path.clone(), format!("{path} had drifted to {found}, and is {wanted} again"))
-        });
-        let drift = drift.collect();
+        let corrects_drift = trigger == Trigger::Drift && has_matched_before;
+        let drift = if corrects_drift { drift_messages(&fields) } else { Vec::new() };
+
+        let finishes_create = !has_matched_before && self.outside.ownership == Some(Ownership::Created);
+        let purpose = if finishes_create { Purpose::FinishCreate } else { Purpose::Resource };
         let action = Action::new(Verb::Update, &self.context.object.kind, Some(&seen.id), trigger);
-        let is_new = self.outside.applied.is_none() && self.outside.ownership == Some(Ownership::Created);
-        let purpose = if is_new { Purpose::FinishCreate } else { Purpose::Resource };
         let proposal = self.propose(action.with_fields(fields), purpose, &wanted);
-        let fields = Some(set_after_update).filter(|after| *after != set);
-        let update = Box::new(Update { wanted, stage: Stage::Sent, was_ignored, drift, fields });
+
+        let update = Box::new(Update {
+            wanted,
+            stage: Stage::Sent,
+            was_ignored: repeats.is_some_and(|last| last.was_ignored || last.stage == Stage::Ignored),
+            drift,
+            fields: (set_after_update != set).then_some(set_after_update),
+        });
         Step::Send(proposal, Some(Event::UpdateSent { update }), Call::Update { seen, changes })
     }
 
+    /// Why `fields` are updated. `wanted` is the digest of what is wanted now.
     fn trigger_of_update(&self, wanted: &str, fields: &[FieldChange]) -> Trigger {
         let circumstances = self.context.circumstances;
         let Some(applied) = &self.outside.applied else {
@@ -158,21 +243,20 @@ impl Draft<'_> {
         if applied != wanted {
             return circumstances.trigger(Wanted::Different);
         }
-        let has_secret = fields.iter().any(|field| field.new.as_deref() == Some(REDACTED));
         // The digest covers the generation. So that was applied, even if the attempt then failed.
-        Circumstances { is_edited: false, ..circumstances }.trigger(if has_secret {
-            Wanted::SameButForSecrets
-        } else {
-            Wanted::Same
-        })
+        let circumstances = Circumstances { is_edited: false, ..circumstances };
+        let has_secret = fields.iter().any(FieldChange::sets_secret);
+        circumstances.trigger(if has_secret { Wanted::SameButForSecrets } else { Wanted::Same })
     }
 
-    /// What the cloud says is wrong with the resource explains more than `failure` does.
-    pub(super) fn ignored(&mut self, seen: &Seen, failure: Failure) -> Next {
+    /// Records that an accepted call has had no effect, and gives the step that fails.
+    pub(super) fn fail_as_ignored(&mut self, seen: &Seen, failure: Failure) -> Step {
         self.record(Event::Ignored);
-        Err(Step::Fail(seen.failure.clone().unwrap_or(failure)))
+        // What the cloud says is wrong with the resource explains more than `failure` does.
+        Step::Fail(seen.failure.clone().unwrap_or(failure))
     }
 
+    /// Passes unless the cloud says that it is still at work on `seen`. After a day that is a failure.
     pub(super) fn wait_while_busy(&mut self, seen: &Seen) -> Check {
         let Some(state) = &seen.busy else { return Ok(()) };
         let message = format!("{} is {state}", seen.id);
@@ -181,43 +265,19 @@ impl Draft<'_> {
             let failure = Failure::new(Class::Transient, format!("{message}, after a day"));
             return Err(Step::Fail(failure.with_code("StillBusy")));
         }
+        // The read lag of an accepted call counts from the end of its work, so it begins again.
         self.record(Event::WorkedOn);
         Err(self.wait("Busy", message, since))
     }
 
-    /// The resource is as it is wanted.
-    fn in_order(&mut self, seen: &Seen) -> Next {
-        self.check_no_other_match()?;
-        if let Some(failure) = &seen.failure {
-            return Err(Step::Fail(failure.clone()));
-        }
-        let late = self.time_for_late_calls(self.outside.late_call.max(self.outside.late_create));
-        // The read may show what the earlier object has just deleted.
-        let has_inherited =
-            !self.context.object.is_first && self.outside.ownership != Some(Ownership::Created);
-        let inherited_at = self.context.object.created.filter(|_| has_inherited);
-        let lag = inherited_at.map(|at| self.context.left_of(self.context.settings.read_lag, at));
-        Err(Step::Done(late.max(lag).filter(|left| !left.is_zero())))
-    }
-
-    /// How long until a call that has been in doubt since then must have shown, if it ever lands.
-    pub(super) fn time_for_late_calls(&mut self, since: Option<Timestamp>) -> Option<Duration> {
-        let left = self.context.left_of(self.context.settings.doubt(), since?);
+    /// How long until a call that has been in doubt since then must have shown, if it ever lands. Once that
+    /// time is up, this records the end of the doubt, and gives none.
+    pub(super) fn time_for_late_call(&mut self, since: Timestamp) -> Option<Duration> {
+        let left = self.context.left_of(self.context.settings.doubt_window(), since);
         if left.is_zero() {
             self.record(Event::DoubtEnded);
             return None;
         }
         Some(left)
-    }
-
-    /// For an object that only observes.
-    fn report(&mut self, seen: Seen, differences: Differences) -> Next {
-        self.wait_while_busy(&seen)?;
-        Err(match seen.failure.clone() {
-            Some(failure) => Step::Fail(failure),
-            None if differences.fields.is_empty() => Step::Done(None),
-            // The gate holds it back.
-            None => self.send_update(seen, differences, false),
-        })
     }
 }

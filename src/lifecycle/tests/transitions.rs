@@ -29,7 +29,7 @@ fn the_same_observation_twice_changes_nothing() {
 }
 
 #[test]
-fn a_log_begins_only_with_a_sighting() {
+fn a_log_begins_only_when_the_object_is_seen() {
     let first =
         |input| Lifecycle::default().decide(input, &Policy::default(), Timestamp::UNIX_EPOCH, 0).len();
     assert_eq!(
@@ -115,7 +115,7 @@ fn an_outcome_forgets_what_it_names_and_notes_a_changed_status() {
 }
 
 #[test]
-fn the_same_time_to_look_again_twice_is_kept_without_the_log() {
+fn the_same_time_to_check_again_twice_is_kept_without_the_log() {
     let ready_for = |seconds| Outcome {
         result: AttemptResult::Ready { recheck: Some(secs(seconds)) },
         ..Outcome::ready()
@@ -166,7 +166,7 @@ fn stalled_outlasts_a_timed_rearm_and_a_guess_but_not_a_change() {
 }
 
 #[test]
-fn a_failure_held_until_edited_heeds_only_people() {
+fn a_failure_marked_until_edited_heeds_only_people() {
     let mut rig = Rig::new();
     rig.fail(failure(Class::Auth, "Locked").until_edited());
     assert_eq!((rig.life.state(), rig.delay()), (State::TerminalFailed, None));
@@ -194,7 +194,7 @@ fn a_guess_waits_for_the_retry_hint() {
 }
 
 #[test]
-fn a_dependency_change_is_recorded_once_even_when_an_attempt_is_owed() {
+fn a_dependency_change_is_recorded_once_even_when_an_attempt_is_pending() {
     let mut rig = Rig::new();
     rig.fail(failure(Class::Auth, "A"));
     rig.give(Input::Wake(Reason::Sibling));

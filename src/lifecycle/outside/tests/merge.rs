@@ -44,11 +44,11 @@ fn a_resource_is_learnt_of_without_its_create_and_is_not_given_up_for_an_older_r
 
 #[test]
 fn a_backup_passes_on_the_resource_and_no_right_to_delete_it() {
-    let (mut earlier, mut heir) = (Rig::new("a"), Rig::new("a"));
+    let (mut earlier, mut restored) = (Rig::new("a"), Rig::new("a"));
     earlier.make("id");
-    heir.context.object.is_first = false;
-    heir.record(heir.outside.inherit_from(&earlier.outside).unwrap());
-    heir.context.circumstances.is_deleting = true;
-    assert!(matches!(heir.read(&[own("id")]), Step::Send(proposal, ..) if proposal.is_inherited));
-    assert_eq!(heir.outside.inherit_from(&earlier.outside), None);
+    restored.context.object.is_first = false;
+    restored.record(restored.outside.inherit_from(&earlier.outside).unwrap());
+    restored.context.circumstances.is_deleting = true;
+    assert!(matches!(restored.read(&[own("id")]), Step::Send(proposal, ..) if proposal.is_inherited));
+    assert_eq!(restored.outside.inherit_from(&earlier.outside), None);
 }

@@ -92,7 +92,7 @@ impl Rig {
         step
     }
 
-    /// A search shows these, and a look by id shows nothing more.
+    /// A search shows these, and a read by id shows nothing more.
     fn read(&mut self, matches: &[Seen]) -> Step {
         self.context.reading = Reading { matches: matches.to_vec(), by_id: Vec::new() };
         loop {
@@ -194,7 +194,7 @@ fn a_refusal_of_a_repeat_leaves_the_first_create_in_doubt() {
 }
 
 #[test]
-fn a_create_that_only_stands_in_for_a_lost_record_makes_no_restored_object_the_maker() {
+fn a_create_that_only_stands_in_for_a_lost_record_makes_no_restored_object_the_creator() {
     let mut rig = Rig::new("own");
     rig.context.object.is_first = false;
     rig.outside = Outside::in_doubt("garbled", None);
