@@ -1,6 +1,6 @@
 //! `approve` and `abandon`. Each only sets an annotation.
 
-use std::io::BufRead;
+use std::{fmt::Write, io::BufRead};
 
 use crate::{
     annotations,
@@ -10,16 +10,16 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::{
-    args::{Approve, Change, DryRun, Flags},
-    control::{check_managed, connect},
+    args::{Approve, Change, Flags},
     exit::Exit,
     found::Found,
+    guard::{check_managed, connect},
     output::safe,
     plan,
     streams::{aside, say},
 };
 
-/// Its plan, or why there is none that an approval would let run.
+/// The object's plan, or why there is none that an approval would let run.
 fn approvable(found: &Found) -> Result<&Plan, String> {
     let why_not = match found.plan() {
         None => "has no plan that waits".into(),
@@ -38,18 +38,19 @@ fn approvable(found: &Found) -> Result<&Plan, String> {
     Err(format!("{} {why_not}", found.id))
 }
 
-/// Such an object has no plan yet.
+/// Whether the object's cleanup waits for its users. Until they have gone it has no plan to approve.
 fn is_deleted_and_in_use(found: &Found) -> bool {
-    let mut conditions = found.object.data["status"]["conditions"].as_array().into_iter().flatten();
-    found.object.metadata.deletion_timestamp.is_some() && conditions.any(|one| one["reason"] == "InUse")
+    found.is_deleted() && found.conditions().any(|one| one["reason"] == "InUse")
 }
 
+/// Asks on the terminal, and fails unless the answer is yes.
 fn confirm(deletions: usize) -> anyhow::Result<()> {
     aside(&format!(
         "This deletes the resources of {deletions} objects, with any data in them. Go on? [y/N] "
     ));
     let mut answer = String::new();
     std::io::stdin().lock().read_line(&mut answer)?;
+    // The input has ended with no newline, so the error would follow the question on its line.
     if !answer.ends_with('\n') {
         aside("\n");
     }
@@ -60,41 +61,43 @@ fn confirm(deletions: usize) -> anyhow::Result<()> {
 
 pub async fn approve(flags: &Flags, Approve { change, yes }: &Approve) -> anyhow::Result<Exit> {
     let cluster = connect(flags).await?;
-    let picks = change.targets.all || flags.selector.is_some();
-    let targets = match change.targets.names.words.is_empty() && picks {
-        true => cluster.fleet(None).await?,
-        false => cluster.select(&change.targets).await?,
+    let is_selection = change.targets.is_selection(flags);
+    let targets = if is_selection && change.targets.names.words.is_empty() {
+        cluster.fleet(None).await?
+    } else {
+        cluster.select(&change.targets).await?
     };
     let mut plans = Vec::new();
     for found in &targets {
         match approvable(found) {
             Ok(plan) => plans.push((found, plan)),
-            Err(why) if !picks => bail!(why),
+            Err(why) if !is_selection => bail!(why),
+            // A selection takes in objects with nothing to approve. Only those that need a person are mentioned.
             Err(why) if found.plan().is_some_and(Plan::awaits_person) => say!("warning: {}", safe(why)),
             Err(_) => {}
         }
     }
 
-    let in_use = targets.iter().filter(|found| picks && is_deleted_and_in_use(found)).count();
-    if in_use > 0 {
-        aside(&format!(
-            "{in_use} more are deleted and still in use. Once their users have gone they may ask too: run this again.\n"
-        ));
+    let in_use = targets.iter().filter(|found| is_deleted_and_in_use(found)).count();
+    if is_selection && in_use > 0 {
+        say!(
+            "{in_use} more are deleted and still in use. Once their users have gone they may ask too: run this again."
+        );
     }
 
-    let is_dry = change.dry_run != DryRun::None;
     let deletions = plans.iter().filter(|(_, plan)| plan.deletes()).count();
-    if deletions > 1 && !yes && !is_dry {
-        plans
-            .iter()
-            .for_each(|(found, plan)| say!("{}\n{}", safe(&found.id), plan::actions(plan).trim_end()));
+    let needs_confirmation = deletions > 1 && !yes && !change.is_dry_run();
+    if needs_confirmation {
+        for (found, plan) in &plans {
+            say!("{}\n{}", safe(&found.id), plan::actions(plan).trim_end());
+        }
         confirm(deletions)?;
     }
     for (found, plan) in &plans {
         cluster.annotate(found, json!({annotations::APPROVE: plan.code}), change.dry_run).await?;
     }
 
-    let done = if is_dry { "would be approved" } else { "approved" };
+    let done = if change.is_dry_run() { "would be approved" } else { "approved" };
     let items = Vec::from_iter(plans.iter().map(|(found, plan)| plan::data(found, plan)));
     flags.show_named(&json!({"items": items}), plans.iter().map(|(found, _)| &*found.id), || {
         let one =
@@ -116,28 +119,31 @@ pub async fn abandon(flags: &Flags, change: &Change) -> anyhow::Result<Exit> {
         cluster.annotate(found, json!({annotations::DELETION_POLICY: "abandon"}), change.dry_run).await?;
     }
 
-    let id = |found: &'_ Found| Some(found.life.as_ref()?.outside_id()?.to_owned());
-    let items =
-        targets.iter().map(|found| json!({"resource": found.id, "id": id(found), "seed": found.seed()}));
-    let dry = if change.dry_run == DryRun::None { "" } else { " (dry run)" };
-    let one = |found: &Found| {
-        let is_deleted = found.object.metadata.deletion_timestamp.is_some();
-        let when = if is_deleted { "abandoned" } else { "will be abandoned once it is deleted" };
-        let resource = id(found).unwrap_or("what it made".into());
-        let seed =
-            found.seed().map(|seed| format!("  {}\n", safe(format!("{}: {seed}", annotations::IDENTITY))));
-        format!(
-            "{}\n{}",
-            safe(format!("{} {when}{dry}, and {resource} stays", found.id)),
-            seed.unwrap_or_default()
-        )
-    };
-    flags.show_named(&json!({"items": Vec::from_iter(items)}), targets.iter().map(|found| &*found.id), || {
-        let mut out: String = targets.iter().map(one).collect();
-        if targets.iter().any(|found| found.seed().is_some()) {
-            out += "\nTo take one back, apply it again and `adopt` it. In a namespace that is made anew, give it that annotation.\n";
-        }
-        out
-    })?;
+    let item = |found: &Found| json!({"resource": found.id, "id": outside_id(found), "seed": found.seed()});
+    let items = Vec::from_iter(targets.iter().map(item));
+    let ids = targets.iter().map(|found| &*found.id);
+    flags.show_named(&json!({"items": items}), ids, || abandoned_text(&targets, change))?;
     Ok(Exit::Done)
+}
+
+fn outside_id(found: &Found) -> Option<&str> {
+    found.life.as_ref()?.outside_id()
+}
+
+/// What each of `targets` leaves behind, and the seed that takes it back.
+fn abandoned_text(targets: &[Found], change: &Change) -> String {
+    let dry = change.dry_run_suffix();
+    let mut out = String::new();
+    for found in targets {
+        let when = if found.is_deleted() { "abandoned" } else { "will be abandoned once it is deleted" };
+        let resource = outside_id(found).unwrap_or("what it made");
+        writeln!(out, "{}", safe(format!("{} {when}{dry}, and {resource} stays", found.id))).ok();
+        if let Some(seed) = found.seed() {
+            writeln!(out, "  {}", safe(format!("{}: {seed}", annotations::IDENTITY))).ok();
+        }
+    }
+    if targets.iter().any(|found| found.seed().is_some()) {
+        out += "\nTo take one back, apply it again and `adopt` it. In a namespace that is made anew, give it that annotation.\n";
+    }
+    out
 }

@@ -1,12 +1,11 @@
-//! The command line.
+//! The command line. clap prints the doc comments of these types and their fields as help.
 
 use std::{path::PathBuf, time::Duration};
 
 use crate::{Class, Period, State};
-use anyhow::{bail, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::{exit::Usage, window::Window};
+use super::{names::Names, window::Window};
 
 /// Why a resource is not Ready, and what to do about it.
 #[derive(Parser)]
@@ -64,7 +63,7 @@ pub struct Flags {
     #[arg(long, global = true, env = "REARM_OPERATOR_NAMESPACE", value_name = "NAMESPACE")]
     pub operator_namespace: Option<String>,
     /// How long to wait for each answer; 0 waits for ever
-    #[arg(long, global = true, default_value = "30s", value_parser = patience, value_name = "TIME")]
+    #[arg(long, global = true, default_value = "30s", value_parser = request_timeout, value_name = "TIME")]
     pub request_timeout: Duration,
 }
 
@@ -120,13 +119,6 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
-}
-
-#[derive(Args)]
-pub struct Names {
-    /// KIND/NAME, or KIND NAME. There may be several, and KIND may be KIND,KIND
-    #[arg(value_name = "KIND/NAME")]
-    pub words: Vec<String>,
 }
 
 #[derive(Args)]
@@ -278,15 +270,47 @@ pub enum StoreCommand {
     Compact,
 }
 
-/// An unset shell variable must not pause or retry everything.
+impl Flags {
+    /// The namespace that `-n` gives, unless `-A` overrules it. The context's namespace is not considered.
+    pub fn given_namespace(&self) -> Option<String> {
+        if self.all_namespaces {
+            return None;
+        }
+        self.namespace.as_ref().map(|name| name.trim().to_lowercase())
+    }
+}
+
+impl Targets {
+    /// Whether `-l` or `--all` selects the objects, in the place of names.
+    pub fn is_selection(&self, flags: &Flags) -> bool {
+        self.all || flags.selector.is_some()
+    }
+}
+
+impl Change {
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run != DryRun::None
+    }
+
+    /// What a report adds to say that nothing was changed.
+    pub fn dry_run_suffix(&self) -> &'static str {
+        if self.is_dry_run() { " (dry run)" } else { "" }
+    }
+}
+
+/// Refuses an empty selector, so that an unset shell variable does not pause or retry everything.
 fn selector(text: &str) -> Result<String, &'static str> {
-    Some(text.trim().to_owned())
-        .filter(|text| !text.is_empty())
-        .ok_or("an empty selector would match everything")
+    match text.trim() {
+        "" => Err("an empty selector would match everything"),
+        selector => Ok(selector.into()),
+    }
 }
 
 fn id(text: &str) -> Result<String, &'static str> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty()).ok_or("an id cannot be empty")
+    match text.trim() {
+        "" => Err("an id cannot be empty"),
+        id => Ok(id.into()),
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -296,58 +320,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a positive time with its unit, such as 30s or 1h30m")
 }
 
-/// As for kubectl, a bare number is in seconds.
-fn patience(text: &str) -> Result<Duration, &'static str> {
+/// Reads `--request-timeout` as kubectl does: a bare number is in seconds, and zero means no limit.
+fn request_timeout(text: &str) -> Result<Duration, &'static str> {
     const FOR_EVER: Duration = Duration::from_secs(365 * 86_400);
     match text.trim().to_lowercase().as_str() {
         "0" | "0s" | "0m" | "0h" => Ok(FOR_EVER),
         text => duration(text).or_else(|_| duration(&format!("{text}s"))),
-    }
-}
-
-/// The kinds in `KIND,KIND`.
-pub fn kinds(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|kind| !kind.is_empty())
-}
-
-impl Names {
-    /// Each a kind, and perhaps a name.
-    pub fn parse(&self) -> anyhow::Result<Vec<(&str, Option<&str>)>> {
-        let words: Vec<_> = self.words.iter().map(|word| word.trim()).collect();
-        let pairs: Vec<_> = match words.as_slice() {
-            [] => bail!(Usage("name a resource, as KIND/NAME".into())),
-            [all] if !all.contains('/') => kinds(all).map(|kind| (kind, None)).collect(),
-            [all, names @ ..] if !all.contains('/') => {
-                kinds(all).flat_map(|kind| names.iter().map(move |name| (kind, Some(*name)))).collect()
-            }
-            _ => words
-                .iter()
-                .map(|word| word.split_once('/').map_or(("", Some(*word)), |(k, n)| (k, Some(n))))
-                .collect(),
-        };
-        let is_name = |text: &str| {
-            text.starts_with(char::is_alphanumeric)
-                && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c))
-        };
-        ensure!(
-            !pairs.is_empty() && pairs.iter().all(|(kind, name)| is_name(kind) && name.is_none_or(is_name)),
-            Usage(format!("{:?} is not KIND/NAME", words.join(" ")))
-        );
-        Ok(pairs)
-    }
-
-    /// Each a kind and a name.
-    pub fn each(&self) -> anyhow::Result<Vec<(&str, String)>> {
-        let named = self.parse()?.into_iter().map(|(kind, name)| Some((kind, name?.to_lowercase())));
-        named.collect::<Option<_>>().ok_or_else(|| Usage("name a resource, as KIND/NAME".into()).into())
-    }
-
-    /// For a flag that picks by itself, and takes no name.
-    pub fn only_kind(&self, flag: &str) -> anyhow::Result<Option<&str>> {
-        ensure!(
-            self.words.len() < 2 && !self.words.concat().contains('/'),
-            Usage(format!("{flag} takes a KIND at most, and no name"))
-        );
-        Ok(self.words.first().map(String::as_str))
     }
 }

@@ -1,6 +1,6 @@
 //! How a command ends.
 
-/// How a command that ran came out.
+/// The outcome of a command that gave its answer. Each value is the exit code.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exit {
     Done = 0,
@@ -9,7 +9,7 @@ pub enum Exit {
     Unreached = 4,
 }
 
-/// An error whose exit code is 2.
+/// A mistake on the command line. Its exit code is 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Usage(pub String);

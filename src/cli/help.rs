@@ -17,6 +17,7 @@ const CLUSTER: &[&str] = &[
 const OPERATOR: &[&str] = &["server", "store", "history_token"];
 const PAST: &[&str] = &["archive", "operator_namespace"];
 
+/// The ids of the global flags that mean something to `command`.
 fn taken_by(command: &str) -> Vec<&'static str> {
     match command {
         "why" => [CLUSTER, OPERATOR, &["selector", "archive"]].concat(),
@@ -32,17 +33,14 @@ fn taken_by(command: &str) -> Vec<&'static str> {
     }
 }
 
+/// The whole command line, with each command's unused global flags hidden.
 pub fn command() -> Command {
     let root = Cli::command();
     let globals = Vec::from_iter(root.get_arguments().cloned());
     root.mut_subcommands(|command| {
         let taken = taken_by(command.get_name());
-        // A command's own copy of a global flag stands in the place of the one from above.
-        command.args(
-            globals
-                .iter()
-                .filter(|flag| !taken.contains(&flag.get_id().as_str()))
-                .map(|flag| flag.clone().hide(true)),
-        )
+        let unused = globals.iter().filter(|flag| !taken.contains(&flag.get_id().as_str()));
+        // A command's own copy of a global flag replaces the root's, so the copy can be hidden alone.
+        command.args(unused.map(|flag| flag.clone().hide(true)))
     })
 }

@@ -1,16 +1,24 @@
-//! Which resource in a history a name stands for.
+//! Which resource in a history a name stands for. An object can be deleted and made again, so a name can
+//! have had several holders.
 
-use crate::query::{Criteria, Resource};
-use anyhow::ensure;
+use crate::{
+    query::{Criteria, Resource},
+    store::ResourceId,
+};
+use anyhow::{bail, ensure};
 
 use super::{args::Flags, cluster::Cluster, output::safe, source::Source, streams::say};
+
+/// How many earlier holders of a name are mentioned.
+const EARLIER: usize = 5;
 
 /// The source answered, and does not know the resource.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unknown(String);
 
-/// Only the cluster knows short names, and that a kind does not exist. With none at hand it stays as typed.
+/// The kind that `typed` stands for. Only a cluster knows short names, and that a kind does not exist.
+/// With no cluster at hand, the kind stays as typed.
 pub async fn full_kind(flags: &Flags, typed: &str) -> anyhow::Result<String> {
     match Cluster::connect(flags).await {
         Ok(cluster) => Ok(cluster.kinds.named(typed)?.resource.kind.clone()),
@@ -18,13 +26,20 @@ pub async fn full_kind(flags: &Flags, typed: &str) -> anyhow::Result<String> {
     }
 }
 
-/// An offline source speaks of the time of its last event.
+/// Says how old an answer from a store or an archive is: as old as the last event of `resources`.
 pub fn note_age<'a>(flags: &Flags, resources: impl Iterator<Item = &'a Resource>) {
-    if let Some(last) =
-        resources.map(|one| one.lifecycle.updated_at()).max().filter(|_| flags.server.is_none())
-    {
+    // A running operator's answer is current.
+    if flags.server.is_some() {
+        return;
+    }
+    if let Some(last) = resources.map(|one| one.lifecycle.updated_at()).max() {
         say!("note: this is how it stood at {last:.0}, the last event there");
     }
+}
+
+/// Whether `id` has the UID that `--uid` gives. Without that flag, any UID will do.
+pub fn matches_uid(id: &ResourceId, uid: Option<&str>) -> bool {
+    uid.is_none_or(|uid| id.uid.eq_ignore_ascii_case(uid.trim()))
 }
 
 /// The newest holder of the name, or the one with `uid`.
@@ -35,28 +50,40 @@ pub async fn find(
     uid: Option<&str>,
 ) -> anyhow::Result<Resource> {
     let namespace = flags.chosen_namespace().await;
-    let named = namespace.iter().fold(Criteria::new().name(name).with_deleted(), Criteria::namespace);
-    let (mut holders, skipped) = source.resources(&named.clone().kind(kind)).await?;
-    if holders.is_empty() && !source.resources(&named).await?.0.is_empty() {
-        holders = source.resources(&named.kind(full_kind(flags, kind).await.unwrap_or(kind.into()))).await?.0;
+    let mut named = Criteria::new().name(name).with_deleted();
+    if let Some(namespace) = &namespace {
+        named = named.namespace(namespace);
     }
-    holders.retain(|holder| uid.is_none_or(|uid| holder.id.uid.eq_ignore_ascii_case(uid.trim())));
+    let (mut holders, skipped) = source.resources(&named.clone().kind(kind)).await?;
+    if holders.is_empty() {
+        // The kind may be a short name. The cluster is asked about it only if some kind has this name.
+        let (of_any_kind, _) = source.resources(&named).await?;
+        if !of_any_kind.is_empty() {
+            let kind = full_kind(flags, kind).await.unwrap_or(kind.into());
+            (holders, _) = source.resources(&named.kind(kind)).await?;
+        }
+    }
+    holders.retain(|holder| matches_uid(&holder.id, uid));
+
+    // One that still exists sorts after all that have gone.
     holders.sort_by_key(|holder| (holder.lifecycle.closure().is_none(), holder.lifecycle.since()));
-    let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
-    let unread =
-        skipped.first().map(|first| format!(", in what could be read. Skipped: {first}")).unwrap_or_default();
-    let newest = holders
-        .pop()
-        .ok_or_else(|| Unknown(format!("there is no history of {kind}/{name}{place}{unread}")))?;
-    let is_same =
-        |other: &Resource| (&other.id.namespace, &other.id.group) == (&newest.id.namespace, &newest.id.group);
+    let Some(newest) = holders.pop() else {
+        let place = namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
+        let unread = match skipped.first() {
+            Some(first) => format!(", in what could be read. Skipped: {first}"),
+            None => String::new(),
+        };
+        bail!(Unknown(format!("there is no history of {kind}/{name}{place}{unread}")));
+    };
+    let is_predecessor =
+        |other: &Resource| other.id.namespace == newest.id.namespace && other.id.group == newest.id.group;
     ensure!(
-        holders.iter().all(is_same),
+        holders.iter().all(is_predecessor),
         Unknown(format!("several resources are {kind}/{name}: give -n, or KIND.GROUP"))
     );
     if !holders.is_empty() {
         let earlier: Vec<_> =
-            holders.iter().rev().take(5).map(|holder| format!("--uid {}", holder.id.uid)).collect();
+            holders.iter().rev().take(EARLIER).map(|holder| format!("--uid {}", holder.id.uid)).collect();
         say!("note: earlier holders of this name: {}", safe(earlier.join(", ")));
     }
     Ok(newest)

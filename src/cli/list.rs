@@ -1,4 +1,4 @@
-//! `list`: what is not at rest, grouped by cause.
+//! `list`: what is not Ready, paused or being deleted, grouped by cause.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -7,21 +7,21 @@ use std::{
 };
 
 use crate::{
-    Checkpoint, State,
+    State,
     lifecycle::Lifecycle,
-    query::{Criteria, Overview, Problem, ProblemKind, Query, Resource},
+    query::{Criteria, Overview, Problem, ProblemKind, Query, Resource, explanation::Surroundings},
     store::ResourceId,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    args::{Flags, List, kinds},
+    args::{Flags, List},
     cluster::Cluster,
     exit::Exit,
-    found::Found,
     holder::{full_kind, note_age},
-    output::{bold, length, relative, safe, table},
+    names::kinds,
+    output::{bold, in_scope, length, relative, safe, table, title},
     presence::Absent,
     source::Source,
     streams::say,
@@ -31,15 +31,39 @@ use super::{
 
 /// How many of a group that only wait or work are named, unless the output is wide.
 const ROWS: usize = 10;
+/// How many characters of a message are shown, unless the output is wide.
+const MESSAGE: usize = 200;
 
+/// All that one reading has found.
 #[derive(Default)]
 struct Fleet {
     overview: Overview,
-    /// The objects of which no status says how they stand, by what is the matter with them.
-    unseen: BTreeMap<String, Vec<Arc<ResourceId>>>,
-    /// By UID.
-    checkpoints: HashMap<String, Checkpoint>,
+    /// The objects that their status does not explain, by the heading that they are listed under.
+    unexplained: BTreeMap<String, Vec<Arc<ResourceId>>>,
+    /// What each status says beside its lifecycle, by UID. Only a cluster gives this.
+    surroundings: HashMap<String, Surroundings>,
     absent: Absent,
+}
+
+/// Keeps those of `all` that have one of the `typed` kinds, and warns of a kind that none has.
+async fn keep_kinds(flags: &Flags, all: &mut Vec<Resource>, typed: &str) -> anyhow::Result<()> {
+    // A query knows plurals and groups, so one resource that it finds shows which kind is meant.
+    let query = Query::from_statuses(all.clone());
+    let sample_of = |kind: &str| query.resources(&Criteria::new().kind(kind).limit(1)).items.pop();
+    let mut samples = Vec::new();
+    for kind in kinds(typed) {
+        let mut sample = sample_of(kind);
+        if sample.is_none() {
+            // It may be a short name, which only a cluster knows.
+            sample = sample_of(&full_kind(flags, kind).await?);
+        }
+        match sample {
+            Some(sample) => samples.push(sample.id),
+            None => say!("warning: no resource here has the kind {}", safe(kind)),
+        }
+    }
+    all.retain(|one| samples.iter().any(|id| id.group == one.id.group && id.kind == one.id.kind));
+    Ok(())
 }
 
 impl Fleet {
@@ -47,116 +71,135 @@ impl Fleet {
         let mut all = source.fleet(flags).await?;
         note_age(flags, all.iter());
         if let Some(typed) = typed {
-            let query = Query::from_statuses(all.clone());
-            let (sample, mut chosen) =
-                (|kind: &str| query.resources(&Criteria::new().kind(kind).limit(1)).items.pop(), Vec::new());
-            for kind in kinds(typed) {
-                let found = match sample(kind) {
-                    None => sample(&full_kind(flags, kind).await?),
-                    found => found,
-                };
-                if found.is_none() {
-                    say!("warning: no resource here has the kind {}", safe(kind));
-                }
-                chosen.extend(found.map(|one| one.id));
-            }
-            all.retain(|one| chosen.iter().any(|id| (&id.group, &id.kind) == (&one.id.group, &one.id.kind)));
+            keep_kinds(flags, &mut all, typed).await?;
         }
-        let criteria = flags.chosen_namespace().await.into_iter().fold(Criteria::new(), Criteria::namespace);
+        let mut criteria = Criteria::new();
+        if let Some(namespace) = flags.chosen_namespace().await {
+            criteria = criteria.namespace(namespace);
+        }
         Ok(Self { overview: Query::from_statuses(all).overview(&criteria), ..Self::default() })
     }
 
     async fn from_cluster(cluster: &Cluster<'_>, typed: Option<&str>) -> anyhow::Result<Self> {
         let all = cluster.fleet(typed).await?;
-        let (mut fleet, mut resources) =
-            (Self { absent: Absent::among(cluster, &all).await, ..Self::default() }, Vec::new());
+        let mut fleet = Self { absent: Absent::among(cluster, &all).await, ..Self::default() };
+        let mut resources = Vec::new();
         for found in all {
-            let matter = match (found.held_by_others(), found.is_current()) {
-                (Some(finalizers), _) => format!("Being deleted, and held by the finalizers {finalizers}"),
-                (None, false) => "Not yet seen by an operator at this generation".into(),
-                (None, true) => {
-                    let Found { id, life, checkpoint, .. } = found;
-                    fleet.checkpoints.extend(checkpoint.map(|checkpoint| (id.uid.clone(), checkpoint)));
-                    resources.extend(life.map(|life| Resource::new(id, life)));
-                    continue;
-                }
-            };
-            fleet.unseen.entry(matter).or_default().push(found.id);
+            if let Some(finalizers) = found.held_by_others() {
+                let heading = format!("Being deleted, and held by the finalizers {finalizers}");
+                fleet.unexplained.entry(heading).or_default().push(found.id);
+            } else if !found.is_current() {
+                let heading = "Not yet seen by an operator at this generation".to_owned();
+                fleet.unexplained.entry(heading).or_default().push(found.id);
+            } else {
+                fleet.surroundings.insert(found.id.uid.clone(), found.surroundings().clone());
+                resources.extend(found.resource());
+            }
         }
         fleet.overview = Query::from_statuses(resources).overview(&Criteria::new());
         Ok(fleet)
     }
 
-    /// In all, and those that are not Ready.
-    fn counts(&self) -> (u64, u64) {
-        let total = self.overview.total + self.unseen.values().flatten().count() as u64;
-        (total, total - self.overview.states.get(&State::Ready).unwrap_or(&0))
+    fn total(&self) -> u64 {
+        self.overview.total + self.unexplained.values().flatten().count() as u64
+    }
+
+    /// How many are not Ready, which includes all that are unexplained.
+    fn not_ready(&self) -> u64 {
+        self.total() - self.overview.states.get(&State::Ready).unwrap_or(&0)
+    }
+
+    /// The resources of every problem.
+    fn members(&self) -> impl Iterator<Item = &Resource> {
+        self.overview.problems.iter().flat_map(Problem::members)
     }
 
     fn data(&self) -> Value {
+        let unknown = Surroundings::default();
         let group = |problem: &Problem| {
             let row = |Resource { id, lifecycle, .. }: &Resource| {
-                why::data(id, Some(lifecycle), self.checkpoints.get(&id.uid))
+                why::data(id, Some(lifecycle), self.surroundings.get(&id.uid).unwrap_or(&unknown))
             };
             let mut group = json!(problem);
-            (group["heading"], group["resources"]) =
-                (heading(problem).into(), problem.members().iter().map(row).collect());
+            group["heading"] = heading(problem).into();
+            group["resources"] = problem.members().iter().map(row).collect();
             group
         };
-        let unseen = self.unseen.iter().map(|(heading, ids)| {
-            json!({"heading": heading, "cause": null, "size": ids.len(), "resources": Vec::from_iter(ids.iter().map(|id| why::data(id, None, None)))})
+        let unexplained = self.unexplained.iter().map(|(heading, ids)| {
+            let resources = Vec::from_iter(ids.iter().map(|id| why::data(id, None, &unknown)));
+            json!({"heading": heading, "cause": null, "size": ids.len(), "resources": resources})
         });
-        let ((total, unready), Overview { states, paused, deleting, problems, .. }) =
-            (self.counts(), &self.overview);
-        let groups = Vec::from_iter(problems.iter().map(group).chain(unseen));
-        json!({"total": total, "notReady": unready, "states": states, "paused": paused, "deleting": deleting, "groups": groups})
+        let Overview { states, paused, deleting, problems, .. } = &self.overview;
+        let groups = Vec::from_iter(problems.iter().map(group).chain(unexplained));
+        json!({
+            "total": self.total(), "notReady": self.not_ready(), "states": states,
+            "paused": paused, "deleting": deleting, "groups": groups,
+        })
+    }
+
+    /// The first line of the text.
+    fn summary(&self, flags: &Flags) -> String {
+        match self.total() {
+            0 if flags.all_namespaces => "No resources found.\n".into(),
+            0 => "No resources found in this namespace. -A looks in all.\n".into(),
+            total => {
+                let mut line = format!("{} of {total} not Ready.", self.not_ready());
+                if self.overview.paused > 0 {
+                    write!(line, " {} paused.", self.overview.paused).ok();
+                }
+                if self.overview.deleting > 0 {
+                    write!(line, " {} being deleted.", self.overview.deleting).ok();
+                }
+                line + "\n"
+            }
+        }
     }
 
     fn text(&self, flags: &Flags) -> String {
-        let flagged = [(self.overview.paused, "paused"), (self.overview.deleting, "being deleted")]
-            .into_iter()
-            .filter(|(count, _)| *count > 0);
-        let mut out = match self.counts() {
-            (0, _) if flags.all_namespaces => "No resources found.\n".into(),
-            (0, _) => "No resources found in this namespace. -A looks in all.\n".into(),
-            (total, unready) => format!(
-                "{unready} of {total} not Ready.{}\n",
-                String::from_iter(flagged.map(|(count, what)| format!(" {count} {what}.")))
-            ),
-        };
-        out.extend(
-            self.absent.all().map(|why| format!("{} {}.\n", bold("No operator is running:"), safe(why))),
-        );
+        let mut out = self.summary(flags);
+        for why in self.absent.all() {
+            writeln!(out, "{} {}.", bold("No operator is running:"), safe(why)).ok();
+        }
         for problem in &self.overview.problems {
             describe(flags, &mut out, problem);
         }
-        for (heading, ids) in &self.unseen {
+        for (heading, ids) in &self.unexplained {
             writeln!(out, "\n{}", bold(&safe(heading))).ok();
             rows(flags, &mut out, ids.iter().map(|id| (&**id, None)));
         }
         out
     }
 
-    fn view(self, flags: &Flags) -> View {
-        let members = || self.overview.problems.iter().flat_map(Problem::members);
-        let news = |one: &Resource| {
-            let life = &one.lifecycle;
+    /// All whose change is news to someone who watches.
+    fn gist(&self) -> String {
+        // Why an operator is absent can include an age, so only their number is compared.
+        let absent = self.absent.all().count();
+        let mut gist = format!("{} {} {absent} {:?} ", self.total(), self.not_ready(), self.unexplained);
+        for Resource { id, lifecycle: life } in self.members() {
             let causes =
                 [life.root_cause(), life.latest_failure()].map(|cause| cause.map(|cause| &cause.fingerprint));
-            format!("{} {causes:?} {:?} {} {}", one.id.uid, life.note(), life.is_paused(), life.is_deleting())
-        };
-        let absent = self.absent.all().count();
+            write!(
+                gist,
+                "{} {causes:?} {:?} {} {}",
+                id.uid,
+                life.note(),
+                life.is_paused(),
+                life.is_deleting()
+            )
+            .ok();
+        }
+        gist
+    }
+
+    fn view(self, flags: &Flags) -> View {
+        let unexplained = self.unexplained.values().flatten().cloned();
         View {
+            // A fleet can be large, so only the form that will be printed is built.
             data: if flags.is_text() { Value::Null } else { self.data() },
             text: if flags.is_text() { self.text(flags) } else { String::new() },
-            ids: members().map(|one| one.id.clone()).chain(self.unseen.values().flatten().cloned()).collect(),
-            is_ready: self.counts().1 == 0,
-            gist: format!(
-                "{:?} {absent} {:?} {}",
-                self.counts(),
-                self.unseen,
-                String::from_iter(members().map(news))
-            ),
+            ids: self.members().map(|one| one.id.clone()).chain(unexplained).collect(),
+            is_ready: self.not_ready() == 0,
+            gist: self.gist(),
         }
     }
 }
@@ -164,8 +207,8 @@ impl Fleet {
 pub async fn run(flags: &Flags, args: &List) -> anyhow::Result<Exit> {
     let kind = args.kind.as_deref();
     if flags.names_source() {
-        let look = async || Ok(Fleet::from_source(flags, &Source::given(flags)?, kind).await?.view(flags));
-        return watch::show(flags, &args.mode, look).await;
+        let read = async || Ok(Fleet::from_source(flags, &Source::given(flags)?, kind).await?.view(flags));
+        return watch::show(flags, &args.mode, read).await;
     }
     let cluster = Cluster::connect(flags).await?;
     watch::show(flags, &args.mode, async || Ok(Fleet::from_cluster(&cluster, kind).await?.view(flags))).await
@@ -173,65 +216,78 @@ pub async fn run(flags: &Flags, args: &List) -> anyhow::Result<Exit> {
 
 fn heading(problem: &Problem) -> String {
     let Some(cause) = &problem.cause else { return problem.title.clone() };
-    format!("{} (cause {})", super::output::title(cause), safe(String::from_iter(problem.id.chars().take(8))))
+    format!("{} (cause {})", title(cause), safe(String::from_iter(problem.id.chars().take(8))))
 }
 
+/// Appends one problem: its heading, its fields and its resources.
 fn describe(flags: &Flags, out: &mut String, problem: &Problem) {
-    let scope =
-        if problem.scope.is_empty() { String::new() } else { format!(" in scope {}", safe(&problem.scope)) };
-    writeln!(out, "\n{}{scope}", bold(&safe(heading(problem)))).ok();
-    let parts = if problem.kind == ProblemKind::Failure {
-        format!(": {} failing, {} waiting behind", problem.failing, problem.waiting)
-    } else {
-        String::new()
-    };
-    flags.field(
-        out,
-        "Holds up",
-        format!("{} for {}{parts}", problem.size, length(problem.since, Timestamp::now())),
-    );
-    problem.cause.iter().for_each(|cause| flags.field(out, "Root cause", flags.brief(&cause.message, 200)));
-    let held = problem.members().first().and_then(|first| {
-        first.lifecycle.note().filter(|_| problem.kind == ProblemKind::Deletion).map(|note| (first, note))
-    });
-    held.iter().for_each(|(first, note)| flags.field(out, "Held", format!("{}: {note}", first.id)));
+    writeln!(out, "\n{}{}", bold(&safe(heading(problem))), in_scope(&problem.scope)).ok();
+
+    let mut extent = format!("{} for {}", problem.size, length(problem.since, Timestamp::now()));
+    if problem.kind == ProblemKind::Failure {
+        write!(extent, ": {} failing, {} waiting behind", problem.failing, problem.waiting).ok();
+    }
+    flags.field(out, "Holds up", extent);
+
+    if let Some(cause) = &problem.cause {
+        flags.field(out, "Root cause", flags.brief(&cause.message, MESSAGE));
+    }
+    if problem.kind == ProblemKind::Deletion
+        && let Some(first) = problem.members().first()
+        && let Some(note) = first.lifecycle.note()
+    {
+        flags.field(out, "Held", format!("{}: {note}", first.id));
+    }
     for latest in &problem.latest {
-        flags.field(
-            out,
-            "Latest",
-            format!("for {}: {}", latest.resources, flags.brief(&latest.summary, 200)),
-        );
+        let summary = flags.brief(&latest.summary, MESSAGE);
+        flags.field(out, "Latest", format!("for {}: {summary}", latest.resources));
     }
     flags.next_step(out, problem.next_step.as_ref());
     rows(flags, out, problem.members().iter().map(|one| (&*one.id, Some(&*one.lifecycle))));
 }
 
+/// Whether a resource is listed however long its group is.
+fn needs_attention(life: &Lifecycle) -> bool {
+    life.root_cause().is_some() || life.is_paused() || life.is_deleting()
+}
+
+/// Appends a table of all that need attention, and the first few of the others.
 fn rows<'a>(
     flags: &Flags,
     out: &mut String,
     all: impl Iterator<Item = (&'a ResourceId, Option<&'a Lifecycle>)>,
 ) {
-    let (mut others, mut hidden) = (0, 0);
-    let shown = all.filter(|(_, life)| {
-        let needs_someone =
-            life.is_some_and(|life| life.root_cause().is_some() || life.is_paused() || life.is_deleting());
-        others += usize::from(!needs_someone);
-        let is_shown = needs_someone || others <= ROWS || flags.is_wide();
-        hidden += usize::from(!is_shown);
-        is_shown
-    });
-    let rows = shown.map(|(id, life)| {
-        let due = life.and_then(Lifecycle::next_attempt_at).map_or("-".into(), relative);
-        let deleting = if life.is_some_and(Lifecycle::is_deleting) { ", deleting" } else { "" };
-        vec![
-            safe(id.namespace.as_deref().unwrap_or("-")),
-            safe(format!("{}/{}", id.kind.to_lowercase(), id.name)),
-            format!("{}{deleting}", life.map_or(State::Pending, Lifecycle::state)),
-            if life.is_some_and(Lifecycle::is_paused) { "paused".into() } else { due },
-        ]
-    });
-    *out += &textwrap::indent(&table(&["NAMESPACE", "NAME", "STATE", "NEXT ATTEMPT"], rows), "  ");
+    let limit = flags.limit_unless_wide(ROWS);
+    let mut shown = Vec::new();
+    let mut others: usize = 0;
+    for (id, life) in all {
+        if !life.is_some_and(needs_attention) {
+            others += 1;
+            if others > limit {
+                continue;
+            }
+        }
+        shown.push(row(id, life));
+    }
+    *out += &textwrap::indent(&table(&["NAMESPACE", "NAME", "STATE", "NEXT ATTEMPT"], shown), "  ");
+    let hidden = others.saturating_sub(limit);
     if hidden > 0 {
         writeln!(out, "  … and {hidden} more, none of them failing: -o wide shows them").ok();
     }
+}
+
+fn row(id: &ResourceId, life: Option<&Lifecycle>) -> Vec<String> {
+    let state = life.map_or(State::Pending, Lifecycle::state);
+    let deleting = if life.is_some_and(Lifecycle::is_deleting) { ", deleting" } else { "" };
+    let next_attempt = if life.is_some_and(Lifecycle::is_paused) {
+        "paused".into()
+    } else {
+        life.and_then(Lifecycle::next_attempt_at).map_or("-".into(), relative)
+    };
+    vec![
+        safe(id.namespace.as_deref().unwrap_or("-")),
+        safe(format!("{}/{}", id.kind.to_lowercase(), id.name)),
+        format!("{state}{deleting}"),
+        next_attempt,
+    ]
 }

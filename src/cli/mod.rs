@@ -1,7 +1,15 @@
 //! `kubectl rearm`: why a resource is not Ready, and what to do about it. It is no part of the library's API.
 //!
-//! Start with `run` below, which gives each command to the file of its name. A command finds its objects
-//! through `cluster`, or its history through `source`, and prints through `output`.
+//! Start with `run` below, which gives each command to its function, and then read `why`, a typical one.
+//! A command goes through three steps:
+//!
+//! 1. `args` parses the command line, with `names` for `KIND/NAME` and `window` for times.
+//! 2. The command reads objects through `cluster`, each as a `Found` with its checkpoint decoded. Or it
+//!    reads history through `source`, from an operator, a store or an archive.
+//! 3. It builds its answer as data and as text, and `output` prints the one that `-o` asks for.
+//!
+//! A command that changes an object passes the checks in `guard`, and only sets an annotation. The
+//! operator does the rest.
 
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
@@ -14,12 +22,13 @@ mod complete;
 mod control;
 mod exit;
 mod found;
+mod guard;
 mod help;
 mod history;
 mod holder;
 mod kinds;
-mod lines;
 mod list;
+mod names;
 mod orphans;
 mod outages;
 mod output;
@@ -30,6 +39,7 @@ mod source;
 mod store;
 mod streams;
 mod tree;
+mod turns;
 mod watch;
 mod why;
 mod window;
@@ -41,6 +51,9 @@ use clap::FromArgMatches;
 use exit::{Exit, Usage};
 use streams::say;
 
+/// The exit code for bad usage.
+const BAD_USAGE: u8 = 2;
+
 /// The whole program.
 #[tokio::main]
 pub async fn main() -> ExitCode {
@@ -48,20 +61,23 @@ pub async fn main() -> ExitCode {
     #[cfg(feature = "rustls-tls")]
     #[allow(deprecated, reason = "ring is what this feature stands for, and it builds without CMake")]
     rustls::crypto::ring::default_provider().install_default().ok();
+
+    // `kubectl_complete-rearm` passes on a line that is half typed, which clap would refuse.
     let words = Vec::from_iter(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
     if let [first, rest @ ..] = &words[..]
         && first == "__complete"
     {
-        return ExitCode::from(u8::from(streams::print(&complete::offers(rest).await).is_err()));
+        let printed = streams::print(&complete::offers(rest).await);
+        return if printed.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
+
     let cli = match help::command().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(error) if error.to_string().starts_with("error: ") => {
-            let text = error.to_string();
-            let problem = text.split("\nUsage:").next().unwrap_or_default().split("\nFor more").next();
-            say!("{} (see --help)", output::safe(problem.unwrap_or_default()));
-            return ExitCode::from(2);
+            say!("{} (see --help)", output::safe(without_usage(&error.to_string())));
+            return ExitCode::from(BAD_USAGE);
         }
+        // clap returns help and the version as errors too.
         Err(help) => help.exit(),
     };
     match run(cli).await {
@@ -69,12 +85,24 @@ pub async fn main() -> ExitCode {
         Err(error) if streams::reader_has_left(&error) => ExitCode::SUCCESS,
         Err(error) => {
             say!("error: {}", output::describe(&error));
-            match () {
-                () if error.is::<Usage>() => ExitCode::from(2),
-                () if error.is::<source::Unreached>() => ExitCode::from(Exit::Unreached as u8),
-                () => ExitCode::FAILURE,
-            }
+            exit_code(&error)
         }
+    }
+}
+
+/// clap's message, less the usage and the pointer to help that follow it.
+fn without_usage(message: &str) -> &str {
+    let before_usage = message.split("\nUsage:").next().unwrap_or_default();
+    before_usage.split("\nFor more").next().unwrap_or_default()
+}
+
+fn exit_code(error: &anyhow::Error) -> ExitCode {
+    if error.is::<Usage>() {
+        ExitCode::from(BAD_USAGE)
+    } else if error.is::<source::Unreached>() {
+        ExitCode::from(Exit::Unreached as u8)
+    } else {
+        ExitCode::FAILURE
     }
 }
 

@@ -15,47 +15,57 @@ use super::{
     args::{self, Flags},
     cluster::Cluster,
     exit::{Exit, Usage},
+    found::Found,
+    names,
     output::{bold, describe, relative, safe},
     source::Source,
     streams::say,
 };
 
-/// The records outlive the operator, its store and the CRD.
+/// The orphans that are recorded in ConfigMaps, which outlive the operator, its store and the CRD.
 async fn from_records(cluster: &Cluster<'_>) -> anyhow::Result<Vec<Orphan>> {
-    let (flags, labelled) = (cluster.flags, ListParams::default().labels(annotations::ORPHANS));
+    let flags = cluster.flags;
+    let labelled = ListParams::default().labels(annotations::ORPHANS);
     let here = Api::<ConfigMap>::default_namespaced(cluster.client.clone());
-    let maps = match flags.namespace.is_some() && !flags.all_namespaces {
-        true => flags.timed(here.list(&labelled)).await?,
-        false => match flags.timed(Api::<ConfigMap>::all(cluster.client.clone()).list(&labelled)).await {
-            Ok(maps) => maps,
-            Err(_) => {
-                let maps = flags.timed(here.list(&labelled)).await?;
-                say!("note: only namespace {} could be listed", cluster.client.default_namespace());
-                maps
-            }
-        },
+    let everywhere = Api::<ConfigMap>::all(cluster.client.clone());
+    let maps = if flags.given_namespace().is_some() {
+        flags.timed(here.list(&labelled)).await?
+    } else if let Ok(maps) = flags.timed(everywhere.list(&labelled)).await {
+        maps
+    } else {
+        let maps = flags.timed(here.list(&labelled)).await?;
+        say!("note: only namespace {} could be listed", cluster.client.default_namespace());
+        maps
     };
     let records = maps.into_iter().flat_map(|map| map.data.unwrap_or_default().into_values());
     Ok(records.filter_map(|text| serde_json::from_str(&text).ok()).collect())
 }
 
-/// History also has those whose namespace has gone. It fails only if neither can be read.
-async fn from_cluster(flags: &Flags, criteria: &Criteria) -> anyhow::Result<Vec<Orphan>> {
-    let cluster = Cluster::connect(flags).await?;
+/// The orphans in the history of each operator that can be found. None if no operator answers.
+async fn from_operators(cluster: &Cluster<'_>, criteria: &Criteria) -> Option<Vec<Orphan>> {
     let objects = cluster.whole_fleet(None).await.unwrap_or_default();
-    let mut addresses = BTreeSet::from_iter(Source::addresses(&cluster).await);
-    addresses.extend(objects.iter().filter_map(|found| found.address()));
-    let mut history = None::<Vec<Orphan>>;
+    let mut addresses = BTreeSet::from_iter(Source::addresses(cluster).await);
+    addresses.extend(objects.iter().filter_map(Found::address));
+    let mut all: Option<Vec<Orphan>> = None;
     for address in addresses {
-        match async { Source::discover(&cluster, Some(address)).await?.orphans(criteria).await }.await {
-            Ok(orphans) => history.get_or_insert_default().extend(orphans),
+        let ask = async { Source::discover(cluster, Some(address)).await?.orphans(criteria).await };
+        match ask.await {
+            Ok(orphans) => all.get_or_insert_default().extend(orphans),
             Err(error) => say!("note: an operator's history is left out: {}", describe(&error)),
         }
     }
-    let mut all = match (from_records(&cluster).await, &history) {
-        (Ok(records), _) => records,
-        (Err(error), None) => return Err(error),
-        (Err(error), Some(_)) => {
+    all
+}
+
+/// The orphans in the records and in history, which also has those whose namespace has gone.
+/// This fails only if neither can be read.
+async fn from_cluster(flags: &Flags, criteria: &Criteria) -> anyhow::Result<Vec<Orphan>> {
+    let cluster = Cluster::connect(flags).await?;
+    let history = from_operators(&cluster, criteria).await;
+    let mut all = match from_records(&cluster).await {
+        Ok(records) => records,
+        Err(error) if history.is_none() => return Err(error),
+        Err(error) => {
             say!("note: the records in ConfigMaps are left out: {}", describe(&error));
             Vec::new()
         }
@@ -66,25 +76,30 @@ async fn from_cluster(flags: &Flags, criteria: &Criteria) -> anyhow::Result<Vec<
 }
 
 pub async fn run(flags: &Flags, args: &args::Orphans) -> anyhow::Result<Exit> {
+    let typed = args.kind.as_deref().unwrap_or_default();
     ensure!(flags.selector.is_none(), Usage("an orphan has no labels, so `orphans` takes no -l".into()));
-    ensure!(!args.kind.iter().any(|kind| kind.contains('/')), Usage("`orphans` takes a KIND at most".into()));
-    let namespace =
-        flags.namespace.iter().filter(|_| !flags.all_namespaces).map(|name| name.trim().to_lowercase());
-    let criteria = namespace.fold(args.window.criteria()?, Criteria::namespace);
+    ensure!(!typed.contains('/'), Usage("`orphans` takes a KIND at most".into()));
+    let mut criteria = args.window.criteria()?;
+    if let Some(namespace) = flags.given_namespace() {
+        criteria = criteria.namespace(namespace);
+    }
     let mut all = match Source::named(flags)? {
         Some(source) => source.orphans(&criteria).await?,
         None => from_cluster(flags, &criteria).await?,
     };
-    let kinds = Vec::from_iter(args::kinds(args.kind.as_deref().unwrap_or_default()));
-    let is_wanted =
-        |orphan: &Orphan| kinds.iter().any(|kind| Criteria::new().kind(*kind).keeps_orphan(orphan));
+
+    let kinds = Vec::from_iter(names::kinds(typed).map(|kind| Criteria::new().kind(kind)));
+    if !kinds.is_empty() {
+        all.retain(|orphan| kinds.iter().any(|kind| kind.keeps_orphan(orphan)));
+    }
+    // An orphan can be both in a record and in history.
     let mut seen = BTreeSet::new();
-    all.retain(|orphan| (kinds.is_empty() || is_wanted(orphan)) && seen.insert(orphan.object.uid.clone()));
+    all.retain(|orphan| seen.insert(orphan.object.uid.clone()));
     all.sort_by_key(|orphan| Reverse(orphan.since));
 
     flags.notice(&args.window.reading())?;
-    flags
-        .show_named(&json!({"items": all}), all.iter().map(|orphan| &orphan.object), || text(flags, &all))?;
+    let ids = all.iter().map(|orphan| &orphan.object);
+    flags.show_named(&json!({"items": all}), ids, || text(flags, &all))?;
     Ok(Exit::Done)
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Write};
 
-use crate::query::{Criteria, Outage, Outages, Query};
+use crate::query::{Affected, Criteria, Outage, Outages, Query};
 use anyhow::ensure;
 
 use super::{
@@ -11,30 +11,53 @@ use super::{
     exit::{Exit, Usage},
     found::Found,
     holder::full_kind,
-    output::{bold, describe, length, paragraphs, safe, time, title},
+    names,
+    output::{bold, describe, in_scope, length, paragraphs, safe, time, title},
     source::Source,
     streams::say,
 };
 
-/// Unless the output is wide.
+/// How many outages are shown, unless the output is wide.
 const OUTAGES: usize = 20;
+/// How many of those that failed are named, and how many of those that waited, likewise.
 const NAMES: usize = 6;
 
-/// Asks each operator that a status names. Where one does not answer, its objects' statuses do.
-async fn from_cluster(flags: &Flags, kind: Option<&str>, criteria: &Criteria) -> anyhow::Result<Outages> {
+/// The answers to one question as one.
+fn merged(mut answers: Vec<Outages>) -> Outages {
+    let mut outages = answers.pop().unwrap_or_default();
+    for answer in answers {
+        outages.merge(answer);
+    }
+    outages
+}
+
+/// Asks each operator that a status or a Lease names. Where one does not answer, its objects' statuses do.
+async fn from_cluster(flags: &Flags, kind: Option<&str>, mut criteria: Criteria) -> anyhow::Result<Outages> {
+    if let Some(kind) = kind {
+        criteria = criteria.kind(full_kind(flags, kind).await?);
+    }
     let cluster = Cluster::connect(flags).await?;
-    let all =
+    let listed =
         if flags.namespace.is_some() { cluster.fleet(kind).await } else { cluster.whole_fleet(kind).await };
-    let mut by_operator = BTreeMap::<_, Vec<&Found>>::from_iter(
-        Source::addresses(&cluster).await.into_iter().map(|address| (Some(address), Vec::new())),
-    );
-    let all = all.or_else(|error| if by_operator.is_empty() { Err(error) } else { Ok(Vec::new()) })?;
-    all.iter()
-        .filter(|found| found.life.is_some())
-        .for_each(|found| by_operator.entry(found.address()).or_default().push(found));
-    let (mut answers, mut unanswered) = (Vec::new(), Vec::new());
-    for (address, objects) in by_operator {
-        match async { Source::discover(&cluster, address).await?.outages(criteria).await }.await {
+    let leases = Source::addresses(&cluster).await;
+    let objects = match listed {
+        Ok(objects) => objects,
+        // A user who may not list the objects can still ask an operator that a Lease names.
+        Err(_) if !leases.is_empty() => Vec::new(),
+        Err(error) => return Err(error),
+    };
+
+    let mut by_address: BTreeMap<Option<String>, Vec<&Found>> =
+        leases.into_iter().map(|address| (Some(address), Vec::new())).collect();
+    for found in objects.iter().filter(|found| found.life.is_some()) {
+        by_address.entry(found.address()).or_default().push(found);
+    }
+
+    let mut answers = Vec::new();
+    let mut unanswered = Vec::new();
+    for (address, objects) in by_address {
+        let ask = async { Source::discover(&cluster, address).await?.outages(&criteria).await };
+        match ask.await {
             Ok(answer) => answers.push(answer),
             Err(error) => {
                 say!(
@@ -46,105 +69,126 @@ async fn from_cluster(flags: &Flags, kind: Option<&str>, criteria: &Criteria) ->
             }
         }
     }
-    let from_status = !unanswered.is_empty() || answers.is_empty();
-    let mut outages = match answers.pop_if(|_| !from_status) {
-        Some(first) => first,
-        None => Source::Local(Query::from_statuses(unanswered)).outages(criteria).await?,
-    };
-    answers.into_iter().for_each(|answer| outages.merge(answer));
-    Ok(outages)
+    // With no answer at all, statuses are asked even if there are none, so that the answer has a coverage.
+    if !unanswered.is_empty() || answers.is_empty() {
+        answers.push(Source::Local(Query::from_statuses(unanswered)).outages(&criteria).await?);
+    }
+    Ok(merged(answers))
+}
+
+/// Asks the source that a flag names.
+async fn from_source(
+    flags: &Flags,
+    source: &Source<'_>,
+    kind: Option<&str>,
+    criteria: &Criteria,
+) -> anyhow::Result<Outages> {
+    let Some(kind) = kind else { return source.outages(criteria).await };
+    let as_typed = source.outages(&criteria.clone().kind(kind)).await?;
+    if !as_typed.items.is_empty() {
+        return Ok(as_typed);
+    }
+    // The kind may be a short name, which only a cluster knows.
+    let found = source.outages(&criteria.clone().kind(full_kind(flags, kind).await?)).await?;
+    if found.items.is_empty() && !source.outages(criteria).await?.items.is_empty() {
+        say!("note: there are outages, but none with a resource of the kind {}", safe(kind));
+    }
+    Ok(found)
+}
+
+/// What the command line asks for, but for the kinds.
+fn criteria(flags: &Flags, args: &args::Outages) -> anyhow::Result<Criteria> {
+    let mut criteria = args.window.criteria()?;
+    if let Some(namespace) = flags.given_namespace() {
+        criteria = criteria.namespace(namespace);
+    }
+    if let Some(class) = args.class {
+        criteria = criteria.class(class);
+    }
+    if let Some(id) = &args.cause {
+        criteria = criteria.cause(id.trim().to_lowercase());
+    }
+    Ok(criteria)
 }
 
 pub async fn run(flags: &Flags, args: &args::Outages) -> anyhow::Result<Exit> {
+    let typed = args.kind.as_deref().unwrap_or_default();
     ensure!(flags.selector.is_none(), Usage("history holds no labels, so `outages` takes no -l".into()));
     ensure!(
-        !args.kind.iter().any(|kind| kind.contains('/')),
+        !typed.contains('/'),
         Usage("`outages` takes a KIND at most: for one resource, use `errors`".into())
     );
-    let namespace =
-        flags.namespace.iter().filter(|_| !flags.all_namespaces).map(|name| name.trim().to_lowercase());
-    let criteria = namespace.fold(args.window.criteria()?, Criteria::namespace);
-    let criteria = args.class.into_iter().fold(criteria, Criteria::class);
-    let criteria = args.cause.iter().map(|id| id.trim().to_lowercase()).fold(criteria, Criteria::cause);
-    let (source, mut each) = (Source::named(flags)?, Vec::new());
-    let kinds = Vec::from_iter(args::kinds(args.kind.as_deref().unwrap_or_default()).map(Some));
-    for kind in if kinds.is_empty() { vec![None] } else { kinds } {
-        let Some(source) = &source else {
-            let full = match kind {
-                Some(kind) => Some(full_kind(flags, kind).await?),
-                None => None,
-            };
-            each.push(
-                from_cluster(flags, kind, &full.into_iter().fold(criteria.clone(), Criteria::kind)).await?,
-            );
-            continue;
-        };
-        let mut found = source.outages(&kind.into_iter().fold(criteria.clone(), Criteria::kind)).await?;
-        if let Some(kind) = kind.filter(|_| found.items.is_empty()) {
-            found = source.outages(&criteria.clone().kind(full_kind(flags, kind).await?)).await?;
-            if found.items.is_empty() && !source.outages(&criteria).await?.items.is_empty() {
-                say!("note: there are outages, but none with a resource of the kind {}", safe(kind));
-            }
-        }
-        each.push(found);
+    let criteria = criteria(flags, args)?;
+    let source = Source::named(flags)?;
+
+    // A query takes one kind or none, so each kind is a query of its own.
+    let mut kinds = Vec::from_iter(names::kinds(typed).map(Some));
+    if kinds.is_empty() {
+        kinds.push(None);
     }
-    let mut outages = each.pop().unwrap_or_default();
-    each.into_iter().for_each(|more| outages.merge(more));
+    let mut answers = Vec::new();
+    for kind in kinds {
+        answers.push(match &source {
+            Some(source) => from_source(flags, source, kind, &criteria).await?,
+            None => from_cluster(flags, kind, criteria.clone()).await?,
+        });
+    }
+    let outages = merged(answers);
+
     flags.notice(&args.window.reading())?;
-    let ids = outages
-        .items
-        .iter()
-        .flat_map(|outage| &outage.resources)
-        .filter(|one| !one.deleted)
-        .map(|one| &*one.id);
-    flags.show_named(&outages, ids, || text(flags, &outages))?;
+    let affected = outages.items.iter().flat_map(|outage| &outage.resources);
+    let existing = affected.filter(|one| !one.deleted).map(|one| &*one.id);
+    flags.show_named(&outages, existing, || text(flags, &outages))?;
     Ok(Exit::Done)
 }
 
 fn text(flags: &Flags, outages: &Outages) -> String {
-    let (mut out, shown) =
-        (flags.coverage(&outages.coverage), if flags.is_wide() { usize::MAX } else { OUTAGES });
-    outages.items.iter().take(shown).for_each(|outage| describe_one(flags, &mut out, outage));
-    match outages.items.len() {
-        0 => out + &paragraphs(&outages.coverage.none("outages")),
-        all if all > shown => format!("{out}\nAnd {} earlier outages: -o wide shows them.\n", all - shown),
-        _ => out,
+    let mut out = flags.coverage(&outages.coverage);
+    if outages.items.is_empty() {
+        return out + &paragraphs(&outages.coverage.none("outages"));
     }
+    let limit = flags.limit_unless_wide(OUTAGES);
+    for outage in outages.items.iter().take(limit) {
+        outage_text(flags, &mut out, outage);
+    }
+    let left_out = outages.items.len().saturating_sub(limit);
+    if left_out > 0 {
+        writeln!(out, "\nAnd {left_out} earlier outages: -o wide shows them.").ok();
+    }
+    out
 }
 
-fn describe_one(flags: &Flags, out: &mut String, outage: &Outage) {
+fn outage_text(flags: &Flags, out: &mut String, outage: &Outage) {
     let name = outage.cause.as_ref().map_or_else(|| safe(&outage.summary), title);
-    let scope =
-        if outage.scope.is_empty() { String::new() } else { format!(" in scope {}", safe(&outage.scope)) };
-    writeln!(
-        out,
-        "\n{}{scope} (cause {})",
-        bold(&name),
-        flags.brief(outage.id.chars().take(8).collect::<String>(), 8)
-    )
-    .ok();
-    outage.cause.iter().for_each(|cause| flags.field(out, "Cause", &cause.message));
+    let short_id = flags.brief(String::from_iter(outage.id.chars().take(8)), 8);
+    writeln!(out, "\n{}{} (cause {short_id})", bold(&name), in_scope(&outage.scope)).ok();
+    if let Some(cause) = &outage.cause {
+        flags.field(out, "Cause", &cause.message);
+    }
     let span = match outage.ended {
         Some(ended) => format!("{} to {} ({})", time(outage.began), time(ended), length(outage.began, ended)),
         None => format!("since {}, and it goes on", time(outage.began)),
     };
     flags.field(out, "When", span);
-    outage.ended_by.iter().for_each(|by| flags.field(out, "Ended by", by));
-    for (label, failed, count) in [("Failed", true, outage.failed), ("Waited", false, outage.waited)] {
-        let own = outage.resources.iter().filter(|one| one.failed == failed).take(if flags.is_wide() {
-            usize::MAX
-        } else {
-            NAMES
-        });
-        let names = Vec::from_iter(
-            own.map(|one| format!("{}{}", one.id, if one.deleted { " (deleted)" } else { "" })),
-        );
-        let more = if count > names.len() as u64 { ", … (-o wide names all)" } else { "" };
-        if count > 0 {
-            flags.field(out, label, format!("{count}: {}{more}", names.join(", ")));
-        }
+    if let Some(by) = &outage.ended_by {
+        flags.field(out, "Ended by", by);
+    }
+    if outage.failed > 0 {
+        let failed = outage.resources.iter().filter(|one| one.failed);
+        flags.field(out, "Failed", count_and_names(flags, outage.failed, failed));
+    }
+    if outage.waited > 0 {
+        let waited = outage.resources.iter().filter(|one| !one.failed);
+        flags.field(out, "Waited", count_and_names(flags, outage.waited, waited));
     }
     if !outage.request_ids.is_empty() {
         flags.field(out, "Request ids", outage.request_ids.join(" "));
     }
+}
+
+fn count_and_names<'a>(flags: &Flags, count: u64, resources: impl Iterator<Item = &'a Affected>) -> String {
+    let name = |one: &Affected| format!("{}{}", one.id, if one.deleted { " (deleted)" } else { "" });
+    let names = Vec::from_iter(resources.take(flags.limit_unless_wide(NAMES)).map(name));
+    let more = if count > names.len() as u64 { ", … (-o wide names all)" } else { "" };
+    format!("{count}: {}{more}", names.join(", "))
 }

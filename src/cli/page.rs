@@ -1,4 +1,4 @@
-//! One page of a list, decoded as it arrives.
+//! One page of a list from the API server, decoded as it arrives.
 
 use std::{
     collections::BTreeMap,
@@ -18,26 +18,29 @@ pub struct Page {
     pub items: Option<Vec<Listed>>,
 }
 
+/// An object in a list, with its checkpoint decoded.
 #[derive(Deserialize)]
 #[serde(from = "Item")]
 pub struct Listed(pub Decoded);
 
-/// Of a listed object, only what is used. Its spec and managed fields are most of it.
+/// The parts of a listed object that are used. Its spec and managed fields, which are most of it, are skipped.
 #[derive(Deserialize)]
 struct Item {
     metadata: Metadata,
     status: Option<Box<RawValue>>,
 }
 
-/// A field that is nested too deeply to read is left out. It would otherwise hide every object of its kind.
+/// Decodes a status, less any field that is nested too deeply to decode. Such a field would otherwise
+/// fail the list, and hide every object of its kind.
 fn readable(status: &RawValue) -> Value {
-    serde_json::from_str(status.get()).unwrap_or_else(|_| {
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(status.get()).unwrap_or_default();
-        fields
-            .into_iter()
-            .filter_map(|(name, raw)| Some((name, serde_json::from_str::<Value>(raw.get()).ok()?)))
-            .collect()
-    })
+    if let Ok(whole) = serde_json::from_str(status.get()) {
+        return whole;
+    }
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(status.get()).unwrap_or_default();
+    fields
+        .into_iter()
+        .filter_map(|(name, raw)| Some((name, serde_json::from_str::<Value>(raw.get()).ok()?)))
+        .collect()
 }
 
 #[derive(Deserialize)]
@@ -67,21 +70,24 @@ impl From<Item> for Listed {
             ..Default::default()
         };
         let status = status.as_deref().map(readable).unwrap_or_default();
-        Self(DynamicObject { types: None, metadata, data: Value::from_iter([("status", status)]) }.into())
+        let object = DynamicObject { types: None, metadata, data: Value::from_iter([("status", status)]) };
+        Self(Decoded::from(object))
     }
 }
 
 impl Page {
-    /// If it is dropped the pipe closes, so no thread is left to wait for a silent server.
+    /// Sends `request`, and pipes the body to a thread that decodes it. If this future is dropped the pipe
+    /// closes, so no thread is left to wait for a silent server.
     pub async fn fetch(client: &Client, request: http::Request<Vec<u8>>) -> kube::Result<Self> {
         let body = client.request_stream(request).await?;
         let (reader, writer) = io::pipe().map_err(Error::ReadEvents)?;
         let decoding = tokio::task::spawn_blocking(|| serde_json::from_reader(BufReader::new(reader)));
         let copied = copy_buf(body, &mut AllowStdIo::new(writer)).await;
-        match (decoding.await.map_err(|error| Error::Service(error.into()))?, copied) {
-            (Err(error), Err(cause)) if serde_json::Error::is_eof(&error) => {
-                Err(Error::Service(cause.into()))
-            }
+        let decoded: serde_json::Result<Self> =
+            decoding.await.map_err(|error| Error::Service(error.into()))?;
+        match (decoded, copied) {
+            // A broken connection cuts the JSON short, and bad JSON breaks the pipe. The cause is reported.
+            (Err(error), Err(cause)) if error.is_eof() => Err(Error::Service(cause.into())),
             (page, _) => page.map_err(Error::SerdeError),
         }
     }

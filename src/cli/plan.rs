@@ -8,14 +8,15 @@ use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::{
-    args::{Flags, Names},
-    cluster::Cluster,
+    args::Flags,
+    cluster::{Cluster, with_name},
     exit::{Exit, Usage},
     found::Found,
+    names::Names,
     output::{bold, relative, safe},
 };
 
-/// Those that are named, or all of the kinds that are named, or all of every kind.
+/// The objects that are named, or all of the kinds that are named, or all of every kind.
 async fn choose(cluster: &Cluster<'_>, names: &Names) -> anyhow::Result<Vec<Found>> {
     if names.words.is_empty() {
         return cluster.fleet(None).await;
@@ -30,14 +31,15 @@ async fn choose(cluster: &Cluster<'_>, names: &Names) -> anyhow::Result<Vec<Foun
         if cluster.flags.selector.is_some() {
             bail!(Usage("give names, or -l, not both".into()));
         }
-        let named =
-            cluster.list(kind, ListParams::default().fields(&format!("metadata.name={name}"))).await?;
+        // A list, and not a get, so that one right is enough for every form of the command.
+        let named = cluster.list(kind, with_name(&name)).await?;
         ensure!(!named.is_empty(), "there is no {} {name:?} here", kind.resource.kind);
         all.extend(named);
     }
     Ok(all)
 }
 
+/// One object's plan, for programs.
 pub fn data(found: &Found, plan: &Plan) -> Value {
     let Plan { reason, message, actions, code, since, approved, .. } = plan;
     json!({
@@ -53,7 +55,9 @@ pub fn actions(plan: &Plan) -> String {
         let id = action.id.as_ref().map(|id| format!(" {id}")).unwrap_or_default();
         writeln!(out, "  {}", safe(format!("{} {}{id} ({})", action.verb, action.target, action.trigger)))
             .ok();
-        out.extend(action.fields.iter().map(|field| format!("    {}\n", safe(field))));
+        for field in &action.fields {
+            writeln!(out, "    {}", safe(field)).ok();
+        }
         if action.more_fields > 0 {
             writeln!(out, "    and {} more fields", action.more_fields).ok();
         }
@@ -61,10 +65,27 @@ pub fn actions(plan: &Plan) -> String {
     out
 }
 
-fn text(found: &Found, plan: &Plan) -> String {
-    let standing = if plan.approved { "approved, and not done yet" } else { "waits" };
-    let heading = bold(&safe(&found.id));
-    format!("{heading} {standing}: {}, since {}\n{}", plan.reason, relative(plan.since), actions(plan))
+fn text(flags: &Flags, planned: &[(&Found, &Plan)]) -> String {
+    if planned.is_empty() {
+        return "No action waits here.\n".into();
+    }
+    let mut out = String::new();
+    for (found, plan) in planned {
+        let name = bold(&safe(&found.id));
+        let progress = if plan.approved { "approved, and not done yet" } else { "waits" };
+        writeln!(out, "{name} {progress}: {}, since {}", plan.reason, relative(plan.since)).ok();
+        out += &actions(plan);
+    }
+    // One piece of advice for each reason, from the first object that has it.
+    let mut advised = Vec::new();
+    for (found, plan) in planned {
+        if plan.awaits_person() && !advised.contains(&plan.reason) {
+            advised.push(plan.reason);
+            out.push('\n');
+            flags.next_step(&mut out, found.next_step().as_ref());
+        }
+    }
+    out
 }
 
 pub async fn run(flags: &Flags, names: &Names) -> anyhow::Result<Exit> {
@@ -72,21 +93,7 @@ pub async fn run(flags: &Flags, names: &Names) -> anyhow::Result<Exit> {
     let all = choose(&cluster, names).await?;
     let planned = Vec::from_iter(all.iter().filter_map(|found| Some((found, found.plan()?))));
     let items = Vec::from_iter(planned.iter().map(|(found, plan)| data(found, plan)));
-    flags.show_named(&json!({"items": items}), planned.iter().map(|(found, _)| &*found.id), || {
-        if planned.is_empty() {
-            return "No action waits here.\n".into();
-        }
-        let mut out = Vec::from_iter(planned.iter().map(|(found, plan)| text(found, plan))).concat();
-        // One piece of advice for each reason, from the first object that has it.
-        let mut advised = Vec::new();
-        for (found, plan) in planned.iter().filter(|(_, plan)| plan.awaits_person()) {
-            if !advised.contains(&plan.reason) {
-                advised.push(plan.reason);
-                out.push('\n');
-                flags.next_step(&mut out, found.next_step().as_ref());
-            }
-        }
-        out
-    })?;
+    let ids = planned.iter().map(|(found, _)| &*found.id);
+    flags.show_named(&json!({"items": items}), ids, || text(flags, &planned))?;
     Ok(Exit::Done)
 }

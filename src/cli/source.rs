@@ -16,75 +16,115 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{args::Flags, cluster::Cluster, exit::Usage, output::safe, streams::say};
 
+/// The annotation in which a Lease names its leader's pod.
 const HISTORY: &str = "kube-rearm.io/history";
+/// The longest answer that is read from an operator, in bytes.
 const MAX_ANSWER: usize = 256 << 20;
+/// The most items that a query gives on one page.
+const PAGE: usize = 1000;
 
+/// An operator gave no history. The string says where it was asked, and begins with a space if it is not empty.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot reach the operator{0}")]
 pub struct Unreached(pub String);
 
+/// Something that answers queries about history.
 pub enum Source<'a> {
+    /// A query that runs in this process.
     Local(Query),
     Operator(Route, &'a Flags),
 }
 
+/// The way to an operator's HTTP routes.
 pub enum Route {
     Url(Uri),
+    /// A port-forward to the pod of this name, at this port.
     Forward(Box<Api<Pod>>, String, u16),
 }
 
-/// `pod/NAMESPACE/NAME:PORT` or `lease/NAMESPACE/NAME`. It comes from status, and goes into a URL.
+/// Splits an operator's address, which is `pod/NAMESPACE/NAME:PORT` or `lease/NAMESPACE/NAME`.
+/// The characters are checked, because the address comes from status and goes into a URL.
 pub fn parts(address: &str) -> anyhow::Result<[&str; 3]> {
     let is_plain = |part: &&str| {
         part.starts_with(char::is_alphanumeric)
             && part.chars().all(|c| c.is_ascii_alphanumeric() || "-.:".contains(c))
     };
-    let parts = <[&str; 3]>::try_from(address.split('/').collect::<Vec<_>>()).ok();
-    parts
-        .filter(|parts| parts.iter().all(is_plain))
-        .with_context(|| format!("{address:?} is not the address of an operator"))
+    match <[&str; 3]>::try_from(address.split('/').collect::<Vec<_>>()) {
+        Ok(parts) if parts.iter().all(is_plain) => Ok(parts),
+        _ => bail!("{address:?} is not the address of an operator"),
+    }
 }
 
 impl Flags {
-    /// Whoever can write a status can name a pod of their own in it. So the token of the
-    /// environment goes only where the user has pointed.
-    fn token<'a>(&'a self, is_named: bool, ambient: Option<&'a str>) -> Option<&'a str> {
-        self.history_token.as_deref().or(ambient.filter(|_| is_named || self.trusted_namespace().is_some()))
+    /// The token to send: `--history-token`, or else the one in the environment.
+    fn token<'a>(&'a self, is_server_flag: bool, from_environment: Option<&'a str>) -> Option<&'a str> {
+        if let Some(token) = &self.history_token {
+            return Some(token);
+        }
+        // Whoever can write a status can name a pod of their own in it. So the token of the
+        // environment goes only where the user has pointed.
+        let is_trusted = is_server_flag || self.trusted_namespace().is_some();
+        if is_trusted { from_environment } else { None }
     }
 
+    /// Whether `--store`, `--archive` or `--server` is given.
     pub fn names_source(&self) -> bool {
         self.store.is_some() || self.archive.is_some() || self.server.is_some()
     }
 
+    /// `--operator-namespace`, unless it is empty.
     fn trusted_namespace(&self) -> Option<String> {
-        self.operator_namespace
-            .as_ref()
-            .map(|name| name.trim().to_lowercase())
-            .filter(|name| !name.is_empty())
+        let name = self.operator_namespace.as_ref()?.trim().to_lowercase();
+        if name.is_empty() { None } else { Some(name) }
     }
 }
 
+/// The query over `--store`, `--archive` or both, if either is given.
+fn local_query(flags: &Flags) -> anyhow::Result<Option<Query>> {
+    let archive = match flags.archive.as_deref() {
+        Some(url) => Some(Archive::open(url).map_err(|error| Usage(format!("--archive: {error}")))?),
+        None => None,
+    };
+    let store = flags.store.as_ref().map(Store::open_copy).transpose()?;
+    Ok(match (store, archive) {
+        (Some(store), Some(archive)) => Some(Query::new(store).with_archive(archive)),
+        (Some(store), None) => Some(Query::new(store)),
+        (None, Some(archive)) => Some(Query::from_archive(archive)),
+        (None, None) => None,
+    })
+}
+
+/// Reads `--server`, whose scheme may be left out.
+fn server_url(typed: &str) -> anyhow::Result<Uri> {
+    let typed = typed.trim();
+    let full = if typed.contains("://") { typed.into() } else { format!("http://{typed}") };
+    match full.parse::<Uri>() {
+        Ok(url) if url.scheme_str() == Some("http") => Ok(url),
+        _ => bail!("--server takes an http:// URL"),
+    }
+}
+
+/// The address of the pod whose replica holds this Lease.
+async fn leader_address(cluster: &Cluster<'_>, namespace: &str, name: &str) -> anyhow::Result<String> {
+    let leases = Api::<Lease>::namespaced(cluster.client.clone(), namespace);
+    let lease = cluster.flags.timed(leases.get(name)).await?;
+    let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref());
+    ensure!(holder.is_some(), "no replica holds the Lease {namespace}/{name}");
+    let address = lease.annotations().get(HISTORY).cloned();
+    address.context("the leader names no pod that serves history: give --server, --store or --archive")
+}
+
 impl<'a> Source<'a> {
-    /// The one that `--store`, `--archive` or `--server` names.
+    /// The source that `--store`, `--archive` or `--server` names, if any is given.
     pub fn named(flags: &'a Flags) -> anyhow::Result<Option<Self>> {
-        let archive = flags
-            .archive
-            .as_deref()
-            .map(Archive::open)
-            .transpose()
-            .map_err(|error| Usage(format!("--archive: {error}")))?;
-        if let Some(query) = match flags.store.as_ref().map(Store::open_copy).transpose()? {
-            Some(store) => Some(archive.into_iter().fold(Query::new(store), Query::with_archive)),
-            None => archive.map(Query::from_archive),
-        } {
+        if let Some(query) = local_query(flags)? {
             return Ok(Some(Self::Local(query)));
         }
-        let Some(url) = flags.server.as_deref().map(str::trim) else { return Ok(None) };
-        let full = if url.contains("://") { url.into() } else { format!("http://{url}") };
-        let url = full.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("http"));
-        Ok(Some(Self::Operator(Route::Url(url.context("--server takes an http:// URL")?), flags)))
+        let Some(typed) = &flags.server else { return Ok(None) };
+        Ok(Some(Self::Operator(Route::Url(server_url(typed)?), flags)))
     }
 
+    /// As [`named`](Self::named), where one must be given.
     pub fn given(flags: &'a Flags) -> anyhow::Result<Self> {
         Self::named(flags)?.context("give --server, --store or --archive")
     }
@@ -92,28 +132,18 @@ impl<'a> Source<'a> {
     /// The Leases in `--operator-namespace` whose holders serve history, for when no object names one.
     pub async fn addresses(cluster: &Cluster<'a>) -> Vec<String> {
         let Some(namespace) = cluster.flags.trusted_namespace() else { return Vec::new() };
-        let leases = cluster
-            .flags
-            .timed(Api::<Lease>::namespaced(cluster.client.clone(), &namespace).list(&Default::default()))
-            .await;
-        let serving = leases.into_iter().flatten().filter(|lease| lease.annotations().contains_key(HISTORY));
+        let api = Api::<Lease>::namespaced(cluster.client.clone(), &namespace);
+        let Ok(leases) = cluster.flags.timed(api.list(&Default::default())).await else { return Vec::new() };
+        let serving = leases.into_iter().filter(|lease| lease.annotations().contains_key(HISTORY));
         serving.map(|lease| format!("lease/{namespace}/{}", lease.name_any())).collect()
     }
 
+    /// The operator at `address`, by port-forward. Its pod is not contacted until the first query.
     pub async fn discover(cluster: &Cluster<'a>, address: Option<String>) -> anyhow::Result<Self> {
         let mut address = address
             .context("its status names no pod that serves history: give --server, --store or --archive")?;
         if let ["lease", namespace, name] = parts(&address)? {
-            let lease = cluster
-                .flags
-                .timed(Api::<Lease>::namespaced(cluster.client.clone(), namespace).get(name))
-                .await?;
-            let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_ref());
-            ensure!(holder.is_some(), "no replica holds the Lease {namespace}/{name}");
-            let pod = lease.annotations().get(HISTORY);
-            address = pod
-                .context("the leader names no pod that serves history: give --server, --store or --archive")?
-                .clone();
+            address = leader_address(cluster, namespace, name).await?;
         }
         let [_, namespace, pod] = parts(&address)?;
         if let Some(own) = cluster.flags.trusted_namespace() {
@@ -123,11 +153,8 @@ impl<'a> Source<'a> {
             );
         }
         let (name, port) = pod.split_once(':').context("the operator's address has no port")?;
-        let route = Route::Forward(
-            Box::new(Api::namespaced(cluster.client.clone(), namespace)),
-            name.into(),
-            port.parse()?,
-        );
+        let pods = Api::namespaced(cluster.client.clone(), namespace);
+        let route = Route::Forward(Box::new(pods), name.into(), port.parse()?);
         Ok(Self::Operator(route, cluster.flags))
     }
 
@@ -141,12 +168,14 @@ impl<'a> Source<'a> {
             flags.selector.is_none(),
             "history holds no labels, so -l cannot go with --server or --store"
         );
-        Ok(self.resources(&Criteria::new()).await?.0)
+        let (resources, _skipped) = self.resources(&Criteria::new()).await?;
+        Ok(resources)
     }
 
-    /// With what could not be read.
+    /// Every resource that meets `criteria`, and a line for each part of the archive that could not be read.
     pub async fn resources(&self, criteria: &Criteria) -> anyhow::Result<(Vec<Resource>, Vec<String>)> {
-        let (mut all, mut criteria) = (Vec::new(), criteria.clone().limit(1000));
+        let mut all = Vec::new();
+        let mut criteria = criteria.clone().limit(PAGE);
         loop {
             let page: Page<Resource> = match self {
                 Self::Local(query) => query.resources(&criteria),
@@ -163,9 +192,9 @@ impl<'a> Source<'a> {
             Self::Local(query) => query.history(uid, &criteria)?.context("its history has gone"),
             Self::Operator(route, flags) => route.get(flags, &format!("history/{uid}"), &criteria).await,
         };
-        let mut all: History = page(criteria.clone().limit(1000)).await?;
+        let mut all: History = page(criteria.clone().limit(PAGE)).await?;
         while let Some(next) = all.next.take() {
-            let more = page(criteria.clone().limit(1000).after(next)).await?;
+            let more = page(criteria.clone().limit(PAGE).after(next)).await?;
             all.entries.extend(more.entries);
             all.next = more.next;
         }
@@ -177,9 +206,9 @@ impl<'a> Source<'a> {
             Self::Local(query) => Ok(query.outages(&criteria)?),
             Self::Operator(route, flags) => route.get(flags, "outages", &criteria).await,
         };
-        let mut all: Outages = page(criteria.clone().limit(1000)).await?;
+        let mut all: Outages = page(criteria.clone().limit(PAGE)).await?;
         while let Some(next) = all.next.take() {
-            let more = page(criteria.clone().limit(1000).after(next)).await?;
+            let more = page(criteria.clone().limit(PAGE).after(next)).await?;
             all.items.extend(more.items);
             all.next = more.next;
         }
@@ -187,7 +216,8 @@ impl<'a> Source<'a> {
     }
 
     pub async fn orphans(&self, criteria: &Criteria) -> anyhow::Result<Vec<Orphan>> {
-        let (mut all, mut criteria) = (Vec::new(), criteria.clone().limit(1000));
+        let mut all = Vec::new();
+        let mut criteria = criteria.clone().limit(PAGE);
         loop {
             let page: Page<Orphan> = match self {
                 Self::Local(query) => query.orphans(&criteria)?,
@@ -195,16 +225,18 @@ impl<'a> Source<'a> {
             };
             all.extend(page.items);
             let Some(next) = page.next else {
-                page.skipped.iter().for_each(|what| say!("warning: not read: {}", safe(what)));
+                for what in &page.skipped {
+                    say!("warning: not read: {}", safe(what));
+                }
                 return Ok(all);
             };
             criteria = criteria.after(next);
         }
     }
 
-    /// The newest thousand episodes.
+    /// The newest episodes of one resource, as many as fit a page.
     pub async fn errors(&self, uid: &str, criteria: &Criteria) -> anyhow::Result<Errors> {
-        let criteria = criteria.clone().limit(1000);
+        let criteria = criteria.clone().limit(PAGE);
         match self {
             Self::Local(query) => query.errors(uid, &criteria)?.context("its history has gone"),
             Self::Operator(route, flags) => route.get(flags, &format!("errors/{uid}"), &criteria).await,
@@ -213,50 +245,77 @@ impl<'a> Source<'a> {
 }
 
 impl Route {
+    /// Asks the route `/api/v1/PATH`. A failure to connect, a refusal and a wrong answer are all [`Unreached`].
     async fn get<T: DeserializeOwned>(
         &self,
         flags: &Flags,
         path: &str,
         criteria: &Criteria,
     ) -> anyhow::Result<T> {
-        let (place, host, base) = match self {
-            Self::Url(url) => (url.to_string(), url.authority().map_or("", |host| host.as_str()), url.path()),
-            Self::Forward(_, pod, _) => (format!("pod {pod}"), "localhost", ""),
+        let from_environment = std::env::var("REARM_TOKEN").ok();
+        let is_server_flag = matches!(self, Self::Url(_));
+        let token = flags.token(is_server_flag, from_environment.as_deref());
+        let request = self.request(path, criteria, token)?;
+
+        let call = tokio::time::timeout(flags.request_timeout, self.call(flags, request));
+        let answer = call.await.context("no answer in time").flatten();
+        answer.with_context(|| {
+            let place = match self {
+                Self::Url(url) => url.to_string(),
+                Self::Forward(_, pod, _) => format!("pod {pod}"),
+            };
+            let is_withheld = from_environment.is_some() && token.is_none();
+            let hint = if is_withheld {
+                ", without REARM_TOKEN (to send it, give --operator-namespace)"
+            } else {
+                ""
+            };
+            Unreached(format!(" at {place}{hint}"))
+        })
+    }
+
+    fn request(
+        &self,
+        path: &str,
+        criteria: &Criteria,
+        token: Option<&str>,
+    ) -> anyhow::Result<Request<Empty<Bytes>>> {
+        let host = match self {
+            Self::Url(url) => url.authority().map_or("", |host| host.as_str()),
+            // An operator with no token serves only a loopback Host.
+            Self::Forward(..) => "localhost",
         };
-        let uri = format!(
-            "{}/api/v1/{path}?{}",
-            base.trim_end_matches('/'),
-            serde_urlencoded::to_string(criteria)?
-        );
+        let base = match self {
+            Self::Url(url) => url.path().trim_end_matches('/'),
+            Self::Forward(..) => "",
+        };
+        let uri = format!("{base}/api/v1/{path}?{}", serde_urlencoded::to_string(criteria)?);
         let mut request = Request::get(uri).header(header::HOST, host);
-        let ambient = std::env::var("REARM_TOKEN").ok();
-        let token = flags.token(matches!(self, Self::Url(_)), ambient.as_deref());
-        let withheld = if ambient.is_some() && token.is_none() {
-            ", without REARM_TOKEN (to send it, give --operator-namespace)"
-        } else {
-            ""
-        };
         if let Some(token) = token {
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", token.trim()));
         }
-        let request = request.body(Empty::new())?;
-        let call = async {
-            match self {
-                Self::Url(url) => {
-                    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-                    send(tokio::net::TcpStream::connect((host, url.port_u16().unwrap_or(80))).await?, request)
-                        .await
-                }
-                Self::Forward(pods, name, port) => {
-                    let mut forward =
-                        flags.timed(pods.portforward(name, &[*port])).await.context("no port-forward")?;
-                    send(forward.take_stream(*port).context("no port-forward")?, request).await
-                }
+        Ok(request.body(Empty::new())?)
+    }
+
+    /// Opens a connection, and sends `request` on it.
+    async fn call<T: DeserializeOwned>(
+        &self,
+        flags: &Flags,
+        request: Request<Empty<Bytes>>,
+    ) -> anyhow::Result<T> {
+        match self {
+            Self::Url(url) => {
+                // A URL has an IPv6 address in brackets, and `connect` takes it bare.
+                let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+                let port = url.port_u16().unwrap_or(80);
+                send(tokio::net::TcpStream::connect((host, port)).await?, request).await
             }
-        };
-        let answer =
-            tokio::time::timeout(flags.request_timeout, call).await.context("no answer in time").flatten();
-        answer.with_context(|| Unreached(format!(" at {place}{withheld}")))
+            Self::Forward(pods, name, port) => {
+                let mut forward =
+                    flags.timed(pods.portforward(name, &[*port])).await.context("no port-forward")?;
+                send(forward.take_stream(*port).context("no port-forward")?, request).await
+            }
+        }
     }
 }
 
@@ -282,14 +341,14 @@ mod tests {
 
     #[test]
     fn the_environments_token_goes_only_where_the_user_has_pointed() {
-        for (flag, is_named, sent) in [
+        for (flag, is_server_flag, sent) in [
             ("--operator-namespace=", false, None),
             ("--operator-namespace=", true, Some("ambient")),
             ("--operator-namespace=operators", false, Some("ambient")),
             ("--history-token=given", false, Some("given")),
         ] {
             let flags = crate::cli::args::Cli::parse_from(["rearm", "list", flag]).flags;
-            assert_eq!(flags.token(is_named, Some("ambient")), sent, "{flag}");
+            assert_eq!(flags.token(is_server_flag, Some("ambient")), sent, "{flag}");
         }
     }
 }

@@ -14,11 +14,11 @@ use serde_json::json;
 
 use super::{
     args::{Flags, StoreCommand},
-    classify::input,
     exit::Exit,
     streams,
 };
 
+/// Opens a copy of the store, because sled locks its folder and has no read-only mode.
 fn open(folder: &Path) -> anyhow::Result<Store> {
     let spinner =
         ProgressBar::new_spinner().with_message("checking a copy").with_finish(ProgressFinish::AndClear);
@@ -36,11 +36,11 @@ pub fn run(flags: &Flags, command: &StoreCommand) -> anyhow::Result<Exit> {
     let (data, text) = match command {
         StoreCommand::Verify => {
             let store = open(folder)?;
-            let (events, resources) = (store.export(io::sink(), progress)?, store.resources().count());
-            (
-                json!({"events": events, "resources": resources}),
-                format!("whole: {events} events of {resources} resources"),
-            )
+            // An export reads every event, which is the check.
+            let events = store.export(io::sink(), progress)?;
+            let resources = store.resources().count();
+            let text = format!("whole: {events} events of {resources} resources");
+            (json!({"events": events, "resources": resources}), text)
         }
         StoreCommand::Export { file: Some(file) } if file != Path::new("-") => {
             let store = open(folder)?;
@@ -49,12 +49,18 @@ pub fn run(flags: &Flags, command: &StoreCommand) -> anyhow::Result<Exit> {
             (json!({"events": events}), format!("exported {events} events"))
         }
         StoreCommand::Export { .. } => {
+            // The export is the output, so no summary follows it.
             open(folder)?.export(BufWriter::new(streams::Raw), progress)?;
             return Ok(Exit::Done);
         }
         StoreCommand::Import { file } => {
-            file.iter().filter_map(|file| file.metadata().ok()).for_each(|file| bar.set_length(file.len()));
-            let events = Store::import(folder, BufReader::new(bar.wrap_read(input(file.as_deref())?)))?;
+            if let Some(file) = file
+                && let Ok(metadata) = file.metadata()
+            {
+                bar.set_length(metadata.len());
+            }
+            let input = bar.wrap_read(streams::input(file.as_deref())?);
+            let events = Store::import(folder, BufReader::new(input))?;
             (json!({"events": events}), format!("imported {events} events"))
         }
         StoreCommand::Compact => {

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use crate::{
-    Checkpoint, State, annotations,
+    State, annotations,
     lifecycle::Lifecycle,
     query::{
         Resource,
-        explanation::{Circumstances, Detail, Explanation, NextAttempt},
+        explanation::{Detail, Explanation, NextAttempt, Surroundings},
     },
     store::ResourceId,
 };
 use jiff::Timestamp;
 use kube::ResourceExt;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -21,165 +22,179 @@ use super::{
     exit::Exit,
     found::Found,
     holder,
-    lines::Lines,
     output::{self, relative, safe, time},
     presence::Absent,
     source::Source,
+    turns::Turns,
     watch::{self, View},
 };
 
+/// The fields of an answer's data whose change is news to someone who watches. Times and counters are left out.
+const NEWS: [&str; 9] =
+    ["state", "paused", "deleting", "latestFailure", "note", "plan", "chain", "current", "operatorRuns"];
+
+/// What is said of one resource, for programs and for people.
+struct Answer {
+    id: Arc<ResourceId>,
+    data: Value,
+    text: String,
+    is_ready: bool,
+}
+
 pub async fn run(flags: &Flags, args: &Why) -> anyhow::Result<Exit> {
-    let is_one = |count| count == 1 && flags.selector.is_none() && !args.targets.all;
-    let view = |all: Vec<(Arc<ResourceId>, Value, String)>, is_ready| {
-        let (ids, (mut data, texts)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            all.into_iter().map(|(id, data, text)| (id, (data, text))).unzip();
-        let timeless = |one: &Value| {
-            [
-                "state",
-                "paused",
-                "deleting",
-                "latestFailure",
-                "note",
-                "plan",
-                "chain",
-                "current",
-                "operatorRuns",
-            ]
-            .map(|key| one[key].to_string())
-            .concat()
-        };
-        let gist = data.iter().map(timeless).collect();
-        View {
-            data: if is_one(data.len()) { data.remove(0) } else { json!({"items": data}) },
-            text: texts.join("\n"),
-            ids,
-            is_ready,
-            gist,
-        }
-    };
     if flags.names_source() {
-        let look = async || {
-            let (source, mut all, mut is_ready) = (Source::given(flags)?, Vec::new(), true);
-            for (kind, name) in args.targets.names.each()? {
-                let one @ Resource { id, lifecycle: life, .. } =
-                    &holder::find(flags, &source, (kind, &name), None).await?;
-                holder::note_age(flags, [one].into_iter());
-                let (mut data, mut text) = (data(id, Some(life), None), explain(flags, id, life, None));
-                if life.closure().is_none() {
-                    flags.field(&mut text, "Next attempt", next_attempt(life, None));
-                }
-                flags.next_step(&mut text, one.next_step(None).as_ref());
-                data["nextStep"] = json!(one.next_step(None));
-                is_ready &= life.state() == State::Ready && life.closure().is_none();
-                all.push((id.clone(), data, text));
-            }
-            Ok(view(all, is_ready))
-        };
-        return watch::show(flags, &args.mode, look).await;
+        let read = async || Ok(view(flags, args, from_source(flags, args).await?));
+        return watch::show(flags, &args.mode, read).await;
     }
     let cluster = Cluster::connect(flags).await?;
-    let look = async || {
-        let found = cluster.select(&args.targets).await?;
-        let (lines, absent) = (Lines::around(&cluster, &found).await, Absent::among(&cluster, &found).await);
-        let describe = |found: &Found| {
-            let (mut data, absence) =
-                (data(&found.id, found.life.as_deref(), found.checkpoint.as_ref()), absent.of(found));
-            let mut text = text(flags, found, absence);
-            (data["current"], data["operatorRuns"]) =
-                (found.is_current().into(), json!(absence.map(|_| false)));
-            data["nextStep"] = json!(found.next_step().filter(|_| obstacle(found, absence).is_none()));
-            if let Some((others, tried)) = lines.of(found) {
-                data["causeLastTriedAt"] = json!(tried);
-                flags.field(
-                    &mut text,
-                    "Takes turns",
-                    format!("with {others} more here. The cause was last tried {}", relative(tried)),
-                );
-            }
-            (found.id.clone(), data, text)
-        };
-        Ok(view(found.iter().map(describe).collect(), found.iter().all(Found::is_ready)))
+    watch::show(flags, &args.mode, async || Ok(view(flags, args, from_cluster(&cluster, args).await?))).await
+}
+
+fn view(flags: &Flags, args: &Why, answers: Vec<Answer>) -> View {
+    // As with kubectl, a selector gives a list even where it matches one object.
+    let asks_for_one = !args.targets.is_selection(flags);
+    let data = match &answers[..] {
+        [only] if asks_for_one => only.data.clone(),
+        all => json!({"items": Vec::from_iter(all.iter().map(|one| &one.data))}),
     };
-    watch::show(flags, &args.mode, look).await
+    View {
+        data,
+        text: Vec::from_iter(answers.iter().map(|one| one.text.as_str())).join("\n"),
+        is_ready: answers.iter().all(|one| one.is_ready),
+        gist: answers.iter().flat_map(|one| NEWS.map(|key| one.data[key].to_string())).collect(),
+        ids: answers.into_iter().map(|one| one.id).collect(),
+    }
 }
 
-pub fn data(id: &ResourceId, life: Option<&Lifecycle>, checkpoint: Option<&Checkpoint>) -> Value {
-    json!({
-        "group": id.group, "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": id.uid,
-        "state": life.map(Lifecycle::state),
-        "since": life.map(Lifecycle::trouble_since),
-        "stateSince": life.map(Lifecycle::since),
-        "paused": life.is_some_and(Lifecycle::is_paused),
-        "deleting": life.is_some_and(Lifecycle::is_deleting),
-        "rootCause": life.and_then(Lifecycle::root_cause),
-        "latestFailure": life.and_then(Lifecycle::latest_failure),
-        "note": life.and_then(Lifecycle::note),
-        "plan": life.and_then(Lifecycle::plan),
-        "waitReason": checkpoint.and_then(Checkpoint::chain_end).map(|(_, reason)| reason).or(life.and_then(Lifecycle::wait_reason)),
-        "chain": checkpoint.map(Checkpoint::chain).unwrap_or_default(),
-        "chainCause": checkpoint.and_then(Checkpoint::chain_cause),
-        "nextAttemptAt": life.and_then(Lifecycle::next_attempt_at),
-        "turnBy": checkpoint.and_then(Checkpoint::turn_by),
-        "nextAttempt": life.map(|life| next_attempt(life, checkpoint)),
-    })
+/// The answers from a store, an archive or an operator's routes.
+async fn from_source(flags: &Flags, args: &Why) -> anyhow::Result<Vec<Answer>> {
+    let source = Source::given(flags)?;
+    let unknown = Surroundings::default();
+    let mut answers = Vec::new();
+    for (kind, name) in args.targets.names.each()? {
+        let resource = holder::find(flags, &source, (kind, &name), None).await?;
+        holder::note_age(flags, std::iter::once(&resource));
+        let Resource { id, lifecycle: life } = &resource;
+        let next_step = resource.next_step(None);
+
+        let explanation = Explanation::of(life, &unknown, Timestamp::now());
+        let mut text = explain(flags, id, life, &explanation);
+        if life.closure().is_none() {
+            flags.field(&mut text, "Next attempt", next_attempt(&explanation));
+        }
+        flags.next_step(&mut text, next_step.as_ref());
+
+        let mut data = data(id, Some(life), &unknown);
+        data["nextStep"] = json!(next_step);
+        let is_ready = life.state() == State::Ready && life.closure().is_none();
+        answers.push(Answer { id: id.clone(), data, text, is_ready });
+    }
+    Ok(answers)
 }
 
-/// What has happened to the object that its status does not know of.
-fn news(found: &Found) -> Option<&'static str> {
+/// The answers from the objects' statuses.
+async fn from_cluster(cluster: &Cluster<'_>, args: &Why) -> anyhow::Result<Vec<Answer>> {
+    let flags = cluster.flags;
+    let all = cluster.select(&args.targets).await?;
+    let turns = Turns::around(cluster, &all).await;
+    let absent = Absent::among(cluster, &all).await;
+    let answer = |found: &Found| {
+        let absence = absent.of(found);
+        let mut text = text(flags, found, absence);
+        let mut data = data(&found.id, found.life.as_deref(), found.surroundings());
+        data["current"] = found.is_current().into();
+        // The plugin can see that no operator runs, but never be sure that one does.
+        data["operatorRuns"] = json!(absence.map(|_| false));
+        data["nextStep"] = json!(found.next_step().filter(|_| obstacle(found, absence).is_none()));
+        if let Some((others, tried)) = turns.of(found) {
+            data["causeLastTriedAt"] = json!(tried);
+            let line = format!("with {others} more here. The cause was last tried {}", relative(tried));
+            flags.field(&mut text, "Takes turns", line);
+        }
+        Answer { id: found.id.clone(), data, text, is_ready: found.is_ready() }
+    };
+    Ok(all.iter().map(answer).collect())
+}
+
+/// The object's name, beside its lifecycle in the shape of a checkpoint.
+pub fn data(id: &ResourceId, life: Option<&Lifecycle>, surroundings: &Surroundings) -> Value {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Data<'a> {
+        #[serde(flatten)]
+        id: &'a ResourceId,
+        #[serde(flatten)]
+        life: Option<&'a Lifecycle>,
+        #[serde(flatten)]
+        surroundings: &'a Surroundings,
+        state_since: Option<Timestamp>,
+        next_attempt: Option<String>,
+    }
+    let explanation = life.map(|life| Explanation::of(life, surroundings, Timestamp::now()));
+    let mut data = json!(Data {
+        id,
+        life,
+        surroundings,
+        state_since: life.map(Lifecycle::since),
+        next_attempt: explanation.as_ref().map(next_attempt),
+    });
+    // Each retry changes the state, so the time that people ask for is the start of the trouble.
+    data["since"] = json!(life.map(Lifecycle::trouble_since));
+    data
+}
+
+/// What has happened to the object that its status does not know of, if anything.
+fn out_of_date(found: &Found) -> Option<&'static str> {
     let life = found.life.as_ref()?;
-    Some(match () {
-        () if !found.is_own() => "This status was written for another object, as in a restored backup.",
-        () if found.object.metadata.deletion_timestamp.is_some() && !life.is_deleting() => {
-            "It has been deleted since, and waits for its finalizers."
-        }
-        () if !found.is_current() => "The spec has changed since, and no operator has seen this generation.",
-        () if life.is_paused() && !found.object.annotations().contains_key(annotations::PAUSED) => {
-            "It has no pause annotation now."
-        }
-        () => return None,
-    })
+    if !found.is_own() {
+        Some("This status was written for another object, as in a restored backup.")
+    } else if found.is_deleted() && !life.is_deleting() {
+        Some("It has been deleted since, and waits for its finalizers.")
+    } else if !found.is_current() {
+        Some("The spec has changed since, and no operator has seen this generation.")
+    } else if life.is_paused() && !found.object.annotations().contains_key(annotations::PAUSED) {
+        Some("It has no pause annotation now.")
+    } else {
+        None
+    }
 }
 
-/// What must be done before anything that its status would suggest.
+/// What must be done before anything that the object's status would suggest.
 fn obstacle(found: &Found, absence: Option<&str>) -> Option<String> {
-    match (absence, found.held_by_others()) {
-        (Some(_), _) => Some("Start the operator, or see why its pod does not run. Until then nothing is tried.".into()),
-        (_, Some(finalizers)) => Some(format!("The finalizers {finalizers} hold it. Look at the controllers that own them.")),
-        _ => news(found).map(|_| "If this lasts, check that the operator runs, and that its namespaces and selector include this.".into()),
+    if absence.is_some() {
+        Some("Start the operator, or see why its pod does not run. Until then nothing is tried.".into())
+    } else if let Some(finalizers) = found.held_by_others() {
+        Some(format!("The finalizers {finalizers} hold it. Look at the controllers that own them."))
+    } else if out_of_date(found).is_some() {
+        Some(
+            "If this lasts, check that the operator runs, and that its namespaces and selector include this."
+                .into(),
+        )
+    } else {
+        None
     }
 }
 
-/// `absence` says why no operator runs, if that is known.
+/// What is said of an object for people. `absence` says why no operator runs, if that is known.
 pub fn text(flags: &Flags, found: &Found, absence: Option<&str>) -> String {
-    let Some(life) = &found.life else {
-        let mut out = format!(
-            "{} has no status.lifecycle: no kube-rearm operator has written one yet.\n",
-            safe(&found.id)
-        );
-        for c in found.object.data["status"]["conditions"].as_array().into_iter().flatten() {
-            let field = |name: &str| c[name].as_str().unwrap_or_default();
-            flags.field(
-                &mut out,
-                "Condition",
-                format!("{}={} {} {}", field("type"), field("status"), field("reason"), field("message")),
-            );
-        }
-        return out;
-    };
-    let mut out = explain(flags, &found.id, life, found.checkpoint.as_ref());
-    let conditions = found.object.data["status"]["conditions"].as_array().into_iter().flatten();
-    for condition in conditions.filter(|_| found.is_own() && !life.is_deleting()) {
-        if let Some(kind @ ("Inherited" | "Observing" | "Ungated")) = condition["type"].as_str() {
-            flags.field(&mut out, kind, condition["message"].as_str().unwrap_or_default());
+    let Some(life) = &found.life else { return without_checkpoint(flags, found) };
+    let explanation = Explanation::of(life, found.surroundings(), Timestamp::now());
+    let mut out = explain(flags, &found.id, life, &explanation);
+    if found.is_own() && !life.is_deleting() {
+        for condition in found.conditions() {
+            if let Some(kind @ ("Inherited" | "Observing" | "Ungated")) = condition["type"].as_str() {
+                flags.field(&mut out, kind, condition["message"].as_str().unwrap_or_default());
+            }
         }
     }
-    news(found).into_iter().for_each(|news| flags.field(&mut out, "Out of date", news));
-    match absence {
-        Some(why) => flags.field(&mut out, "Operator", format!("No operator is running: {why}.")),
-        None if found.is_current() => {
-            flags.field(&mut out, "Next attempt", next_attempt(life, found.checkpoint.as_ref()))
-        }
-        None => {}
+    if let Some(change) = out_of_date(found) {
+        flags.field(&mut out, "Out of date", change);
+    }
+    // The timer in a status means nothing with no operator to run it, or once the spec has changed.
+    if let Some(why) = absence {
+        flags.field(&mut out, "Operator", format!("No operator is running: {why}."));
+    } else if found.is_current() {
+        flags.field(&mut out, "Next attempt", next_attempt(&explanation));
     }
     match obstacle(found, absence) {
         Some(advice) => flags.field(&mut out, "Next step", advice),
@@ -188,18 +203,20 @@ pub fn text(flags: &Flags, found: &Found, absence: Option<&str>) -> String {
     out
 }
 
-fn explanation<'a>(life: &'a Lifecycle, checkpoint: Option<&Checkpoint>) -> Explanation<'a> {
-    let circumstances = checkpoint.map(|checkpoint| Circumstances {
-        chain: checkpoint.chain(),
-        because: checkpoint.chain_cause(),
-        knows_queue: true,
-        scope_held_until: checkpoint.scope_held_until(),
-        turn_by: checkpoint.turn_by(),
-    });
-    Explanation::of(life, &circumstances.unwrap_or_default(), Timestamp::now())
+/// The text for an object that has no checkpoint, of which only its conditions can be shown.
+fn without_checkpoint(flags: &Flags, found: &Found) -> String {
+    let mut out =
+        format!("{} has no status.lifecycle: no kube-rearm operator has written one yet.\n", safe(&found.id));
+    for condition in found.conditions() {
+        let field = |name: &str| condition[name].as_str().unwrap_or_default();
+        let line = format!("{}={} {} {}", field("type"), field("status"), field("reason"), field("message"));
+        flags.field(&mut out, "Condition", line);
+    }
+    out
 }
 
-fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<&Checkpoint>) -> String {
+/// The part of the text that every source can give: the state, and the details of `explanation`.
+fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, explanation: &Explanation<'_>) -> String {
     if let Some(closure) = life.closure() {
         return format!("{} has gone: {closure}, at {}.\n", safe(id), time(life.updated_at()));
     }
@@ -211,7 +228,7 @@ fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<
         output::state(life.state()),
         relative(life.trouble_since())
     );
-    for (label, detail) in explanation(life, checkpoint).details {
+    for (label, detail) in &explanation.details {
         match detail {
             Detail::Cause(cause) => flags.cause(&mut out, label, cause),
             Detail::Repeat(cause) => {
@@ -228,8 +245,8 @@ fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, checkpoint: Option<
     out
 }
 
-fn next_attempt(life: &Lifecycle, checkpoint: Option<&Checkpoint>) -> String {
-    match explanation(life, checkpoint).next_attempt {
+fn next_attempt(explanation: &Explanation<'_>) -> String {
+    match explanation.next_attempt {
         NextAttempt::At(due, reason) => format!("{} ({}): {reason}", relative(due), time(due)),
         NextAttempt::Untimed(reason) => reason.into(),
     }
