@@ -1,7 +1,8 @@
 //! History over HTTP: the JSON routes, and the page.
 //!
-//! Start with `routes`. It checks a request's token or host, reads its parameters, and asks `query` on a
-//! thread of its own. `page` renders the same answers as HTML. Nothing here knows of Kubernetes.
+//! Start with `routes`. A request passes `guard`, which checks its token or host. Its handler reads the
+//! parameters, and `Server::ask` runs the query on a blocking thread. The answer goes out as JSON, or
+//! `page` renders it as HTML. Nothing here knows of Kubernetes.
 
 mod page;
 mod routes;

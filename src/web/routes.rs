@@ -21,12 +21,12 @@ use crate::{
     store::StoreError,
 };
 
-/// Queries run on blocking threads, and only so many, so that reconciling keeps its share.
+/// How many queries run at once, each on a blocking thread. They are few, so that reconciling keeps its share.
 const AT_ONCE: usize = 2;
-/// Past this many, a request is refused.
-const WAITING: usize = 64;
+/// How many requests may run or wait. Any more are refused.
+const MAX_ADMITTED: usize = 64;
 
-const SAFETY: [(header::HeaderName, &str); 3] = [
+const SECURITY_HEADERS: [(header::HeaderName, &str); 3] = [
     (
         header::CONTENT_SECURITY_POLICY,
         "default-src 'none'; style-src 'unsafe-inline'; script-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -35,24 +35,30 @@ const SAFETY: [(header::HeaderName, &str); 3] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-/// The query of the moment, or why there is none.
+/// Gives the query that answers a request now, or says why there is none.
 pub(crate) type Source = Box<dyn Fn() -> Result<Query, &'static str> + Send + Sync>;
 
 struct Server {
     source: Source,
     token: Option<String>,
+    /// A permit for each query that runs.
     running: Arc<Semaphore>,
-    waiting: Semaphore,
+    /// A permit for each request that runs or waits.
+    admitted: Semaphore,
 }
 
+/// An error reply: its status, and the reason in words.
 struct Refusal(StatusCode, String);
 
-type Asked<T> = Result<Params<T>, QueryRejection>;
+/// A request's parameters. The handler gets the rejection, so that it is answered as a [`Refusal`].
+type Parameters = Result<Params<Criteria>, QueryRejection>;
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response = (self.0, Json(serde_json::json!({"error": self.1}))).into_response();
-        if self.0 == StatusCode::UNAUTHORIZED {
+        let Self(status, why) = self;
+        let mut response = (status, Json(serde_json::json!({"error": why}))).into_response();
+        // This makes a browser ask for the token, as a password.
+        if status == StatusCode::UNAUTHORIZED {
             response
                 .headers_mut()
                 .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"kube-rearm\""));
@@ -84,30 +90,36 @@ pub(crate) fn router(source: Source, token: Option<String>) -> Router {
         source,
         token,
         running: Arc::new(Semaphore::new(AT_ONCE)),
-        waiting: Semaphore::new(WAITING),
+        admitted: Semaphore::new(MAX_ADMITTED),
     });
     Router::new()
         .route("/", get(home))
-        .route("/api/v1/resources", get(|server, asked| fleet(server, asked, Query::resources)))
-        .route("/api/v1/causes", get(|server, asked| fleet(server, asked, Query::causes)))
-        .route("/api/v1/overview", get(|server, asked| fleet(server, asked, Query::overview)))
-        .route("/api/v1/outages", get(|server, asked| past(server, asked, Query::outages)))
-        .route("/api/v1/orphans", get(|server, asked| past(server, asked, Query::orphans)))
-        .route("/api/v1/history/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::history)))
-        .route("/api/v1/errors/{uid}", get(|server, uid, asked| one(server, uid, asked, Query::errors)))
+        .route("/api/v1/resources", get(|server, params| infallible(server, params, Query::resources)))
+        .route("/api/v1/causes", get(|server, params| infallible(server, params, Query::causes)))
+        .route("/api/v1/overview", get(|server, params| infallible(server, params, Query::overview)))
+        .route("/api/v1/outages", get(|server, params| from_logs(server, params, Query::outages)))
+        .route("/api/v1/orphans", get(|server, params| from_logs(server, params, Query::orphans)))
+        .route(
+            "/api/v1/history/{uid}",
+            get(|server, uid, params| by_uid(server, uid, params, Query::history)),
+        )
+        .route("/api/v1/errors/{uid}", get(|server, uid, params| by_uid(server, uid, params, Query::errors)))
         .route_layer(middleware::from_fn_with_state(server.clone(), guard))
         .with_state(server)
 }
 
+/// Admits a request that has the token. With no token set, it admits one whose `Host` is loopback.
 async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) -> Result<Response, Refusal> {
     let headers = request.headers();
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     if let Some(token) = &server.token {
         let given = text(header::AUTHORIZATION).and_then(credential).unwrap_or_default();
+        // In constant time, so that timing does not give the token away.
         if !bool::from(given.ct_eq(token.as_bytes())) {
             return Err(Refusal(StatusCode::UNAUTHORIZED, "this server needs its token".into()));
         }
     } else {
+        // HTTP/2 has the host in the URI.
         let host = text(header::HOST)
             .and_then(|host| host.parse().ok())
             .or_else(|| request.uri().authority().cloned());
@@ -119,10 +131,13 @@ async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) 
         }
     }
     let mut response = next.run(request).await;
-    response.headers_mut().extend(SAFETY.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
     Ok(response)
 }
 
+/// The bearer token in an `Authorization` header, or else the password of its `USER:PASSWORD`.
 fn credential(authorization: &str) -> Option<Vec<u8>> {
     let (scheme, value) = authorization.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("bearer") {
@@ -138,19 +153,24 @@ fn is_loopback(host: &Authority) -> bool {
 }
 
 impl Server {
+    /// Runs `question` when its turn comes. An answer of `None` is refused as not found.
     async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&Query) -> Result<Option<T>, StoreError> + Send + 'static,
     ) -> Result<T, Refusal> {
         let unavailable = |why: &dyn ToString| Refusal(StatusCode::SERVICE_UNAVAILABLE, why.to_string());
-        let _place = self
-            .waiting
-            .try_acquire()
-            .map_err(|_| Refusal(StatusCode::TOO_MANY_REQUESTS, "too many queries at once".into()))?;
-        let turn = self.running.clone().acquire_owned().await.map_err(|error| unavailable(&error))?;
+        let Ok(_admission) = self.admitted.try_acquire() else {
+            return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, "too many queries at once".into()));
+        };
+        let permit = self.running.clone().acquire_owned().await.map_err(|error| unavailable(&error))?;
         let query = (self.source)().map_err(|why| unavailable(&why))?;
-        let answer = tokio::task::spawn_blocking(move || (question(&query), turn).0).await;
-        let found = answer.map_err(|error| unavailable(&error))?.map_err(|error| unavailable(&error))?;
+        let task = tokio::task::spawn_blocking(move || {
+            // The thread keeps the permit, because it runs on even if the client disconnects.
+            let _permit = permit;
+            question(&query)
+        });
+        let answer = task.await.map_err(|error| unavailable(&error))?;
+        let found = answer.map_err(|error| unavailable(&error))?;
         found.ok_or_else(|| {
             Refusal(
                 StatusCode::NOT_FOUND,
@@ -160,36 +180,38 @@ impl Server {
     }
 }
 
-async fn fleet<T: Serialize + Send + 'static>(
+/// Answers a query that cannot fail.
+async fn infallible<T: Serialize + Send + 'static>(
     State(server): State<Arc<Server>>,
-    asked: Asked<Criteria>,
+    parameters: Parameters,
     question: fn(&Query, &Criteria) -> T,
 ) -> Result<Json<T>, Refusal> {
-    let criteria = asked?.0;
+    let Params(criteria) = parameters?;
     server.ask(move |query| Ok(Some(Json(question(query, &criteria))))).await
 }
 
-/// A question that may read logs, and so can fail.
-async fn past<T: Serialize + Send + 'static>(
+/// Answers a query that may read logs, and so can fail.
+async fn from_logs<T: Serialize + Send + 'static>(
     State(server): State<Arc<Server>>,
-    asked: Asked<Criteria>,
+    parameters: Parameters,
     question: fn(&Query, &Criteria) -> Result<T, StoreError>,
 ) -> Result<Json<T>, Refusal> {
-    let criteria = asked?.0;
+    let Params(criteria) = parameters?;
     server.ask(move |query| question(query, &criteria).map(Some)).await.map(Json)
 }
 
-async fn one<T: Serialize + Send + 'static>(
+/// Answers a query about the resource whose UID is in the path.
+async fn by_uid<T: Serialize + Send + 'static>(
     State(server): State<Arc<Server>>,
     Path(uid): Path<String>,
-    asked: Asked<Criteria>,
+    parameters: Parameters,
     question: fn(&Query, &str, &Criteria) -> Result<Option<T>, StoreError>,
 ) -> Result<Json<T>, Refusal> {
-    let criteria = asked?.0;
+    let Params(criteria) = parameters?;
     server.ask(move |query| question(query, &uid, &criteria)).await.map(Json)
 }
 
-/// Whatever goes wrong is said on a page.
+/// Serves the page and its script. A refusal here is a page too, and not JSON.
 async fn home(State(server): State<Arc<Server>>, RawQuery(parameters): RawQuery) -> Response {
     let page = match page::Asked::read(&parameters.unwrap_or_default()) {
         Ok(asked) if asked.is_script() => {
@@ -198,7 +220,8 @@ async fn home(State(server): State<Arc<Server>>, RawQuery(parameters): RawQuery)
         Ok(asked) => server.ask(move |query| page::render(query, &asked)).await,
         Err(why) => Err(Refusal(StatusCode::BAD_REQUEST, why)),
     };
-    let (status, page) =
-        page.map_or_else(|Refusal(status, why)| (status, page::refusal(&why)), |page| (StatusCode::OK, page));
-    (status, Html(page.into_string())).into_response()
+    match page {
+        Ok(page) => Html(page.into_string()).into_response(),
+        Err(Refusal(status, why)) => (status, Html(page::refusal(&why).into_string())).into_response(),
+    }
 }

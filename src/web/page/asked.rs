@@ -1,75 +1,104 @@
-//! What an address asks for. There is one path, so that links hold wherever the page is mounted.
+//! What a query string asks for. Every view has the same path, so that links work wherever the page is mounted.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, str::FromStr, time::Duration};
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use crate::{lifecycle::Period, query::Criteria, text::clean};
+
+/// The parameters that ask for a list of resources. Any other criterion only narrows the front page.
+const LIST_FILTERS: [&str; 9] =
+    ["name", "state", "cause", "problem", "search", "failing", "paused", "deleting", "deleted"];
 
 pub(in crate::web) enum View {
     Front,
     List,
+    /// The resource with this UID.
     Resource(String),
-    /// An id, and a time within it.
+    /// An outage's id, which every outage of that cause shares, and a time within the one that is meant.
     Outage(String, Timestamp),
     Script,
 }
 
+/// A request for the page.
 pub(in crate::web) struct Asked {
     pub view: View,
     pub criteria: Criteria,
     /// How far back past outages are shown.
     pub last: Option<Duration>,
-    /// Where the lists of outages and of episodes go on.
+    /// The cursor of the page of outages or of episodes to show.
     pub older: Option<String>,
     /// The events before this one are shown.
     pub before: Option<u64>,
 }
 
-impl Asked {
-    /// Parameters that mean nothing here, such as a chat program's, are passed over.
-    pub fn read(query: &str) -> Result<Self, String> {
+/// The parameters of a query string that have not been taken yet. None has an empty value.
+struct Parameters(BTreeMap<String, String>);
+
+fn not_understood(key: &str, error: impl Display) -> String {
+    clean(&format!("The filter \"{key}\" is not understood: {error}"), 300)
+}
+
+impl Parameters {
+    fn read(query: &str) -> Result<Self, String> {
         let pairs: Vec<(String, String)> =
             serde_urlencoded::from_str(query).map_err(|error| error.to_string())?;
-        let given = pairs.iter().map(|(key, value)| (key.trim().to_lowercase(), value.trim()));
-        let mut given: BTreeMap<_, _> = given.filter(|(_, value)| !value.is_empty()).collect();
-        let bad = |key: &str, error: &dyn ToString| {
-            clean(&format!("The filter \"{key}\" is not understood: {}", error.to_string()), 300)
-        };
-        let mut own = |key: &str| given.remove(key).map(str::to_owned);
-        let (uid, outage, script, older) = (own("uid"), own("outage"), own("script"), own("older"));
-        let at = own("at").map(|text| text.parse()).transpose().map_err(|error| bad("at", &error))?;
-        let before =
-            own("before").map(|text| text.parse()).transpose().map_err(|error| bad("before", &error))?;
-        let last = own("last")
-            .map(|text| text.parse::<Period>())
-            .transpose()
-            .map_err(|error| bad("last", &error))?;
+        let trimmed = pairs.iter().map(|(key, value)| (key.trim().to_lowercase(), value.trim().to_owned()));
+        Ok(Self(trimmed.filter(|(_, value)| !value.is_empty()).collect()))
+    }
 
-        let known = serde_json::json!(Criteria::new());
-        given.retain(|key, _| known.get(key).is_some());
-        let read = |pairs: serde_json::Value| serde_json::from_value::<Criteria>(pairs);
-        for (key, value) in &given {
-            read(serde_json::json!({key: value})).map(drop).map_err(|error| bad(key, &error))?;
+    fn take(&mut self, key: &str) -> Option<String> {
+        self.0.remove(key)
+    }
+
+    fn take_parsed<T: FromStr<Err: Display>>(&mut self, key: &str) -> Result<Option<T>, String> {
+        let Some(text) = self.take(key) else { return Ok(None) };
+        text.parse::<T>().map(Some).map_err(|error| not_understood(key, error))
+    }
+
+    /// The criteria among what is left. Other parameters, such as a chat program's, are ignored.
+    fn into_criteria(mut self) -> Result<Criteria, String> {
+        // `Criteria` refuses a field that it does not know, and its JSON has every one that it does.
+        let known = json!(Criteria::new());
+        self.0.retain(|key, _| known.get(key).is_some());
+        // Each is first read alone, because serde's error does not name the field.
+        for (key, value) in &self.0 {
+            if let Err(error) = serde_json::from_value::<Criteria>(json!({key: value})) {
+                return Err(not_understood(key, error));
+            }
         }
-        let mut criteria = read(serde_json::json!(given)).map_err(|error| error.to_string())?;
-        criteria.problem = criteria.problem.take().or(criteria.cause.take()).map(|id| id.to_lowercase());
-        let picks =
-            ["name", "state", "cause", "problem", "search", "failing", "paused", "deleting", "deleted"];
-        let view = match (uid, outage.zip(at)) {
-            _ if script.is_some() => View::Script,
-            (Some(uid), _) => View::Resource(uid),
-            (_, Some((id, at))) => View::Outage(id, at),
-            _ if picks.iter().any(|key| given.contains_key(*key)) => View::List,
-            _ => View::Front,
+        let mut criteria: Criteria =
+            serde_json::from_value(json!(self.0)).map_err(|error| error.to_string())?;
+        // On the page a cause stands for its whole problem, with those that wait behind it.
+        let cause = criteria.cause.take();
+        criteria.problem = criteria.problem.take().or(cause).map(|id| id.to_lowercase());
+        Ok(criteria)
+    }
+}
+
+impl Asked {
+    /// Reads a query string. The error is for a person, and names the parameter that is wrong.
+    pub fn read(query: &str) -> Result<Self, String> {
+        let mut given = Parameters::read(query)?;
+        let at = given.take_parsed::<Timestamp>("at")?;
+        let before = given.take_parsed::<u64>("before")?;
+        // A period with no duration has no limit.
+        let last = given.take_parsed::<Period>("last")?.map(|last| last.duration().unwrap_or(Duration::MAX));
+        let older = given.take("older");
+
+        let view = if given.take("script").is_some() {
+            View::Script
+        } else if let Some(uid) = given.take("uid") {
+            View::Resource(uid)
+        } else if let (Some(id), Some(at)) = (given.take("outage"), at) {
+            View::Outage(id, at)
+        } else if LIST_FILTERS.iter().any(|key| given.0.contains_key(*key)) {
+            View::List
+        } else {
+            View::Front
         };
-        Ok(Self {
-            view,
-            criteria,
-            last: last.map(|last| last.duration().unwrap_or(Duration::MAX)),
-            older,
-            before,
-        })
+        Ok(Self { view, criteria: given.into_criteria()?, last, older, before })
     }
 
     pub fn is_script(&self) -> bool {

@@ -4,6 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub(in crate::web) const SCRIPT: &str = include_str!("page.js");
 
+/// A whole document around `body`. `search` is the text in the search box.
 pub(super) fn frame(title: &str, search: Option<&str>, body: &Markup) -> Markup {
     html! {
         (DOCTYPE)
@@ -32,6 +33,7 @@ pub(super) fn frame(title: &str, search: Option<&str>, body: &Markup) -> Markup 
     }
 }
 
+/// The page that says why a request is refused. The script finds the reason by its id, `refusal`.
 pub(in crate::web) fn refusal(why: &str) -> Markup {
     frame(
         "Not shown",

@@ -1,4 +1,4 @@
-//! What is wrong now, and what was.
+//! The front page: what is wrong now, and what was.
 
 use maud::{Markup, html};
 
@@ -10,41 +10,65 @@ use super::{
 };
 use crate::{
     lifecycle::State,
-    query::{Criteria, ProblemKind, Query},
+    query::{Criteria, Overview, ProblemKind, Query},
 };
 
+/// How many problems are on one page.
 const PROBLEMS: usize = 20;
 
-pub(super) fn page(query: &Query, asked: &Asked) -> Markup {
-    let (criteria, now) = (&asked.criteria, query.sources.now());
-    let (overview, base) = (query.overview(criteria), criteria.place());
-    let causes = Vec::from_iter(overview.problems.iter().filter(|problem| problem.kind <= ProblemKind::Wait));
-    let (held, all) =
-        (causes.iter().map(|problem| problem.size).sum::<u64>(), count(overview.total, "resource"));
-    let headline = match causes.len() as u64 {
-        _ if overview.total == 0 => "There are no resources here".into(),
+fn headline(overview: &Overview, criteria: &Criteria) -> String {
+    if overview.total == 0 {
+        return "There are no resources here".into();
+    }
+    // Approvals, deletions, pauses and work under way get cards, but are not counted as causes.
+    let causes = Vec::from_iter(
+        overview.problems.iter().filter(|one| matches!(one.kind, ProblemKind::Failure | ProblemKind::Wait)),
+    );
+    let affected: u64 = causes.iter().map(|problem| problem.size).sum();
+    let all = count(overview.total, "resource");
+    match causes.len() {
         0 if criteria.class.is_some() => "Nothing fails with that class".into(),
         0 if overview.problems.is_empty() => format!("Ready: {all}"),
         0 => format!("Of {all}, none fails or lacks anything"),
-        1 => format!("1 cause holds up {held} of {all}"),
-        causes => format!("{causes} causes hold up {held} of {all}"),
-    };
+        1 => format!("1 cause holds up {affected} of {all}"),
+        causes => format!("{causes} causes hold up {affected} of {all}"),
+    }
+}
+
+/// A link to the list of each state, with Ready last, and to those that are paused or being deleted.
+fn state_chips(overview: &Overview, base: &Criteria) -> Markup {
+    let not_ready = overview.states.iter().rev().filter(|(state, _)| **state != State::Ready);
+    let ready = overview.states.get_key_value(&State::Ready);
+    let paused = Criteria { paused: Some(true), ..base.clone() };
+    let deleting = Criteria { deleting: Some(true), ..base.clone() };
+    // None of these lists is the one on show.
+    let link =
+        |class: &str, label: &str, number: u64, to: &Criteria| chip(class, label, number as usize, to, false);
+    html! {
+        nav aria-label="Resources by state" { ul.row.chips {
+            @for (state, number) in not_ready.chain(ready) {
+                (link(&state.to_string(), &state.to_string(), *number, &base.clone().state(*state)))
+            }
+            (link("Pause", "Paused", overview.paused, &paused))
+            (link("Deletion", "Deleting", overview.deleting, &deleting))
+        } }
+    }
+}
+
+pub(super) fn page(query: &Query, asked: &Asked) -> Markup {
+    let criteria = &asked.criteria;
+    let now = query.sources.now();
+    let overview = query.overview(criteria);
+    let base = criteria.place();
+    let headline = headline(&overview, criteria);
     let (problems, next) = criteria.clone().limit(PROBLEMS).numbered_page(Vec::from_iter(&overview.problems));
-    frame(
-        &headline,
-        None,
-        &html! {
-            h1 { (headline) }
-            nav aria-label="Resources by state" { ul.row.chips {
-                @for (state, number) in overview.states.iter().rev().filter(|(state, _)| **state != State::Ready).chain(overview.states.get_key_value(&State::Ready)) {
-                    (chip(&state.to_string(), &state.to_string(), *number as usize, &base.clone().state(*state), false))
-                }
-                (chip("Pause", "Paused", overview.paused as usize, &Criteria { paused: Some(true), ..base.clone() }, false))
-                (chip("Deletion", "Deleting", overview.deleting as usize, &Criteria { deleting: Some(true), ..base.clone() }, false))
-            } }
-            @for problem in problems { (parts::problem(problem, &base, now, true)) }
-            @if let Some(next) = next { p { a href=(address(&criteria.clone().after(next))) { "More causes" } } }
-            (outages::section(query, asked))
-        },
-    )
+    let has_sample = true;
+    let body = html! {
+        h1 { (headline) }
+        (state_chips(&overview, &base))
+        @for problem in problems { (parts::problem(problem, &base, now, has_sample)) }
+        @if let Some(next) = next { p { a href=(address(&criteria.clone().after(next))) { "More causes" } } }
+        (outages::section(query, asked))
+    };
+    frame(&headline, None, &body)
 }

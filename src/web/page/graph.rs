@@ -1,4 +1,6 @@
 //! A tree as a drawing: what is needed on the left, and what needs it on the right.
+//!
+//! The boxes lie on a grid. The subject is at column 0 and row 0, so what it needs has negative columns.
 
 use maud::{Markup, html};
 
@@ -8,105 +10,189 @@ use crate::{
     text::cut,
 };
 
+// In pixels: the size of a box, and the distances between columns and between rows.
 const WIDTH: i32 = 196;
 const HEIGHT: i32 = 44;
 const COLUMN: i32 = WIDTH + 44;
 const ROW: i32 = HEIGHT + 14;
 const MARGIN: i32 = 12;
-/// Past these, the rest is counted.
-const FAN: usize = 6;
-const PLACES: usize = 60;
 
-struct Place<'a> {
-    /// Or how many are left out.
-    node: Result<&'a Node, u64>,
+/// How many branches of one node are drawn. The rest are counted.
+const MAX_BRANCHES: usize = 6;
+/// With this many boxes, only waits are added.
+const SOFT_LIMIT: usize = 60;
+/// With this many boxes, no more nodes have their branches drawn.
+const HARD_LIMIT: usize = 2 * SOFT_LIMIT;
+
+#[derive(Clone, Copy)]
+struct Cell {
     column: i32,
     row: i32,
-    /// The row of the place that it hangs from.
-    from: i32,
 }
 
-/// Gives how many rows they take.
-fn lay_out<'a>(
-    nodes: &'a [Node],
-    left_out: u64,
-    (column, from): (i32, i32),
-    places: &mut Vec<Place<'a>>,
-) -> i32 {
-    let (mut row, mut shown) = (from, 0);
-    for node in nodes.iter().take(FAN) {
-        if places.len() >= PLACES && !node.waits {
+const SUBJECT: Cell = Cell { column: 0, row: 0 };
+
+enum Content<'a> {
+    Node(&'a Node),
+    /// How many nodes are left out here.
+    More(u64),
+}
+
+/// Something to draw, and where.
+struct Place<'a> {
+    content: Content<'a>,
+    cell: Cell,
+    /// The row of the box that it hangs from, which is one column nearer to the subject.
+    parent_row: i32,
+}
+
+impl Place<'_> {
+    fn parent(&self) -> Cell {
+        Cell { column: self.cell.column - self.cell.column.signum(), row: self.parent_row }
+    }
+
+    fn waits(&self) -> bool {
+        matches!(self.content, Content::Node(node) if node.waits)
+    }
+}
+
+/// Places `nodes` downwards from `first`, which is in their parent's row, with their branches further out.
+/// Returns how many rows they take.
+fn lay_out<'a>(nodes: &'a [Node], left_out: u64, first: Cell, places: &mut Vec<Place<'a>>) -> i32 {
+    debug_assert_ne!(first.column, SUBJECT.column, "the sign of a column says which way is outwards");
+    let mut cell = first;
+    let mut shown = 0;
+    for node in nodes.iter().take(MAX_BRANCHES) {
+        // A tree has its waits first, so none follows this node.
+        if places.len() >= SOFT_LIMIT && !node.waits {
             break;
         }
-        places.push(Place { node: Ok(node), column, row, from });
-        let branches = if places.len() < 2 * PLACES { &node.branches[..] } else { &[] };
-        let hidden = node.left_out + (node.branches.len() - branches.len()) as u64;
-        row += lay_out(branches, hidden, (column + column.signum(), row), places).max(1);
+        places.push(Place { content: Content::Node(node), cell, parent_row: first.row });
         shown += 1;
+
+        let branches = if places.len() < HARD_LIMIT { &node.branches[..] } else { &[] };
+        let hidden = node.left_out + (node.branches.len() - branches.len()) as u64;
+        let outwards = Cell { column: cell.column + cell.column.signum(), row: cell.row };
+        cell.row += lay_out(branches, hidden, outwards, places).max(1);
     }
     let more = left_out + (nodes.len() - shown) as u64;
-    places.extend((more > 0).then_some(Place { node: Err(more), column, row, from }));
-    row - from + i32::from(more > 0)
+    if more > 0 {
+        places.push(Place { content: Content::More(more), cell, parent_row: first.row });
+        cell.row += 1;
+    }
+    cell.row - first.row
 }
 
-fn shape(node: &Node, is_subject: bool) -> Markup {
-    let state = node.state.map(|state| state.to_string());
-    let (class, word) = match state.as_deref() {
-        Some(_) if node.deleting => ("Deletion", "Deleting"),
-        Some(state) => (state, state),
-        None if node.trouble.is_some() => ("Failure", "cannot be had"),
-        None => ("Unmanaged", "not managed"),
-    };
-    let to = match node.state {
-        Some(_) => address(&[("uid", &node.id.uid)]),
-        None => address(&Criteria::new().search(node.id.to_string())),
-    };
-    let drawn = html! {
+/// A node's CSS class, and what its box says of it.
+struct Status {
+    class: String,
+    label: String,
+}
+
+impl Status {
+    fn of(node: &Node) -> Self {
+        let new = |class: &str, label: &str| Self { class: class.into(), label: label.into() };
+        match node.state {
+            Some(_) if node.deleting => new("Deletion", "Deleting"),
+            Some(state) => Self { class: state.to_string(), label: state.to_string() },
+            None if node.trouble.is_some() => new("Failure", "cannot be had"),
+            None => new("Unmanaged", "not managed"),
+        }
+    }
+}
+
+/// A node's box, drawn at the origin.
+fn node_box(node: &Node, label: &str) -> Markup {
+    html! {
         title { (node.id) @if let Some(trouble) = &node.trouble { ": " (cut(trouble, 200)) } }
         rect width=(WIDTH) height=(HEIGHT) rx="6" {}
         text.name x="9" y="19" { (cut(&node.id.name, 23)) }
-        text x="9" y="35" { (cut(&format!("{word} · {}", node.id.kind), 31)) }
+        text x="9" y="35" { (cut(&format!("{label} · {}", node.id.kind), 31)) }
         @if node.is_root_cause {
-            g.mark { rect x=(WIDTH - 84) y="-9" width="78" height="16" rx="8" {} text x=(WIDTH - 45) y="3" text-anchor="middle" { "root cause" } }
+            g.mark {
+                rect x=(WIDTH - 84) y="-9" width="78" height="16" rx="8" {}
+                text x=(WIDTH - 45) y="3" text-anchor="middle" { "root cause" }
+            }
         }
+    }
+}
+
+/// The subject's box, which is no link, because its view is the one on show.
+fn subject(node: &Node) -> Markup {
+    let Status { class, label } = Status::of(node);
+    html! { g class={ "subject " (class) } { (node_box(node, &label)) } }
+}
+
+/// The box of any other node, as a link where there is more to see.
+fn neighbour(node: &Node) -> Markup {
+    let Status { class, label } = Status::of(node);
+    let to = if node.state.is_some() {
+        Some(address(&[("uid", &node.id.uid)]))
+    } else if node.trouble.is_some() {
+        // What is not managed has no view of its own, so the link searches for its name.
+        Some(address(&Criteria::new().search(node.id.to_string())))
+    } else {
+        None
     };
     html! {
-        @if is_subject { g class={ "subject " (class) } { (drawn) } }
-        @else if node.state.is_some() || node.trouble.is_some() { a class=(class) href=(to) { (drawn) } }
-        @else { g class=(class) { (drawn) } }
+        @if let Some(to) = to {
+            a class=(class) href=(to) { (node_box(node, &label)) }
+        } @else {
+            g class=(class) { (node_box(node, &label)) }
+        }
+    }
+}
+
+/// Turns cells into pixels.
+struct Grid {
+    first_column: i32,
+}
+
+impl Grid {
+    fn left(&self, cell: Cell) -> i32 {
+        (cell.column - self.first_column) * COLUMN + MARGIN / 4
+    }
+
+    fn top(&self, cell: Cell) -> i32 {
+        cell.row * ROW + MARGIN
+    }
+
+    fn translate(&self, cell: Cell) -> String {
+        format!("translate({} {})", self.left(cell), self.top(cell))
+    }
+
+    /// The path of the curve between a place and its parent, from the side of one box to that of the other.
+    fn edge(&self, place: &Place<'_>) -> String {
+        let (left, right) =
+            if place.cell.column < 0 { (place.cell, place.parent()) } else { (place.parent(), place.cell) };
+        let (from_x, from_y) = (self.left(left) + WIDTH, self.top(left) + HEIGHT / 2);
+        let (to_x, to_y) = (self.left(right), self.top(right) + HEIGHT / 2);
+        let middle = (from_x + to_x) / 2;
+        format!("M{from_x} {from_y}C{middle} {from_y} {middle} {to_y} {to_x} {to_y}")
     }
 }
 
 pub(super) fn draw(tree: &Tree) -> Markup {
     let mut places = Vec::new();
-    let rows = lay_out(&tree.needs, 0, (-1, 0), &mut places).max(lay_out(
-        &tree.needed_by,
-        tree.subject.left_out,
-        (1, 0),
-        &mut places,
-    ));
-    let columns = || places.iter().map(|place| place.column).chain([0]);
-    let (first, last) = (columns().min().unwrap_or(0), columns().max().unwrap_or(0));
-    let corner = |column: i32, row: i32| ((column - first) * COLUMN + MARGIN / 4, row * ROW + MARGIN);
-    let at = |(x, y): (i32, i32)| format!("translate({x} {y})");
-    let edge = |place: &Place<'_>| {
-        let (own, other) =
-            (corner(place.column, place.row), corner(place.column - place.column.signum(), place.from));
-        let (left, right) = if place.column < 0 { (own, other) } else { (other, own) };
-        let (middle, [from, to]) =
-            ((left.0 + WIDTH + right.0) / 2, [left.1, right.1].map(|y| y + HEIGHT / 2));
-        format!("M{} {from}C{middle} {from} {middle} {to} {} {to}", left.0 + WIDTH, right.0)
-    };
+    let left_rows = lay_out(&tree.needs, 0, Cell { column: -1, row: 0 }, &mut places);
+    let right_rows = lay_out(&tree.needed_by, tree.subject.left_out, Cell { column: 1, row: 0 }, &mut places);
+
+    let columns = || places.iter().map(|place| place.cell.column);
+    let first_column = columns().fold(SUBJECT.column, i32::min);
+    let last_column = columns().fold(SUBJECT.column, i32::max);
+    let width = (last_column - first_column) * COLUMN + WIDTH + MARGIN / 2;
+    let height = left_rows.max(right_rows) * ROW + MARGIN / 2;
+    let grid = Grid { first_column };
     html! {
         div #graph .scroll tabindex="0" role="group" aria-label="What it needs, and what needs it" {
-            svg width=((last - first) * COLUMN + WIDTH + MARGIN / 2) height=(rows * ROW + MARGIN / 2) {
-                @for place in &places { path.waits[place.node.is_ok_and(|node| node.waits)] d=(edge(place)) {} }
-                g transform=(at(corner(0, 0))) { (shape(&tree.subject, true)) }
+            svg width=(width) height=(height) {
+                @for place in &places { path.waits[place.waits()] d=(grid.edge(place)) {} }
+                g transform=(grid.translate(SUBJECT)) { (subject(&tree.subject)) }
                 @for place in &places {
-                    g transform=(at(corner(place.column, place.row))) {
-                        @match place.node {
-                            Ok(node) => (shape(node, false)),
-                            Err(more) => text x="9" y="26" { "and " (more) " more" },
+                    g transform=(grid.translate(place.cell)) {
+                        @match place.content {
+                            Content::Node(node) => (neighbour(node)),
+                            Content::More(more) => text x="9" y="26" { "and " (more) " more" },
                         }
                     }
                 }

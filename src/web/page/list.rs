@@ -13,14 +13,24 @@ use crate::{
     text::cut,
 };
 
-/// Each filter narrows the same whole, so its count is the number of rows that it leads to.
+/// How many problems' cards are shown, where the id that was asked for is the start of several.
+const PROBLEMS: usize = 5;
+
+/// Whether the two agree in all that a chip can set.
+fn is_same_filter(a: &Criteria, b: &Criteria) -> bool {
+    a.state == b.state && a.failing == b.failing && a.paused == b.paused && a.deleting == b.deleting
+}
+
+/// The chips above the list. Each narrows `whole`, whose resources are `all`, so its count is the number
+/// of rows that it leads to.
 fn filters(whole: &Criteria, all: &[Resource], chosen: &Criteria) -> Markup {
     let one = |class: &str, label: &str, narrow: Criteria| {
         let number = all.iter().filter(|one| narrow.keeps_resource(&one.id, &one.lifecycle)).count();
-        let key = |of: &Criteria| (of.state, of.failing, of.paused, of.deleting);
+        // `deleted` is always in the link, because a link with no filter would lead to the front page.
         let to = Criteria { deleted: narrow.deleted.or(Some(false)), ..narrow.clone() };
-        chip(class, label, number, &to, key(&narrow) == key(chosen))
+        chip(class, label, number, &to, is_same_filter(&narrow, chosen))
     };
+    // A deleted resource keeps its last state, and is counted only under "All".
     let live = || Criteria { deleted: None, ..whole.clone() };
     html! {
         nav aria-label="Filters" { ul.row.chips {
@@ -33,6 +43,7 @@ fn filters(whole: &Criteria, all: &[Resource], chosen: &Criteria) -> Markup {
     }
 }
 
+/// The last cell of a row: how the resource has gone, why it fails, or what it waits for.
 fn why(life: &Lifecycle) -> Markup {
     html! {
         @if let Some(closure) = life.closed { (closure) ", at " (time(life.updated_at)) }
@@ -45,17 +56,27 @@ fn why(life: &Lifecycle) -> Markup {
     }
 }
 
+/// When the resource came to be as its badges show it.
+fn since(life: &Lifecycle) -> Timestamp {
+    if life.closed.is_some() {
+        return life.updated_at;
+    }
+    match life.recent.paused_since {
+        Some(paused) if life.is_at_rest() => paused,
+        _ => life.trouble_since(),
+    }
+}
+
 fn table(rows: &[Resource], now: Timestamp) -> Markup {
     html! {
         table {
-            thead { tr { @for heading in ["Resource", "State", "For", "Why"] { th scope="col" { (heading) } } } }
+            (parts::table_head(&["Resource", "State", "For", "Why"]))
             tbody {
                 @for Resource { id, lifecycle: life } in rows {
-                    @let since = life.closed.map(|_| life.updated_at).or(life.recent.paused_since.filter(|_| life.is_at_rest()));
                     tr {
                         td { (link(id)) }
                         td.short { (badges(life)) }
-                        td.short data-label="for" { (length(since.unwrap_or(life.trouble_since()), now)) }
+                        td.short data-label="for" { (length(since(life), now)) }
                         td { (why(life)) }
                     }
                 }
@@ -65,6 +86,7 @@ fn table(rows: &[Resource], now: Timestamp) -> Markup {
 }
 
 pub(super) fn page(query: &Query, criteria: &Criteria) -> Markup {
+    // The chips count what each would show, so the query leaves out what they set.
     let whole = Criteria {
         state: None,
         failing: None,
@@ -74,34 +96,43 @@ pub(super) fn page(query: &Query, criteria: &Criteria) -> Markup {
         ..criteria.clone()
     };
     let (mut all, mut skipped) = query.select(&whole);
-    if let Some(name) = criteria.search.as_ref().filter(|_| all.is_empty()) {
-        // The archive is asked by whole name.
+    if all.is_empty()
+        && let Some(name) = &criteria.search
+    {
+        // The archive is asked only by whole name, so the text is tried as one.
         (all, skipped) = query.select(&Criteria { search: None, ..whole.clone() }.name(name.to_lowercase()));
     }
     let mut rows =
         Vec::from_iter(all.iter().filter(|one| criteria.keeps_resource(&one.id, &one.lifecycle)).cloned());
     rows.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
-    let (found, now) = (count(rows.len() as u64, "resource"), query.sources.now());
+
+    let now = query.sources.now();
+    let found = count(rows.len() as u64, "resource");
     let title = match criteria.search.as_ref().or(criteria.name.as_ref()) {
         Some(text) => format!("{found} for “{}”", cut(text, 80)),
         None => found,
     };
     let problems = criteria.problem.as_ref().map(|id| query.overview(criteria).with_id(id));
     let (rows, next) = criteria.numbered_page(rows);
-    frame(
-        &title,
-        criteria.search.as_deref(),
-        &html! {
-            h1 { (title) }
-            @for problem in problems.iter().flatten().take(5) { (parts::problem(problem, &criteria.place(), now, false)) }
-            (filters(&whole, &all, criteria))
-            div.card {
-                @if problems.is_some_and(|all| all.is_empty()) { "That cause holds up nothing now. " a href="?#outages" { "See past outages" } }
-                @else if rows.is_empty() { "None match." }
-                @else { (table(&rows, now)) }
+    // The table lists the problems' resources.
+    let has_sample = false;
+    let body = html! {
+        h1 { (title) }
+        @for problem in problems.iter().flatten().take(PROBLEMS) {
+            (parts::problem(problem, &criteria.place(), now, has_sample))
+        }
+        (filters(&whole, &all, criteria))
+        div.card {
+            @if problems.is_some_and(|all| all.is_empty()) {
+                "That cause holds up nothing now. " a href="?#outages" { "See past outages" }
+            } @else if rows.is_empty() {
+                "None match."
+            } @else {
+                (table(&rows, now))
             }
-            @for why in skipped { p.soft { "Skipped " (why) } }
-            @if let Some(next) = next { p { a href=(address(&criteria.clone().after(next))) { "Next page" } } }
-        },
-    )
+        }
+        @for why in skipped { p.soft { "Skipped " (why) } }
+        @if let Some(next) = next { p { a href=(address(&criteria.clone().after(next))) { "Next page" } } }
+    };
+    frame(&title, criteria.search.as_deref(), &body)
 }

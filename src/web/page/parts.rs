@@ -4,15 +4,18 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::{
-    lifecycle::{Cause, Lifecycle, State, time::elapsed},
-    query::{Coverage, Criteria, NextStep, Problem, ProblemKind, Resource},
+    lifecycle::{Cause, Closure, Lifecycle, State, time::elapsed},
+    query::{Coverage, Criteria, NextStep, Problem, ProblemKind},
     store::ResourceId,
     text::cut,
 };
 
 /// How much of a message a list shows. The resource's own view has all of it.
 pub(super) const BRIEF: usize = 300;
+/// How many of its resources a problem's card names.
+const SAMPLE: usize = 3;
 
+/// The relative URL of the view with these parameters.
 pub(super) fn address(parameters: &impl serde::Serialize) -> String {
     format!("?{}", serde_urlencoded::to_string(parameters).unwrap_or_default())
 }
@@ -21,7 +24,7 @@ pub(super) fn time(at: Timestamp) -> Markup {
     html! { time datetime=(format!("{at:.0}")) { (at.strftime("%Y-%m-%d %H:%M:%S UTC")) } }
 }
 
-/// In its two largest units.
+/// The time between the two, in at most two units, such as `5m` or `2h 5m`.
 pub(super) fn length(from: Timestamp, to: Timestamp) -> String {
     match elapsed(from, to).as_secs() {
         seconds @ ..60 => format!("{seconds}s"),
@@ -31,6 +34,7 @@ pub(super) fn length(from: Timestamp, to: Timestamp) -> String {
     }
 }
 
+/// `1 resource` or `2 resources`.
 pub(super) fn count(number: u64, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }
@@ -39,11 +43,11 @@ pub(super) fn badge(state: State) -> Markup {
     html! { span class={ "state " (state) } { (state) } }
 }
 
-/// Its state, and the flags beside it.
+/// A resource's state and the flags beside it, or how it has gone.
 pub(super) fn badges(life: &Lifecycle) -> Markup {
     html! {
         @if let Some(closure) = life.closed {
-            span.state.Deleted { (if closure == crate::lifecycle::Closure::Left { "Not managed here" } else { "Deleted" }) }
+            span.state.Deleted { (if closure == Closure::Left { "Not managed here" } else { "Deleted" }) }
         } @else {
             (badge(life.state))
             @if life.paused { " " span.state.Pause { "Paused" } }
@@ -54,6 +58,16 @@ pub(super) fn badges(life: &Lifecycle) -> Markup {
 
 pub(super) fn link(id: &ResourceId) -> Markup {
     html! { a href=(address(&[("uid", &id.uid)])) { (id) } }
+}
+
+/// ` in scope NAME`, or nothing for the empty scope.
+pub(super) fn in_scope(scope: &str) -> Markup {
+    html! { @if !scope.is_empty() { span.soft { " in scope " (scope) } } }
+}
+
+/// The head of a table with these columns.
+pub(super) fn table_head(columns: &[&str]) -> Markup {
+    html! { thead { tr { @for column in columns { th scope="col" { (column) } } } } }
 }
 
 pub(super) fn cause(cause: &Cause) -> Markup {
@@ -79,6 +93,7 @@ pub(super) fn next_step(step: Option<&NextStep>) -> Markup {
     }
 }
 
+/// The span that an answer covers, with the notes on what is missing folded away below it.
 pub(super) fn coverage(coverage: &Coverage) -> Markup {
     let text = coverage.to_string();
     let (first, rest) = text.split_once('\n').unwrap_or_default();
@@ -93,30 +108,39 @@ pub(super) fn coverage(coverage: &Coverage) -> Markup {
     }
 }
 
-/// One filter with its count.
+/// A link to the list that `to` filters, with its count. It is left out if that list is empty and is not
+/// the one on show.
 pub(super) fn chip(class: &str, label: &str, number: usize, to: &Criteria, is_current: bool) -> Markup {
+    let class = if class.is_empty() { None } else { Some(class) };
     html! {
         @if number > 0 || is_current {
-            li { a class=[Some(class).filter(|class| !class.is_empty())] href=(address(to)) aria-current=[is_current.then_some("true")] { (label) " " strong { (number) } } }
+            li {
+                a class=[class] href=(address(to)) aria-current=[is_current.then_some("true")] {
+                    (label) " " strong { (number) }
+                }
+            }
         }
     }
 }
 
-/// `base` is the filter that the page has already.
+/// For a problem with deletions, what the first of its resources waits for.
+fn deletion_note(problem: &Problem) -> Option<String> {
+    if problem.kind != ProblemKind::Deletion {
+        return None;
+    }
+    let first = problem.resources.first()?;
+    Some(format!("{}: {}", first.id, first.lifecycle.note()?))
+}
+
+/// A problem's card. `base` is the filter that the page has already, which the card's links keep.
+/// `has_sample` adds a few of its resources, for a view that does not list them itself.
 pub(super) fn problem(problem: &Problem, base: &Criteria, now: Timestamp, has_sample: bool) -> Markup {
     let all = Criteria { after: None, ..base.clone() }.problem(&problem.id);
-    let shown = &problem.resources[..problem.resources.len().min(3)];
-    let note = |first: &Resource| {
-        first
-            .lifecycle
-            .note()
-            .filter(|_| problem.kind == ProblemKind::Deletion)
-            .map(|note| format!("{}: {note}", first.id))
-    };
+    let shown = &problem.resources[..problem.resources.len().min(SAMPLE)];
     html! {
         section class={ "card " (format!("{:?}", problem.kind)) } {
             div.row.ends {
-                h2 { a href=(address(&all)) { (cut(&problem.title, BRIEF)) } @if !problem.scope.is_empty() { span.soft { " in scope " (problem.scope) } } }
+                h2 { a href=(address(&all)) { (cut(&problem.title, BRIEF)) } (in_scope(&problem.scope)) }
                 span {
                     strong { (count(problem.size, "resource")) } " for " (length(problem.since, now))
                     @if problem.failing > 0 { ": " (problem.failing) " failing" }
@@ -126,9 +150,12 @@ pub(super) fn problem(problem: &Problem, base: &Criteria, now: Timestamp, has_sa
             dl {
                 @if let Some(cause) = &problem.cause {
                     dt { "Root cause" }
-                    dd { (cut(&cause.message, 2 * BRIEF)) @if let Some(id) = &cause.request_id { span.soft { " request " code { (id) } } } }
+                    dd {
+                        (cut(&cause.message, 2 * BRIEF))
+                        @if let Some(id) = &cause.request_id { span.soft { " request " code { (id) } } }
+                    }
                 }
-                @if let Some(note) = problem.resources.first().and_then(note) { dt { "Held" } dd { (cut(&note, BRIEF)) } }
+                @if let Some(note) = deletion_note(problem) { dt { "Held" } dd { (cut(&note, BRIEF)) } }
                 @for latest in &problem.latest {
                     dt { "Latest, for " (latest.resources) }
                     dd { (cut(&latest.summary, BRIEF)) }

@@ -10,26 +10,24 @@ use super::{
     parts::{self, address, badge, badges, cause, count, length, time},
 };
 use crate::{
-    lifecycle::{State, WaitReason, time::elapsed},
+    lifecycle::{Lifecycle, State, WaitReason, time::elapsed},
     query::{
-        Criteria, Entry, Episode, Errors, Node, Query, Resource, Tree,
+        Criteria, Entry, Episode, Errors, NextStep, Query, Resource, Tree,
         command::{Command, Reach},
-        explanation::{Circumstances, Detail, Explanation, NextAttempt},
+        explanation::{Detail, Explanation, NextAttempt, Surroundings},
         merged::{MergedHistory, Step},
     },
-    store::StoreError,
+    store::{ResourceId, StoreError},
 };
 
+/// How many events are on one page.
 const EVENTS: usize = 50;
+/// How many of the newest actions are listed.
 const ACTIONS: usize = 20;
+/// How many episodes are on one page.
 const EPISODES: usize = 10;
+/// How many of the newest changes of state the timeline has.
 const CHANGES: usize = 400;
-
-fn root_cause(nodes: &[Node]) -> Option<&Node> {
-    nodes
-        .iter()
-        .find_map(|node| Some(node).filter(|node| node.is_root_cause).or_else(|| root_cause(&node.branches)))
-}
 
 fn detail(detail: &Detail<'_>) -> Markup {
     html! {
@@ -44,20 +42,40 @@ fn detail(detail: &Detail<'_>) -> Markup {
     }
 }
 
-fn standing(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
+/// What the tree knows of the resource's chain of waits. The log has nothing of the queue.
+fn surroundings(life: &Lifecycle, tree: &Tree) -> Surroundings {
+    let trouble_at_end = tree.chain.last().and_then(|end| end.trouble.clone());
+    Surroundings {
+        chain: tree.chain.iter().map(|link| link.id.to_string()).collect(),
+        // Where the end of the chain is missing, the resource's own note may have said so already.
+        chain_cause: trouble_at_end.filter(|trouble| Some(trouble.as_str()) != life.note()),
+        ..Surroundings::default()
+    }
+}
+
+fn next_step(resource: &Resource, tree: &Tree) -> Option<NextStep> {
+    let awaits_readiness = resource.lifecycle.wait_reason() == Some(WaitReason::NotReady);
+    let end = match tree.chain.last() {
+        // Only a managed resource has a `why` to send the reader to.
+        Some(end) if awaits_readiness && end.state.is_some() => Some((end.id.clone(), WaitReason::NotReady)),
+        _ => None,
+    };
+    resource.next_step(end)
+}
+
+/// The first card: what `kubectl rearm why` says, as terms and their descriptions.
+fn summary(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
     let life = &resource.lifecycle;
     if let Some(closure) = life.closed {
-        return html! { dt { "Gone since" } dd { (time(life.updated_at)) ", " (length(life.updated_at, now)) " ago: " (closure) } };
+        return html! {
+            dt { "Gone since" }
+            dd { (time(life.updated_at)) ", " (length(life.updated_at, now)) " ago: " (closure) }
+        };
     }
-    let end = root_cause(&tree.needs);
-    let further = end.filter(|end| life.wait_reason() == Some(WaitReason::NotReady) && end.state.is_some());
-    // Where the resource waits for the end itself, its note has said this already.
-    let because = end
-        .filter(|end| end.trouble.as_deref() != life.note())
-        .map(|end| format!("{}: {}", end.id, end.trouble.as_deref().unwrap_or("an attempt is under way")));
-    let explanation = Explanation::of(life, &Circumstances { because, ..Circumstances::default() }, now);
+    let explanation = Explanation::of(life, &surroundings(life, tree), now);
+    let since = life.trouble_since();
     html! {
-        dt { "Since" } dd { (time(life.trouble_since())) ", " (length(life.trouble_since(), now)) " ago · generation " (life.generation) }
+        dt { "Since" } dd { (time(since)) ", " (length(since, now)) " ago · generation " (life.generation) }
         @if let Some(id) = life.outside_id() { dt { "Outside id" } dd { code { (id) } } }
         @if let Some(since) = life.recent.paused_since { dt { "Paused since" } dd { (time(since)) } }
         @for (label, one) in &explanation.details { dt { (label) } dd { (detail(one)) } }
@@ -68,25 +86,29 @@ fn standing(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
                 NextAttempt::Untimed(reason) => { (reason) }
             }
         }
-        (parts::next_step(resource.next_step(further.map(|end| (end.id.clone(), WaitReason::NotReady))).as_ref()))
+        (parts::next_step(next_step(resource, tree).as_ref()))
     }
 }
 
-/// Each state as wide as the time spent in it.
+/// A bar up to `end`, in which each state is as wide as the time spent in it.
 fn timeline(steps: &[Step], end: Timestamp) -> Markup {
+    // The first step of each run in one state.
     let changes = Vec::from_iter(steps.chunk_by(|a, b| a.state == b.state).filter_map(<[_]>::first));
     let changes = &changes[changes.len().saturating_sub(CHANGES)..];
     let Some(start) = changes.first().map(|first| first.record.at) else { return html! {} };
     let ends = changes.iter().skip(1).map(|step| step.record.at).chain([end]);
+    let states_shown = State::ALL.into_iter().filter(|state| changes.iter().any(|step| step.state == *state));
     html! {
         div.card {
             div.timeline role="img" aria-label="States over time" {
                 @for (step, until) in changes.iter().zip(ends) {
-                    span class=(step.state) style={ "flex-grow:" (elapsed(step.record.at, until).as_millis().max(1)) } title={ (step.state) " from " (format!("{:.0}", step.record.at)) } {}
+                    @let millis = elapsed(step.record.at, until).as_millis().max(1);
+                    @let began = format!("{:.0}", step.record.at);
+                    span class=(step.state) style={ "flex-grow:" (millis) } title={ (step.state) " from " (began) } {}
                 }
             }
             p.row.ends.soft { (time(start)) (time(end)) }
-            p { @for state in State::ALL.into_iter().filter(|state| changes.iter().any(|step| step.state == *state)) { (badge(state)) " " } }
+            p { @for state in states_shown { (badge(state)) " " } }
         }
     }
 }
@@ -96,16 +118,25 @@ fn episode(episode: &Episode) -> Markup {
         section.card {
             h3 {
                 "From " (time(episode.began))
-                @if let (Some(at), Some(by)) = (episode.ended, &episode.ended_by) { ", for " (length(episode.began, at)) ": " (by) } @else { ", still open" }
+                @if let (Some(at), Some(by)) = (episode.ended, &episode.ended_by) {
+                    ", for " (length(episode.began, at)) ": " (by)
+                } @else {
+                    ", still open"
+                }
             }
             (cause(&episode.root_cause))
             @if !episode.incidents.is_empty() {
+                // By this id, the script keeps it open across a refresh.
                 details id={ "episode-" (episode.began.as_millisecond()) } {
                     summary { (count(episode.incidents.len() as u64, "incident")) }
                     @for incident in episode.incidents.iter().rev() {
                         p.soft { "Incident from " (time(incident.began)) " to " (time(incident.ended)) }
                         @for seen in &incident.causes {
-                            @if seen.cause.repeats(&episode.root_cause) { p { (seen.cause.count) "× the root cause" } } @else { (cause(&seen.cause)) }
+                            @if seen.cause.repeats(&episode.root_cause) {
+                                p { (seen.cause.count) "× the root cause" }
+                            } @else {
+                                (cause(&seen.cause))
+                            }
                         }
                     }
                 }
@@ -125,7 +156,7 @@ fn actions(steps: &[Step]) -> Markup {
         @if !ends.is_empty() {
             h2 #actions { "Actions" }
             div.card { table {
-                thead { tr { @for heading in ["Time", "Action", "Trigger", "Outcome", "Fields"] { th scope="col" { (heading) } } } }
+                (parts::table_head(&["Time", "Action", "Trigger", "Outcome", "Fields"]))
                 tbody {
                     @for (at, action, outcome) in ends {
                         tr {
@@ -134,7 +165,9 @@ fn actions(steps: &[Step]) -> Markup {
                             td.short { (action.trigger) }
                             td.short { (outcome) }
                             td {
-                                @for field in &action.fields { div { (field.path) " " code { (field.old_text()) } " → " code { (field.new_text()) } } }
+                                @for field in &action.fields {
+                                    div { (field.path) " " code { (field.old_text()) } " → " code { (field.new_text()) } }
+                                }
                                 @if action.more_fields > 0 { div.soft { "and " (action.more_fields) " more" } }
                             }
                         }
@@ -145,10 +178,10 @@ fn actions(steps: &[Step]) -> Markup {
     }
 }
 
-fn events(steps: &[&Step]) -> Markup {
+fn event_table(steps: &[&Step]) -> Markup {
     html! {
         div.card { table {
-            thead { tr { @for heading in ["Time", "State", "Event"] { th scope="col" { (heading) } } } }
+            (parts::table_head(&["Time", "State", "Event"]))
             tbody {
                 @for entry in steps.iter().rev().copied().map(Entry::of) {
                     tr { td.short.soft { (time(entry.at)) } td.short { (badge(entry.state)) } td { (entry.summary) } }
@@ -158,49 +191,79 @@ fn events(steps: &[&Step]) -> Markup {
     }
 }
 
+/// One page of events, with the links to others. `own` is the address of this view.
+fn events(steps: &[Step], asked: &Asked, own: &str) -> Markup {
+    let all = Vec::from_iter(steps.iter().filter(|step| !step.record.event.is_internal()));
+    // The steps are oldest first, so the page is the end of those before the cursor.
+    let end = match asked.before {
+        Some(before) => all.partition_point(|step| step.place < before),
+        None => all.len(),
+    };
+    let start = end.saturating_sub(EVENTS);
+    let shown = &all[start..end];
+    // People count from 1, and an empty page reads "0 to 0".
+    let first_number = if shown.is_empty() { 0 } else { start + 1 };
+    let older_cursor = if start > 0 { shown.first().map(|oldest| oldest.place) } else { None };
+    let is_paged = asked.before.is_some() || asked.older.is_some();
+    html! {
+        h2 #events { "Events" }
+        p.soft { (first_number) " to " (end) " of " (all.len()) ", the newest first." }
+        (event_table(shown))
+        p.row {
+            @if let Some(cursor) = older_cursor { a href={ (own) "&before=" (cursor) "#events" } { "Older events" } }
+            @if is_paged { a href=(own) { "Back to the newest" } }
+        }
+    }
+}
+
+/// One page of episodes, with the link to the next. `own` is the address of this view.
+fn episodes(errors: &Errors, own: &str) -> Markup {
+    html! {
+        h2 #episodes { "Episodes" }
+        @if errors.episodes.is_empty() { p { (errors.coverage.none("failures")) } }
+        @for one in &errors.episodes { (episode(one)) }
+        @if let Some(next) = &errors.next { p { a href={ (own) "&older=" (next) "#episodes" } { "Older episodes" } } }
+    }
+}
+
+fn dependencies(id: &ResourceId, tree: &Tree) -> Markup {
+    html! {
+        h2 { "What it needs, and what needs it" }
+        div.card {
+            (graph::draw(tree))
+            p.soft {
+                "Each needs what is on its left, and waits along a solid line."
+                @if let Some(line) = Command::Tree.line(id, Reach::One) { " In full: " code.command { (line) } }
+            }
+        }
+    }
+}
+
+/// The view of the resource with this UID, if history has it.
 pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Markup>, StoreError> {
     let Some(merged) = MergedHistory::of(&query.sources, uid)? else { return Ok(None) };
-    let (resource @ Resource { id, lifecycle: life }, now) = (&merged.resource, query.sources.now());
-    let errors = Errors::of(
-        &merged,
-        &Criteria { after: asked.older.clone(), ..Criteria::new() }.limit(EPISODES),
-        query.incident_gap,
-    );
-    let (tree, own) = (query.tree(id), address(&[("uid", uid)]));
-    let all = Vec::from_iter(merged.steps.iter().filter(|step| !step.record.event.is_internal()));
-    let earlier = &all[..all.partition_point(|step| asked.before.is_none_or(|before| step.place < before))];
-    let (older, shown) = earlier.split_at(earlier.len().saturating_sub(EVENTS));
-    Ok(Some(frame(
-        &id.to_string(),
-        None,
-        &html! {
-            h1 { (id) " " (badges(life)) }
-            div.card { dl { (standing(resource, &tree, now)) } }
-            @if life.closed.is_none() && tree.needs.len() + tree.needed_by.len() > 0 {
-                h2 { "What it needs, and what needs it" }
-                div.card {
-                    (graph::draw(&tree))
-                    p.soft {
-                        "Each needs what is on its left, and waits along a solid line."
-                        @if let Some(line) = Command::Tree.line(id, Reach::One) { " In full: " code.command { (line) } }
-                    }
-                }
-            }
-            h2 { "Timeline" }
-            (timeline(&merged.steps, if life.closed.is_some() { life.updated_at } else { now.max(life.updated_at) }))
-            (parts::coverage(&errors.coverage))
-            (actions(&merged.steps))
-            h2 #episodes { "Episodes" }
-            @if errors.episodes.is_empty() { p { (errors.coverage.none("failures")) } }
-            @for one in &errors.episodes { (episode(one)) }
-            @if let Some(next) = &errors.next { p { a href={ (own) "&older=" (next) "#episodes" } { "Older episodes" } } }
-            h2 #events { "Events" }
-            p.soft { (older.len() + usize::from(!shown.is_empty())) " to " (earlier.len()) " of " (all.len()) ", the newest first." }
-            (events(shown))
-            p.row {
-                @if let Some(first) = shown.first().filter(|_| !older.is_empty()) { a href={ (own) "&before=" (first.place) "#events" } { "Older events" } }
-                @if asked.before.is_some() || asked.older.is_some() { a href=(own) { "Back to the newest" } }
-            }
-        },
-    )))
+    let Resource { id, lifecycle: life } = &merged.resource;
+    let now = query.sources.now();
+    let own = address(&[("uid", uid)]);
+
+    let episode_page = Criteria { after: asked.older.clone(), ..Criteria::new() }.limit(EPISODES);
+    let errors = Errors::of(&merged, &episode_page, query.incident_gap);
+    let tree = query.tree(id);
+    let has_neighbours = !tree.needs.is_empty() || !tree.needed_by.is_empty();
+    let has_gone = life.closed.is_some();
+    let timeline_end = if has_gone { life.updated_at } else { now.max(life.updated_at) };
+
+    let body = html! {
+        h1 { (id) " " (badges(life)) }
+        div.card { dl { (summary(&merged.resource, &tree, now)) } }
+        // A tree is found by name, so that of a resource that has gone could be its successor's.
+        @if has_neighbours && !has_gone { (dependencies(id, &tree)) }
+        h2 { "Timeline" }
+        (timeline(&merged.steps, timeline_end))
+        (parts::coverage(&errors.coverage))
+        (actions(&merged.steps))
+        (episodes(&errors, &own))
+        (events(&merged.steps, asked, &own))
+    };
+    Ok(Some(frame(&id.to_string(), None, &body)))
 }
