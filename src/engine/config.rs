@@ -16,47 +16,67 @@ use crate::{
     plan::Management,
 };
 
+/// An author's own test of whether an object of some kind is Ready.
 type ReadyTest = Box<dyn Fn(&DynamicObject) -> bool + Send + Sync>;
 
-/// One of the kinds that the operator manages.
+/// One of the kinds that the operator manages, as its index in [`Config::kinds`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KindId(usize);
 
-/// The least time between two starts in a scope.
+/// The least time between the starts of two attempts in one scope.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spacing {
+    /// The spacing of each scope that is not in `scopes`.
     pub default: Duration,
     pub scopes: BTreeMap<String, Duration>,
 }
 
+/// The operator's settings, which its builder fills in and every owner reads.
 pub(crate) struct Config {
+    /// The managed kinds, each with its reconciler and its options.
     pub kinds: Vec<Kind>,
+    /// The delays and periods that apply where a kind does not set its own.
     pub policy: Policy,
+    /// The rules that classify failures. A kind's own rules are tried first.
     pub rules: Vec<Rule>,
     pub redactor: Redactor,
+    /// How many attempts run at once, and how many writes are in flight at once.
     pub concurrency: usize,
     pub spacing: Spacing,
+    /// The time-out of a kind that sets none. [`Self::timeout_of`] gives the one that applies.
     pub attempt_timeout: Duration,
+    /// How long running attempts and writes have to end, once the operator is told to stop.
     pub shutdown_grace: Duration,
+    /// The shortest resync period that an object's annotation can ask for.
     pub resync_floor: Duration,
+    /// Whether a resource that turns Ready wakes its failing siblings.
     pub sibling_wakes: bool,
+    /// Whether resources with the same failure take turns, and are woken when one of them recovers.
     pub shared_cause_wakes: bool,
+    /// Whether every Ready resource is checked when a replica begins to lead.
     pub check_at_start: bool,
+    /// Whether Kubernetes Events are posted.
     pub events: bool,
-    /// For objects with no annotation.
+    /// The management of an object that has no annotation for it.
     pub management: Management,
+    /// The age from which the deletion guard covers an object. `never` turns the guard off.
     pub deletion_guard_age: Period,
-    /// None for a tenth of the guarded objects.
+    /// How many guarded objects may be deleted at once. None leaves that to `plan::deletion_limit`.
     pub deletion_limit: Option<usize>,
+    /// The operator's own version. What turned TerminalFailed under another version is tried again.
     pub version: Option<String>,
+    /// The namespaces that the operator manages. Empty means all of them.
     pub namespaces: Vec<String>,
+    /// The label selector of the managed objects, as kubectl takes it.
     pub selector: Option<String>,
-    /// Both by group and kind.
+    /// What is watched of each kind, by [`Self::key`].
     pub filters: BTreeMap<(String, String), WatchFilter>,
+    /// The author's readiness tests, by [`Self::key`].
     pub ready_tests: BTreeMap<(String, String), ReadyTest>,
-    /// Whether each has a status subresource, as far as watches have found out. It is learnt, and not set.
+    /// Whether each kind has a status subresource, by [`Self::key`]. This is no setting: `watches` fills
+    /// it in from discovery.
     pub has_status: Mutex<BTreeMap<(String, String), bool>>,
-    /// Outermost first.
+    /// The hooks that wrap each attempt, outermost first.
     pub hooks: Vec<Box<dyn Around>>,
 }
 
@@ -91,6 +111,7 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The group and the kind of `target`, which are the same in each of its API versions.
     pub fn key(target: &Target) -> (String, String) {
         (target.group().into(), target.kind.clone())
     }
@@ -108,6 +129,7 @@ impl Config {
         self.kinds.iter().enumerate().map(|(index, kind)| (KindId(index), kind))
     }
 
+    /// The managed kind of this group and name, if the operator manages it.
     pub fn find_kind(&self, group: &str, kind: &str) -> Option<KindId> {
         self.kinds
             .iter()
@@ -120,8 +142,11 @@ impl Config {
     }
 
     /// Runs an author's callback on the engine's task, where a panic would stop every resource.
+    /// A panic is logged under the name `what`, and gives the default value.
     pub(super) fn guarded<T: Default>(&self, what: &str, callback: impl FnOnce() -> T) -> T {
-        contain([self.redactor.clone(), self.redactor.clone()], callback).unwrap_or_else(|_| {
+        // No attempt is running, so the operator's redactor also stands in for the attempt's.
+        let redactors = [self.redactor.clone(), self.redactor.clone()];
+        contain(redactors, callback).unwrap_or_else(|_| {
             tracing::error!("{what} panicked");
             T::default()
         })

@@ -5,13 +5,17 @@
 //!
 //! Start with `run`, which is the loop. An edit passes through it like this:
 //!
-//! 1. `calls` brings the watch event, and `watches` finds that it is news.
+//! 1. `calls` brings the watch event, and `watches` finds that it is newer than the cache.
 //! 2. `resources` appends it to the object's log, and gives a `Change`, which every other owner follows.
 //! 3. `queue` makes the resource due, and `attempts` runs the reconciler.
 //! 4. `resources` appends the outcome. `publish` writes the status, and `wakes` finds who has read it.
 //!
-//! `deletion` decides when a cleanup may run, and `loops` finds a resource that keeps waking itself.
-//! `model` has the values that pass between the owners, and `cluster` is their one way to the API server.
+//! Three more owners follow each change. `deletion` decides when a cleanup may run, `loops` finds a resource
+//! that keeps waking itself, and `telemetry` writes log lines and metrics.
+//!
+//! The other modules are not owners. `model` has the values that pass between owners, `config` the author's
+//! choices, and `runtime` the clock, the timers and the fence. `cluster` is the one way to the API server, and
+//! `calls` runs the loop's requests to it in tasks.
 
 mod attempts;
 mod calls;

@@ -2,9 +2,10 @@
 
 use crate::author::Progress;
 
+/// The answer to an attempt that asks whether its cleanup may run.
 pub(in crate::engine) enum Clearance {
-    /// The attempt ends like this, and its cleanup does not run.
+    /// The cleanup does not run, and the attempt ends with this progress.
     Wait(Progress),
-    /// Its cleanup runs, as far as the gate lets it.
+    /// The cleanup runs, as far as the gate lets it. In a mass deletion the gate asks for an approval.
     Go { is_mass_deletion: bool },
 }

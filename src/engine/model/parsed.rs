@@ -16,123 +16,200 @@ use crate::{
     text::cut,
 };
 
-/// Annotations that have a meaning of their own, or that only repeat the spec.
+/// The annotations that are left out of the metadata's version. Each has an effect of its own, or only
+/// repeats the spec.
 const NO_WAKE: [&str; 5] = [RETRY, PAUSED, APPROVE, RESYNC_PERIOD, LAST_APPLIED];
 
-/// The bytes of an annotation's value that are read.
+/// How many bytes of an annotation's value are read.
 pub(in crate::engine) const MAX_ANNOTATION: usize = 256;
 
+/// One version of an object, as far as the engine acts on it.
 #[derive(Default)]
 pub(in crate::engine) struct ParsedObject {
+    /// 0 for a kind that has no generation.
     pub generation: i64,
     pub spec_version: u64,
     pub created_at: Option<Timestamp>,
+    /// The `deletionTimestamp`.
     pub deleted_at: Option<Timestamp>,
+    /// The same as [`Self::is_deleting`].
     pub deleting: bool,
+    /// Whether the object has this operator's finalizer.
     pub has_finalizer: bool,
-    /// For a kind with an identity, its annotation.
-    pub seed: Option<Option<String>>,
+    pub seed: SeedAnnotation,
     pub scope: Arc<str>,
+    /// The token in the retry annotation. Each new token asks for one attempt.
     pub retry: Option<String>,
+    /// Whether the annotation or the author's own test pauses the object.
     pub paused: bool,
+    /// The object's own resync period.
     pub resync: Option<Period>,
     pub management: Management,
-    /// A management that is not understood may be a misspelt `observe`, so it holds everything.
-    pub unclear_management: Option<String>,
+    /// Why the management annotation is not understood. It may be a misspelt `observe`, so this blocks
+    /// every attempt.
+    pub management_error: Option<String>,
     /// The code of the plan that may run.
     pub approval: Option<String>,
-    /// Its `adopt` annotation names its own UID, which that of a backup cannot. For a plain reconciler,
-    /// that confirms what the object has inherited.
-    pub confirms_itself: bool,
+    /// Whether the `adopt` annotation names the object's own UID, which one that came with a backup cannot.
+    /// For a plain reconciler, that confirms what the object has inherited.
+    pub confirms_inheritance: bool,
     pub deletion_policy: DeletionPolicy,
-    /// A deletion policy that is not understood may be a misspelt `abandon`, so it holds cleanup.
-    pub unclear_deletion: Option<String>,
+    /// Why the deletion policy is not understood. It may be a misspelt `abandon`, so this blocks cleanup.
+    pub deletion_policy_error: Option<String>,
+    /// What is wrong with the annotations. Each becomes a `BadAnnotation` Event.
     pub complaints: Vec<String>,
+    /// The version of the labels and annotations whose change wakes the resource.
     pub metadata_version: u64,
-    /// The UIDs of its owners.
+    /// The UIDs in the object's owner references.
     pub owners: Box<[Arc<str>]>,
 }
 
+/// What an object's identity annotation says.
+#[derive(Default, PartialEq)]
+pub(in crate::engine) enum SeedAnnotation {
+    /// The kind has no identity, so the annotation is not read.
+    #[default]
+    NotUsed,
+    Missing,
+    /// The seed, in lower case.
+    Given(String),
+}
+
+impl SeedAnnotation {
+    fn of(object: &DynamicObject, kind: &Kind) -> Self {
+        if !kind.options.has_identity() {
+            return Self::NotUsed;
+        }
+        match annotation(object, IDENTITY) {
+            Some(seed) => Self::Given(seed.to_lowercase()),
+            None => Self::Missing,
+        }
+    }
+
+    pub fn given(&self) -> Option<&str> {
+        match self {
+            Self::Given(seed) => Some(seed),
+            Self::NotUsed | Self::Missing => None,
+        }
+    }
+}
+
 impl ParsedObject {
-    /// Whether a deletion lets the object go with no cleanup.
+    pub fn of(object: &DynamicObject, kind: &Kind, config: &Config) -> Self {
+        let metadata = &object.metadata;
+        let scope = config.guarded("a scope function", || kind.driver.scope(object));
+        let adopted_id = annotation(object, ADOPT).map(|id| id.to_lowercase());
+        let mut parsed = Self {
+            generation: metadata.generation.unwrap_or(0),
+            spec_version: spec_version(object),
+            created_at: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            approval: annotation(object, APPROVE),
+            confirms_inheritance: adopted_id.is_some() && adopted_id == metadata.uid,
+            has_finalizer: object.finalizers().contains(&kind.options.finalizer),
+            scope: cut(&scope, MAX_SCOPE).into(),
+            owners: object.owner_references().iter().map(|owner| owner.uid.as_str().into()).collect(),
+            retry: annotation(object, RETRY),
+            seed: SeedAnnotation::of(object, kind),
+            ..Self::default()
+        };
+        parsed.deleting = parsed.is_deleting();
+        parsed.parse_pause(object, kind, config);
+        parsed.parse_resync_period(object, config);
+        parsed.parse_deletion_policy(object);
+        parsed.parse_management(object, config);
+        parsed.metadata_version = metadata_version(object, kind, config);
+        parsed
+    }
+
+    /// Whether the object has a `deletionTimestamp`.
+    pub fn is_deleting(&self) -> bool {
+        self.deleted_at.is_some()
+    }
+
+    /// Whether a deletion removes the finalizer with no cleanup.
     pub fn abandons(&self) -> bool {
         self.deletion_policy == DeletionPolicy::Abandon || self.management == Management::Observe
     }
 
-    pub fn of(object: &DynamicObject, kind: &Kind, config: &Config) -> Self {
-        let value = |key| {
-            object.annotations().get(key).map(|v| cut(v.trim(), MAX_ANNOTATION)).filter(|v| !v.is_empty())
-        };
-        let mut parsed = Self {
-            generation: object.metadata.generation.unwrap_or(0),
-            spec_version: spec_version(object),
-            created_at: object.metadata.creation_timestamp.as_ref().map(|time| time.0),
-            deleted_at: object.metadata.deletion_timestamp.as_ref().map(|time| time.0),
-            deleting: object.metadata.deletion_timestamp.is_some(),
-            approval: value(APPROVE),
-            confirms_itself: value(ADOPT).is_some_and(|id| Some(id.to_lowercase()) == object.metadata.uid),
-            has_finalizer: object.finalizers().contains(&kind.options.finalizer),
-            scope: cut(&config.guarded("a scope function", || kind.driver.scope(object)), MAX_SCOPE).into(),
-            owners: object.owner_references().iter().map(|owner| owner.uid.as_str().into()).collect(),
-            retry: value(RETRY),
-            seed: kind.options.has_identity().then(|| value(IDENTITY).map(|seed| seed.to_lowercase())),
-            ..Self::default()
-        };
-
-        match value(PAUSED).map(|v| v.to_lowercase()).as_deref() {
-            Some("true" | "yes" | "on" | "1") => parsed.paused = true,
+    fn parse_pause(&mut self, object: &DynamicObject, kind: &Kind, config: &Config) {
+        match annotation(object, PAUSED).map(|text| text.to_lowercase()).as_deref() {
+            Some("true" | "yes" | "on" | "1") => self.paused = true,
             Some("false" | "no" | "off" | "0") | None => {}
-            Some(other) => parsed
-                .complaints
-                .push(format!("{PAUSED}: {other:?} is neither true nor false, and is ignored")),
+            Some(other) => {
+                self.complaints
+                    .push(format!("{PAUSED}: {other:?} is neither true nor false, and is ignored"));
+            }
         }
-        parsed.paused |= kind
-            .options
-            .is_paused
-            .as_ref()
-            .is_some_and(|test| config.guarded("a pause test", || test(object)));
+        if let Some(test) = &kind.options.is_paused {
+            self.paused |= config.guarded("a pause test", || test(object));
+        }
+    }
 
-        match value(RESYNC_PERIOD).map(|v| v.parse::<Period>()) {
-            Some(Ok(period)) if period.duration().is_some_and(|d| d < config.resync_floor) => {
+    fn parse_resync_period(&mut self, object: &DynamicObject, config: &Config) {
+        let Some(text) = annotation(object, RESYNC_PERIOD) else { return };
+        match text.parse::<Period>() {
+            Ok(period) if period.duration().is_some_and(|length| length < config.resync_floor) => {
                 let floor = Period::every(config.resync_floor);
-                parsed.complaints.push(format!(
+                self.complaints.push(format!(
                     "{RESYNC_PERIOD}: {period} is under this operator's floor, so {floor} is used"
                 ));
-                parsed.resync = Some(floor);
+                self.resync = Some(floor);
             }
-            Some(Ok(period)) => parsed.resync = Some(period),
-            Some(Err(error)) => {
-                parsed.complaints.push(format!("{RESYNC_PERIOD}: {error}. The default is used"))
-            }
-            None => {}
+            Ok(period) => self.resync = Some(period),
+            Err(error) => self.complaints.push(format!("{RESYNC_PERIOD}: {error}. The default is used")),
         }
-
-        match value(DELETION_POLICY).map(|text| text.parse()) {
-            Some(Ok(policy)) => parsed.deletion_policy = policy,
-            Some(Err(error)) => {
-                let complaint = format!("{DELETION_POLICY}: {error}, so cleanup is held");
-                parsed.complaints.push(complaint.clone());
-                parsed.unclear_deletion = Some(complaint);
-            }
-            None => {}
-        }
-
-        match value(MANAGEMENT).map_or(Ok(config.management), |text| text.parse()) {
-            Ok(management) => parsed.management = management,
-            Err(error) => {
-                parsed.unclear_management = Some(format!("{MANAGEMENT}: {error}, so nothing is done"))
-            }
-        }
-
-        let wakes = |key: &str| {
-            let is_own = NO_WAKE.contains(&key) || (key == IDENTITY && kind.options.has_identity());
-            !is_own && !config.guarded("a metadata filter", || (kind.options.ignores_key)(key))
-        };
-        let labels = object.labels().iter().map(|pair| ("label", pair));
-        let pairs = labels.chain(object.annotations().iter().map(|pair| ("annotation", pair)));
-        let waking = pairs.filter(|(_, (key, _))| wakes(key));
-        parsed.metadata_version =
-            waking.fold(0, |all, (part, (key, value))| all ^ version_of([part, key, value]));
-        parsed
     }
+
+    fn parse_deletion_policy(&mut self, object: &DynamicObject) {
+        let Some(text) = annotation(object, DELETION_POLICY) else { return };
+        match text.parse::<DeletionPolicy>() {
+            Ok(policy) => self.deletion_policy = policy,
+            Err(error) => {
+                // No attempt fails on this until the object is deleted, so an Event tells of it now.
+                let complaint = format!("{DELETION_POLICY}: {error}, so cleanup is held");
+                self.complaints.push(complaint.clone());
+                self.deletion_policy_error = Some(complaint);
+            }
+        }
+    }
+
+    fn parse_management(&mut self, object: &DynamicObject, config: &Config) {
+        let Some(text) = annotation(object, MANAGEMENT) else {
+            self.management = config.management;
+            return;
+        };
+        match text.parse::<Management>() {
+            Ok(management) => self.management = management,
+            Err(error) => self.management_error = Some(format!("{MANAGEMENT}: {error}, so nothing is done")),
+        }
+    }
+}
+
+/// An annotation's value, trimmed and bounded. A blank one counts as missing.
+fn annotation(object: &DynamicObject, key: &str) -> Option<String> {
+    let value = cut(object.annotations().get(key)?.trim(), MAX_ANNOTATION);
+    (!value.is_empty()).then_some(value)
+}
+
+/// The version of the labels and annotations whose change wakes the resource.
+fn metadata_version(object: &DynamicObject, kind: &Kind, config: &Config) -> u64 {
+    let wakes = |key: &str| {
+        // The operator writes the seed itself, and that write must not wake the resource.
+        let is_seed = key == IDENTITY && kind.options.has_identity();
+        if is_seed || NO_WAKE.contains(&key) {
+            return false;
+        }
+        !config.guarded("a metadata filter", || (kind.options.ignores_key)(key))
+    };
+    let mut version = 0;
+    // `part` keeps a label apart from an annotation of the same key and value, which XOR would cancel.
+    for (part, entries) in [("label", object.labels()), ("annotation", object.annotations())] {
+        for (key, value) in entries {
+            if wakes(key) {
+                version ^= version_of([part, key.as_str(), value.as_str()]);
+            }
+        }
+    }
+    version
 }

@@ -12,33 +12,38 @@ use crate::{
 
 pub(in crate::engine) type Labels = BTreeMap<String, String>;
 
-/// The labels that all of a target's objects have.
+/// The labels that every object of `target` must have: the `matchLabels` of its selector.
 pub(in crate::engine) fn wanted_labels(target: &Target) -> Labels {
-    let selector =
-        target.selector.as_deref().and_then(|json| serde_json::from_str::<LabelSelector>(json).ok());
-    selector.and_then(|selector| selector.match_labels).unwrap_or_default()
+    let Some(json) = target.selector.as_deref() else { return Labels::new() };
+    let Ok(selector) = serde_json::from_str::<LabelSelector>(json) else { return Labels::new() };
+    selector.match_labels.unwrap_or_default()
 }
 
-/// What the watches hold for one edge.
+/// What the watches can answer to one read.
 #[derive(Clone, Debug)]
 pub(in crate::engine) enum Reading {
     /// The first list has not come, or the object is being fetched.
     Pending,
+    /// The first list has failed in a way that may pass. The read fails with this.
     Unreachable(Failure),
-    /// It cannot be read, and why in words.
+    /// The target cannot be read, as when it is forbidden or not installed. The attempt waits, with this
+    /// reason and message.
     Unavailable(WaitReason, String),
+    /// The watches know the answer, which may be that no object matches.
     Found {
         objects: Arc<[Packed]>,
+        /// Whether every one of the objects is Ready, which is so where there are none.
         ready: bool,
         version: u64,
     },
 }
 
-/// The version of what could not be read. It changes as soon as it can be.
+/// The version of a target that could not be read. It differs from a real version, so the reader is woken
+/// as soon as the target can be read.
 pub(in crate::engine) const UNAVAILABLE: u64 = 1;
 
 impl Reading {
-    /// None while it is not known.
+    /// The version to compare with an edge's. None while it is not known.
     pub fn version(&self) -> Option<u64> {
         match self {
             Self::Pending | Self::Unreachable(_) => None,

@@ -5,18 +5,24 @@ use serde_json::Value;
 
 use crate::text::digest;
 
-/// Versions go into status, where JavaScript and jq read numbers as floats.
+/// A digest of `parts` in 52 bits. Versions go into status, where JavaScript and jq read numbers as floats.
 pub(in crate::engine) fn version_of<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> u64 {
     digest(parts) >> 12
 }
 
-/// Of all that a generation counts, or 0 for a kind that has none.
+/// The version of all that a generation counts, which is everything but metadata and status.
+/// It is 0 for a kind that has no generation.
 pub(in crate::engine) fn spec_version(object: &DynamicObject) -> u64 {
-    let fields = object.data.as_object().filter(|_| object.metadata.generation.is_some());
-    fields.map_or(0, |fields| of_fields(fields.iter().filter(|(key, _)| *key != "status")).max(1))
+    if object.metadata.generation.is_none() {
+        return 0;
+    }
+    let Some(fields) = object.data.as_object() else { return 0 };
+    let spec = fields.iter().filter(|(key, _)| *key != "status");
+    // 0 is taken: it stands for no version.
+    of_fields(spec).max(1)
 }
 
-/// In any order, since that depends on a feature of serde_json.
+/// The version of a map. XOR makes it the same in any order, since the order depends on a feature of serde_json.
 fn of_fields<'a>(fields: impl Iterator<Item = (&'a String, &'a Value)>) -> u64 {
     fields.fold(0, |all, (key, value)| all ^ version_of([key.as_bytes(), &of_value(value).to_be_bytes()]))
 }

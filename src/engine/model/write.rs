@@ -14,23 +14,26 @@ use crate::{
     store::Commit,
 };
 
+/// One patch of an object's status or metadata.
 pub(in crate::engine) struct Write {
     pub uid: Uid,
+    /// The watch whose cache takes the answer.
     pub source: Arc<Source>,
     pub target: Target,
-    /// What the patch was made from.
+    /// The version of the object that the patch was made from.
     pub basis: Packed,
-    /// It is sent once this is on disk.
+    /// The patch is sent once this commit is on disk, so that status never says more than the log.
     pub commit: Commit,
-    /// None where the object already says all of it, and only the disk is waited for.
+    /// None where the object needs no change, and only the commit is waited for.
     pub patch: Option<(Part, Value)>,
 }
 
+/// The answer to a [`Write`]. It is empty where there was no patch to send.
 #[derive(Debug, Default)]
 pub(in crate::engine) struct Written {
     /// The object after the write. After a conflict, the version that won.
     pub object: Option<Box<DynamicObject>>,
     pub failure: Option<Failure>,
-    /// That is older than the version which the patch was made from.
+    /// Whether `object` is older than the write's basis, as after a restore of etcd.
     pub went_back: bool,
 }
