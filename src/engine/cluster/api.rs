@@ -10,17 +10,20 @@ use serde_json::{Value, json};
 
 use crate::{author::Packed, failure::Failure, lifecycle::Target, store::ResourceId};
 
+/// An API server, real or simulated.
 #[async_trait]
 pub(crate) trait Cluster: Send + Sync {
-    /// Never ends: it retries by itself, and lists again when it may have missed something.
+    /// A list and then a watch. The stream never ends: it retries by itself, and lists again when it may
+    /// have missed something.
     fn watch(&self, source: &Source) -> BoxStream<'static, WatchEvent>;
 
+    /// The object, or none if it does not exist.
     async fn get(&self, target: &Target) -> Result<Option<DynamicObject>, Failure>;
 
     /// A JSON merge patch. A stale `resourceVersion` in it fails with status 409.
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure>;
 
-    /// The same for the status, where the object that the patch was made from is known.
+    /// A merge patch of the status, with the object that the patch was made from.
     async fn patch_status(
         &self,
         target: &Target,
@@ -33,12 +36,12 @@ pub(crate) trait Cluster: Send + Sync {
     /// Server-side apply, by force.
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure>;
 
-    /// The same for an object of the library's own, which is no attempt's action.
+    /// Server-side apply of an object of the library's own, which is no attempt's action.
     async fn apply_own(&self, target: &Target, object: &Value) -> Result<(), Failure> {
         self.apply(target, object).await.map(drop)
     }
 
-    /// It fails with status 409 unless the object is still at this `resourceVersion`.
+    /// Deletes the object if it is still at this `resourceVersion`, and otherwise fails with status 409.
     async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure>;
 
     /// Whether the kind's CRD was being deleted at some time after this was called.
@@ -62,6 +65,7 @@ pub(crate) struct Source {
 /// How many objects of a list are handed on at once.
 pub(crate) const PAGE: usize = 8;
 
+/// One item of the stream that [`Cluster::watch`] gives.
 #[derive(Clone, Debug)]
 pub(crate) enum WatchEvent {
     /// A list is about to be asked for, so it is no older than any answer that came before this.
@@ -70,20 +74,24 @@ pub(crate) enum WatchEvent {
     Page(Vec<DynamicObject>),
     /// The rest of a list. What was in no part of it has gone.
     Listed(Vec<DynamicObject>),
+    /// An object was added or modified.
     Applied(Box<DynamicObject>),
+    /// An object was deleted, or has left the selector.
     Deleted(Box<DynamicObject>),
+    /// A list or a watch has failed, and will be tried again.
     Failed(Failure),
-    /// It may list and not watch, so it lists again and again.
+    /// The operator may list and not watch, so the stream lists again and again.
     Polling(Failure),
     /// Whether the kind has a status subresource. For a custom kind it comes before the first list.
-    Discovered {
-        has_status: bool,
-    },
+    Discovered { has_status: bool },
 }
 
+/// Where a patch is sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Part {
+    /// The object itself, which takes any field but its status.
     Metadata,
+    /// The status subresource.
     Status,
 }
 
@@ -92,8 +100,9 @@ pub(crate) enum Part {
 pub(crate) struct ClusterEvent {
     pub about: Arc<ResourceId>,
     pub api_version: String,
+    /// A digest that the repeats of one Event share.
     pub key: u64,
-    /// The same for Events of many objects that tell one story.
+    /// A digest that the Events of many objects share when they have one cause.
     pub cause: u64,
     pub warning: bool,
     pub reason: String,
@@ -103,6 +112,7 @@ pub(crate) struct ClusterEvent {
     pub last: Timestamp,
 }
 
+/// The kind of `target`, in the form that kube's dynamic client takes.
 pub(crate) fn api_resource(target: &Target) -> ApiResource {
     let version = target.api_version.rsplit('/').next().unwrap_or_default();
     let gvk = kube::api::GroupVersionKind::gvk(target.group(), version, &target.kind);
@@ -112,9 +122,11 @@ pub(crate) fn api_resource(target: &Target) -> ApiResource {
 /// kubectl's annotation, which repeats a Secret's values.
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// All that is kept of a Secret.
+/// All that is kept of a Secret: its metadata, without the parts that tell of its values.
 pub(crate) fn metadata_only(mut metadata: ObjectMeta) -> DynamicObject {
     metadata.managed_fields = None;
-    metadata.annotations.iter_mut().for_each(|all| drop(all.remove(LAST_APPLIED)));
+    if let Some(annotations) = &mut metadata.annotations {
+        annotations.remove(LAST_APPLIED);
+    }
     DynamicObject { types: None, metadata, data: json!({}) }
 }
