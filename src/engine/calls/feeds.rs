@@ -11,67 +11,83 @@ use tokio::{
 use super::answer::Answer;
 use crate::engine::cluster::{Cluster, Source, WatchEvent};
 
-/// How many watches that attempts have asked for stay open. The others are polled.
-const LIVE: usize = 64;
+/// How many of the watches that attempts have asked for stay open. The others are polled.
+const MAX_OPEN_WATCHES: usize = 64;
 /// How many first lists run at once, and how many polls.
-const LISTS: usize = 8;
-/// A poll keeps its place for at least this long, which makes ten a second.
+const MAX_LISTS: usize = 8;
+/// A poll keeps its permit for at least this long. With [`MAX_LISTS`] permits, that makes ten polls a second.
 const POLL_LENGTH: Duration = Duration::from_millis(800);
+/// The pause between two polls of one source.
 const POLL_GAP: Duration = Duration::from_secs(5);
 
+/// What the watches' tasks share.
 pub(in crate::engine) struct Feeds {
     cluster: Arc<dyn Cluster>,
     outbox: mpsc::Sender<Answer>,
-    live: Semaphore,
+    open_watches: Semaphore,
+    /// First lists have permits of their own, so that an attempt which waits for one is not behind the polls.
     first_lists: Semaphore,
     polls: Semaphore,
 }
 
+/// How long a stream of events is forwarded.
+#[derive(Clone, Copy, PartialEq)]
+enum Until {
+    /// Until the first list has ended or failed.
+    Listed,
+    /// Until the task is aborted.
+    Stopped,
+}
+
 impl Feeds {
     pub fn new(cluster: Arc<dyn Cluster>, outbox: mpsc::Sender<Answer>) -> Arc<Self> {
-        let [live, first_lists, polls] = [LIVE, LISTS, LISTS].map(Semaphore::new);
-        Arc::new(Self { cluster, outbox, live, first_lists, polls })
+        Arc::new(Self {
+            cluster,
+            outbox,
+            open_watches: Semaphore::new(MAX_OPEN_WATCHES),
+            first_lists: Semaphore::new(MAX_LISTS),
+            polls: Semaphore::new(MAX_LISTS),
+        })
     }
 
-    /// For a watch that does not count against the bound.
+    /// The task of a watch that is always open, and does not count against the bound.
     pub fn standing(self: Arc<Self>, source: Arc<Source>) -> impl Future<Output = ()> {
         let events = self.cluster.watch(&source);
-        async move { self.forward(&source, events, |_| false).await }
+        async move { self.forward(&source, events, Until::Stopped).await }
     }
 
-    /// Polls until there is room for a watch.
+    /// The task of a watch that attempts have asked for. It polls until there is room to keep the watch open.
     pub async fn on_demand(self: Arc<Self>, source: Arc<Source>) {
-        let mut room = std::pin::pin!(self.live.acquire());
-        let (mut lists, mut gap) = (&self.first_lists, Duration::ZERO);
-        let _room = loop {
-            let turn = async {
+        // One future for all rounds, so that the task keeps its place in the semaphore's queue.
+        let mut watch_permit = std::pin::pin!(self.open_watches.acquire());
+        // The first list starts at once, and its permit is not kept for longer than it takes.
+        let mut list_permits = &self.first_lists;
+        let mut gap = Duration::ZERO;
+        let _watch_permit = loop {
+            let list_permit = async {
                 sleep(gap).await;
-                lists.acquire().await
+                list_permits.acquire().await
             };
-            let _turn = tokio::select! {
+            let _list_permit = tokio::select! {
                 biased;
-                room = &mut room => break room,
-                turn = turn => turn,
+                permit = &mut watch_permit => break permit,
+                permit = list_permit => permit,
             };
-            let end = Instant::now() + gap.min(POLL_LENGTH);
-            let is_last = |event: &WatchEvent| matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
-            self.forward(&source, self.cluster.watch(&source), is_last).await;
-            sleep_until(end).await;
-            (lists, gap) = (&self.polls, POLL_GAP);
+            let keep_permit_until = Instant::now() + gap.min(POLL_LENGTH);
+            self.forward(&source, self.cluster.watch(&source), Until::Listed).await;
+            sleep_until(keep_permit_until).await;
+            list_permits = &self.polls;
+            gap = POLL_GAP;
         };
-        self.forward(&source, self.cluster.watch(&source), |_| false).await;
+        self.forward(&source, self.cluster.watch(&source), Until::Stopped).await;
     }
 
-    /// While the engine is behind, it reads nothing more.
-    async fn forward(
-        &self,
-        source: &Arc<Source>,
-        mut events: BoxStream<'static, WatchEvent>,
-        is_last: impl Fn(&WatchEvent) -> bool,
-    ) {
+    /// Sends `events` to the loop. The channel is bounded, so nothing more is read while the engine is behind.
+    async fn forward(&self, source: &Arc<Source>, mut events: BoxStream<'static, WatchEvent>, until: Until) {
         while let Some(event) = events.next().await {
-            let is_last = is_last(&event);
-            if self.outbox.send(Answer::Watch(source.clone(), event)).await.is_err() || is_last {
+            let ends_list = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
+            let has_engine_gone = self.outbox.send(Answer::Watch(source.clone(), event)).await.is_err();
+            if has_engine_gone || (ends_list && until == Until::Listed) {
                 return;
             }
         }
