@@ -7,18 +7,21 @@ use crate::{
     author::{Attempt, Options},
     engine::{
         cluster::{Cluster, handover},
-        model::{change::Resource, parsed::MAX_ANNOTATION},
+        model::{change::Resource, inheritance, parsed::MAX_ANNOTATION},
     },
     failure::Failure,
+    history::Orphan,
     plan::MAX_ID,
     text::cut,
 };
 
-/// Whether its reconciler has yet to run with its finalizer in place.
+/// Whether an attempt on `resource` is to look for an orphan first. That is so until the reconciler has run
+/// with the finalizer in place, or an orphan has been taken.
 pub(super) fn may_inherit(resource: &Resource, options: &Options) -> bool {
     let life = &resource.life;
     let is_new = !life.finalizer && life.last_applied().is_none() && !life.deleting;
-    options.has_identity() && is_new && life.remembered(ORPHAN).is_none()
+    let has_taken_one = life.remembered(ORPHAN).is_some();
+    options.has_identity() && is_new && !has_taken_one
 }
 
 /// Gives the attempt the orphan's seed, so that its reconciler finds what the earlier object made.
@@ -28,41 +31,55 @@ pub(super) async fn take_orphan(
     options: &Options,
     attempt: &mut Attempt,
 ) -> Result<(), Failure> {
-    let orphan = match handover::find_record(cluster, &resource.id).await {
+    let Some(orphan) = find_orphan(cluster, resource).await? else { return Ok(()) };
+    // The seed goes into an annotation, so it is made the same as it will be read back from there.
+    let seed = cut(orphan.seed.unwrap_or_default().trim(), MAX_ANNOTATION).to_lowercase();
+    if !may_take_seed(resource, &seed) {
+        return Ok(());
+    }
+    if inheritance::is_presumed(options) {
+        attempt.keep_from_start(INHERITED, resource.id.uid.clone());
+    }
+    attempt.keep_from_start(IDENTITY, seed);
+    // This stays until `remove_record` has succeeded.
+    attempt.keep_from_start(ORPHAN, cut(&orphan.id.unwrap_or_default(), MAX_ID));
+    let message = format!("it takes the seed of the earlier object {}", orphan.object.uid);
+    attempt.note("OrphanTakenBack", &message);
+    Ok(())
+}
+
+async fn find_orphan(cluster: &dyn Cluster, resource: &Resource) -> Result<Option<Orphan>, Failure> {
+    match handover::find_record(cluster, &resource.id).await {
         // With no right to read a record, the operator has none to write one either.
         Err(failure) if failure.http_status() == Some(403) => {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| tracing::warn!("no new object can inherit an orphan: {}", failure.message()));
-            None
+            Ok(None)
         }
-        result => result.map_err(Failure::without_effect)?,
-    };
-    let Some(orphan) = orphan else { return Ok(()) };
-    // As its annotation will be read back.
-    let seed = cut(orphan.seed.unwrap_or_default().trim(), MAX_ANNOTATION).to_lowercase();
-
-    // An object that has brought a seed keeps it. So does one that may have used its own.
-    let has_no_seed = resource.unwritten_seed() == Some(&resource.uid) && !resource.needs_finalizer;
-    if seed.is_empty() || !(has_no_seed || resource.seed() == Some(&seed)) {
-        return Ok(());
+        // A failed read leaves nothing in doubt in the cloud.
+        result => result.map_err(Failure::without_effect),
     }
-    // The managed layer finds out by itself whose the resource is.
-    if options.holds_data() && !options.has_outside_resource {
-        attempt.keep_from_start(INHERITED, resource.id.uid.clone());
-    }
-    attempt.keep_from_start(IDENTITY, seed);
-    attempt.keep_from_start(ORPHAN, cut(&orphan.id.unwrap_or_default(), MAX_ID));
-    attempt
-        .note("OrphanTakenBack", &format!("it takes the seed of the earlier object {}", orphan.object.uid));
-    Ok(())
 }
 
-/// Deletes the record, now that the object has the seed and has looked for the resource. If that fails,
+/// Whether `seed` can become the resource's seed, or is that already.
+fn may_take_seed(resource: &Resource, seed: &str) -> bool {
+    if seed.is_empty() {
+        return false;
+    }
+    // An object that has brought a seed keeps it. So does one that has had the finalizer, since something may
+    // have been made under its own.
+    let has_default_seed = resource.unwritten_seed() == Some(&*resource.uid);
+    let has_no_seed_yet = has_default_seed && !resource.needs_finalizer;
+    has_no_seed_yet || resource.seed() == Some(seed)
+}
+
+/// Deletes the orphan's record, once the object has the seed and has looked for the resource. If that fails,
 /// the next attempt does it.
 pub(super) async fn remove_record(cluster: &dyn Cluster, attempt: &Attempt) {
-    if attempt.remembered(ORPHAN).is_some()
-        && handover::remove_record(cluster, attempt.resource()).await.is_ok()
-    {
+    if attempt.remembered(ORPHAN).is_none() {
+        return;
+    }
+    if handover::remove_record(cluster, attempt.resource()).await.is_ok() {
         attempt.forget_with_outcome(ORPHAN);
     }
 }

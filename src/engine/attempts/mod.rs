@@ -1,8 +1,11 @@
 //! The attempts that run: their tasks, their time-outs, and what they have read.
 //!
-//! Each attempt is a task, which is in `task`. It cannot touch the engine's state, so it sends a `Request` to the
-//! loop and waits for the reply. This file keeps what the loop knows of each task. When one ends, `conclude` turns
-//! its result into an outcome for the lifecycle. `inherit` runs before a new object's first attempt, and looks for an orphan.
+//! An attempt is a task, which cannot touch the engine's state. It sends each `Request` to the loop, and waits for
+//! the reply. This file keeps what the loop knows of each task, so start here. One attempt goes like this:
+//!
+//! 1. `Attempts::start` spawns `task::run`. On a new object, `inherit` first looks for an orphan to take over.
+//! 2. The task runs the author's code. `Attempts::answer_read` replies to each read, and records it as an edge.
+//! 3. The task sends its result, or its time-out comes. `Attempts::end` has `conclude` make an outcome of that.
 
 mod conclude;
 mod inherit;
@@ -18,7 +21,7 @@ use conclude::Conclusion;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
-use task::Line;
+use task::EngineLink;
 pub(super) use task::{Message, Reply, Request};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -42,32 +45,39 @@ use crate::{
     store::ResourceId,
 };
 
+/// What the loop knows of one running attempt.
 struct Running {
+    /// Tells this task's messages from those of an earlier task on the same resource.
     token: u64,
+    /// The attempt's number in the resource's log.
     number: u64,
     timeout: Duration,
     _task: AbortOnDropHandle<()>,
+    /// What the author's code has set so far. It is shared, so it survives a task that is aborted.
     gathered: Arc<Mutex<Gathered>>,
     span: tracing::Span,
+    /// The versions of all that the attempt has seen.
     inputs: Inputs,
-    /// The keys of the uses that it has had.
+    /// The keys of the uses that the attempt's reads have amounted to.
     used: BTreeSet<String>,
+    /// Whether the author's code has changed the status at any time in this attempt.
     status_changed: bool,
-    /// Reads that wait for a watch's first list.
-    parked: Vec<(Edge, Reply<Found>)>,
-    /// What it asks before the reconciler runs, while there is no answer.
-    postponed: Option<Request>,
+    /// The reads that cannot be answered yet, as before a watch's first list.
+    parked_reads: Vec<(Edge, Reply<Found>)>,
+    /// The request that the task makes before the author's code runs, while that cannot be answered.
+    parked_request: Option<Request>,
 }
 
 /// How an attempt ended.
 pub(super) struct Ended {
     pub number: u64,
     pub outcome: Outcome,
+    /// The author's changes to status that `publish` has not been given yet.
     pub status: StatusChange,
     pub span: tracing::Span,
 }
 
-/// Dropping it ends every attempt at once, which is what losing the lead needs.
+/// The running attempts. Dropping this ends them all at once, which is what losing the lead needs.
 pub(super) struct Attempts {
     config: Arc<Config>,
     cluster: Arc<dyn Cluster>,
@@ -75,18 +85,21 @@ pub(super) struct Attempts {
     fence: Fence,
     outbox: mpsc::UnboundedSender<Message>,
     running: BTreeMap<Uid, Running>,
-    started: u64,
+    /// The token of the attempt that started last. No attempt has the token 0.
+    last_token: u64,
     timeouts: Timers<Uid>,
     store_id: Arc<str>,
+    /// What each resource's earlier attempts have left in doubt. With no entry, everything is.
     earlier: BTreeMap<Uid, Earlier>,
 }
 
+/// The index of the edge that is the same read as `edge`.
 fn position(edges: &[Edge], edge: &Edge) -> Option<usize> {
     edges.iter().position(|known| known.is_same_read(edge))
 }
 
 impl Attempts {
-    /// With the messages that its tasks will send.
+    /// Gives the owner, and the inbox to which its tasks send their messages.
     pub fn new(
         config: Arc<Config>,
         cluster: Arc<dyn Cluster>,
@@ -102,7 +115,7 @@ impl Attempts {
             fence,
             outbox,
             running: BTreeMap::new(),
-            started: 0,
+            last_token: 0,
             timeouts: Timers::default(),
             store_id: store_id.into(),
             earlier: BTreeMap::new(),
@@ -112,27 +125,30 @@ impl Attempts {
 
     pub fn follow(&mut self, change: &Change) {
         let uid = &change.resource.uid;
-        let is_cut_short = (change.is_no_longer_ours() || change.resource.activity == Activity::Idle)
-            && self.stop(uid).is_some();
-        if is_cut_short
-            || change.is_no_longer_ours()
-            || change.has(|fact| matches!(fact, Fact::Contradicted { .. }))
-        {
+        // An attempt that has ended by itself is no longer in `running`. So if one is there and the resource
+        // is idle, `resources` has interrupted it.
+        let must_stop = change.is_no_longer_ours() || change.resource.activity == Activity::Idle;
+        let is_cut_short = must_stop && self.stop(uid).is_some();
+        let is_contradicted = change.has(|fact| matches!(fact, Fact::Contradicted { .. }));
+        // In each of these cases a call may have taken effect unseen, so the next attempt starts in doubt.
+        let is_in_doubt = is_cut_short || is_contradicted || change.is_no_longer_ours();
+        if is_in_doubt {
             self.earlier.remove(uid);
         }
     }
 
+    /// Takes out the resource's running attempt, whose task is aborted when that is dropped.
     fn stop(&mut self, uid: &Uid) -> Option<Running> {
         self.timeouts.clear(uid);
         self.running.remove(uid)
     }
 
-    fn line(&self, uid: Uid, kind: KindId, token: u64) -> Line {
-        Line {
+    fn link(&self, uid: Uid, kind: KindId, token: u64) -> EngineLink {
+        EngineLink {
             uid,
             token,
             kind,
-            has_finalizer: false,
+            is_finalizer_written: false,
             store_id: self.store_id.clone(),
             config: self.config.clone(),
             cluster: self.cluster.clone(),
@@ -141,23 +157,18 @@ impl Attempts {
         }
     }
 
-    fn prepare(&self, resource: &Resource, token: u64) -> (Arc<Line>, Attempt) {
-        let has_finalizer = resource.parsed.has_finalizer && resource.unwritten_seed().is_none();
-        let line = Arc::new(Line { has_finalizer, ..self.line(resource.uid.clone(), resource.kind, token) });
+    /// The `Attempt` that the author's code is given.
+    fn new_attempt(&self, resource: &Resource, link: Arc<EngineLink>) -> Attempt {
         let earlier = self.earlier.get(&resource.uid).copied().unwrap_or_default();
-        let mut attempt = Attempt::new(
-            resource.id.clone(),
-            resource.object.clone(),
-            resource.life.clone(),
-            earlier,
-            line.clone(),
-        );
+        let mut attempt =
+            Attempt::new(resource.id.clone(), resource.object.clone(), resource.life.clone(), earlier, link);
         attempt.situation.management = resource.parsed.management;
         attempt.situation.deletion_policy = resource.parsed.deletion_policy;
-        (line, attempt)
+        attempt
     }
 
-    /// Finds out from `object` whether its kind has a cleanup, and tells whether that is news.
+    /// Finds out whether a kind has a cleanup, which takes one of its objects that decodes.
+    /// True if this call has settled the question, either way.
     pub fn learn_of_cleanup(&self, id: KindId, object: &DynamicObject) -> bool {
         let kind = self.config.kind(id);
         if kind.options.has_cleanup.get().is_some() {
@@ -165,23 +176,26 @@ impl Attempts {
         }
         // No code of the author's runs with this attempt, so it need not be the object's.
         let nobody = Arc::new(ResourceId::new("", "", None, "", ""));
-        let line = Arc::new(self.line(Uid::default(), id, 0));
+        let link = Arc::new(self.link(Uid::default(), id, 0));
         let attempt =
-            Attempt::new(nobody, Packed::new(object, None), Arc::default(), Earlier::default(), line);
+            Attempt::new(nobody, Packed::new(object, None), Arc::default(), Earlier::default(), link);
         let answer = self.config.guarded("a reconciler", || kind.driver.has_cleanup(object, &attempt));
-        answer.is_some_and(|has_cleanup| kind.options.has_cleanup.set(has_cleanup).is_ok())
+        let Some(has_cleanup) = answer else { return false };
+        kind.options.has_cleanup.set(has_cleanup).is_ok()
     }
 
-    /// Whether an attempt on it would begin by adding the finalizer, for its cleanup.
+    /// Whether an attempt on `resource` would begin by adding the finalizer, for its cleanup.
     pub fn adds_finalizer(&self, resource: &Resource) -> bool {
         let options = &self.config.kind(resource.kind).options;
         !options.manual_finalizer && options.has_cleanup()
     }
 
+    /// Spawns an attempt. `object` is the resource's object, with any status that is not published yet.
     pub fn start(&mut self, resource: &Resource, object: DynamicObject, related_version: u64) {
+        debug_assert_eq!(resource.activity, Activity::Attempting, "the next change would stop this attempt");
         let Resource { id, life, parsed, .. } = resource;
-        // A check has not been counted yet.
-        let number = life.attempts.saturating_add(u64::from(!life.is_running()));
+        // A check of a Ready resource starts with no event, so the log has not counted it yet.
+        let number = if life.is_running() { life.attempts } else { life.attempts.saturating_add(1) };
         let span = tracing::info_span!(
             "attempt",
             kind = id.kind,
@@ -190,12 +204,18 @@ impl Attempts {
             generation = life.generation,
             number
         );
-        self.started += 1;
-        let (line, attempt) = self.prepare(resource, self.started);
+        self.last_token += 1;
+        let token = self.last_token;
+        let link = Arc::new(EngineLink {
+            // The seed goes out in the same write as the finalizer, so that write is due if either is missing.
+            is_finalizer_written: parsed.has_finalizer && resource.unwritten_seed().is_none(),
+            ..self.link(resource.uid.clone(), resource.kind, token)
+        });
+        let attempt = self.new_attempt(resource, link.clone());
         let gathered = attempt.gathered();
-        let run = self.fence.clone().guard(task::run(line, attempt, resource.clone(), object));
+        let run = self.fence.clone().guard(task::run(link, attempt, resource.clone(), object));
         let running = Running {
-            token: self.started,
+            token,
             number,
             timeout: self.config.timeout_of(resource.kind),
             _task: AbortOnDropHandle::new(tokio::spawn(run.instrument(span.clone()))),
@@ -210,27 +230,26 @@ impl Attempts {
             },
             used: BTreeSet::new(),
             status_changed: false,
-            parked: Vec::new(),
-            postponed: None,
+            parked_reads: Vec::new(),
+            parked_request: None,
         };
         self.running.insert(resource.uid.clone(), running);
     }
 
-    /// What a message asks, unless its attempt has been ended.
-    pub fn open(
-        &mut self,
-        Message { uid, token, request }: Message,
-        now: Timestamp,
-    ) -> Option<(Uid, Request)> {
+    /// The request in a message, and whose it is. None if the attempt that sent it has been ended since.
+    pub fn accept(&mut self, message: Message, now: Timestamp) -> Option<(Uid, Request)> {
+        let Message { uid, token, request } = message;
         let running = self.running.get(&uid).filter(|running| running.token == token)?;
+        // The time-out starts only here, so that a slow disk does not count against the author's code.
         if matches!(request, Request::Begun) {
             self.timeouts.set(uid.clone(), after(now, running.timeout));
         }
         Some((uid, request))
     }
 
-    /// Answers a read and records its edge, or parks it until there is an answer.
-    pub fn answer(
+    /// Replies to a read and records its edge, or parks the read while the reading is pending.
+    /// `used` is the key of the use that the read amounts to, if any.
+    pub fn answer_read(
         &mut self,
         uid: &Uid,
         mut edge: Edge,
@@ -240,15 +259,20 @@ impl Attempts {
     ) {
         let Some(running) = self.running.get_mut(uid) else { return };
         let edges = &mut running.inputs.edges;
-        // Read twice, it keeps the first version, so that a change in between is not lost.
-        let index = position(edges, &edge).unwrap_or(edges.len());
+        let known = position(edges, &edge);
+        let index = known.unwrap_or(edges.len());
         if index >= MAX_EDGES {
             let message = format!("an attempt may read {MAX_EDGES} objects by name: use `list` for more");
-            return drop(reply.send(Err(Failure::invalid(message).with_code("TooManyReads"))));
+            reply.send(Err(Failure::invalid(message).with_code("TooManyReads"))).ok();
+            return;
         }
+        // A read that fails is an edge too, so that the resource is woken once the target can be read.
         edge.version = reading.version().unwrap_or(UNAVAILABLE);
         let answer = match reading {
-            Reading::Pending => return running.parked.push((edge, reply)),
+            Reading::Pending => {
+                running.parked_reads.push((edge, reply));
+                return;
+            }
             Reading::Unreachable(failure) => Err(failure),
             Reading::Unavailable(reason, message) => Err(wait(index, reason, message)),
             Reading::Found { objects, ready, version } => {
@@ -256,38 +280,47 @@ impl Attempts {
                 Ok(Found { edge: index, objects, ready, version, used })
             }
         };
-        edges.extend((index == edges.len()).then_some(edge));
+        // What is read twice keeps its first version, so that a change in between is not lost.
+        if known.is_none() {
+            edges.push(edge);
+        }
+        debug_assert!(edges.len() <= MAX_EDGES, "the checkpoint has no room for more edges");
         reply.send(answer).ok();
     }
 
-    /// Moves an edge on to what the attempt itself has written.
-    pub fn wrote(&mut self, uid: &Uid, edge: &Edge, reading: &Reading) {
-        let Some(edges) = self.running.get_mut(uid).map(|running| &mut running.inputs.edges) else { return };
-        if let Some((index, version)) = position(edges, edge).zip(reading.version()) {
+    /// Moves an edge on to the version that the attempt itself has written, so that the write does not wake it.
+    pub fn advance_edge(&mut self, uid: &Uid, edge: &Edge, written: &Reading) {
+        let Some(running) = self.running.get_mut(uid) else { return };
+        let edges = &mut running.inputs.edges;
+        if let Some(index) = position(edges, edge)
+            && let Some(version) = written.version()
+        {
             edges[index].version = version;
         }
     }
 
     /// Keeps a request that cannot be answered yet, until [`Self::take_parked`].
-    pub fn postpone(&mut self, uid: &Uid, request: Request) {
+    pub fn park(&mut self, uid: &Uid, request: Request) {
         if let Some(running) = self.running.get_mut(uid) {
-            running.postponed = Some(request);
+            debug_assert!(running.parked_request.is_none(), "a task awaits each reply before it asks again");
+            running.parked_request = Some(request);
         }
     }
 
+    /// Takes out every parked read and request, for the loop to serve again.
     pub fn take_parked(&mut self) -> Vec<(Uid, Request)> {
         let mut all = Vec::new();
         for (uid, running) in &mut self.running {
-            let reads = running.parked.drain(..).map(|(edge, reply)| Request::Read(edge, reply));
-            all.extend(reads.chain(running.postponed.take()).map(|request| (uid.clone(), request)));
+            let reads = running.parked_reads.drain(..).map(|(edge, reply)| Request::Read(edge, reply));
+            all.extend(reads.chain(running.parked_request.take()).map(|request| (uid.clone(), request)));
         }
         all
     }
 
-    /// What running attempts have read, or wait to.
+    /// What running attempts have read, or wait to read.
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
         let edges = self.running.values().flat_map(|running| {
-            running.inputs.edges.iter().chain(running.parked.iter().map(|(edge, _)| edge))
+            running.inputs.edges.iter().chain(running.parked_reads.iter().map(|(edge, _)| edge))
         });
         edges.map(|edge| &edge.target)
     }
@@ -300,6 +333,7 @@ impl Attempts {
         status
     }
 
+    /// Ends the resource's attempt with `result`, and gives what is to be recorded. None if none is running.
     pub fn end(
         &mut self,
         resource: &Resource,
@@ -310,6 +344,9 @@ impl Attempts {
         let Running { number, gathered, span, inputs, used, status_changed, .. } =
             self.stop(&resource.uid)?;
         let mut gathered = gathered.lock();
+        let has_plan = gathered.held.reason().is_some();
+        self.earlier.entry(resource.uid.clone()).or_default().follow(&result, has_plan);
+
         let conclusion = Conclusion {
             config: &self.config,
             resource,
@@ -317,16 +354,24 @@ impl Attempts {
             edges: &inputs.edges,
             now,
         };
-        let has_plan = gathered.held.reason().is_some();
-        self.earlier.entry(resource.uid.clone()).or_default().follow(&result, has_plan);
         let result = span.in_scope(|| conclusion.of(result));
-        // One that has stopped at the gate may not have got as far as all that it uses.
-        if matches!(result, AttemptResult::Ready { .. }) && !resource.life.deleting && !has_plan {
-            gathered.forgotten.extend(uses::keys(&resource.life).filter(|key| !used.contains(*key)).cloned());
+
+        // A use ends when its user succeeds without it. But an attempt that has stopped at the gate may not
+        // have got as far as all that it uses, and the uses of a deleted object last until it is released.
+        let is_ready = matches!(result, AttemptResult::Ready { .. });
+        let has_shown_all_uses = is_ready && !has_plan && !resource.life.deleting;
+        if has_shown_all_uses {
+            let unused = uses::keys(&resource.life).filter(|key| !used.contains(*key));
+            gathered.forgotten.extend(unused.cloned());
         }
-        let (passed, forgotten) =
-            (std::mem::take(&mut gathered.passed), std::mem::take(&mut gathered.forgotten));
-        let report = Box::new(Report { inputs, passed, forgotten, status_changed, finalizer: false });
+        let report = Box::new(Report {
+            inputs,
+            passed: std::mem::take(&mut gathered.passed),
+            forgotten: std::mem::take(&mut gathered.forgotten),
+            status_changed,
+            // `Resources::finish` fills this in.
+            finalizer: false,
+        });
         Some(Ended { number, outcome: Outcome { result, report }, status, span })
     }
 
@@ -334,12 +379,14 @@ impl Attempts {
         self.timeouts.next()
     }
 
-    /// Kept here and not in the attempt's task, so that it also ends one that blocks its thread.
+    /// The next attempt that has run out of time, with the request that ends it.
+    ///
+    /// The time-out is kept here and not in the task, so that it also ends an attempt that blocks its thread.
     pub fn next_timed_out(&mut self, now: Timestamp) -> Option<(Uid, Request)> {
         let uid = self.timeouts.pop(now)?;
-        let message =
-            format!("the attempt did not end within {}", Period::every(self.running.get(&uid)?.timeout));
-        Some((uid, Request::Ended(Err(Failure::unanswered(message).with_code("AttemptTimedOut")))))
+        let timeout = Period::every(self.running.get(&uid)?.timeout);
+        let failure = Failure::unanswered(format!("the attempt did not end within {timeout}"));
+        Some((uid, Request::Ended(Err(failure.with_code("AttemptTimedOut")))))
     }
 
     pub fn is_idle(&self) -> bool {

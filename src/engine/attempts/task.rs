@@ -1,4 +1,4 @@
-//! The task that runs an author's code, and its line to the engine.
+//! The task that runs an author's code, and its link to the engine.
 
 use std::{sync::Arc, task::Poll, time::Duration};
 
@@ -27,28 +27,44 @@ use crate::{
     store::Commit,
 };
 
+/// Where the loop sends its answer to a [`Request`].
 pub(in crate::engine) type Reply<T> = oneshot::Sender<Result<T, Failure>>;
 
+/// What an attempt's task asks of the loop, or tells it. `run::requests` serves each.
 pub(in crate::engine) enum Request {
-    /// Its start is on disk, and the author's code is about to run.
+    /// The attempt's start is on disk, and the author's code is about to run.
     Begun,
-    /// Whether its cleanup may run.
+    /// Asks whether the cleanup may run.
     Cleanup(Reply<Clearance>),
-    /// The reply comes once any orphan of an earlier object of its name has its record.
+    /// Waits until any orphan of an earlier object of the same name has its record.
     OrphanWritten(Reply<()>),
+    /// Reads objects from the watches.
     Read(Edge, Reply<Found>),
+    /// Waits until the status or the finalizer has been written.
     Write(Need, Reply<()>),
+    /// Tells of something that needs no reply.
     Tell(News),
-    /// The reply is the commit that holds them.
+    /// Appends facts to the log. The reply is the commit that contains them.
     Log(Vec<Fact>, Reply<Commit>),
+    /// Claims the outside resource that the event is about. The reply says whether that was granted.
     Claim(outside::Event, Reply<bool>),
-    /// Asked before a child is written: see `Watches::take_written`.
+    /// Asks, before a child is written, how many objects the watches on it have lost so far. The same count
+    /// afterwards shows that the child cannot have been deleted meanwhile.
     Removals(Target, Reply<u64>),
-    /// A child as it was written, with the answer to that. The reply says whether it is Ready.
-    Applied(Edge, Box<DynamicObject>, u64, Reply<bool>),
+    /// Tells of a child that has been written. The reply says whether the child is Ready.
+    Applied {
+        edge: Edge,
+        /// The child, as the API server returned it.
+        child: Box<DynamicObject>,
+        /// The reply to the `Removals` before the write.
+        removals: u64,
+        reply: Reply<bool>,
+    },
+    /// The attempt's result, which is its last request.
     Ended(Result<Progress, Failure>),
 }
 
+/// A request, with the attempt that it comes from.
 pub(in crate::engine) struct Message {
     pub(super) uid: Uid,
     /// Lets the requests of an attempt that was ended be dropped.
@@ -56,11 +72,13 @@ pub(in crate::engine) struct Message {
     pub(super) request: Request,
 }
 
-pub(super) struct Line {
+/// One attempt's way to the loop and to the cluster. It is the [`Host`] behind the author's `Attempt`.
+pub(super) struct EngineLink {
     pub uid: Uid,
     pub token: u64,
     pub kind: KindId,
-    pub has_finalizer: bool,
+    /// Whether the object had its finalizer, and its seed if it needs one, when the attempt started.
+    pub is_finalizer_written: bool,
     pub store_id: Arc<str>,
     pub config: Arc<Config>,
     pub cluster: Arc<dyn Cluster>,
@@ -68,11 +86,12 @@ pub(super) struct Line {
     pub outbox: mpsc::UnboundedSender<Message>,
 }
 
-impl Line {
+impl EngineLink {
     fn send(&self, request: Request) {
         self.outbox.send(Message { uid: self.uid.clone(), token: self.token, request }).ok();
     }
 
+    /// Sends a request, and waits for its reply.
     async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Failure> {
         let (reply, answer) = oneshot::channel();
         self.send(request(reply));
@@ -81,7 +100,7 @@ impl Line {
 }
 
 #[async_trait]
-impl Host for Line {
+impl Host for EngineLink {
     fn now(&self) -> Timestamp {
         self.clock.now()
     }
@@ -115,7 +134,7 @@ impl Host for Line {
     }
 
     async fn write(&self, need: Need) -> Result<(), Failure> {
-        if need == Need::Finalizer && self.has_finalizer {
+        if need == Need::Finalizer && self.is_finalizer_written {
             return Ok(());
         }
         self.ask(|reply| Request::Write(need, reply)).await
@@ -126,7 +145,8 @@ impl Host for Line {
     }
 
     async fn log(&self, facts: Vec<Fact>) -> Result<(), Failure> {
-        Ok(self.ask(|reply| Request::Log(facts, reply)).await?.durable().await?)
+        let commit = self.ask(|reply| Request::Log(facts, reply)).await?;
+        Ok(commit.durable().await?)
     }
 
     async fn claim(&self, seen: outside::Event) -> Result<bool, Failure> {
@@ -140,93 +160,124 @@ impl Host for Line {
     async fn apply(&self, edge: Edge, child: &Value) -> Result<(DynamicObject, bool), Failure> {
         let removals = self.ask(|reply| Request::Removals(edge.target.clone(), reply)).await?;
         let object = self.cluster.apply(&edge.target, child).await?;
-        let mut kept =
+        // This copy goes into the watch's cache, which never has a Secret's values.
+        let mut cached =
             if edge.target.is_secret() { metadata_only(object.metadata.clone()) } else { object.clone() };
-        kept.metadata.managed_fields = None;
-        Ok((object, self.ask(|reply| Request::Applied(edge, Box::new(kept), removals, reply)).await?))
+        cached.metadata.managed_fields = None;
+        let is_ready =
+            self.ask(|reply| Request::Applied { edge, child: Box::new(cached), removals, reply }).await?;
+        Ok((object, is_ready))
     }
 }
 
-/// Why the author's code must not run.
-fn objection(resource: &Resource) -> Option<Failure> {
-    if let Some(message) = &resource.parsed.unclear_management {
-        return Some(Failure::invalid(message).with_code("BadManagement"));
-    }
-    if resource.life.deleting {
-        let message = resource.parsed.unclear_deletion.as_ref()?;
-        return Some(Failure::invalid(message).with_code("BadDeletionPolicy"));
-    }
-    let (wrong, right) = (resource.wrong_seed()?, resource.seed()?);
-    let message = format!("{IDENTITY} is {wrong:?}, and cannot change: set it to {right:?}, or remove it");
-    Some(Failure::invalid(message).with_code("IdentityChanged"))
-}
-
-/// `object` is the resource's, with any status that is not published yet.
-pub(super) async fn run(line: Arc<Line>, mut attempt: Attempt, resource: Resource, object: DynamicObject) {
+/// The whole task of one attempt. `object` is the resource's, with any status that is not published yet.
+pub(super) async fn run(
+    link: Arc<EngineLink>,
+    mut attempt: Attempt,
+    resource: Resource,
+    object: DynamicObject,
+) {
+    // An event is on disk before anyone acts on it, and that includes the start of an attempt.
     if resource.commit.clone().durable().await.is_err() {
         return;
     }
-    line.send(Request::Begun);
-    let mut result = match get_ready(&line, &mut attempt, &resource).await {
-        Ok(None) => drive(&line, &attempt, &object).await,
+    link.send(Request::Begun);
+    let mut result = match prepare(&link, &mut attempt, &resource).await {
+        Ok(None) => drive(&link, &attempt, &object).await,
         Ok(Some(wait)) => Ok(wait),
         Err(failure) => Err(failure),
     };
-    if result.as_ref().map_or_else(|failure| failure.0.is_held, Progress::is_ready) && !resource.life.deleting
-    {
-        inherit::remove_record(&*line.cluster, &attempt).await;
-    }
-    // While its status is refused it is not Ready. Else each success would reset the backoff.
-    if !resource.life.deleting && refusal::is_shown_by(&resource.life) {
-        let published = attempt.step(refusal::STEP, attempt.publish_status()).await;
-        if let Err(refusal) = published
-            && result.as_ref().is_ok_and(Progress::is_ready)
-        {
-            result = Err(refusal);
+    if !resource.life.deleting {
+        if has_looked_for_resource(&result) {
+            inherit::remove_record(&*link.cluster, &attempt).await;
+        }
+        // A resource is not Ready while its status is refused, or each success would reset the backoff.
+        if refusal::is_shown_by(&resource.life) {
+            let published = attempt.step(refusal::STEP, attempt.publish_status()).await;
+            if let Err(refusal) = published
+                && result.as_ref().is_ok_and(Progress::is_ready)
+            {
+                result = Err(refusal);
+            }
         }
     }
-    line.send(Request::Ended(result));
+    link.send(Request::Ended(result));
 }
 
-/// All that comes before the author's code. It gives the outcome if that code must wait.
-async fn get_ready(
-    line: &Line,
+/// Whether the reconciler has got far enough to have looked for the outside resource: it is Ready, or has
+/// stopped at the gate.
+fn has_looked_for_resource(result: &Result<Progress, Failure>) -> bool {
+    match result {
+        Ok(progress) => progress.is_ready(),
+        Err(failure) => failure.0.is_held,
+    }
+}
+
+/// Does all that comes before the author's code. If that code must wait, this gives the attempt's result.
+async fn prepare(
+    link: &EngineLink,
     attempt: &mut Attempt,
     resource: &Resource,
 ) -> Result<Option<Progress>, Failure> {
-    if let Some(objection) = objection(resource) {
-        return Err(objection);
-    }
+    check_annotations(resource)?;
     if resource.life.deleting {
-        match line.ask(Request::Cleanup).await? {
+        match link.ask(Request::Cleanup).await? {
             Clearance::Wait(wait) => return Ok(Some(wait)),
             Clearance::Go { is_mass_deletion } => attempt.situation.is_mass_deletion = is_mass_deletion,
         }
-    } else if inherit::may_inherit(resource, line.options()) {
-        line.ask(Request::OrphanWritten).await?;
-        inherit::take_orphan(&*line.cluster, resource, line.options(), attempt).await?;
+    } else if inherit::may_inherit(resource, link.options()) {
+        // The earlier object may have gone only a moment ago, and its record must not be missed.
+        link.ask(Request::OrphanWritten).await?;
+        inherit::take_orphan(&*link.cluster, resource, link.options(), attempt).await?;
     }
     Ok(None)
 }
 
-async fn drive(line: &Line, attempt: &Attempt, object: &DynamicObject) -> Result<Progress, Failure> {
-    let redactors = [line.config.redactor.clone(), attempt.gathered().lock().secrets.clone()];
-    let mut future = line.config.kind(line.kind).driver.drive(object, attempt);
-    for hook in line.config.hooks.iter().rev() {
-        future = hook.around(attempt, Work { object, future: Box::pin(contained(future, &redactors)) });
+/// Fails if an annotation is so wrong that the author's code must not run.
+fn check_annotations(resource: &Resource) -> Result<(), Failure> {
+    if let Some(message) = &resource.parsed.management_error {
+        return Err(Failure::invalid(message).with_code("BadManagement"));
     }
-    contained(future, &redactors).await
+    if resource.life.deleting {
+        if let Some(message) = &resource.parsed.deletion_policy_error {
+            return Err(Failure::invalid(message).with_code("BadDeletionPolicy"));
+        }
+        // A wrong seed does not block a cleanup, which goes by the seed in the log.
+        return Ok(());
+    }
+    if let Some(wrong) = resource.wrong_seed()
+        && let Some(right) = resource.seed()
+    {
+        let message =
+            format!("{IDENTITY} is {wrong:?}, and cannot change: set it to {right:?}, or remove it");
+        return Err(Failure::invalid(message).with_code("IdentityChanged"));
+    }
+    Ok(())
 }
 
-async fn contained(
+/// Runs the reconciler inside the operator's hooks.
+async fn drive(link: &EngineLink, attempt: &Attempt, object: &DynamicObject) -> Result<Progress, Failure> {
+    let redactors = [link.config.redactor.clone(), attempt.gathered().lock().secrets.clone()];
+    let mut future = link.config.kind(link.kind).driver.drive(object, attempt);
+    // The hooks are listed outermost first, so they are wrapped in reverse. Panics are caught at each layer,
+    // so that a hook sees one inside it as a failure.
+    for hook in link.config.hooks.iter().rev() {
+        future = hook.around(attempt, Work { object, future: Box::pin(catch_panics(future, &redactors)) });
+    }
+    catch_panics(future, &redactors).await
+}
+
+/// Runs `work`, and turns a panic in it into a failure.
+async fn catch_panics(
     mut work: BoxFuture<'_, Result<Progress, Failure>>,
     redactors: &[Redactor; 2],
 ) -> Result<Progress, Failure> {
-    std::future::poll_fn(|context| {
-        contain(redactors.clone(), || work.as_mut().poll(context)).unwrap_or_else(|panic| {
-            Poll::Ready(Err(Failure::new(Class::Unknown, format!("the reconciler panicked: {panic}"))
-                .with_code("Panicked")))
-        })
+    std::future::poll_fn(|context| match contain(redactors.clone(), || work.as_mut().poll(context)) {
+        Ok(poll) => poll,
+        Err(panic) => {
+            let failure = Failure::new(Class::Unknown, format!("the reconciler panicked: {panic}"));
+            Poll::Ready(Err(failure.with_code("Panicked")))
+        }
     })
     .await
 }

@@ -33,7 +33,7 @@ impl Bench {
     async fn next(&mut self) -> Request {
         let message =
             tokio::time::timeout(Duration::from_secs(1), self.messages.recv()).await.unwrap().unwrap();
-        self.attempts.open(message, at(0)).unwrap().1
+        self.attempts.accept(message, at(0)).unwrap().1
     }
 
     async fn start(&mut self) {
@@ -44,7 +44,7 @@ impl Bench {
 
     async fn answer(&mut self, reading: Reading) {
         let Request::Read(edge, reply) = self.next().await else { panic!("no read") };
-        self.attempts.answer(&self.sample.uid(), edge, reading, None, reply);
+        self.attempts.answer_read(&self.sample.uid(), edge, reading, None, reply);
     }
 
     /// Ends it with `result`, or with its own.
@@ -81,7 +81,7 @@ async fn a_read_waits_for_the_first_list_and_one_made_twice_keeps_its_first_vers
     let Some((uid, Request::Read(parked, reply))) = bench.attempts.take_parked().pop() else {
         panic!("none parked")
     };
-    bench.attempts.answer(&uid, parked, found(3), None, reply);
+    bench.attempts.answer_read(&uid, parked, found(3), None, reply);
     bench.answer(found(4)).await;
     assert!(!bench.attempts.is_idle());
     let Ended { number, outcome, .. } = bench.end(None).await;
@@ -108,7 +108,7 @@ async fn the_read_past_the_limit_is_refused() {
     bench.start().await;
     let answers = (0..=MAX_EDGES).map(|n| {
         let (reply, mut answer) = tokio::sync::oneshot::channel();
-        bench.attempts.answer(&bench.sample.uid(), edge(&n.to_string(), false), found(1), None, reply);
+        bench.attempts.answer_read(&bench.sample.uid(), edge(&n.to_string(), false), found(1), None, reply);
         answer.try_recv().unwrap().is_ok()
     });
     assert_eq!(answers.take_while(|is_ok| *is_ok).count(), 256);
@@ -132,7 +132,7 @@ async fn one_that_hangs_times_out_and_one_that_was_cut_short_is_not_heard() {
     assert!(bench.attempts.is_idle());
     let resource = bench.sample.resource();
     bench.attempts.start(&resource, resource.object.whole(), 0);
-    assert!(bench.attempts.open(late, at(0)).is_none());
+    assert!(bench.attempts.accept(late, at(0)).is_none());
 }
 
 #[tokio::test(start_paused = true)]
