@@ -1,19 +1,32 @@
-//! What the engine waits for between an object's deletion and its cleanup, and what follows if it goes without one.
+//! What blocks a deleted object's cleanup, what frees it, and what is written if the object goes without one.
 //!
-//! | Part | Answers |
-//! |---|---|
-//! | `uninstalls` | Is it deleted only because its CRD is? |
-//! | `guard` | Is it one of too many at once? |
-//! | `users` | Does anything still use it? |
-//! | `secrets` | Which Secrets must outlast it? |
-//! | `orphans` | What must be written down before it goes without its resource? |
+//! Start here, and then read `run::deletion`, which has each function that the table names.
 //!
-//! A cleanup starts once its CRD is known not to be deleted, the guard's few seconds have passed, and its last user
-//! has gone or has stopped using it. Each of those wakes it at once.
+//! # What blocks a deletion, and what frees it
 //!
-//! An approval comes after. `guard` only marks a mass deletion. `plan::gate` then holds back the delete until it
-//! is approved, or the object's deletion policy is `always`. `abandon` frees the object with no cleanup.
+//! Each attempt on a deleted object first asks for `clearance`, which goes through rows 1 to 4 in order. The cleanup
+//! then runs, and its delete passes the gate, which is row 5.
+//!
+//! | | The deletion waits while | Status says | It is freed by |
+//! |---|---|---|---|
+//! | 1 | Nobody knows whether its CRD is deleted too (`uninstalls`) | Nothing, or `UninstallUnknown` if the question has failed | The cluster's answer, in `on_uninstalled`. If the CRD is deleted, the object goes with no cleanup. If the question fails, it is repeated, and the attempt is retried as after any failure. |
+//! | 2 | Other deletions may be about to follow it (`guard`) | `DeletionGuard` | Its own timer, ten seconds after the deletion was seen |
+//! | 3 | A watch that could show a user has not been listed | `InUse` | That watch's list, in `recount_users`, or a poll every ten seconds |
+//! | 4 | Another resource uses it (`users`) | `InUse` | Its last user going, or succeeding without it, in `wake_relieved` |
+//! | 5 | The gate asks for a person (`plan::gate`), as in a mass deletion, which `guard` only marks | `MassDeletion`, or another reason of the gate's | An approval, or the deletion policy `always`. An inherited resource needs `adopt`. |
+//!
+//! The deletion policy `always` skips rows 1 and 2 as well. Two things stop a cleanup before row 1: a paused object
+//! has no attempts, and a misspelt policy or management fails each one until it is corrected. The policy `abandon`
+//! ends every one of these waits, since `resources` then closes the log with no cleanup.
+//!
+//! Once the log is closed, `publish` removes the finalizer. Only a handover (`orphans`) delays that: an object that
+//! leaves an orphan or children behind stays until `on_handed_over` has heard that they are seen to.
+//!
+//! # Secrets
+//!
+//! `secrets` blocks the deletion of other objects: it keeps a finalizer on each Secret that a cleanup may need.
 
+mod backoff;
 mod guard;
 pub mod orphans;
 mod secrets;
@@ -39,10 +52,13 @@ use crate::{
     store::ResourceId,
 };
 
+/// The reason in the status of a deletion that waits for its users.
 const IN_USE: &str = "InUse";
-/// A list wakes a deletion that waits for it, but not one whose attempt has yet to end.
+/// How often a deletion that waits for a watch's list is tried. The list wakes it too, but not if it comes
+/// before the attempt that reports the wait has ended.
 const UNLISTED_POLL: Duration = Duration::from_secs(10);
 
+/// The owner, whose parts do not see each other.
 pub(super) struct Deletion {
     pub uninstalls: Uninstalls,
     pub guard: Guard,
@@ -62,7 +78,7 @@ impl Deletion {
         }
     }
 
-    /// Takes in what the store holds of an object, which may have gone while the operator was down.
+    /// Takes in what the store knows of an object, which may have gone while the operator was down.
     pub fn recall(&mut self, id: &ResourceId, life: &Lifecycle, now: Timestamp) {
         self.guard.recall(id, life, now);
         self.secrets.recall(life);
@@ -76,30 +92,40 @@ impl Deletion {
         self.orphans.follow(change, now);
     }
 
-    /// What its attempt is to end in without running its cleanup, if anything. `unlisted` is a watch
-    /// that may hide one of its users.
+    /// The wait for the guard or for users that blocks the resource's cleanup, if any. Its attempt ends with that.
+    ///
+    /// `unlisted` is a watch that has not been listed, and so may hide one of its users.
     pub fn wait(&self, resource: &Resource, unlisted: Option<&Target>, now: Timestamp) -> Option<Progress> {
         if let Some(left) = self.guard.time_left(&resource.uid, now) {
             let message =
                 "it holds data, so its cleanup waits a few seconds to see whether many were deleted at once";
             return Some(Progress::held("DeletionGuard", message, left));
         }
-        let look_again = if unlisted.is_some() { UNLISTED_POLL } else { resource.policy.fallback() };
-        Some(Progress::held(IN_USE, self.why_in_use(resource, unlisted)?, look_again))
+        let message = self.why_in_use(resource, unlisted)?;
+        // A user that goes wakes the resource, so the timer for known users is only a fallback.
+        let poll = if unlisted.is_some() { UNLISTED_POLL } else { resource.policy.fallback() };
+        Some(Progress::held(IN_USE, message, poll))
     }
 
+    /// The message of the resource's wait for its users. None if it need not wait.
     fn why_in_use(&self, resource: &Resource, unlisted: Option<&Target>) -> Option<String> {
+        if !self.users.waits(resource) {
+            return None;
+        }
         match unlisted {
-            _ if !self.users.waits(resource) => None,
             Some(watch) => Some(format!("its users are not known until the operator can list {watch}")),
             None => self.users.describe(resource),
         }
     }
 
-    /// Whether it waits for users, and that is no longer as its status says.
-    pub fn has_other_users(&self, resource: &Resource, unlisted: Option<&Target>) -> bool {
-        let said = resource.life.note.as_ref().filter(|note| note.reason == IN_USE);
-        said.is_some_and(|said| self.why_in_use(resource, unlisted).as_ref() != Some(&said.message))
+    /// Whether the resource's status shows a wait for users that has since ended or changed.
+    pub fn is_wait_outdated(&self, resource: &Resource, unlisted: Option<&Target>) -> bool {
+        match &resource.life.note {
+            Some(shown) if shown.reason == IN_USE => {
+                self.why_in_use(resource, unlisted).as_ref() != Some(&shown.message)
+            }
+            _ => false,
+        }
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {

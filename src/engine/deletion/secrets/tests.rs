@@ -2,7 +2,12 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{KindOptions, author::target_of, engine::tests::*, lifecycle::Input};
+use crate::{
+    KindOptions,
+    author::target_of,
+    engine::{model::change::Occasion, tests::*},
+    lifecycle::Input,
+};
 
 const DELETED: &str = "2030-01-01T00:00:00Z";
 
@@ -17,30 +22,30 @@ fn used_in(namespace: &str) -> (Secrets, Sample) {
     (secrets, user)
 }
 
-fn decide(secrets: &mut Secrets, metadata: Value, knows_users: bool, second: i64) -> Option<Verb> {
+fn decide(secrets: &mut Secrets, metadata: Value, knows_users: bool, second: i64) -> Option<FinalizerEdit> {
     let objects = [packed(&object("login", json!({"metadata": metadata})))].into();
     let reading = Reading::Found { objects, version: 0, ready: true };
     secrets.decide(&login("default"), &reading, knows_users, at(second))
 }
 
-fn held(deleted: Option<&str>) -> Value {
+fn protected(deleted: Option<&str>) -> Value {
     let name =
         format!("kube-rearm.io/used-by-widget-{:08x}", crate::text::digest(["example.io", "Widget"]) >> 32);
     json!({"finalizers": [name], "deletionTimestamp": deleted})
 }
 
 #[test]
-fn it_is_held_once_and_let_go_with_its_last_user_when_all_users_are_known() {
+fn it_is_protected_once_and_released_with_its_last_user_when_all_users_are_known() {
     let (mut secrets, mut user) = used_in("default");
     assert_eq!(secrets.next(at(0)), Some(login("default")));
-    assert_eq!(decide(&mut secrets, json!({}), false, 0), Some(Verb::Hold));
-    assert!(secrets.is_being_held(&login("default")));
+    assert_eq!(decide(&mut secrets, json!({}), false, 0), Some(FinalizerEdit::Add));
+    assert!(secrets.is_being_edited(&login("default")));
     secrets.answered(&login("default"), None, at(0));
     assert_eq!(decide(&mut secrets, json!({}), true, 0), None, "the watch has yet to show it");
     secrets.follow(&user.change(Occasion::Gone));
     assert_eq!(
-        [false, true].map(|knows| decide(&mut secrets, held(None), knows, 1)),
-        [None, Some(Verb::Release)]
+        [false, true].map(|knows| decide(&mut secrets, protected(None), knows, 1)),
+        [None, Some(FinalizerEdit::Remove)]
     );
     secrets.answered(&login("default"), None, at(1));
     assert_eq!((decide(&mut secrets, json!({}), true, 1), secrets.targets().count()), (None, 0));
@@ -48,15 +53,15 @@ fn it_is_held_once_and_let_go_with_its_last_user_when_all_users_are_known() {
 
 #[test]
 fn a_deleted_one_goes_after_the_grace_unless_a_user_is_going_too() {
-    for (is_going, verb) in [(false, Some(Verb::ReleaseUnlessItsNamespaceGoes)), (true, None)] {
+    for (is_going, edit) in [(false, Some(FinalizerEdit::RemoveUnlessNamespaceIsDeleted)), (true, None)] {
         let (mut secrets, mut user) = used_in("default");
         assert_eq!(
-            (decide(&mut secrets, held(Some(DELETED)), true, 0), secrets.next_deadline()),
+            (decide(&mut secrets, protected(Some(DELETED)), true, 0), secrets.next_deadline()),
             (None, Some(at(5)))
         );
         user.edit(json!({"metadata": {"deletionTimestamp": is_going.then_some(DELETED)}}));
         secrets.follow(&user.change(Occasion::Seen));
-        assert_eq!(decide(&mut secrets, held(Some(DELETED)), true, 5), verb);
+        assert_eq!(decide(&mut secrets, protected(Some(DELETED)), true, 5), edit);
     }
 }
 
@@ -64,7 +69,7 @@ fn a_deleted_one_goes_after_the_grace_unless_a_user_is_going_too() {
 fn a_refusal_is_told_once_and_asked_again_later() {
     let (mut secrets, _) = used_in("default");
     let told = [0, 1].map(|second| {
-        assert_eq!(decide(&mut secrets, json!({}), true, second), Some(Verb::Hold));
+        assert_eq!(decide(&mut secrets, json!({}), true, second), Some(FinalizerEdit::Add));
         let told = secrets.answered(&login("default"), Some(&reply(403, "")), at(second));
         assert_eq!(decide(&mut secrets, json!({}), true, second), None);
         told.map(|(_, notice)| notice.reason)
@@ -73,6 +78,6 @@ fn a_refusal_is_told_once_and_asked_again_later() {
 }
 
 #[test]
-fn a_status_that_names_a_secret_of_another_namespace_holds_nothing() {
+fn a_status_that_names_a_secret_of_another_namespace_protects_nothing() {
     assert_eq!(used_in("kube-system").0.targets().count(), 0);
 }

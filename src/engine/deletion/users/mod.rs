@@ -1,4 +1,7 @@
-//! Which users hold up a deletion.
+//! Which users block a deletion.
+//!
+//! `model::uses` says what makes a user. This file keeps the graph of all uses, and notes each deleted resource that
+//! has lost a user. Such a resource is *relieved*, and the loop wakes it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +13,7 @@ use crate::{
     engine::{
         config::Config,
         model::{
-            change::{Change, Occasion, Resource, Uid},
+            change::{Change, Resource, Uid},
             uses,
         },
     },
@@ -18,64 +21,89 @@ use crate::{
 };
 
 /// How many users a message names.
-const NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
+
+/// What names a used object, as [`uses::key`] makes it.
+type UseKey = String;
 
 /// A resource that uses another, or is owned by one.
 struct Node {
     id: Arc<ResourceId>,
-    key: String,
-    uses: Vec<String>,
+    /// The key by which others use this resource.
+    key: UseKey,
+    uses: Vec<UseKey>,
     owners: Vec<Uid>,
 }
 
 pub(in crate::engine) struct Users {
     config: Arc<Config>,
     nodes: BTreeMap<Uid, Node>,
-    /// What is used, and by whom.
-    edges: BTreeSet<(String, Uid)>,
-    /// The resources that are being deleted, by key.
-    deleted: BTreeMap<String, Uid>,
+    /// Each use, as what is used and then its user. So the users of one object are a range.
+    edges: BTreeSet<(UseKey, Uid)>,
+    /// The deleted resources of the kinds that wait for their users.
+    deleted: BTreeMap<UseKey, Uid>,
+    /// The deleted resources that have lost a user, and are yet to be woken.
     relieved: BTreeSet<Uid>,
+}
+
+/// Whether a deleted object of this kind waits for its users, or may turn out to. That depends on whether the
+/// kind has a cleanup, which is not known until one of its objects has been seen.
+fn may_wait(kind: &Kind) -> bool {
+    kind.options.users() >= author::Users::WaitedFor || kind.options.has_cleanup.get().is_none()
 }
 
 impl Users {
     pub fn new(config: Arc<Config>) -> Self {
-        let (nodes, edges, deleted, relieved) = Default::default();
-        Self { config, nodes, edges, deleted, relieved }
+        Self {
+            config,
+            nodes: BTreeMap::new(),
+            edges: BTreeSet::new(),
+            deleted: BTreeMap::new(),
+            relieved: BTreeSet::new(),
+        }
     }
 
     pub fn follow(&mut self, change: &Change) {
-        // A kind of which no object has been seen yet may turn out to wait.
-        let may_wait = |kind: &Kind| {
-            kind.options.users() >= author::Users::WaitedFor || kind.options.has_cleanup.get().is_none()
-        };
+        // Where no kind waits, nothing would ever read the graph.
         if !self.config.kinds.iter().any(may_wait) {
             return;
         }
-        let (resource, uid) = (&change.resource, &change.resource.uid);
-        let is_gone = change.occasion == Occasion::Gone || resource.is_released();
-        let node = Node {
-            id: resource.id.clone(),
-            key: uses::key(&resource.target()),
-            uses: uses::keys(&resource.life).filter(|_| !is_gone).cloned().collect(),
-            owners: resource.parsed.owners.to_vec(),
-        };
-        let before = self.nodes.remove(uid).map(|node| node.uses).unwrap_or_default();
-        for used in before.into_iter().filter(|used| !node.uses.contains(used)) {
-            self.relieved.extend(self.deleted.get(&used).cloned());
-            self.edges.remove(&(used, uid.clone()));
-        }
-        self.edges.extend(node.uses.iter().map(|used| (used.clone(), uid.clone())));
+        let resource = &change.resource;
+        let uid = &resource.uid;
+        let key = uses::key(&resource.target());
+        let is_gone = change.ends_uses();
+        let used = if is_gone { Vec::new() } else { uses::keys(&resource.life).cloned().collect() };
+
+        let used_before = self.nodes.remove(uid).map(|node| node.uses).unwrap_or_default();
+        self.replace_edges(uid, used_before, &used);
+
         if !is_gone && self.waits(resource) {
-            self.deleted.insert(node.key.clone(), uid.clone());
-        } else if self.deleted.get(&node.key) == Some(uid) {
-            self.deleted.remove(&node.key);
+            self.deleted.insert(key.clone(), uid.clone());
+        } else if self.deleted.get(&key) == Some(uid) {
+            // A key is a name, so the entry could have been that of another object of the same name.
+            self.deleted.remove(&key);
         }
-        if !is_gone && node.uses.len() + node.owners.len() > 0 {
+
+        let owners = &resource.parsed.owners;
+        let is_linked = !used.is_empty() || !owners.is_empty();
+        if !is_gone && is_linked {
+            let node = Node { id: resource.id.clone(), key, uses: used, owners: owners.to_vec() };
             self.nodes.insert(uid.clone(), node);
         }
     }
 
+    /// Replaces the edges of `user`, and relieves each deleted resource that it has stopped using.
+    fn replace_edges(&mut self, user: &Uid, before: Vec<UseKey>, after: &[UseKey]) {
+        for dropped in before.into_iter().filter(|key| !after.contains(key)) {
+            if let Some(deleted) = self.deleted.get(&dropped) {
+                self.relieved.insert(deleted.clone());
+            }
+            self.edges.remove(&(dropped, user.clone()));
+        }
+        self.edges.extend(after.iter().map(|key| (key.clone(), user.clone())));
+    }
+
+    /// Whether the resource is deleted, and of a kind that waits for its users.
     pub fn waits(&self, resource: &Resource) -> bool {
         resource.life.deleting && self.config.kind(resource.kind).options.users() >= author::Users::WaitedFor
     }
@@ -86,27 +114,32 @@ impl Users {
     }
 
     fn users_of<'a>(&'a self, key: &str) -> impl Iterator<Item = &'a Uid> + use<'a> {
-        let (from, key) = ((key.to_owned(), Uid::default()), key.to_owned());
-        self.edges.range(from..).take_while(move |(used, _)| *used == key).map(|(_, user)| user)
+        let key = key.to_owned();
+        // The empty UID sorts before every other.
+        let first = (key.clone(), Uid::default());
+        self.edges.range(first..).take_while(move |(used, _)| *used == key).map(|(_, user)| user)
     }
 
     /// Whether `user` goes only after `resource`, through any chain of owners and users.
-    fn comes_after(&self, user: &Uid, resource: &Uid) -> bool {
-        let (mut seen, mut next) = (BTreeSet::from([user]), vec![user]);
-        while let Some(uid) = next.pop() {
+    fn goes_after(&self, user: &Uid, resource: &Uid) -> bool {
+        let mut seen = BTreeSet::from([user]);
+        let mut to_visit = vec![user];
+        while let Some(uid) = to_visit.pop() {
             if uid == resource {
                 return true;
             }
             let Some(node) = self.nodes.get(uid) else { continue };
-            next.extend(node.owners.iter().chain(self.users_of(&node.key)).filter(|one| seen.insert(one)));
+            // An object is garbage collected after its owners, and cleaned up after its users.
+            let going_first = node.owners.iter().chain(self.users_of(&node.key));
+            to_visit.extend(going_first.filter(|one| seen.insert(one)));
         }
         false
     }
 
-    /// Where a user must be to hold it up. None stands for anywhere.
+    /// The namespace that a user must be in to block the resource's deletion. None stands for any.
     pub fn namespace_of_users<'a>(&self, resource: &'a Resource) -> Option<&'a str> {
         let is_anywhere = self.config.kind(resource.kind).options.users() == author::Users::WaitedForAnywhere;
-        resource.id.namespace.as_deref().filter(|_| !is_anywhere)
+        if is_anywhere { None } else { resource.id.namespace.as_deref() }
     }
 
     /// The resources that are being deleted, and wait if they have users.
@@ -114,33 +147,40 @@ impl Users {
         self.deleted.values()
     }
 
-    fn holders<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a ResourceId> {
-        let is_open = self.namespace_of_users(resource).is_none();
+    /// The users that block the resource's deletion.
+    fn blockers<'a>(&'a self, resource: &'a Resource) -> impl Iterator<Item = &'a ResourceId> {
+        let counts_any_namespace = self.namespace_of_users(resource).is_none();
         self.users_of(&uses::key(&resource.target()))
-            .filter(|user| !self.comes_after(user, &resource.uid))
+            // To wait for a user that goes only after the resource would be a deadlock.
+            .filter(|user| !self.goes_after(user, &resource.uid))
             .filter_map(|user| Some(&*self.nodes.get(user)?.id))
-            .filter(move |user| is_open || is_visible(user, resource))
+            .filter(move |user| counts_any_namespace || is_local(user, resource))
     }
 
     pub fn is_in_use(&self, resource: &Resource) -> bool {
-        self.holders(resource).next().is_some()
+        self.blockers(resource).next().is_some()
     }
 
-    /// Who holds it, in words.
+    /// Who blocks the resource's deletion, in words. None if nobody does.
     pub fn describe(&self, resource: &Resource) -> Option<String> {
-        let (near, far): (Vec<_>, Vec<_>) =
-            self.holders(resource).partition(|user| is_visible(user, resource));
-        let mut parts: Vec<_> = near.iter().map(ToString::to_string).collect();
+        let (local, elsewhere): (Vec<_>, Vec<_>) =
+            self.blockers(resource).partition(|user| is_local(user, resource));
+        let mut parts: Vec<_> = local.iter().map(ToString::to_string).collect();
         parts.sort();
-        let more = parts.split_off(parts.len().min(NAMED)).len();
-        parts.extend((more > 0).then(|| format!("{more} more")));
-        parts.extend((!far.is_empty()).then(|| format!("{} in other namespaces", far.len())));
+        if local.len() > MAX_NAMED {
+            parts.truncate(MAX_NAMED);
+            parts.push(format!("{} more", local.len() - MAX_NAMED));
+        }
+        // These are counted and not named, since whoever reads the status may have no right to see them.
+        if !elsewhere.is_empty() {
+            parts.push(format!("{} in other namespaces", elsewhere.len()));
+        }
         (!parts.is_empty()).then(|| format!("it is in use by {}", parts.join(", ")))
     }
 }
 
-/// Whoever reads the resource's status may have no right to see another namespace.
-fn is_visible(user: &ResourceId, resource: &Resource) -> bool {
+/// Whether `user` is in the resource's own namespace, or of cluster scope.
+fn is_local(user: &ResourceId, resource: &Resource) -> bool {
     user.namespace.is_none() || user.namespace == resource.id.namespace
 }
 

@@ -1,7 +1,11 @@
 use serde_json::json;
 
 use super::*;
-use crate::{KindOptions, engine::tests::*, lifecycle::Input};
+use crate::{
+    KindOptions,
+    engine::{model::change::Occasion, tests::*},
+    lifecycle::Input,
+};
 
 fn users() -> Users {
     Users::new(config_with(KindOptions::new().wait_for_users(), |_| {}))
@@ -36,7 +40,7 @@ fn three_users_are_named_and_each_that_goes_relieves_the_deleted_one() {
 }
 
 #[test]
-fn a_user_that_could_only_go_afterwards_holds_nothing() {
+fn a_user_that_could_only_go_afterwards_blocks_nothing() {
     let mut users = users();
     let mut child = using(&mut users, "child", "parent");
     let owner = json!({"apiVersion": "v1", "kind": "K", "name": "parent", "uid": "parent"});
