@@ -1,13 +1,23 @@
 //! Owns each resource's lifecycle. Nothing else appends to the log.
 //!
 //! Each method below takes one input, such as a new version of an object or the end of an attempt. It opens a `Draft`,
-//! gives the input to the lifecycle's machine, and commits the events. The result is a `Change`.
+//! gives the input to the lifecycle's machine, and commits the events. The result is a `Change`. Start with
+//! `Resources::give`, which is that and nothing more, and then read `Resources::observe`.
 //!
-//! `observe` turns an object into inputs. It asks `trust` whether the log or the object's checkpoint is to be believed, and
-//! `other_operators` whether another installation manages the object too. `claims` keeps two objects from one outside id.
+//! | File | Answers |
+//! |---|---|
+//! | `draft` | How are events gathered, and appended all or none? |
+//! | `observe` | What does a version of an object mean, given what is known of it? It asks the next four. |
+//! | `trust` | Is the log or the object's checkpoint to be believed, and has the cluster gone back? |
+//! | `backups` | What does an object inherit from the earlier one whose status or seed it has? |
+//! | `other_operators` | Does another installation manage the object too, and which of the two yields? |
+//! | `inputs` | What do the object's generation, annotations and deletion ask of the machine? |
+//! | `claims` | Does another object own this outside id already? |
 
+mod backups;
 mod claims;
 mod draft;
+mod inputs;
 mod observe;
 mod other_operators;
 mod trust;
@@ -16,16 +26,17 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use claims::Claims;
 use draft::Draft;
+use inputs::{CleanupBy, closure_without_cleanup};
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use observe::{Observer, closure_without_cleanup};
+use observe::Observer;
 
 use super::{
     cluster::Source,
     config::{Config, KindId},
     model::{
         change::{Activity, Change, Notice, Occasion, Resource, Uid},
-        parsed::ParsedObject,
+        parsed::{ParsedObject, SeedAnnotation},
         uses,
     },
 };
@@ -39,20 +50,34 @@ use crate::{
     store::{ResourceId, Store},
 };
 
-/// An object that a watch no longer holds. Its log is open until it is [closed](Resources::close).
+/// One version of a managed object, as a watch has brought it.
+pub(super) struct Observation<'a> {
+    pub kind: KindId,
+    pub source: Arc<Source>,
+    pub whole: &'a DynamicObject,
+    /// The same object, in the compact form that is kept.
+    pub packed: Packed,
+    /// Whether this version is older than one that the watch had before.
+    pub went_back: bool,
+}
+
+/// An object that a watch has lost. Its log is open until it is [closed](Resources::close).
 #[derive(Clone, Debug)]
 pub(super) struct Departure {
     pub id: Arc<ResourceId>,
     pub source: Arc<Source>,
-    /// How its log ends, if it has really gone.
+    /// How the log ends, if the object has really gone.
     pub closure: Closure,
-    /// When it was made, or else first seen. A dead watch can make it seem to exist long after it has gone.
+    /// When the object was made, or else first seen. It is no later time, since a dead watch can make an
+    /// object seem to exist long after it has gone.
     pub existed_at: Timestamp,
 }
 
+/// Every managed object that the watches have shown, with its lifecycle.
 pub(super) struct Resources {
     config: Arc<Config>,
     store: Store,
+    /// The source of each delay's jitter. It is seeded, so that a run can be repeated.
     random: fastrand::Rng,
     /// Each kind's policy over the operator's.
     policies: BTreeMap<KindId, Arc<Policy>>,
@@ -62,20 +87,28 @@ pub(super) struct Resources {
     observer: Observer,
 }
 
+/// Whether the object `id` is of the kind, and in the namespace, that `source` watches.
 fn covers(source: &Source, id: &ResourceId) -> bool {
     let target = &source.target;
-    target.kind == id.kind
-        && target.group() == id.group
-        && (target.namespace.is_none() || target.namespace == id.namespace)
+    let is_same_kind = target.kind == id.kind && target.group() == id.group;
+    let is_within = target.namespace.is_none() || target.namespace == id.namespace;
+    is_same_kind && is_within
 }
 
-/// Whether no reconciler can have made anything for it yet.
+/// Whether no reconciler can have made anything for the resource yet.
 fn is_untouched(resource: &Resource) -> bool {
-    let (life, object) = (&resource.life, &resource.parsed);
+    let Resource { life, parsed, .. } = resource;
     // The library writes the finalizer and the seed together, and a create only after its checkpoint.
     // A finalizer with no seed is from the program that this operator has replaced.
-    let has_foreign_past = object.has_finalizer && object.seed == Some(None);
-    life.attempts == 0 && life.outside.is_none() && !has_foreign_past
+    let has_foreign_past = parsed.has_finalizer && parsed.seed == SeedAnnotation::Missing;
+    let has_own_past = life.attempts > 0 || life.outside.is_some();
+    !has_own_past && !has_foreign_past
+}
+
+/// Whether the last attempt may have been recorded in format 1, which had neither the version of the spec nor
+/// whether the object had the finalizer.
+fn may_be_of_format_1(life: &Lifecycle) -> bool {
+    life.attempts > 0 && life.inputs.spec_version == 0
 }
 
 impl Resources {
@@ -106,86 +139,117 @@ impl Resources {
         self.all.values()
     }
 
-    /// Closes the logs that are outside `sources`, and gives all that the store holds.
+    /// Closes the logs of the objects that none of `sources` covers. Gives every log in the store, as it was before.
     pub fn begin(
         &mut self,
         sources: &[Arc<Source>],
         now: Timestamp,
     ) -> Vec<(Arc<ResourceId>, Arc<Lifecycle>)> {
         let all = Vec::from_iter(self.store.resources());
-        for (id, _) in all.iter().filter(|(id, _)| !sources.iter().any(|source| covers(source, id))) {
-            self.close_log(id, Closure::Left, now);
+        for (id, _) in &all {
+            // No watch will ever show such an object, so nothing else would close its log.
+            if !sources.iter().any(|source| covers(source, id)) {
+                self.close_log(id, Closure::Left, now);
+            }
         }
         all
     }
 
-    /// `has_cleanup` is asked only of an object that may have lost its finalizer under format 1,
-    /// which did not record it.
+    /// Takes in a version of an object, whether or not it is the first. None if the object has no UID.
+    ///
+    /// `adds_finalizer` says whether the resource's attempts add the finalizer. It is asked only of an
+    /// object that may have lost its finalizer under format 1, which did not record it.
     pub fn observe(
         &mut self,
-        (kind, source): (KindId, Arc<Source>),
-        (whole, object): (&DynamicObject, Packed),
-        went_back: bool,
-        has_cleanup: impl FnOnce(&Resource) -> bool,
+        observation: Observation<'_>,
+        adds_finalizer: impl FnOnce(&Resource) -> bool,
         now: Timestamp,
     ) -> Option<Change> {
-        let uid = object.uid()?.clone();
+        let Observation { kind, whole, went_back, .. } = observation;
+        let uid = observation.packed.uid()?.clone();
         let parsed = Arc::new(ParsedObject::of(whole, self.config.kind(kind), &self.config));
-        let base = self.policies.get(&kind)?;
-        let policy =
-            parsed.resync.map_or(base.clone(), |period| Arc::new(Policy::clone(base).resync_period(period)));
+        let policy = self.policy_of(kind, &parsed)?;
         let was = self.all.get(&uid).cloned();
         let mut resource = match was.clone() {
-            Some(was) => Resource { object, parsed: parsed.clone(), policy, ..was },
+            Some(was) => Resource { object: observation.packed, parsed: parsed.clone(), policy, ..was },
             None => {
-                let (target, name) = (&source.target, name_of(whole));
-                let id = ResourceId::new(target.group(), &target.kind, name.0.as_deref(), &name.1, &uid);
-                self.by_name.insert((kind, name), uid.clone());
-                let (known, life) = self.store.resource(&uid).unzip();
-                let (life, commit) = (life.unwrap_or_default(), self.store.commit());
-                let (parsed, activity) = (parsed.clone(), Activity::Idle);
-                Resource {
-                    uid,
-                    id: known.filter(|known| **known == id).unwrap_or_else(|| id.into()),
-                    kind,
-                    source,
-                    object,
-                    parsed,
-                    policy,
-                    life,
-                    commit,
-                    activity,
-                    needs_finalizer: false,
-                    contested: false,
-                    is_handed_over: false,
-                }
+                self.by_name.insert((kind, name_of(whole)), uid.clone());
+                self.new_resource(uid, observation, parsed.clone(), policy)
             }
         };
         resource.needs_finalizer |= parsed.has_finalizer;
 
         let mut draft = Draft::new(resource, now, self.random.u32(..));
-        let is_new =
-            |complaint: &&String| was.as_ref().is_none_or(|was| !was.parsed.complaints.contains(complaint));
-        draft.notices.extend(
-            parsed.complaints.iter().filter(is_new).map(|text| Notice::warning("BadAnnotation", text)),
-        );
+        for complaint in &parsed.complaints {
+            // Every write of the status brings a version, and must not bring the Event again.
+            let is_new = was.as_ref().is_none_or(|was| !was.parsed.complaints.contains(complaint));
+            if is_new {
+                draft.notices.push(Notice::warning("BadAnnotation", complaint));
+            }
+        }
         let occasion = match &was {
             Some(was) => self.observer.see(&self.config, &mut draft, whole, was, went_back),
-            None => self.observer.take_up(&self.config, &mut draft, whole),
+            None => {
+                let occasion = self.observer.take_up(&self.config, &mut draft, whole);
+                if !draft.resource.needs_finalizer && may_be_of_format_1(draft.life()) {
+                    draft.resource.needs_finalizer = adds_finalizer(&draft.resource);
+                }
+                occasion
+            }
         };
-        if was.is_none()
-            && !draft.resource.needs_finalizer
-            && draft.life().attempts > 0
-            && draft.life().inputs.spec_version == 0
-        {
-            draft.resource.needs_finalizer = has_cleanup(&draft.resource);
-        }
         Some(self.commit(draft, occasion))
     }
 
+    /// The kind's policy, with the object's own resync period if it has one.
+    fn policy_of(&self, kind: KindId, parsed: &ParsedObject) -> Option<Arc<Policy>> {
+        let of_kind = self.policies.get(&kind)?;
+        Some(match parsed.resync {
+            Some(period) => Arc::new(Policy::clone(of_kind).resync_period(period)),
+            None => of_kind.clone(),
+        })
+    }
+
+    /// The resource of an object that this engine has not seen before, with its log if the store has one.
+    fn new_resource(
+        &self,
+        uid: Uid,
+        observation: Observation<'_>,
+        parsed: Arc<ParsedObject>,
+        policy: Arc<Policy>,
+    ) -> Resource {
+        let Observation { kind, source, whole, packed, .. } = observation;
+        let (namespace, name) = name_of(whole);
+        let id =
+            ResourceId::new(source.target.group(), &source.target.kind, namespace.as_deref(), &name, &uid);
+        let (stored_id, life) = self.store.resource(&uid).unzip();
+        // The store's own copy where it is the same, so that there is only one in memory.
+        let id = match stored_id {
+            Some(stored) if *stored == id => stored,
+            _ => Arc::new(id),
+        };
+        Resource {
+            uid,
+            id,
+            kind,
+            source,
+            object: packed,
+            parsed,
+            policy,
+            life: life.unwrap_or_default(),
+            commit: self.store.commit(),
+            activity: Activity::Idle,
+            needs_finalizer: false,
+            contested: false,
+            is_handed_over: false,
+        }
+    }
+
+    /// Appends the draft's events, and keeps the resource as the draft has left it.
     fn commit(&mut self, mut draft: Draft, occasion: Occasion) -> Change {
-        // A restore of etcd can open a log again.
-        draft.resource.is_handed_over &= draft.life().closed.is_some();
+        // A restore of etcd can open a log again, and its next end needs a handover of its own.
+        if draft.life().closed.is_none() {
+            draft.resource.is_handed_over = false;
+        }
         let change = draft.commit(&self.store, occasion);
         if let Some(before) = self.all.insert(change.resource.uid.clone(), change.resource.clone()) {
             self.claims.remove(&before);
@@ -194,88 +258,92 @@ impl Resources {
         change
     }
 
-    /// None for a resource that has gone, or that a second operator has.
+    /// Opens a draft. None for a resource that has gone, or that a second operator has.
     fn draft(&mut self, uid: &str, now: Timestamp) -> Option<Draft> {
         let resource = self.all.get(uid).filter(|resource| resource.activity != Activity::StandingBack)?;
         Some(Draft::new(resource.clone(), now, self.random.u32(..)))
     }
 
+    /// Gives one input to the resource's machine.
     pub fn give(&mut self, uid: &str, input: Input, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         draft.give(input);
         Some(self.commit(draft, Occasion::Told))
     }
 
-    /// For when a kind turns out to wait for its users, some of which have been taken up already.
+    /// Records the uses that each resource's edges imply. This is for when a kind turns out to wait for its
+    /// users, some of which have been taken up already.
     pub fn add_implied_uses(&mut self, now: Timestamp) -> Vec<Change> {
         let mut missing = Vec::new();
         for (uid, resource) in &self.all {
-            let keys = uses::implied(&self.config, resource).into_iter();
-            missing.extend(
-                keys.filter(|key| resource.life.remembered(key).is_none()).map(|key| (uid.clone(), key)),
-            );
+            for key in uses::implied(&self.config, resource) {
+                if resource.life.remembered(&key).is_none() {
+                    missing.push((uid.clone(), key));
+                }
+            }
         }
-        let remember =
-            |(uid, key): (Uid, String)| self.give(&uid, Input::Remember(key, Some(String::new())), now);
-        missing.into_iter().filter_map(remember).collect()
+        missing.into_iter().filter_map(|(uid, key)| self.give(&uid, uses::remember(key), now)).collect()
     }
 
-    /// Puts it in history, and has it posted.
+    /// Puts a notice in the resource's history, and has it posted as an Event.
     pub fn notice(&mut self, uid: &str, notice: Notice, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
-        draft.note_quietly(&notice.reason, &notice.message);
-        draft.notices.push(notice);
+        draft.notify(notice);
         Some(self.commit(draft, Occasion::Told))
     }
 
-    /// Records what its attempt has done, or has learnt of the outside resource.
+    /// Records what the resource's attempt has done, or has learnt of the outside resource.
     pub fn record(&mut self, uid: &str, facts: Vec<Fact>, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         let is_create =
             |fact: &Fact| matches!(fact, Fact::Outside { event: outside::Event::CreateSent { .. } });
         let sends_create = facts.iter().any(is_create);
         draft.record_work(facts);
-        // An edit can take a field away before any read shows the resource to compare with.
-        if sends_create && draft.life().running.is_some_and(|running| !running.superseded) {
+        // The fields are recorded with the create, since an edit can take one away before any read shows the
+        // resource to compare with. A superseded attempt has sent another spec than the object has.
+        let sends_present_spec = draft.life().running.is_some_and(|running| !running.superseded);
+        if sends_create && sends_present_spec {
             draft.record_fields_of_spec();
         }
         Some(self.commit(draft, Occasion::Told))
     }
 
-    /// Lets a deleted object go with no cleanup, since its CRD is deleted.
+    /// Closes a deleted object's log with no cleanup, since its CRD is deleted.
     pub fn uninstall(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
+        // This ends an attempt that is waiting for its clearance.
         draft.resource.activity = Activity::Idle;
         draft.remember_seed();
         draft.give(Input::Close(Closure::Uninstalled));
         Some(self.commit(draft, Occasion::Told))
     }
 
-    /// A restore of etcd has taken back something that it reads, which may show before its own object does.
+    /// Records that a restore of etcd has taken back something that the resource reads.
     ///
     /// Each watch shows a restore in its own time. So the reader's own object may show it too early or
     /// too late to keep an old password from being sent.
     pub fn input_went_back(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
         let reader = self.get(uid)?;
+        // The gate stops a rollback only where the kind holds data, and never stops a cleanup for one.
         let is_at_risk = self.config.kind(reader.kind).options.holds_data() && !reader.life.deleting;
         if !is_at_risk {
             return None;
         }
         let mut draft = self.draft(uid, now)?;
-        // A running attempt does not know of it, and could still send what it reads next.
+        // A running attempt does not know of the restore, and could still send what it reads next.
         draft.interrupt();
         draft.contradict(Contradiction::OlderInput);
         Some(self.commit(draft, Occasion::Told))
     }
 
-    /// Its finalizer may go now.
+    /// Notes that the resource's handover is done, so that its finalizer may be removed.
     pub fn handed_over(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         draft.resource.is_handed_over = true;
         Some(self.commit(draft, Occasion::Told))
     }
 
-    /// Whether another object of its kind holds the resource that this event is about.
+    /// Whether another object of the same kind owns the outside resource that `seen` is about.
     pub fn is_claimed(&self, uid: &str, seen: &outside::Event) -> bool {
         match (self.get(uid), seen) {
             (Some(claimant), outside::Event::Seen { id, place, .. }) => {
@@ -285,23 +353,29 @@ impl Resources {
         }
     }
 
-    /// The attempt serves any wake that was put off, and the log still names that.
+    /// Starts an attempt, if the machine agrees that one is due. The change's activity says whether it did.
+    ///
+    /// `put_off` is a wake that the wake limit has delayed. This attempt serves it, and the log still names it.
     pub fn start(&mut self, uid: &str, put_off: Option<Reason>, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         // Here and not in the attempt, which may end before it gets as far as the managed layer.
-        if self.config.kind(draft.resource.kind).options.has_outside_resource && is_untouched(&draft.resource)
-        {
+        let is_managed = self.config.kind(draft.resource.kind).options.has_outside_resource;
+        if is_managed && is_untouched(&draft.resource) {
             draft.record_outside(outside::Event::Begun);
         }
         draft.remember_seed();
-        put_off.map(|reason| draft.give(Input::Wake(reason)));
-        // A check of a Ready resource is recorded only if it finds something.
-        if draft.life().state == State::Ready || draft.give(Input::Start) {
+        if let Some(reason) = put_off {
+            draft.give(Input::Wake(reason));
+        }
+        // A check of a Ready resource starts with no event, and is recorded only if it finds something.
+        let is_check = draft.life().state == State::Ready;
+        if is_check || draft.give(Input::Start) {
             draft.resource.activity = Activity::Attempting;
         }
         Some(self.commit(draft, Occasion::Started))
     }
 
+    /// Records the outcome of the attempt with this number.
     pub fn finish(&mut self, uid: &str, number: u64, mut outcome: Outcome, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         let recheck = match outcome.result {
@@ -309,6 +383,7 @@ impl Resources {
             _ => None,
         };
         outcome.report.finalizer = draft.resource.needs_finalizer;
+        // Before the input, since `Finish` records the start of a check by itself, and the draft must not.
         draft.resource.activity = Activity::Idle;
         draft.give(Input::Finish(number, outcome));
         Some(self.commit(draft, Occasion::Ended { recheck }))
@@ -316,9 +391,15 @@ impl Resources {
 
     /// Makes a cause of a write that the cluster refused.
     pub fn refuse(&mut self, uid: &str, failure: &Failure, now: Timestamp) -> Option<Change> {
-        let mut draft = self.draft(uid, now).filter(|draft| draft.resource.activity == Activity::Idle)?;
-        let (id, policy, random) = (&draft.resource.id, draft.resource.policy.clone(), self.random.u32(..));
+        let mut draft = self.draft(uid, now)?;
+        // A running attempt meets the refusal by itself, or the write of its outcome does.
+        if draft.resource.activity != Activity::Idle {
+            return None;
+        }
+        let id = &draft.resource.id;
         let cause = Cause::new(failure, now, &[&id.uid, &id.name], |text| self.config.redactor.redact(text));
+        let policy = draft.resource.policy.clone();
+        let random = self.random.u32(..);
         draft.record(|life, now| life.refuse(cause.clone(), &policy, now, random));
         Some(self.commit(draft, Occasion::Told))
     }
@@ -327,62 +408,85 @@ impl Resources {
         self.observer.next_deadline()
     }
 
-    /// The next resource whose second operator has been silent for too long.
+    /// Takes back the next resource whose second operator has been silent for too long, if any.
     pub fn take_back(&mut self, now: Timestamp) -> Option<Change> {
-        let resource = self.all.get(&self.observer.next_silent(now)?)?;
+        let uid = self.observer.next_silent(now)?;
+        let resource = self.all.get(&uid)?;
+        debug_assert_eq!(resource.activity, Activity::StandingBack, "only a yielded resource has this timer");
         let mut draft = Draft::new(resource.clone(), now, self.random.u32(..));
         self.observer.take_back(&self.config, &mut draft);
         Some(self.commit(draft, Occasion::TakenBack))
     }
 
+    /// Forgets an object that its watch has lost.
+    ///
+    /// Its log stays open, since the object may only have left the selector. The loop finds that out, and then
+    /// gives the departure to [`Self::close`].
     pub fn remove(&mut self, uid: &Uid, now: Timestamp) -> Option<(Change, Departure)> {
         let resource = self.all.remove(uid)?;
         self.by_name.remove(&(resource.kind, resource.name()));
         self.claims.remove(&resource);
         self.observer.forget(uid);
-        let closure = closure_without_cleanup(&resource, !resource.contested);
-        let existed_at = resource.parsed.created_at.unwrap_or(now);
-        let departure =
-            Departure { id: resource.id.clone(), source: resource.source.clone(), closure, existed_at };
-        let before = resource.life.clone();
-        Some((
-            Change { occasion: Occasion::Gone, before, resource, records: vec![], notices: vec![] },
-            departure,
-        ))
+        let departure = Departure {
+            id: resource.id.clone(),
+            source: resource.source.clone(),
+            closure: closure_without_cleanup(&resource, CleanupBy::of(&resource)),
+            existed_at: resource.parsed.created_at.unwrap_or(now),
+        };
+        let change = Change {
+            occasion: Occasion::Gone,
+            before: resource.life.clone(),
+            resource,
+            records: Vec::new(),
+            notices: Vec::new(),
+        };
+        Some((change, departure))
     }
 
-    /// The open logs that a list of `source` did not hold. A watch can miss deletes, and the
+    /// The objects with an open log that the list of `source` did not contain. A watch can miss deletes, and the
     /// operator may have been down.
     pub fn unlisted(&self, source: &Arc<Source>) -> Vec<Departure> {
         let open = self.store.resources().filter(|(id, life)| life.closed.is_none() && covers(source, id));
         let missing = open.filter(|(id, _)| !self.all.contains_key(id.uid.as_str()));
-        let departure = |(id, life): (_, Arc<Lifecycle>)| Departure {
-            id,
-            source: source.clone(),
-            closure: if life.finalizer && !self.observer.others_led {
-                Closure::Orphaned
-            } else {
-                Closure::Deleted
-            },
-            existed_at: life.recent.first_seen.unwrap_or(life.updated_at),
+        let departure = |(id, life): (_, Arc<Lifecycle>)| {
+            // Another replica that has led meanwhile may have run the cleanup.
+            let has_missed_cleanup = life.finalizer && !self.observer.others_led;
+            Departure {
+                id,
+                source: source.clone(),
+                closure: if has_missed_cleanup { Closure::Orphaned } else { Closure::Deleted },
+                existed_at: life.recent.first_seen.unwrap_or(life.updated_at),
+            }
         };
         missing.map(departure).collect()
     }
 
-    /// Closes its log, unless it has come back meanwhile, and gives its last state.
+    /// Closes a departed object's log, and gives its last state. `exists` says that the object has only left
+    /// the selector. None if the log was closed already, or the object has come back meanwhile.
     pub fn close(&mut self, departure: &Departure, exists: bool, now: Timestamp) -> Option<Arc<Lifecycle>> {
-        let closure = if exists { Closure::Left } else { departure.closure };
         let is_back = self.all.contains_key(departure.id.uid.as_str());
-        let has_closed = !is_back && self.close_log(&departure.id, closure, now);
-        self.store.lifecycle(&departure.id.uid).filter(|_| has_closed)
+        if is_back {
+            return None;
+        }
+        let closure = if exists { Closure::Left } else { departure.closure };
+        if !self.close_log(&departure.id, closure, now) {
+            return None;
+        }
+        self.store.lifecycle(&departure.id.uid)
     }
 
+    /// Closes the log of an object that has no `Resource`, and tells whether this call has closed it.
     fn close_log(&self, id: &ResourceId, closure: Closure, now: Timestamp) -> bool {
         let life = self.store.lifecycle(&id.uid).unwrap_or_default();
+        // Closing sets no timer, so any policy and any jitter will do.
         let records = life.decide(Input::Close(closure), &self.config.policy, now, 0);
-        let appended = self.store.append(id, &records);
-        appended.inspect_err(|error| tracing::error!(resource = %id, %error, "an event was refused")).is_ok()
-            && !records.is_empty()
+        match self.store.append(id, &records) {
+            Ok(_) => !records.is_empty(),
+            Err(error) => {
+                tracing::error!(resource = %id, %error, "an event was refused");
+                false
+            }
+        }
     }
 }
 

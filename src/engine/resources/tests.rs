@@ -42,6 +42,10 @@ fn deleted(finalizers: &[&str]) -> Value {
     json!({"metadata": {"generation": 2, "deletionTimestamp": at(0), "finalizers": finalizers}})
 }
 
+fn observation(whole: &DynamicObject) -> Observation<'_> {
+    Observation { kind: kind(), source: source(), whole, packed: packed(whole), went_back: false }
+}
+
 impl Bench {
     fn on(store: Store) -> Self {
         Self { resources: Resources::new(config(), store, 0, false), now: 0 }
@@ -64,7 +68,7 @@ impl Bench {
         merge(&mut fields, more);
         let whole = object("a", fields);
         self.resources
-            .observe((kind(), source()), (&whole, packed(&whole)), went_back, |_| true, at(self.now))
+            .observe(Observation { went_back, ..observation(&whole) }, |_| true, at(self.now))
             .unwrap()
     }
 
@@ -99,7 +103,7 @@ fn a_change_holds_what_was_appended_and_a_check_is_recorded_only_once_something_
 }
 
 #[test]
-fn a_bad_annotation_is_remarked_on_once_and_a_new_period_moves_a_timer() {
+fn a_bad_annotation_is_reported_once_and_a_new_period_moves_a_timer() {
     let mut bench = Bench::on(scratch());
     let annotated =
         |period: &str| json!({"metadata": {"annotations": {crate::annotations::RESYNC_PERIOD: period}}});
@@ -246,8 +250,8 @@ fn a_checkpoint_of_format_1_is_a_backup_only_if_it_is_clearly_older_than_its_obj
 }
 
 #[test]
-fn the_store_with_the_higher_id_stands_back_at_the_second_write() {
-    for (store, stands_back) in [("a", true), ("z", false)] {
+fn the_store_with_the_higher_id_yields_at_the_second_write() {
+    for (store, yields) in [("a", true), ("z", false)] {
         let mut bench = Bench::ready();
         let occasions = [7, 8].map(|sequence| {
             let mut object = checkpoint(store, &Lifecycle { sequence, ..bench.life() });
@@ -255,8 +259,8 @@ fn the_store_with_the_higher_id_stands_back_at_the_second_write() {
             bench.see(object).occasion
         });
         let overwritten = Occasion::Overwritten { authored: false };
-        assert_eq!(occasions, [overwritten, if stands_back { Occasion::StoodBack } else { overwritten }]);
-        assert_eq!(bench.resources.give("a", Input::Paused(true), at(0)).is_none(), stands_back);
+        assert_eq!(occasions, [overwritten, if yields { Occasion::StoodBack } else { overwritten }]);
+        assert_eq!(bench.resources.give("a", Input::Paused(true), at(0)).is_none(), yields);
     }
 }
 
@@ -358,9 +362,7 @@ fn what_the_first_release_wrote_is_taken_up_whole_with_or_without_its_store() {
                 serde_json::from_value(object.data["status"]["lifecycle"].clone()).unwrap();
             let (theirs, now) = (checkpoint.lifecycle().unwrap(), "2026-12-26T08:58:52Z".parse().unwrap());
             // The kinds differ, and nothing here depends on that.
-            let change = resources
-                .observe((kind(), source()), (&object, packed(&object)), false, |_| true, now)
-                .unwrap();
+            let change = resources.observe(observation(&object), |_| true, now).unwrap();
             assert_eq!(names(&change), if has_store { vec![] } else { vec!["Restored"] });
             let Lifecycle { sequence, status_sequence, .. } = theirs;
             assert_eq!(
@@ -403,13 +405,7 @@ fn a_copy_with_a_checkpoint_of_format_1_is_known_by_the_store_that_wrote_it() {
             &mut fields,
             json!({"metadata": {"uid": "new", "creationTimestamp": at(99)}, "status": {"lifecycle": {"uid": null}}}),
         );
-        let change = bench.resources.observe(
-            (kind(), source()),
-            (&object(name, fields.clone()), packed(&object(name, fields))),
-            false,
-            |_| true,
-            at(99),
-        );
+        let change = bench.resources.observe(observation(&object(name, fields)), |_| true, at(99));
         assert_eq!(change.unwrap().resource.life.remembered("id").is_some(), inherits, "{name} {store}");
     }
 }
@@ -437,7 +433,7 @@ fn a_default_that_a_new_crd_adds_is_not_taken_for_a_restore() {
 }
 
 #[test]
-fn a_restore_that_comes_while_it_stands_back_is_owed_an_attempt_if_the_other_stays_silent() {
+fn a_restore_that_comes_while_it_has_yielded_makes_an_attempt_due_if_the_other_stays_silent() {
     let theirs = |sequence| checkpoint("a", &Lifecycle { sequence, ..Bench::ready().life() });
     for restored in [json!({}), theirs(7)] {
         let mut bench = Bench::ready();
