@@ -14,51 +14,64 @@ use crate::{
             write::Written,
         },
         publish::Report,
+        resources::Observation,
         watches::ObjectEvent,
     },
+    failure::Failure,
     lifecycle::{Reason, Target},
 };
 
 impl Engine {
     pub(super) fn on_answer(&mut self, answer: Answer) {
         match answer {
-            Answer::Watch(source, _) if !self.watches.is_current(&source) => {}
-            Answer::Watch(source, event) => {
-                let changes_health = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
-                for object_event in self.watches.take(&source, event, self.now) {
-                    self.on_object_event(object_event);
-                }
-                if changes_health {
-                    self.report_health();
-                }
-            }
+            Answer::Watch(source, event) => self.on_watch_event(&source, event),
             Answer::Fetched(source, name, answer) => {
-                for object_event in self.watches.take_fetched(&source, name, answer) {
-                    self.on_object_event(object_event);
-                }
+                let object_events = self.watches.take_fetched(&source, name, answer);
+                self.on_object_events(object_events);
             }
             Answer::Written(uid, source, written) => self.on_written(&uid, &source, written),
-            Answer::Posted(is_kept) => self.publish.outbox.posted(is_kept),
-            Answer::Probed(departure, exists) => self.close(&departure, exists),
+            Answer::Posted(is_accepted) => self.publish.outbox.posted(is_accepted),
+            Answer::Probed(departure, exists) => self.close_departed(&departure, exists),
             Answer::Uninstalled(kind, answer) => self.on_uninstalled(kind, answer),
             Answer::HandedOver(uid, answer) => self.on_handed_over(&uid, answer),
-            Answer::Leftover(secret) => self.deletion.secrets.suspect(secret),
-            Answer::Held(secret, answer) => {
-                if let Some((user, notice)) =
-                    self.deletion.secrets.answered(&secret, answer.as_ref().err(), self.now)
-                {
-                    self.notice(&user, notice);
-                }
-                if let Ok(Some(object)) = answer {
-                    self.take_written(&secret, &object, None);
-                }
-                self.serve_parked();
-            }
+            Answer::ProtectedSecret(secret) => self.deletion.secrets.track(secret),
+            Answer::SecretEdited(secret, answer) => self.on_secret_edited(&secret, answer),
         }
     }
 
-    pub(super) fn take_written(&mut self, target: &Target, object: &DynamicObject, removals: Option<u64>) {
-        for object_event in self.watches.take_written(target, object, removals) {
+    fn on_watch_event(&mut self, source: &Arc<Source>, event: WatchEvent) {
+        // The inbox can still have events of a watch that has been stopped or started anew.
+        if !self.watches.is_current(source) {
+            return;
+        }
+        let changes_health = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
+        let object_events = self.watches.take(source, event, self.now);
+        self.on_object_events(object_events);
+        if changes_health {
+            self.report_health();
+        }
+    }
+
+    fn on_secret_edited(&mut self, secret: &Target, answer: Result<Option<Box<DynamicObject>>, Failure>) {
+        let refusal = self.deletion.secrets.answered(secret, answer.as_ref().err(), self.now);
+        if let Some((user, notice)) = refusal {
+            self.notice(&user, notice);
+        }
+        // The cache takes the new version first, so that the reads which waited for the edit see it.
+        if let Ok(Some(object)) = answer {
+            self.cache_written(secret, &object, None);
+        }
+        self.serve_parked();
+    }
+
+    /// Gives the watches an object as a write has returned it, which is often before they bring it themselves.
+    pub(super) fn cache_written(&mut self, target: &Target, object: &DynamicObject, removals: Option<u64>) {
+        let object_events = self.watches.take_written(target, object, removals);
+        self.on_object_events(object_events);
+    }
+
+    fn on_object_events(&mut self, object_events: Vec<ObjectEvent>) {
+        for object_event in object_events {
             self.on_object_event(object_event);
         }
     }
@@ -67,28 +80,18 @@ impl Engine {
         match object_event {
             ObjectEvent::Present { kind, source, object, went_back } => {
                 let (whole, packed) = *object;
-                if self.attempts.learn_of_cleanup(kind, &whole) {
-                    let changes = self.resources.add_implied_uses(self.now);
-                    self.spread_all(changes);
-                }
-                let has_cleanup = |resource: &_| self.attempts.adds_finalizer(resource);
-                let change = self.resources.observe(
-                    (kind, source),
-                    (&whole, packed),
-                    went_back,
-                    has_cleanup,
-                    self.now,
-                );
-                self.spread_all(change);
+                self.observe(Observation { kind, source, whole: &whole, packed, went_back });
             }
             ObjectEvent::Gone(uid) => {
                 if let Some((change, departure)) = self.resources.remove(&uid, self.now) {
-                    self.spread(change);
-                    self.depart(departure);
+                    self.broadcast(change);
+                    self.on_departure(departure);
                 }
             }
             ObjectEvent::Listed(source) => {
-                self.resources.unlisted(&source).into_iter().for_each(|one| self.depart(one))
+                for departure in self.resources.unlisted(&source) {
+                    self.on_departure(departure);
+                }
             }
             ObjectEvent::Fetched => self.serve_parked(),
             ObjectEvent::Changed(source, name, labels) => {
@@ -103,59 +106,92 @@ impl Engine {
                 }
             }
             ObjectEvent::Related(kind, name) => {
-                self.resources.named(kind, name).into_iter().for_each(|uid| self.wakes.check(uid.clone()))
+                if let Some(uid) = self.resources.named(kind, name) {
+                    self.wakes.check(uid.clone());
+                }
             }
             ObjectEvent::Answered { source, has_relations } => {
+                // Until this list, no resource's related objects could be compared with what it had seen.
                 if has_relations {
                     self.wakes.check_all();
                 }
-                self.wakes.check_readers_within(&source.target);
-                if self.watches.is_standing(&source) {
-                    self.recount_users();
-                }
-                if source.target.is_secret() || self.watches.is_standing(&source) {
-                    self.deletion.secrets.check_all();
-                }
-                self.serve_parked();
+                self.on_watch_answered(&source);
             }
         }
     }
 
+    /// Takes in a version of a managed object.
+    fn observe(&mut self, observation: Observation<'_>) {
+        // This comes first, since whether a kind has a cleanup decides whether it has an identity and users.
+        if self.attempts.learn_of_cleanup(observation.kind, observation.whole) {
+            let changes = self.resources.add_implied_uses(self.now);
+            self.broadcast_all(changes);
+        }
+        let change =
+            self.resources.observe(observation, |resource| self.attempts.adds_finalizer(resource), self.now);
+        self.broadcast_all(change);
+    }
+
+    /// Goes on with all that waited for a watch, which has been listed or has begun to fail in another way.
+    fn on_watch_answered(&mut self, source: &Arc<Source>) {
+        self.wakes.check_readers_within(&source.target);
+        // The watches of the managed kinds are standing ones, and their objects are the users.
+        let may_show_users = self.watches.is_standing(source);
+        if may_show_users {
+            self.recount_users();
+        }
+        if may_show_users || source.target.is_secret() {
+            self.deletion.secrets.check_all();
+        }
+        self.serve_parked();
+    }
+
+    /// Tells a reader that an object of `kind` has gone back to an older version.
     fn on_input_gone_back(&mut self, uid: &Uid, kind: &Target) {
-        if self.resources.get(uid).is_some_and(|reader| self.watches.has_other_input(reader, kind)) {
+        let Some(reader) = self.resources.get(uid) else { return };
+        // If the older version reads the same to this resource, it has nothing to undo.
+        if self.watches.has_other_input(reader, kind) {
             let change = self.resources.input_went_back(uid, self.now);
-            self.spread_all(change);
+            self.broadcast_all(change);
         }
     }
 
+    /// Shows the watches' health in the metrics and the readiness probe.
     pub(super) fn report_health(&mut self) {
         self.meter.unhealthy(self.watches.unhealthy().count());
         self.unready.send_replace(self.watches.unready_reason());
     }
 
+    /// Takes the answer to a write of a resource's status or finalizer.
     fn on_written(&mut self, uid: &Uid, source: &Arc<Source>, written: Written) {
-        let resource = self.resources.get(uid);
-        let report = self.publish.written(resource, &written, self.now);
-        match (report, resource) {
-            (Some(Report::Accepted), Some(resource))
-                if resource.activity == Activity::Idle && refusal::is_shown_by(&resource.life) =>
-            {
-                self.wakes.ask(uid.clone(), Reason::Unpublished);
-            }
-            (Some(Report::Failed), _) => self.meter.write_failed(&source.target.kind),
-            (Some(Report::Refused(failure)), _) => {
-                self.meter.write_failed(&source.target.kind);
-                let change = self.resources.refuse(uid, &failure, self.now);
-                self.spread_all(change);
-            }
-            _ => {}
+        // `publish` compares the answer with the resource as it was, so it hears of it before the watches do.
+        if let Some(report) = self.publish.written(self.resources.get(uid), &written, self.now) {
+            self.on_write_report(uid, source, report);
         }
         let Some(object) = written.object else { return };
+        // The cache takes an older version only from a fresh list.
         if written.went_back {
             self.watches.relist(source);
         }
-        for object_event in self.watches.take_answer(source, *object) {
-            self.on_object_event(object_event);
+        let object_events = self.watches.take_answer(source, *object);
+        self.on_object_events(object_events);
+    }
+
+    fn on_write_report(&mut self, uid: &Uid, source: &Source, report: Report) {
+        match report {
+            Report::Accepted => {
+                let Some(resource) = self.resources.get(uid) else { return };
+                // Only an attempt cures the cause that a refusal has left, so one follows at once.
+                if resource.activity == Activity::Idle && refusal::is_shown_by(&resource.life) {
+                    self.wakes.ask(uid.clone(), Reason::Unpublished);
+                }
+            }
+            Report::Failed => self.meter.write_failed(&source.target.kind),
+            Report::Refused(failure) => {
+                self.meter.write_failed(&source.target.kind);
+                let change = self.resources.refuse(uid, &failure, self.now);
+                self.broadcast_all(change);
+            }
         }
     }
 }

@@ -1,20 +1,27 @@
 //! What each pass of the loop does unasked: the timeouts, wake-ups, writes and attempts that are due.
 
+use jiff::Timestamp;
+
 use super::Engine;
 use crate::{
-    engine::{model::change::Activity, publish::Surroundings},
+    engine::{
+        model::change::{Activity, Uid},
+        publish::Surroundings,
+    },
     lifecycle::{Edge, Input, Reason, State, time::elapsed},
 };
 
 impl Engine {
+    /// Handles the timers of `attempts`, `resources` and `watches`.
     pub(super) fn pass_time(&mut self) {
         while let Some((uid, ending)) = self.attempts.next_timed_out(self.now) {
             self.serve(&uid, ending);
         }
         while let Some(change) = self.resources.take_back(self.now) {
-            self.spread(change);
+            self.broadcast(change);
         }
-        if self.watches.pass_time(self.now) {
+        let has_health_changed = self.watches.pass_time(self.now);
+        if has_health_changed {
             self.report_health();
         }
         if self.watches.is_untidy(self.now) {
@@ -24,62 +31,76 @@ impl Engine {
 
     fn stop_unused_watches(&mut self) {
         let edges = self.resources.iter().flat_map(|resource| &resource.life.inputs.edges);
-        let running = self.attempts.targets().chain(self.deletion.secrets.targets());
-        self.watches.keep_only(edges.map(|edge| &edge.target).chain(running));
+        let needed = edges
+            .map(|edge| &edge.target)
+            // A running attempt's edges reach the log only with its outcome.
+            .chain(self.attempts.targets())
+            .chain(self.deletion.secrets.targets());
+        self.watches.keep_only(needed);
     }
 
+    /// The housekeeping that is done at the start, and then every hour.
     pub(super) fn sweep(&mut self) {
         self.parts.store.sweep(self.now).ok();
         // Before the first list, the readers that the store knows of are not here yet.
         if self.watches.has_begun() {
             self.stop_unused_watches();
         }
-        self.find_leftovers();
+        self.list_protected_secrets();
         self.loops.forget_quiet(self.now);
         self.queue.forget_idle_scopes(self.now);
     }
 
+    /// Wakes each resource whose inputs differ from what its last attempt saw.
     pub(super) fn check_inputs(&mut self) {
-        self.wake();
+        self.deliver_wakes();
         while let Some(uid) = self.wakes.next_unchecked() {
             let Some(resource) = self.resources.get(&uid) else { continue };
-            resource.life.inputs.edges.iter().for_each(|edge| self.watches.need(&edge.target));
+            // The edges may have come with a checkpoint, and have no watches yet.
+            for edge in &resource.life.inputs.edges {
+                self.watches.need(&edge.target);
+            }
             match self.watches.changed_input(resource) {
                 Some(reason) => self.wakes.ask(uid, reason),
-                // The chain that it names may have changed.
+                // No attempt is due, but the chain of dependencies in its status may have changed.
                 None if resource.life.state == State::AwaitingDependency => self.publish.compare(&uid),
                 None => {}
             }
-            self.wake();
+            self.deliver_wakes();
         }
     }
 
-    pub(super) fn wake(&mut self) {
+    /// Carries out each wake that the wake limit lets through.
+    pub(super) fn deliver_wakes(&mut self) {
         while let Some((uid, reason)) = self.wakes.next(self.now) {
-            let at_rest = self.resources.get(&uid).filter(|one| one.life.is_at_rest());
-            match at_rest {
-                Some(resource) if reason == Reason::Notified => self.queue.check_now(resource, self.now),
-                _ => self.tell(&uid, Input::Wake(reason)),
+            match self.resources.get(&uid) {
+                // A notification may be about nothing. So a Ready resource gets a check, which is recorded only
+                // if it finds something.
+                Some(resource) if reason == Reason::Notified && resource.life.is_at_rest() => {
+                    self.queue.check_now(resource, self.now);
+                }
+                _ => self.give(&uid, Input::Wake(reason)),
             }
         }
     }
 
+    /// Sends the writes of status and finalizers that are due, as far as there is room.
     pub(super) fn start_writes(&mut self) {
         while let Some(uid) = self.publish.next(self.now) {
             let Some(resource) = self.resources.get(&uid) else { continue };
-            let around = || Surroundings {
+            // What status shows of other owners. It is a closure, since only a write of the status needs it.
+            let surroundings = || Surroundings {
                 dependency: resource
                     .life
                     .waiting_for
                     .clone()
-                    .map(|on| self.watches.read(&Edge { target: *on, ..Edge::default() })),
+                    .map(|target| self.watches.read(&Edge { target: *target, ..Edge::default() })),
                 scope_held_until: self.queue.held_until(resource, self.now),
                 turn_by: self.queue.turn_by(&uid),
             };
-            self.publish
-                .write(resource, around, self.now)
-                .into_iter()
-                .for_each(|write| self.calls.write(write));
+            if let Some(write) = self.publish.write(resource, surroundings, self.now) {
+                self.calls.write(write);
+            }
         }
     }
 
@@ -94,24 +115,34 @@ impl Engine {
         self.meter.dropped_events(std::mem::take(&mut self.publish.outbox.dropped));
     }
 
+    /// Whether the backlog of writes leaves room for another attempt.
     pub(super) fn has_room(&mut self) -> bool {
         self.queue.has_room(self.publish.backlog(), self.now)
     }
 
-    /// None if nothing is due, or no worker is free.
-    pub(super) fn start_attempt(&mut self) -> Option<()> {
-        let (uid, due) = self.queue.next(self.now)?;
-        let change = self.resources.start(&uid, self.wakes.take_put_off(&uid), self.now)?;
+    /// Starts the attempts that are due, while there is room and a worker is free.
+    pub(super) fn start_attempts(&mut self) {
+        while self.has_room() {
+            let Some((uid, due)) = self.queue.next(self.now) else { return };
+            if !self.start_attempt(&uid, due) {
+                return;
+            }
+        }
+    }
+
+    /// Starts the attempt that has been due since `due`. False if the resource is no longer this engine's.
+    fn start_attempt(&mut self, uid: &Uid, due: Timestamp) -> bool {
+        let put_off = self.wakes.take_put_off(uid);
+        let Some(change) = self.resources.start(uid, put_off, self.now) else { return false };
         let resource = &change.resource;
+        // The machine may find that nothing is due after all. The change then frees the queue's worker.
         if resource.activity == Activity::Attempting {
             self.meter.started(&resource.id.kind, elapsed(due, self.now));
-            self.attempts.start(
-                resource,
-                self.publish.object_as_written(resource),
-                self.watches.related_version(resource),
-            );
+            let object = self.publish.object_as_written(resource);
+            let related_version = self.watches.related_version(resource);
+            self.attempts.start(resource, object, related_version);
         }
-        self.spread(change);
-        Some(())
+        self.broadcast(change);
+        true
     }
 }

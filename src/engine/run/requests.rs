@@ -1,8 +1,10 @@
 //! What a running attempt asks for: a read, a record in the log, a write, or its end.
 
+use kube::api::DynamicObject;
+
 use super::Engine;
 use crate::{
-    author::{Found, News},
+    author::{Found, News, Progress},
     engine::{
         attempts::{Message, Reply, Request},
         model::{
@@ -12,73 +14,64 @@ use crate::{
         },
     },
     failure::{Class, Failure},
-    lifecycle::{Edge, Fact, Input},
+    lifecycle::{Edge, Fact, Input, outside},
 };
 
 impl Engine {
     pub(super) fn on_message(&mut self, message: Message) {
-        if let Some((uid, request)) = self.attempts.open(message, self.now) {
+        if let Some((uid, request)) = self.attempts.accept(message, self.now) {
             self.serve(&uid, request);
         }
     }
 
+    /// Answers a request, or parks it for [`Self::serve_parked`].
+    ///
+    /// A reply can be sent only while the task still waits for it, and nothing is lost if it does not.
     pub(super) fn serve(&mut self, uid: &Uid, request: Request) {
         match request {
             Request::Begun => self.publish.begun(uid, self.now),
             Request::Cleanup(reply) => match self.clearance(uid) {
-                Some(clearance) => drop(reply.send(clearance)),
-                None => self.attempts.postpone(uid, Request::Cleanup(reply)),
-            },
-            Request::OrphanWritten(reply) => match self.resources.get(uid) {
-                Some(resource) if self.deletion.orphans.is_unwritten(&resource.id) => {
-                    self.attempts.postpone(uid, Request::OrphanWritten(reply))
+                Some(clearance) => {
+                    reply.send(clearance).ok();
                 }
-                _ => drop(reply.send(Ok(()))),
+                None => self.attempts.park(uid, Request::Cleanup(reply)),
             },
+            Request::OrphanWritten(reply) => {
+                let resource = self.resources.get(uid);
+                if resource.is_some_and(|resource| self.deletion.orphans.is_unwritten(&resource.id)) {
+                    self.attempts.park(uid, Request::OrphanWritten(reply));
+                } else {
+                    reply.send(Ok(())).ok();
+                }
+            }
             Request::Read(edge, reply) => self.serve_read(uid, edge, reply),
-            Request::Tell(News::Remembered { key, value }) => self.tell(uid, Input::Remember(key, value)),
-            Request::Tell(News::Work(facts)) => drop(self.record(uid, facts)),
+            Request::Tell(news) => self.on_news(uid, news),
             Request::Log(facts, reply) => {
                 let unrecorded = || Failure::new(Class::Transient, "the action could not be recorded");
                 reply.send(self.record(uid, facts).ok_or_else(unrecorded)).ok();
             }
-            Request::Tell(News::Note { reason, message }) => {
-                self.notice(uid, Notice::normal(&reason, message))
-            }
-            Request::Tell(News::Mended { field, message }) => {
-                self.notice(uid, Notice { mended: Some(field), ..Notice::warning("DriftMended", message) })
-            }
             Request::Claim(seen, reply) => {
-                // In one step with the check, so that no other claim can come between.
-                let is_granted = !self.resources.is_claimed(uid, &seen)
-                    && self.record(uid, vec![Fact::Outside { event: seen }]).is_some();
-                reply.send(Ok(is_granted)).ok();
+                reply.send(Ok(self.claim(uid, seen))).ok();
             }
-            Request::Removals(target, reply) => drop(reply.send(Ok(self.watches.removals(&target)))),
-            Request::Applied(edge, object, removals, reply) => {
-                self.take_written(&edge.target, &object, Some(removals));
-                let reading = self.watches.read_written(&edge, *object);
-                self.attempts.wrote(uid, &edge, &reading);
-                reply.send(Ok(matches!(reading, Reading::Found { ready: true, .. }))).ok();
+            Request::Removals(target, reply) => {
+                reply.send(Ok(self.watches.removals(&target))).ok();
+            }
+            Request::Applied { edge, child, removals, reply } => {
+                let is_ready = self.on_child_applied(uid, &edge, *child, removals);
+                reply.send(Ok(is_ready)).ok();
             }
             Request::Write(need, reply) => {
                 self.publish.add(uid, self.attempts.take_status(uid));
                 self.publish.wait(uid, (need, reply));
             }
-            Request::Ended(result) => {
-                let ended = self
-                    .resources
-                    .get(uid)
-                    .and_then(|resource| self.attempts.end(resource, result, self.now));
-                let Some(mut ended) = ended else { return };
-                let _span = ended.span.entered();
-                self.queue.conclude(uid, &mut ended.outcome.result, self.now);
-                self.publish.add(uid, ended.status);
-                let change = self.resources.finish(uid, ended.number, ended.outcome, self.now);
-                self.spread_all(change);
-                // So that the next outcome finds these woken, and wakes others.
-                self.wake();
-            }
+            Request::Ended(result) => self.end_attempt(uid, result),
+        }
+    }
+
+    /// Serves every parked request again, since something that one of them waits for may have come.
+    pub(super) fn serve_parked(&mut self) {
+        for (uid, request) in self.attempts.take_parked() {
+            self.serve(&uid, request);
         }
     }
 
@@ -87,18 +80,60 @@ impl Engine {
         let Some(reader) = self.resources.get(uid) else { return };
         let mut reading = self.watches.read_for(reader, &edge);
         let used = uses::of(&self.parts.config, reader, &edge, &reading);
-        // In the same step as the read, so that no deletion can come between.
-        if let Some(key) = used.clone().filter(|key| reader.life.remembered(key).is_none()) {
-            self.tell(uid, Input::Remember(key, Some(String::new())));
+        // A new use is recorded in the same step as the read, so that no deletion can come between.
+        if let Some(key) = &used
+            && reader.life.remembered(key).is_none()
+        {
+            self.give(uid, uses::remember(key.clone()));
+            // If this is a Secret's first use, its finalizer is sent now, and the read waits for that below.
             self.check_secrets();
         }
-        if self.deletion.secrets.is_being_held(&edge.target) {
+        if self.deletion.secrets.is_being_edited(&edge.target) {
             reading = Reading::Pending;
         }
-        self.attempts.answer(uid, edge, reading, used, reply);
+        self.attempts.answer_read(uid, edge, reading, used, reply);
     }
 
-    pub(super) fn serve_parked(&mut self) {
-        self.attempts.take_parked().into_iter().for_each(|(uid, read)| self.serve(&uid, read));
+    fn on_news(&mut self, uid: &Uid, news: News) {
+        match news {
+            News::Remembered { key, value } => self.give(uid, Input::Remember(key, value)),
+            News::Work(facts) => {
+                self.record(uid, facts);
+            }
+            News::Note { reason, message } => self.notice(uid, Notice::normal(&reason, message)),
+            News::Mended { field, message } => {
+                self.notice(uid, Notice { mended: Some(field), ..Notice::warning("DriftMended", message) });
+            }
+        }
+    }
+
+    /// Makes the outside resource in `seen` this resource's own, unless another has it. True if that was granted.
+    fn claim(&mut self, uid: &Uid, seen: outside::Event) -> bool {
+        if self.resources.is_claimed(uid, &seen) {
+            return false;
+        }
+        // In one step with the check, so that no other claim can come between.
+        self.record(uid, vec![Fact::Outside { event: seen }]).is_some()
+    }
+
+    /// Takes in a child that the attempt has written, and tells whether it is Ready.
+    fn on_child_applied(&mut self, uid: &Uid, edge: &Edge, child: DynamicObject, removals: u64) -> bool {
+        self.cache_written(&edge.target, &child, Some(removals));
+        let reading = self.watches.read_written(edge, child);
+        self.attempts.advance_edge(uid, edge, &reading);
+        matches!(reading, Reading::Found { ready: true, .. })
+    }
+
+    fn end_attempt(&mut self, uid: &Uid, result: Result<Progress, Failure>) {
+        let Some(resource) = self.resources.get(uid) else { return };
+        let Some(mut ended) = self.attempts.end(resource, result, self.now) else { return };
+        let _span = ended.span.entered();
+        // The queue hears first, since it sets how long a throttle lasts, and that is stored with the outcome.
+        self.queue.conclude(uid, &mut ended.outcome.result, self.now);
+        self.publish.add(uid, ended.status);
+        let change = self.resources.finish(uid, ended.number, ended.outcome, self.now);
+        self.broadcast_all(change);
+        // Whoever this outcome wakes is woken before the next outcome, which then picks others.
+        self.deliver_wakes();
     }
 }
