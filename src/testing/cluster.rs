@@ -11,25 +11,29 @@ use serde_json::Value;
 
 use super::{
     Refused, World,
-    cloud::State,
-    feeds::Item,
+    cloud::CloudState,
     hazard::Hazard,
-    objects::{Objects, Refusal},
+    ledger::Ledger,
+    objects::{Objects, resource_id},
+    refusal::Refusal,
     tripwire::Counted,
+    watches::{Item, Next, Subscription},
 };
 use crate::{
     engine::{Cluster, ClusterEvent, Part, Source, WatchEvent},
     failure::Failure,
     lifecycle::Target,
     status::patch::authored,
-    store::ResourceId,
 };
 
+/// The faults that are to strike the engine's writes.
 #[derive(Default)]
 pub(super) struct WriteFaults {
+    /// How many more status writes fail.
     pub failing_status_writes: u32,
     /// How many writes pass before one loses its reply.
     pub replies_left: Option<u32>,
+    /// Which writes are refused, and until when.
     pub refused: Option<(Refused, Timestamp)>,
 }
 
@@ -39,45 +43,77 @@ pub(super) struct FakeCluster {
     pub world: World,
 }
 
+/// The state of the stream that one watch is.
+struct WatchReader {
+    objects: Arc<Mutex<Objects>>,
+    source: Source,
+    subscription: Subscription,
+}
+
 impl FakeCluster {
+    pub fn new(objects: Arc<Mutex<Objects>>, world: &World) -> Arc<Self> {
+        Arc::new(Self { objects, faults: Mutex::default(), world: world.clone() })
+    }
+
+    /// Carries out a patch, unless a fault strikes it.
     fn write(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Refusal> {
-        let (mut objects, mut ledger, now) =
-            (self.objects.lock(), self.world.ledger.lock(), self.world.now());
+        let mut objects = self.objects.lock();
+        let mut ledger = self.world.ledger.lock();
+        let now = self.world.now();
         ledger.status_writes += u64::from(part == Part::Status);
+        ledger.record_write(target, now);
         // Writes take no virtual time, so two operators that answer each other would hang the test.
-        if ledger.is_writing_without_end(target, now) {
-            return Err(Refusal(429, "TooManyRequests", "the simulator has stopped a loop of writes".into()));
+        if ledger.is_written_without_end(target) {
+            return Err(Refusal::new(429, "TooManyRequests", "the simulator has stopped a loop of writes"));
         }
         if let Some(refusal) = self.faults.lock().strike(target, part, patch, now) {
             ledger.count(Hazard::FailedWrite);
             return Err(refusal);
         }
-        let before = objects.get(target).filter(|_| part == Part::Metadata).cloned();
-        let was_spared = |uid: String| State::of(&self.world, |state| state.ownership.spared.contains(&uid));
+        match part {
+            Part::Status => objects.patch(target, part, patch),
+            Part::Metadata => self.write_metadata(&mut objects, &mut ledger, target, patch),
+        }
+    }
+
+    /// Patches an object's metadata, and tells the rules what became of its finalizers.
+    fn write_metadata(
+        &self,
+        objects: &mut Objects,
+        ledger: &mut Ledger,
+        target: &Target,
+        patch: &Value,
+    ) -> Result<DynamicObject, Refusal> {
+        let before = objects.get(target).cloned().ok_or_else(|| Refusal::not_found(target))?;
+        let uid = before.uid().unwrap_or_default();
+        // Asked before the write, since an object that goes takes its annotations with it.
         let needs_no_cleanup = objects.needs_no_cleanup(target)
-            || before.as_ref().and_then(ResourceExt::uid).is_some_and(was_spared);
-        let after = objects.patch(target, part, patch)?;
-        if before.is_some_and(|before| ledger.finalizers_written(&before, &after, needs_no_cleanup)) {
-            let (name, uid) = (after.name_any(), after.uid().unwrap_or_default());
-            let id = ResourceId::new(target.group(), &target.kind, target.namespace.as_deref(), &name, &uid);
-            State::of(&self.world, |state| match needs_no_cleanup {
-                true => state.ownership.left_behind(&uid),
-                false => state.ownership.finalizer_removed(&id, &state.model, now),
-            });
+            || CloudState::with(&self.world, |state| state.ownership.exempt_from_cleanup.contains(&uid));
+        let after = objects.patch(target, Part::Metadata, patch)?;
+        ledger.record_added_finalizers(&before, &after);
+        if !ledger.is_release(&before, &after) {
+            return Ok(after);
+        }
+        if needs_no_cleanup {
+            CloudState::with(&self.world, |state| state.ownership.released_as_orphan(&uid));
+        } else {
+            ledger.check_cleanup_ran(&before);
+            let id = resource_id(target, &after);
+            let now = self.world.now();
+            CloudState::with(&self.world, |state| state.ownership.finalizer_removed(&id, &state.model, now));
         }
         Ok(after)
     }
 
+    /// Gives the engine the result of a write that has had its effect, unless the reply is lost.
     async fn reply(&self, written: Result<DynamicObject, Refusal>) -> Result<DynamicObject, Failure> {
         let written = written.map_err(Refusal::failure)?;
-        self.world.ledger.lock().writes += 1;
+        self.world.ledger.lock().accepted_writes += 1;
         if self.world.tripwire.pass(Counted::ClusterWrite) {
+            // The reply would otherwise take no time, and arrive before the simulator could stop.
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        let mut faults = self.faults.lock();
-        let is_lost = faults.replies_left == Some(0);
-        faults.replies_left = faults.replies_left.and_then(|left| left.checked_sub(1));
-        if is_lost {
+        if self.faults.lock().loses_reply() {
             self.world.ledger.lock().count(Hazard::LostWriteReply);
             return Err(Failure::unanswered("the simulator lost the reply to this write"));
         }
@@ -86,23 +122,51 @@ impl FakeCluster {
 }
 
 impl WriteFaults {
+    /// The refusal that this write gets, if any.
     fn strike(&mut self, target: &Target, part: Part, patch: &Value, now: Timestamp) -> Option<Refusal> {
-        if let Some(left) = self.failing_status_writes.checked_sub(1).filter(|_| part == Part::Status) {
-            self.failing_status_writes = left;
-            return Some(Refusal(500, "InternalError", "the simulator failed this write".into()));
+        if part == Part::Status && self.failing_status_writes > 0 {
+            self.failing_status_writes -= 1;
+            return Some(Refusal::new(500, "InternalError", "the simulator failed this write"));
         }
+        let (refused, _) = self.refused.as_ref().filter(|(_, until)| now < *until)?;
+        // A null removes a field, and so sets none.
         let mut fields = authored(&patch["status"]).filter(|(_, value)| !value.is_null()).map(|(key, _)| key);
-        let forbidden = Refusal(403, "Forbidden", "the simulator forbids this write".into());
-        let invalid = |key| Refusal(422, "Invalid", format!("it is invalid: status.{key}: Invalid value"));
-        match (&self.refused.as_ref().filter(|(_, until)| now < *until)?.0, part) {
+        let forbidden = Refusal::new(403, "Forbidden", "the simulator forbids this write");
+        let invalid =
+            |key| Refusal::new(422, "Invalid", format!("it is invalid: status.{key}: Invalid value"));
+        match (refused, part) {
             (Refused::Field(name), Part::Status) => fields.find(|key| *key == name).map(invalid),
             (Refused::AnyField, Part::Status) => fields.next().map(invalid),
             (Refused::Status, Part::Status) | (Refused::Metadata, Part::Metadata) => Some(forbidden),
             (Refused::Secrets, _) => target.is_secret().then_some(forbidden),
             (Refused::Throttled, _) => {
-                Some(Refusal(429, "TooManyRequests", "too many requests, please try again later".into()))
+                Some(Refusal::new(429, "TooManyRequests", "too many requests, please try again later"))
             }
             _ => None,
+        }
+    }
+
+    /// Counts a reply, and tells whether it is the one to be lost.
+    fn loses_reply(&mut self) -> bool {
+        let is_lost = self.replies_left == Some(0);
+        self.replies_left = self.replies_left.and_then(|left| left.checked_sub(1));
+        is_lost
+    }
+}
+
+impl WatchReader {
+    async fn next_event(&self) -> WatchEvent {
+        let changed = &self.subscription.changed;
+        loop {
+            // A statement of its own, so that the lock is released before any arm runs.
+            let next = self.objects.lock().watches.next(&self.subscription);
+            match next {
+                Next::Ready(Item::Event(event)) => return event,
+                Next::Ready(Item::List) => return WatchEvent::Listed(self.objects.lock().list(&self.source)),
+                // A new list can take the place of the delayed item meanwhile.
+                Next::DueAt(due) => drop(tokio::time::timeout_at(due, changed.notified()).await),
+                Next::Empty => changed.notified().await,
+            }
         }
     }
 }
@@ -110,20 +174,13 @@ impl WriteFaults {
 #[async_trait]
 impl Cluster for FakeCluster {
     fn watch(&self, source: &Source) -> BoxStream<'static, WatchEvent> {
-        let (number, bell) = self.objects.lock().feeds.open(source);
-        let next = move |(objects, source, bell): (Arc<Mutex<Objects>>, Source, Arc<tokio::sync::Notify>)| async move {
-            let event = loop {
-                let next = objects.lock().feeds.next(number);
-                match next {
-                    Ok(Item::Event(event)) => break event,
-                    Ok(Item::List) => break WatchEvent::Listed(objects.lock().list(&source)),
-                    Err(Some(due)) => drop(tokio::time::timeout_at(due, bell.notified()).await),
-                    Err(None) => bell.notified().await,
-                }
-            };
-            Some((event, (objects, source, bell)))
+        let subscription = self.objects.lock().watches.open(source);
+        let reader = WatchReader { objects: self.objects.clone(), source: source.clone(), subscription };
+        let next = |reader: WatchReader| async move {
+            let event = reader.next_event().await;
+            Some((event, reader))
         };
-        futures::stream::unfold((self.objects.clone(), source.clone(), bell), next).boxed()
+        futures::stream::unfold(reader, next).boxed()
     }
 
     async fn get(&self, target: &Target) -> Result<Option<DynamicObject>, Failure> {
@@ -138,9 +195,9 @@ impl Cluster for FakeCluster {
         let by = self.world.caller();
         {
             let mut ledger = self.world.ledger.lock();
-            ledger.applies += 1;
+            ledger.child_writes += 1;
             if by.is_some_and(|by| !ledger.has_action_on_disk(&by)) {
-                ledger.unrecorded = Some(target.to_string());
+                ledger.applied_without_action = Some(target.to_string());
             }
         }
         let written = self.objects.lock().apply(target, object);
@@ -155,7 +212,7 @@ impl Cluster for FakeCluster {
     async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure> {
         let mut objects = self.objects.lock();
         if objects.get(target).is_some_and(|object| object.resource_version().as_deref() != Some(version)) {
-            return Err(Refusal(409, "Conflict", "the object has been modified".into()).failure());
+            return Err(Refusal::new(409, "Conflict", "the object has been modified").failure());
         }
         objects.delete(target).map(drop).map_err(Refusal::failure)
     }

@@ -34,13 +34,16 @@ pub enum Fault {
     After(u32, Box<Fault>),
 }
 
-/// Those that have yet to strike.
+/// The faults that have yet to strike.
 #[derive(Default)]
 pub(super) struct Faults {
+    /// Those that strike one call each, in turn.
     queue: VecDeque<Fault>,
+    /// What every call fails with, and until when.
     outage: Option<(Failure, Timestamp)>,
-    /// For how long reads will be empty, from the next.
+    /// For how long reads will be empty, counted from the next read.
     empty_reads: Option<Duration>,
+    /// The last moment at which a read is empty.
     empty_until: Timestamp,
 }
 
@@ -69,6 +72,9 @@ impl Faults {
         }
         match self.queue.pop_front()? {
             Fault::After(calls, fault) => {
+                debug_assert!(calls > 0, "`add` unwraps a fault that waits for no calls");
+                // This fault keeps its place at the front. It goes through `add`, since it may now be due, and
+                // an outage or empty reads then begin and leave the queue.
                 let later = std::mem::take(&mut self.queue);
                 self.add(Fault::After(calls - 1, fault), now);
                 self.queue.extend(later);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// It is counted when it strikes, and not when it is scheduled.
+/// Something that has gone wrong in a run. A hazard is counted when it strikes, and not when it is scheduled.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Hazard {
     FailedCall,
@@ -15,10 +15,14 @@ pub(super) enum Hazard {
     FailedWrite,
     LostWriteReply,
     Drift,
+    /// A resource was deleted outside.
     Vanishing,
+    /// Someone else made a resource like the one that an object wants.
     Namesake,
     Restore,
+    /// The scenario's own step of this name was taken.
     Own(String),
+    /// An object ended in the expected block with this reason.
     Block(String),
 }
 
@@ -39,7 +43,7 @@ impl fmt::Display for Hazard {
             Self::Namesake => "namesake",
             Self::Restore => "restore from a backup",
             Self::Own(name) => return write!(f, "step {name:?}"),
-            Self::Block(word) => return write!(f, "block on {word}"),
+            Self::Block(reason) => return write!(f, "block on {reason}"),
         })
     }
 }

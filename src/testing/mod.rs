@@ -7,6 +7,20 @@
 //!
 #![doc = include_str!("../../docs/testing.md")]
 
+// How a step passes through this folder:
+//
+// 1. `scenario` makes a schedule of `Step`s, or a test gives them one by one.
+// 2. `simulator` carries each out on the cluster in memory (`objects`, `watches`), on the model `cloud`, or on
+//    the operator (`replica`). `accidents` and `backups` tell the cloud's rules what a step has changed.
+// 3. When time passes, the real engine reacts. It reaches the objects through `cluster`. A reconciler reaches
+//    them through `api_server`, and its fake cloud through `world`, where a `fault` can strike the call.
+// 4. `recorder`, `cluster` and `world` write what they see into the `ledger`.
+// 5. `checks` compares the ledger, the objects and the log, and gives a `Violation` if a rule is broken.
+//
+// `proxy` and `pace` are for clients that need a real socket. `trial` uses the objects alone, with no engine.
+//
+// Start with `step.rs`, and then `simulator/steps.rs`.
+
 mod accidents;
 mod api_server;
 mod backups;
@@ -14,13 +28,13 @@ mod checks;
 mod cloud;
 mod cluster;
 mod fault;
-mod feeds;
 mod hazard;
 mod ledger;
 mod objects;
 mod pace;
 mod proxy;
 mod recorder;
+mod refusal;
 mod replica;
 mod scenario;
 mod simulator;
@@ -31,6 +45,7 @@ mod tripwire;
 #[cfg(test)]
 mod upgrade_tests;
 mod violation;
+mod watches;
 mod world;
 
 pub use cloud::Cloud;

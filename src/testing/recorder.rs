@@ -5,74 +5,98 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use kube::api::DynamicObject;
 
-use super::{World, cloud::State, cluster::FakeCluster, ledger::Attempted, world::CALLER};
+use super::{
+    World,
+    cloud::CloudState,
+    cluster::FakeCluster,
+    ledger::{Attempted, Running},
+    objects::spec_of,
+    world::CALLER,
+};
 use crate::{
     Around, Attempt, Failure, Progress, Work,
     annotations::{IDENTITY, ORPHAN},
     store::Store,
 };
 
+/// The hook that the simulator puts around each attempt of one operator.
 pub(super) struct Recorder {
     pub cluster: Arc<FakeCluster>,
-    pub disk: Store,
-    pub is_second: bool,
+    pub store: Store,
+    pub is_second_operator: bool,
 }
 
-/// All of an object but its metadata and status.
-pub(super) fn spec_of(object: &DynamicObject) -> serde_json::Value {
-    let mut data = object.data.clone();
-    data.as_object_mut().map(|data| data.remove("status"));
-    data
+/// Ends an attempt in the ledger when it is dropped, since an attempt that a crash cuts short never returns.
+struct EndOnDrop<'a> {
+    world: &'a World,
+    attempt: &'a Attempt,
 }
 
-/// It ends when it is dropped, as by a crash.
-struct Running<'a>(&'a World, &'a Attempt);
-
-impl Drop for Running<'_> {
+impl Drop for EndOnDrop<'_> {
     fn drop(&mut self) {
-        let Self(world, attempt) = self;
-        let running = &mut world.ledger.lock().running;
-        running.iter().position(|(id, _)| Arc::ptr_eq(id, &attempt.id)).map(|index| running.remove(index));
+        self.world.ledger.lock().attempt_ended(&self.attempt.id);
     }
 }
 
 impl Recorder {
-    fn begin<'a>(&'a self, attempt: &'a Attempt, object: &DynamicObject) -> Running<'a> {
-        let (world, id, life) = (&self.cluster.world, &attempt.id, attempt.lifecycle());
+    fn begin_in_ledger(&self, attempt: &Attempt, object: &DynamicObject) {
+        let id = &attempt.id;
         let restores = self.cluster.objects.lock().restores;
-        let mut ledger = world.ledger.lock();
+        let mut ledger = self.cluster.world.ledger.lock();
         ledger.attempts.entry(id.uid.clone()).or_default().push(Attempted {
             id: id.clone(),
             at: attempt.now(),
-            store: self.disk.id().into(),
-            spec: (!life.is_deleting()).then(|| spec_of(object)),
+            store: self.store.id().into(),
+            spec: (!attempt.lifecycle().is_deleting()).then(|| spec_of(object)),
             restores,
         });
-        ledger.running.push((id.clone(), self.disk.clone()));
-        ledger.shared.extend(self.is_second.then(|| id.uid.clone()));
-        let on_disk = || self.disk.records(&id.uid).ok().and_then(|records| Some(records.last()?.sequence));
-        if self.disk.is_behind() && on_disk() < Some(life.sequence) {
-            ledger.hasty = object.metadata.name.clone();
+        ledger.running.push(Running { id: id.clone(), store: self.store.clone() });
+        if self.is_second_operator {
+            ledger.shared.insert(id.uid.clone());
         }
-        State::of(world, |state| {
-            state.ownership.attempt_began(object, life.remembered(IDENTITY), self.is_second);
-            if attempt.has_outside_resource() && !state.accidents.drills.contains(&id.uid) {
-                state.ownership.is_run_by_the_layer(&id.kind);
+        if !self.is_start_on_disk(attempt) {
+            ledger.started_before_commit = object.metadata.name.clone();
+        }
+    }
+
+    fn is_start_on_disk(&self, attempt: &Attempt) -> bool {
+        if !self.store.is_behind() {
+            return true;
+        }
+        let on_disk = self.store.records(&attempt.id.uid).unwrap_or_default();
+        on_disk.last().is_some_and(|last| last.sequence >= attempt.lifecycle().sequence)
+    }
+
+    fn begin_in_cloud(&self, attempt: &Attempt, object: &DynamicObject) {
+        let id = &attempt.id;
+        let life = attempt.lifecycle();
+        CloudState::with(&self.cluster.world, |state| {
+            state.ownership.attempt_began(object, life.remembered(IDENTITY));
+            if self.is_second_operator {
+                state.ownership.second_operator_began(&id.uid);
+            }
+            // A drill's copy has its original's identity, and must not take that one's place.
+            if attempt.has_outside_resource() && !state.accidents.drill_copies.contains(&id.uid) {
+                state.ownership.add_managed_kind(&id.kind);
                 let identity = attempt.identity().unwrap_or_default();
-                state.ownership.goes_by(&id.uid, identity, life.remembered(ORPHAN).is_some());
+                let is_from_orphan = life.remembered(ORPHAN).is_some();
+                state.ownership.uses_identity(&id.uid, identity, is_from_orphan);
             }
         });
-        Running(world, attempt)
     }
 }
 
 #[async_trait]
 impl Around for Recorder {
     async fn around(&self, attempt: &Attempt, work: Work<'_>) -> Result<Progress, Failure> {
-        let (world, _running) = (&self.cluster.world, self.begin(attempt, work.object()));
+        let world = &self.cluster.world;
+        self.begin_in_ledger(attempt, work.object());
+        self.begin_in_cloud(attempt, work.object());
+        let _end = EndOnDrop { world, attempt };
         let result = CALLER.scope(Some(attempt.id.clone()), world.pace.attempt(work)).await;
+        // From a cleanup, Ready means that it has finished.
         if result.as_ref().is_ok_and(Progress::is_ready) && !attempt.lifecycle().is_deleting() {
-            State::of(world, |state| state.ownership.ready(&attempt.id, &state.model, attempt.now()));
+            CloudState::with(world, |state| state.ownership.ready(&attempt.id, &state.model, attempt.now()));
         }
         result
     }

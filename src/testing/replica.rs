@@ -17,20 +17,23 @@ pub(super) struct Replica {
     pub config: Arc<Config>,
     pub handle: Handle,
     engine: JoinHandle<()>,
+    /// While these live, `handle` reaches this replica's store and engine.
     _lent: [Lent; 2],
 }
 
+/// How a replica stands to the others.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
-    Leader {
-        after_another: bool,
-    },
+    /// It leads, and no other has led since its store was last used.
+    Leader,
+    /// It leads after another, so its store may be behind.
+    NewLeader,
     /// It shares no Lease with the leader.
     Second,
 }
 
 impl Replica {
-    /// Within the simulator's runtime.
+    /// Starts the engine. The caller must have entered the simulator's runtime.
     pub fn start(
         operator: Operator,
         cluster: &Arc<FakeCluster>,
@@ -39,11 +42,14 @@ impl Replica {
         seed: u64,
     ) -> Self {
         let Operator { mut config, retention, handle, .. } = operator;
-        let recorder =
-            Recorder { cluster: cluster.clone(), disk: store.clone(), is_second: role == Role::Second };
+        let recorder = Recorder {
+            cluster: cluster.clone(),
+            store: store.clone(),
+            is_second_operator: role == Role::Second,
+        };
         config.hooks.insert(0, Box::new(recorder));
-        // A socket does not say which attempt it serves.
-        if cluster.world.pace.is_kept() {
+        // A socket does not say which attempt it serves, so only one may run.
+        if cluster.world.pace.is_enabled() {
             config.concurrency = 1;
         }
         store.set_retention(retention);
@@ -58,19 +64,19 @@ impl Replica {
             seed,
             address: None,
             may_be_restored: false,
-            others_led: role == Role::Leader { after_another: true },
+            others_led: role == Role::NewLeader,
             asleep_since: None,
         });
         let _lent = [handle.lend_store(store), handle.lend_engine(remote)];
         Self { config, handle, engine: tokio::spawn(engine.run(CancellationToken::new())), _lent }
     }
 
-    /// Only a panic ends an engine.
+    /// Whether the engine has ended. Nothing cancels it here, so only a panic does that.
     pub fn has_panicked(&self) -> bool {
         self.engine.is_finished()
     }
 
-    /// It passes on a panic of the engine's.
+    /// Stops the engine as a crash would, and passes on any panic of the engine's.
     pub fn kill(self, runtime: &Runtime) {
         self.engine.abort();
         if let Err(error) = runtime.block_on(self.engine)

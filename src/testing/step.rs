@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use kube::Resource;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Fault;
 use crate::{
@@ -37,10 +37,17 @@ impl Object {
         self.target.name.as_deref().unwrap_or_default()
     }
 
-    /// The same in another namespace, if its kind has them.
+    /// An object with no content, for a step that only needs to say which is meant.
+    pub(super) fn reference_to(target: Target) -> Self {
+        Self { target, json: json!({}) }
+    }
+
+    /// The same object in another namespace, if its kind has them.
     pub(super) fn twin(&self) -> Self {
         let mut twin = self.clone();
-        twin.target.namespace.iter_mut().for_each(|namespace| *namespace = "elsewhere".into());
+        if let Some(namespace) = &mut twin.target.namespace {
+            *namespace = "elsewhere".into();
+        }
         twin
     }
 }
@@ -65,11 +72,11 @@ pub enum Step {
     /// Creates the object, or replaces its spec. Labels and annotations are merged, and a status
     /// that it has is written too.
     Apply(Object),
-    /// Deletes it, subject to its finalizers.
+    /// Deletes the object, subject to its finalizers.
     Delete(Object),
     /// Sets its retry annotation to a new value.
     Retry(Object),
-    /// Pauses or resumes it.
+    /// With true, pauses the object. With false, resumes it.
     Pause(Object, bool),
     /// Lets time pass.
     Advance(Duration),
@@ -77,7 +84,7 @@ pub enum Step {
     Crash,
     /// Kills the operator, and starts it again with an empty store.
     LoseDisk,
-    /// Kills the operator, and lets the other of two replicas lead, with whatever its store holds.
+    /// Kills the operator, and lets the other of two replicas lead, with whatever its store has.
     Failover,
     /// Fails this many status writes.
     FailStatusWrites(u32),
@@ -87,7 +94,7 @@ pub enum Step {
     DropWatches(Duration),
     /// Puts a fault into the fake cloud.
     Fault(Fault),
-    /// Holds back the leader's commits for this long. A crash meanwhile loses them.
+    /// Delays the leader's commits for this long. A crash meanwhile loses them.
     DelayCommits(Duration),
     /// Fails every watch and list for this long.
     FailWatches(Duration),
@@ -124,7 +131,7 @@ pub enum Step {
     /// Someone else makes a resource of this kind, with these fields, unless its name is taken or
     /// has only just come free. A scenario removes it again once the faults have stopped.
     Plant(String, Value),
-    /// Applies it in another namespace too. A scenario deletes that one once the faults have stopped.
+    /// Applies the object in another namespace too. A scenario deletes that one once the faults have stopped.
     Twin(Object),
     /// As `kubectl rearm approve`, if the plan in its status waits for that.
     Approve(Object),
@@ -163,6 +170,13 @@ pub enum Refused {
     Secrets,
     /// Every write, with 429.
     Throttled,
+}
+
+impl Step {
+    /// Whether the step can take from an object what the operator has written to it.
+    pub(super) fn turns_back_objects(&self) -> bool {
+        matches!(self, Self::Restore | Self::Replace(_) | Self::Recreate(_) | Self::Move(_))
+    }
 }
 
 impl fmt::Display for Step {

@@ -1,5 +1,7 @@
 //! proptest strategies for failures, inputs, policies and whole fault schedules.
 
+// A saved regression is only a seed. To change a weight, or the order of any choices, gives it another schedule.
+
 use std::time::Duration;
 
 use http::StatusCode;
@@ -25,7 +27,10 @@ pub fn failure() -> impl Strategy<Value = Failure> + Clone {
             let failure = Failure::new(class, "injected")
                 .with_code(format!("Fault{variant}"))
                 .with_request_id(format!("req-{id}"));
-            hint.into_iter().fold(failure, Failure::with_retry_after)
+            match hint {
+                Some(wait) => failure.with_retry_after(wait),
+                None => failure,
+            }
         });
     prop_oneof![8 => answered, 1 => Just(Failure::unanswered("connection refused"))]
 }
@@ -49,8 +54,10 @@ pub fn policy() -> impl Strategy<Value = Policy> {
         .prop_map(|(floor, cap, terminal)| Backoff::RETRY.floor(floor).cap(cap).terminal_after(terminal));
     (resync, proptest::option::of(period()), vec((select(Class::ALL), backoff), 0..3)).prop_map(
         |(resync, terminal, classes)| {
-            let policy =
-                terminal.into_iter().fold(Policy::default().resync_period(resync), Policy::terminal_period);
+            let mut policy = Policy::default().resync_period(resync);
+            if let Some(period) = terminal {
+                policy = policy.terminal_period(period);
+            }
             classes.into_iter().fold(policy, |policy, (class, backoff)| policy.backoff(class, backoff))
         },
     )
@@ -140,7 +147,7 @@ pub fn schedule(objects: &[Object], steps: usize) -> impl Strategy<Value = Vec<S
     vec(step(objects), 0..=steps)
 }
 
-/// One step in which the cluster goes backwards, refuses, falls silent or holds an object that does not decode,
+/// One step in which the cluster goes backwards, refuses, falls silent or has an object that does not decode,
 /// or in which the host sleeps.
 pub fn cluster_fault(objects: &[Object]) -> BoxedStrategy<Step> {
     let refused = select(vec![Refused::AnyField, Refused::Status, Refused::Metadata, Refused::Throttled]);

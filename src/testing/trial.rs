@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 use super::{
     Object,
-    objects::{Objects, Refusal},
+    objects::{Objects, resource_id},
+    refusal::Refusal,
     simulator::START,
 };
 use crate::{
@@ -27,7 +28,6 @@ use crate::{
     lifecycle::{Edge, Fact, Lifecycle, State, Target, outside, time::after},
     plan::{self, Action},
     status::patch::fields,
-    store::ResourceId,
 };
 
 /// Runs a reconciler on one object, an attempt at a time, in any async test.
@@ -37,7 +37,7 @@ use crate::{
 #[must_use]
 pub struct Trial<K> {
     target: Target,
-    bench: Arc<Bench>,
+    host: Arc<TrialHost>,
     life: Lifecycle,
     earlier: Earlier,
     kind: PhantomData<fn(K)>,
@@ -63,24 +63,34 @@ pub struct Outcome<K> {
     pub notes: Vec<(String, String)>,
 }
 
-struct Bench {
+/// Which of the reconciler's methods an attempt runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    Reconcile,
+    Cleanup,
+}
+
+/// What an attempt talks to in the place of the engine.
+struct TrialHost {
     config: Config,
     objects: Mutex<Objects>,
     now: Mutex<Timestamp>,
     done: Mutex<Done>,
 }
 
+/// What the present attempt has told its host.
 #[derive(Default)]
 struct Done {
     read: Vec<String>,
     applied: Vec<Value>,
     notes: Vec<(String, String)>,
+    /// The events about actions and the outside resource, which the engine would log.
     work: Vec<Fact>,
     needs_finalizer: bool,
 }
 
 impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned> Trial<K> {
-    /// On `object`, which is given a UID and keeps any status that it has.
+    /// A trial on `object`, which is given a UID and keeps any status that it has.
     pub fn new(reconciler: impl Reconciler<Resource = K>, object: &K) -> Self {
         Self::with_options(reconciler, KindOptions::default(), object)
     }
@@ -93,16 +103,17 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
     ) -> Self {
         let config = Config { kinds: vec![Kind::new(reconciler, options)], ..Config::default() };
         let objects = Mutex::new(Objects::new(0, Clock::starting_at(START)));
-        let bench = Arc::new(Bench { config, objects, now: Mutex::new(START), done: Mutex::default() });
-        let (target, life) = (Object::from(object).target, Lifecycle::default());
-        let mut trial = Self { target, bench, life, earlier: Earlier::default(), kind: PhantomData };
+        let host = Arc::new(TrialHost { config, objects, now: Mutex::new(START), done: Mutex::default() });
+        let target = Object::from(object).target;
+        let mut trial =
+            Self { target, host, life: Lifecycle::default(), earlier: Earlier::default(), kind: PhantomData };
         trial.given(object);
         trial
     }
 
     /// Puts an object into the cluster, with its status, or edits one that is there.
     pub fn given(&mut self, object: impl Into<Object>) -> &mut Self {
-        self.bench.objects.lock().upsert(&object.into());
+        self.host.objects.lock().upsert(&object.into());
         self
     }
 
@@ -114,85 +125,116 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
 
     /// Moves [`Attempt::now`] on.
     pub fn later(&mut self, time: Duration) -> &mut Self {
-        let now = after(self.bench.now(), time);
-        *self.bench.now.lock() = now;
+        let now = after(self.host.now(), time);
+        *self.host.now.lock() = now;
         self
     }
 
     /// Runs `reconcile` once.
     pub async fn reconcile(&mut self) -> Outcome<K> {
-        self.attempt(false).await
+        self.attempt(Method::Reconcile).await
     }
 
     /// Runs `cleanup` once.
     pub async fn cleanup(&mut self) -> Outcome<K> {
-        self.attempt(true).await
+        self.attempt(Method::Cleanup).await
+    }
+
+    async fn attempt(&mut self, method: Method) -> Outcome<K> {
+        let is_cleanup = method == Method::Cleanup;
+        let mut object = self.stored_object();
+        // Only the attempt's copy is marked, so the object stays for the next attempt.
+        object.metadata.deletion_timestamp = is_cleanup.then(|| self.host.now().into());
+        self.start_lifecycle(&object);
+        let attempt = self.new_attempt(&object);
+
+        let result = self.host.managed().driver.drive(&object, &attempt).await;
+
+        let is_stopped_by_gate = attempt.gathered().lock().held.reason().is_some();
+        self.earlier.follow(&result, is_stopped_by_gate);
+        if result.as_ref().is_ok_and(Progress::is_ready) {
+            self.life.applied_generation = Some(self.life.generation);
+        }
+        self.life.remembered.clone_from(&attempt.gathered().lock().remembered);
+
+        let done = std::mem::take(&mut *self.host.done.lock());
+        let mut object = self.stored_object();
+        self.set_status(&mut object, &attempt);
+        let finalizer = &self.host.options().finalizer;
+        let has_finalizer = done.needs_finalizer || object.finalizers().contains(finalizer);
+        let is_cleaned_up = is_cleanup && result == Ok(Progress::Ready);
+        object.finalizers_mut().retain(|name| name != finalizer);
+        if has_finalizer && !is_cleaned_up {
+            object.finalizers_mut().push(finalizer.clone());
+        }
+        self.host.objects.lock().upsert(&Object { target: self.target.clone(), json: json!(object) });
+        self.outcome(result, done)
     }
 
     #[expect(clippy::expect_used, reason = "this runs in tests, and the object is the test's own")]
-    async fn attempt(&mut self, deleting: bool) -> Outcome<K> {
-        let (bench, target, life) = (&self.bench, &self.target, &mut self.life);
-        let current = || bench.objects.lock().get(target).cloned().expect("an object that serializes");
-        let mut object = current();
-        let uid = object.uid().unwrap_or_default();
-        object.metadata.deletion_timestamp = deleting.then(|| bench.now().into());
-        if bench.options().has_outside_resource && life.attempts == 0 {
-            life.follow_work(&Fact::Outside { event: outside::Event::Begun }, bench.now());
-        }
-        (life.state, life.since, life.deleting) = (State::Provisioning, bench.now(), deleting);
-        (life.generation, life.attempts) = (object.metadata.generation.unwrap_or(0), life.attempts + 1);
-        let id = ResourceId::new(
-            target.group(),
-            &target.kind,
-            target.namespace.as_deref(),
-            &object.name_any(),
-            &uid,
-        );
-        let (id, earlier) = (Arc::new(id), self.earlier);
-        let packed = Packed::new(&object, None);
-        let begin = |life: &Lifecycle| {
-            Attempt::new(id.clone(), packed.clone(), Arc::new(life.clone()), earlier, bench.clone())
-        };
-        if let Some(has_cleanup) = bench.managed().driver.has_cleanup(&object, &begin(life)) {
-            bench.options().has_cleanup.get_or_init(|| has_cleanup);
-        }
-        if bench.options().has_identity() {
-            let seed = object.annotations().get(IDENTITY).unwrap_or(&uid);
-            life.remembered.entry(IDENTITY.into()).or_insert_with(|| seed.clone());
-        }
-        let attempt = begin(life);
-        let result = bench.managed().driver.drive(&object, &attempt).await;
-        self.earlier.follow(&result, attempt.gathered().lock().held.reason().is_some());
-        if result.as_ref().is_ok_and(Progress::is_ready) {
-            life.applied_generation = Some(life.generation);
-        }
+    fn stored_object(&self) -> DynamicObject {
+        self.host.objects.lock().get(&self.target).cloned().expect("an object that serializes")
+    }
 
-        let (gathered, done, mut object) =
-            (attempt.gathered(), std::mem::take(&mut *bench.done.lock()), current());
-        let mut status = bench.managed().default_status.clone();
+    /// Changes the lifecycle as the engine's start of an attempt would.
+    fn start_lifecycle(&mut self, object: &DynamicObject) {
+        let now = self.host.now();
+        let life = &mut self.life;
+        if self.host.options().has_outside_resource && life.attempts == 0 {
+            life.follow_work(&Fact::Outside { event: outside::Event::Begun }, now);
+        }
+        life.state = State::Provisioning;
+        life.since = now;
+        life.deleting = object.metadata.deletion_timestamp.is_some();
+        life.generation = object.metadata.generation.unwrap_or(0);
+        life.attempts += 1;
+    }
+
+    fn new_attempt(&mut self, object: &DynamicObject) -> Attempt {
+        let host = &self.host;
+        let earlier = self.earlier;
+        let id = Arc::new(resource_id(&self.target, object));
+        let packed = Packed::new(object, None);
+        let attempt_on = |life: &Lifecycle| {
+            Attempt::new(id.clone(), packed.clone(), Arc::new(life.clone()), earlier, host.clone())
+        };
+        // This comes first, with an attempt that never runs, since a kind with a cleanup has an identity.
+        if let Some(has_cleanup) = host.managed().driver.has_cleanup(object, &attempt_on(&self.life)) {
+            host.options().has_cleanup.get_or_init(|| has_cleanup);
+        }
+        if host.options().has_identity() {
+            let seed = object.annotations().get(IDENTITY).unwrap_or(&id.uid);
+            self.life.remembered.entry(IDENTITY.into()).or_insert_with(|| seed.clone());
+        }
+        attempt_on(&self.life)
+    }
+
+    /// Lays what the attempt has set over the object's status, and that over the kind's default.
+    fn set_status(&self, object: &mut DynamicObject, attempt: &Attempt) {
+        let mut status = self.host.managed().default_status.clone();
         status.extend(fields(&object.data["status"]));
-        gathered.lock().take_status().apply(&mut status);
-        life.remembered.clone_from(&gathered.lock().remembered);
+        attempt.gathered().lock().take_status().apply(&mut status);
         object.data["status"] = status.into();
-        let (finalizer, is_clean) = (&bench.options().finalizer, deleting && result == Ok(Progress::Ready));
-        let keeps = (done.needs_finalizer || object.finalizers().contains(finalizer)) && !is_clean;
-        object.finalizers_mut().retain(|name| name != finalizer);
-        object.finalizers_mut().extend(keeps.then(|| finalizer.clone()));
-        bench.objects.lock().upsert(&Object { target: target.clone(), json: json!(object) });
+    }
+
+    /// Folds the attempt's work into the lifecycle for the next attempt, and reports it.
+    #[expect(clippy::expect_used, reason = "this runs in tests, and the object is the test's own")]
+    fn outcome(&mut self, result: Result<Progress, Failure>, done: Done) -> Outcome<K> {
         let Done { read, applied, notes, work, .. } = done;
         let mut actions = Vec::new();
         for fact in work {
-            life.follow_work(&fact, bench.now());
+            self.life.follow_work(&fact, self.host.now());
             if let Fact::ActionEnded { action, outcome, .. } = fact {
                 actions.push((action, outcome));
             }
         }
-        let object = decode(&current()).expect("a status that its own type can read");
-        Outcome { result, read, remembered: life.remembered.clone(), object, applied, actions, notes }
+        let object = decode(&self.stored_object()).expect("a status that its own type can read");
+        Outcome { result, read, remembered: self.life.remembered.clone(), object, applied, actions, notes }
     }
 }
 
-impl Bench {
+impl TrialHost {
+    /// The one kind of a trial.
     fn managed(&self) -> &Kind {
         &self.config.kinds[0]
     }
@@ -203,7 +245,7 @@ impl Bench {
 }
 
 #[async_trait]
-impl Host for Bench {
+impl Host for TrialHost {
     fn now(&self) -> Timestamp {
         *self.now.lock()
     }
@@ -235,12 +277,13 @@ impl Host for Bench {
         all.retain(|one| {
             (target.name.is_none() || one.metadata.name == target.name) && selector.matches(one.labels())
         });
-        let (name, read) = (target.to_string(), &mut self.done.lock().read);
+        let name = target.to_string();
+        let read = &mut self.done.lock().read;
         if !read.contains(&name) {
             read.push(name);
         }
-        let (ready, objects) =
-            (all.iter().all(|one| self.is_ready(&target, one)), all.iter().map(|one| Packed::new(one, None)));
+        let ready = all.iter().all(|one| self.is_ready(&target, one));
+        let objects = all.iter().map(|one| Packed::new(one, None));
         Ok(Found { edge: 0, objects: objects.collect(), ready, version: 0, used: None })
     }
 

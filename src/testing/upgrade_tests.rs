@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::{Cloud, Simulator, Step, cloud::State as CloudState};
+use super::{Cloud, Simulator, Step, cloud::CloudState};
 use crate::{
     Failure, Operation, Operator, State,
     author::target_of,
@@ -86,9 +86,9 @@ fn upgraded(folder: &str, has_store: bool, more_size: u32) -> Simulator {
     sim.stop();
     if has_store {
         // The same events, in a store that keeps virtual time.
-        sim.stores.0 = Store::scratch(frozen.id().into()).unwrap();
+        sim.store = Store::scratch(frozen.id().into()).unwrap();
         for (id, _) in frozen.resources() {
-            drop(sim.stores.0.append(&id, &frozen.records(&id.uid).unwrap()).unwrap());
+            drop(sim.store.append(&id, &frozen.records(&id.uid).unwrap()).unwrap());
         }
     }
     for line in lines("objects.jsonl").lines() {
@@ -100,7 +100,7 @@ fn upgraded(folder: &str, has_store: bool, more_size: u32) -> Simulator {
         Cloud::of(sim.world()).tamper(id(&made), made.clone());
     }
     // The model cloud cannot know who made these.
-    CloudState::of(sim.world(), |state| {
+    CloudState::with(sim.world(), |state| {
         state.ownership.waived.insert(super::CloudRule::NothingForeignIsTouched)
     });
     sim.start();

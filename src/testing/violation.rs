@@ -46,8 +46,9 @@ impl Violation {
     }
 }
 
-pub(super) fn ensure(holds: bool, rule: &str, detail: impl FnOnce() -> String) -> Result<(), Violation> {
-    if holds { Ok(()) } else { Err(Violation::new(rule, detail())) }
+/// A violation of `rule`, unless `is_kept`.
+pub(super) fn ensure(is_kept: bool, rule: &str, detail: impl FnOnce() -> String) -> Result<(), Violation> {
+    if is_kept { Ok(()) } else { Err(Violation::new(rule, detail())) }
 }
 
 impl fmt::Display for CloudRule {

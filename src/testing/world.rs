@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{engine::Clock, failure::Failure, store::ResourceId};
 
-/// Each way, so that a crash can come between a call and its reply.
+/// How long a call takes each way, so that a crash can come between a call and its reply.
 const LATENCY: Duration = Duration::from_millis(10);
 
 tokio::task_local! {
@@ -29,7 +29,20 @@ tokio::task_local! {
     pub(super) static CALLER: Option<Arc<ResourceId>>;
 }
 
-/// Give clones of it to your reconcilers, in the place of the real cloud and client.
+/// What became of a call that was sent.
+enum Fate<T> {
+    /// The caller gets this.
+    Returned(Result<T, Failure>),
+    /// The call had its effect, but the caller gets `failure` in the place of a success.
+    ReplyLost {
+        result: Result<T, Failure>,
+        failure: Failure,
+    },
+    Hung,
+}
+
+/// The cloud, the cluster and the time of a simulation. Give clones of it to your reconcilers, in the
+/// place of the real cloud and client.
 #[derive(Clone)]
 pub struct World {
     pub(super) clock: Clock,
@@ -39,6 +52,7 @@ pub struct World {
     pub(super) pace: Pace,
     pub(super) runtime: tokio::runtime::Handle,
     client: kube::Client,
+    /// One value of each type that [`cloud`](Self::cloud) has been asked for.
     clouds: Arc<Mutex<BTreeMap<TypeId, Box<dyn Any + Send>>>>,
 }
 
@@ -79,71 +93,94 @@ impl World {
         self.exchange(Access::Unknown, "a call".into(), async { self.cloud(call) }, |_| "ok".into()).await
     }
 
-    /// Any call. `effect` runs unless a fault keeps it from the cloud, and `tell` puts its answer in words.
+    /// Makes a call of any sort. `effect` runs unless a fault keeps the call from the cloud, and `describe`
+    /// puts its answer in words.
     pub(super) async fn exchange<T>(
         &self,
         access: Access,
         what: String,
         effect: impl Future<Output = Result<T, Failure>>,
-        tell: impl FnOnce(&T) -> String,
+        describe: impl FnOnce(&T) -> String,
     ) -> Result<T, Failure> {
-        self.exchange_or_put_off(access, what, effect, tell, None).await
+        self.exchange_or_land_late(access, what, effect, describe, None).await
     }
 
-    /// With `put_off`, a call can [land late](Fault::LandLate): that is then given the delay, in the
-    /// place of running `effect`.
-    pub(super) async fn exchange_or_put_off<T>(
+    /// [`exchange`](Self::exchange), for a call that can [land late](Fault::LandLate). When it does,
+    /// `land_late` is given the delay, and `effect` does not run.
+    pub(super) async fn exchange_or_land_late<T>(
         &self,
         access: Access,
         what: String,
         effect: impl Future<Output = Result<T, Failure>>,
-        tell: impl FnOnce(&T) -> String,
-        put_off: Option<&(dyn Fn(Duration) + Sync)>,
+        describe: impl FnOnce(&T) -> String,
+        land_late: Option<&(dyn Fn(Duration) + Sync)>,
     ) -> Result<T, Failure> {
+        // Asked at once, since another attempt may begin while the call is on its way.
         let by = self.caller();
-        self.pace.in_virtual_time(tokio::time::sleep(LATENCY)).await;
+        self.travel().await;
+
         let at = self.now();
         let fault = self.faults.lock().next(at);
         let no_answer = || Failure::unanswered("connection reset");
         let effect = CALLER.scope(by.clone(), effect);
-        // The cloud's own answer if it gives one, and what the caller gets in the place of a success.
-        let (result, lost, struck) = match (fault, put_off) {
-            (None, _) => (Some(effect.await), None, None),
-            (Some(Fault::Fail(failure)), _) => (Some(Err(failure)), None, Some(Hazard::FailedCall)),
-            (Some(Fault::Hang), _) => (None, None, Some(Hazard::HungCall)),
-            (Some(Fault::LandLate(delay)), Some(put_off)) => {
-                put_off(delay);
-                (Some(Err(no_answer())), None, Some(Hazard::LateCall))
+        let (fate, struck) = match (fault, land_late) {
+            (None, _) => (Fate::Returned(effect.await), None),
+            (Some(Fault::Fail(failure)), _) => (Fate::Returned(Err(failure)), Some(Hazard::FailedCall)),
+            (Some(Fault::Hang), _) => (Fate::Hung, Some(Hazard::HungCall)),
+            (Some(Fault::LandLate(delay)), Some(land_late)) => {
+                land_late(delay);
+                (Fate::Returned(Err(no_answer())), Some(Hazard::LateCall))
             }
             (Some(Fault::FailAfterEffect(failure)), _) => {
-                (Some(effect.await), Some(failure), Some(Hazard::LostReply))
+                (Fate::ReplyLost { result: effect.await, failure }, Some(Hazard::LostReply))
             }
-            (Some(_), _) => (Some(effect.await), Some(no_answer()), Some(Hazard::LostReply)),
+            // `LoseReply`, or `LandLate` for a call that cannot. `Faults::next` gives no others.
+            (Some(_), _) => {
+                (Fate::ReplyLost { result: effect.await, failure: no_answer() }, Some(Hazard::LostReply))
+            }
         };
-        let answer = match &result {
-            Some(result) => result.as_ref().map_or_else(ToString::to_string, tell),
-            None => "no answer".into(),
+        let answer = match &fate {
+            Fate::Returned(result) | Fate::ReplyLost { result, .. } => {
+                result.as_ref().map_or_else(ToString::to_string, describe)
+            }
+            Fate::Hung => "no answer".into(),
         };
-        self.ledger.lock().called(Call { at, by, access, what, answer, struck });
+        self.ledger.lock().record_call(Call { at, by, access, what, answer, struck });
         self.tripwire.pass(Counted::CloudCall);
-        let Some(result) = result else { return self.pace.in_virtual_time(std::future::pending()).await };
-        self.pace.in_virtual_time(tokio::time::sleep(LATENCY)).await;
-        result.and_then(|reply| lost.map_or(Ok(reply), Err))
+
+        match fate {
+            Fate::Returned(result) => {
+                self.travel().await;
+                result
+            }
+            Fate::ReplyLost { result, failure } => {
+                self.travel().await;
+                result.and(Err(failure))
+            }
+            Fate::Hung => self.pace.in_virtual_time(std::future::pending()).await,
+        }
     }
 
-    /// A task that an attempt has spawned is known only while no other attempt runs.
+    /// Waits while a request or a reply is on its way.
+    async fn travel(&self) {
+        self.pace.in_virtual_time(tokio::time::sleep(LATENCY)).await;
+    }
+
+    /// The object whose attempt makes the present call. In a task that an attempt has spawned, that is known
+    /// only while no other attempt runs.
     pub(super) fn caller(&self) -> Option<Arc<ResourceId>> {
         CALLER.try_get().unwrap_or_else(|_| self.ledger.lock().only_running())
     }
 
-    /// Looks at or changes your fake cloud directly, as a test or a check does.
+    /// Reads or changes your fake cloud directly, as a test or a check does.
     pub fn cloud<C: Default + Send + 'static, T>(&self, look: impl FnOnce(&mut C) -> T) -> T {
         // Taken out while it is used, so that `look` may use the world too.
         let taken = self.clouds.lock().remove(&TypeId::of::<C>());
         let mut cloud: Box<C> = taken.and_then(|cloud| cloud.downcast().ok()).unwrap_or_default();
-        let seen = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| look(&mut cloud)));
+        // The cloud is put back after a panic too, since the engine survives a reconciler's.
+        let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| look(&mut cloud)));
         self.clouds.lock().insert(TypeId::of::<C>(), cloud);
-        seen.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     /// When each call so far reached the cloud.

@@ -1,6 +1,8 @@
-//! What a simulation is held to.
+//! The rules that a simulation must keep.
 //!
-//! `promises` must hold at every moment. `settling` says when a run has converged, and `rest` what must hold from then on.
+//! Each check reads the ledger, the objects and the log, and gives a `Violation` for the first rule that is broken.
+//! `promises` must hold at every moment. Once faults have stopped, `settling` waits until the run has converged, and
+//! `rest` says what must hold from then on. Start with the three methods below.
 
 mod promises;
 mod rest;
@@ -9,8 +11,8 @@ mod settling;
 use std::time::Duration;
 
 pub(super) use promises::check_cloud;
-pub(super) use rest::retry;
-pub(super) use settling::{block, unsettled};
+pub(super) use rest::retry_all;
+pub(super) use settling::{expected_block, first_unsettled};
 
 use super::{Simulator, Violation};
 
@@ -19,7 +21,9 @@ impl Simulator {
     /// began before it was due, and both state and status are the fold of the log. On the model
     /// [`Cloud`](super::Cloud) it checks for duplicates, leaks and foreign writes too.
     pub fn check_promises(&self) -> Result<(), Violation> {
-        check_cloud(self).and_then(|()| promises::check_log(self))
+        check_cloud(self)?;
+        promises::check_ledger(self)?;
+        promises::check_logs(self)
     }
 
     /// Ends all faults, and checks that within `limit` every resource is Ready or gone, or waits
@@ -28,7 +32,10 @@ impl Simulator {
     pub fn converge(&mut self, limit: Duration) -> Result<Duration, Violation> {
         self.heal();
         let took = settling::settle(self, limit)?;
-        self.has_gone_backwards.then(|| promises::check_backwards(self)).transpose().map(|_| took)
+        if self.has_gone_backwards {
+            promises::check_backwards(self)?;
+        }
+        Ok(took)
     }
 
     /// Checks what must hold once all has converged: that neither a restart nor a lost disk causes

@@ -13,171 +13,196 @@ use crate::{
     plan::Hold,
     status::stored,
     testing::{
-        CloudRule, Object, Simulator, Step, Violation, accidents::code_to_approve,
-        cloud::State as CloudState, simulator::Block,
+        CloudRule, Object, Simulator, Step, Violation, accidents::code_to_approve, cloud::CloudState,
+        simulator::Block,
     },
 };
 
-/// Longer than the wake limit puts anything off.
+/// How long nothing may change before a run counts as at rest. It is longer than the wake limit puts anything off.
 pub(super) const QUIET: Duration = MINUTE;
 
-/// The managed layer's failures that only a person can end.
-const ASKS: [&str; 4] = ["HeldElsewhere", "OutcomeUnknown", "AdoptionNotAllowed", "AdoptionNotFound"];
+/// The codes of the managed layer's failures that only a person can end.
+const NEED_A_PERSON: [&str; 4] =
+    ["HeldElsewhere", "OutcomeUnknown", "AdoptionNotAllowed", "AdoptionNotFound"];
 
-fn explains(block: &Block, sim: &Simulator, target: &Target, object: &DynamicObject) -> bool {
-    let life = life_of(sim, object);
-    let failure = life.latest_failure().into_iter();
-    let words = failure.flat_map(|cause| cause.code.clone().into_iter().chain([cause.class.to_string()]));
-    let waits = life.note.iter().filter(|_| block.lasts_while.is_some()).map(|note| note.reason.clone());
-    let blocked = || Object { target: target.clone(), json: json!(object) };
-    Some(life.generation) == object.metadata.generation
-        && words.chain(waits).any(|word| word.eq_ignore_ascii_case(block.word.trim()))
-        && block.lasts_while.as_ref().is_none_or(|holds| holds(sim, &blocked()))
+/// Lets time pass until every object has settled, and approves each plan as it comes. It gives how long that took.
+pub(super) fn settle(sim: &mut Simulator, limit: Duration) -> Result<Duration, Violation> {
+    let start = sim.now();
+    loop {
+        let left = limit.saturating_sub(elapsed(start, sim.now()));
+        let has_time = !left.is_zero();
+        sim.advance_until(left, |sim| first_unsettled(sim).is_none() || !to_approve(sim).is_empty());
+        let plans = to_approve(sim);
+        if !plans.is_empty() && has_time {
+            for target in plans {
+                sim.step(Step::Approve(Object::reference_to(target)));
+            }
+            continue;
+        }
+        if let Some((target, object)) = first_unsettled(sim) {
+            return Err(not_converged(sim, &target, &object, limit));
+        }
+        let took = elapsed(start, sim.now());
+        // Late watch events and wakes that were put off may still cause attempts.
+        let before = versions(sim);
+        sim.advance(QUIET);
+        if first_unsettled(sim).is_none() && (versions(sim) == before || !has_time) {
+            return Ok(took);
+        }
+    }
 }
 
-/// Promise 8 prefers a wait to a guess, and a user that stays is no fault of the operator's.
-fn waits_for_people(sim: &Simulator, object: &DynamicObject) -> bool {
-    let life = life_of(sim, object);
-    let code = life.latest_failure().and_then(|cause| cause.code.as_deref());
-    // One operator saw the seed before the cluster lost it, and another has written a new one since.
-    let lost_its_seed = || {
-        CloudState::of(sim.world(), |state| {
-            state.ownership.has_lost_its_seed(&object.uid().unwrap_or_default())
-        })
+/// The first object that is not yet as it should end.
+pub(in crate::testing) fn first_unsettled(sim: &Simulator) -> Option<(Target, DynamicObject)> {
+    let all = sim.managed();
+    // A chain of dependencies that is longer than this is a circle.
+    let longest_chain = all.len();
+    all.into_iter().find(|(target, object)| !is_settled(sim, target, object, longest_chain))
+}
+
+fn is_settled(sim: &Simulator, target: &Target, object: &DynamicObject, longest_chain: usize) -> bool {
+    let life = sim.lifecycle_of(object);
+    let is_finished = match life.state {
+        State::Ready => {
+            let is_due = life.next_attempt_at.is_some_and(|due| due <= sim.now());
+            let is_idle = !life.is_running() && !is_due;
+            is_idle && life.root_cause().is_none()
+        }
+        State::AwaitingDependency => rightly_awaits_dependency(sim, &life, longest_chain),
+        _ => false,
     };
-    let asks = |code: &str| ASKS.contains(&code) || (code == "IdentityChanged" && lost_its_seed());
-    life.note.as_ref().is_some_and(|note| note.held && note.reason == "InUse")
-        || (life.state == State::AwaitingDependency
-            && life.plan().is_some_and(|plan| plan.reason == Hold::Inherited))
-        || (life.state == State::TerminalFailed && code.is_some_and(asks))
+    if is_released(sim, object, &life) {
+        return true;
+    }
+    let may_stay = (is_finished && !life.deleting) || (waits_for_people(sim, object) && !life.is_running());
+    (may_stay && is_status_current(object, &life)) || expected_block(sim, target, object).is_some()
 }
 
-fn life_of(sim: &Simulator, object: &DynamicObject) -> std::sync::Arc<Lifecycle> {
-    object.metadata.uid.as_deref().and_then(|uid| sim.stores.0.lifecycle(uid)).unwrap_or_default()
+/// Whether the operator is done with a deleted object, which only someone else's finalizer keeps.
+fn is_released(sim: &Simulator, object: &DynamicObject, life: &Lifecycle) -> bool {
+    let mut kinds = sim.leader.iter().flat_map(|leader| &leader.config.kinds);
+    let has_finalizer = kinds.any(|kind| object.finalizers().contains(&kind.options.finalizer));
+    let is_cleaned_up = life.closed.is_some() && object.metadata.deletion_timestamp.is_some();
+    is_cleaned_up && !has_finalizer
 }
 
-/// The expected block that it is in, if any.
-pub(in crate::testing) fn block<'a>(
-    sim: &'a Simulator,
-    target: &Target,
-    object: &DynamicObject,
-) -> Option<&'a Block> {
-    sim.blocks.iter().find(|block| explains(block, sim, target, object))
+/// Whether the lifecycle is about the object's present spec, and status shows that lifecycle.
+fn is_status_current(object: &DynamicObject, life: &Lifecycle) -> bool {
+    let is_observed = Some(life.generation) == object.metadata.generation
+        && object.data["status"]["observedGeneration"] == life.generation;
+    // A kind may have no checkpoint.
+    is_observed
+        && stored::of(object).is_none_or(|found| {
+            found.lifecycle.state == life.state && found.lifecycle.updated_at == life.updated_at
+        })
 }
 
-/// To wait for something that is not there is right, and so is to wait for what rightly waits.
-fn waits_in_vain(sim: &Simulator, start: &Lifecycle, longest: usize) -> bool {
-    let mut on: Option<Target> = start.waiting_for.as_deref().cloned();
-    for _ in 0..longest {
-        let Some(target) = on else { return false };
-        let Some(next) = sim.objects.lock().get(&target).cloned() else { return true };
-        let life = life_of(sim, &next);
-        if waits_for_people(sim, &next) || block(sim, &target, &next).is_some() {
+/// Whether the chain of what `start` waits for ends in an object that is not there, or that rightly waits itself.
+fn rightly_awaits_dependency(sim: &Simulator, start: &Lifecycle, longest_chain: usize) -> bool {
+    let mut awaited: Option<Target> = start.waiting_for.as_deref().cloned();
+    for _ in 0..longest_chain {
+        let Some(target) = awaited else { return false };
+        let Some(object) = sim.objects.lock().get(&target).cloned() else { return true };
+        if waits_for_people(sim, &object) || expected_block(sim, &target, &object).is_some() {
             return true;
         }
-        on = life.waiting_for.as_deref().cloned();
+        awaited = sim.lifecycle_of(&object).waiting_for.as_deref().cloned();
     }
     false
 }
 
-fn is_settled(sim: &Simulator, target: &Target, object: &DynamicObject, longest_chain: usize) -> bool {
-    let life = life_of(sim, object);
-    let is_own = |name: &String| {
-        sim.running.iter().flat_map(|one| &one.config.kinds).any(|kind| kind.options.finalizer == *name)
-    };
-    let is_released = life.closed.is_some()
-        && object.metadata.deletion_timestamp.is_some()
-        && !object.finalizers().iter().any(is_own);
-    let is_fine = match life.state {
-        State::Ready => {
-            life.root_cause().is_none()
-                && !life.is_running()
-                && life.next_attempt_at.is_none_or(|due| due > sim.now())
-        }
-        State::AwaitingDependency => waits_in_vain(sim, &life, longest_chain),
+/// Whether only a person can move the object on. Promise 8 prefers a wait to a guess, and a user that stays is
+/// no fault of the operator's.
+fn waits_for_people(sim: &Simulator, object: &DynamicObject) -> bool {
+    let life = sim.lifecycle_of(object);
+    if life.note.as_ref().is_some_and(|note| note.held && note.reason == "InUse") {
+        return true;
+    }
+    match life.state {
+        State::AwaitingDependency => life.plan().is_some_and(|plan| plan.reason == Hold::Inherited),
+        State::TerminalFailed => match life.latest_failure().and_then(|cause| cause.code.as_deref()) {
+            // One operator saw the seed before the cluster lost it, and another has written a new one since.
+            Some("IdentityChanged") => {
+                let uid = object.uid().unwrap_or_default();
+                CloudState::with(sim.world(), |state| state.ownership.has_lost_its_seed(&uid))
+            }
+            Some(code) => NEED_A_PERSON.contains(&code),
+            None => false,
+        },
         _ => false,
-    };
-    let is_shown = || {
-        Some(life.generation) == object.metadata.generation
-            && object.data["status"]["observedGeneration"] == life.generation
-            && stored::of(object).is_none_or(|found| {
-                (found.lifecycle.state, found.lifecycle.updated_at) == (life.state, life.updated_at)
-            })
-    };
-    is_released
-        || (((is_fine && !life.deleting) || (waits_for_people(sim, object) && !life.is_running()))
-            && is_shown())
-        || block(sim, target, object).is_some()
+    }
 }
 
-/// The first object that is not yet as it should end.
-pub(in crate::testing) fn unsettled(sim: &Simulator) -> Option<(Target, DynamicObject)> {
-    let all = sim.managed();
-    let count = all.len();
-    all.into_iter().find(|(target, object)| !is_settled(sim, target, object, count))
+/// The block that the author expects and that the object is in, if any.
+pub(in crate::testing) fn expected_block<'a>(
+    sim: &'a Simulator,
+    target: &Target,
+    object: &DynamicObject,
+) -> Option<&'a Block> {
+    sim.blocks.iter().find(|block| is_in_block(sim, block, target, object))
 }
 
-fn stuck(sim: &Simulator, target: &Target, object: &DynamicObject, limit: Duration) -> Violation {
-    let life = life_of(sim, object);
-    let cause = life.latest_failure().map(ToString::to_string);
-    let cause = cause.or(life.note.as_ref().map(|note| format!("{}: {}", note.reason, note.message)));
-    let next = life.next_attempt_at.map_or("no next attempt".into(), |due| format!("next attempt {due}"));
-    let detail = format!(
-        "{} after the faults stopped, {target} is {} with {next}{}",
-        Period::every(limit),
-        life.state,
-        cause.map(|cause| format!(" ({cause})")).unwrap_or_default()
-    );
-    let suspect = CloudState::of(sim.world(), |state| {
-        let rule = state.ownership.suspect(&object.uid().unwrap_or_default());
-        let rule = rule.filter(|rule| !life.deleting || *rule != CloudRule::DriftIsMended);
-        rule.filter(|rule| !state.model.entries.is_empty() && !state.ownership.waived.contains(rule))
+fn is_in_block(sim: &Simulator, block: &Block, target: &Target, object: &DynamicObject) -> bool {
+    let life = sim.lifecycle_of(object);
+    // A reason that an older spec gave excuses nothing.
+    if Some(life.generation) != object.metadata.generation {
+        return false;
+    }
+    let is_its_reason = |reason: &str| reason.eq_ignore_ascii_case(block.reason.trim());
+    let fails_for_it = life.latest_failure().is_some_and(|cause| {
+        cause.code.as_deref().is_some_and(is_its_reason) || is_its_reason(&cause.class.to_string())
     });
-    Violation::new(suspect.map_or("convergence".into(), |rule| rule.to_string()), detail)
+    let Some(lasts) = &block.lasts_while else { return fails_for_it };
+    let waits_for_it = life.note.as_ref().is_some_and(|note| is_its_reason(&note.reason));
+    (fails_for_it || waits_for_it) && lasts(sim, &Object { target: target.clone(), json: json!(object) })
 }
 
-/// What is blocked may poll for ever.
+/// The objects whose plans wait for an approval, unless the author expects that they do.
+fn to_approve(sim: &Simulator) -> Vec<Target> {
+    let waits = |(target, object): &(Target, DynamicObject)| {
+        code_to_approve(object).is_some() && expected_block(sim, target, object).is_none()
+    };
+    sim.managed().into_iter().filter(waits).map(|(target, _)| target).collect()
+}
+
+/// The UID and the version of each object. Those that are blocked are left out, since they may poll for ever.
 fn versions(sim: &Simulator) -> Vec<(Option<String>, Option<String>)> {
-    let blocked = sim.managed().into_iter().filter(|(target, object)| block(sim, target, object).is_some());
+    let blocked =
+        sim.managed().into_iter().filter(|(target, object)| expected_block(sim, target, object).is_some());
     let blocked: Vec<_> = blocked.map(|(_, object)| object.uid()).collect();
-    let all = sim.objects.lock();
-    all.stored
+    let objects = sim.objects.lock();
+    objects
+        .stored
         .values()
         .map(|one| (one.uid(), one.resource_version()))
         .filter(|(uid, _)| !blocked.contains(uid))
         .collect()
 }
 
-/// The objects whose plans wait for an approval, unless the author expects that they do.
-fn to_approve(sim: &Simulator) -> Vec<Target> {
-    let waits = |(target, object): &(Target, DynamicObject)| {
-        code_to_approve(object).is_some() && block(sim, target, object).is_none()
+/// The violation for an object that has not settled within `limit`.
+fn not_converged(sim: &Simulator, target: &Target, object: &DynamicObject, limit: Duration) -> Violation {
+    let life = sim.lifecycle_of(object);
+    let cause = match (life.latest_failure(), &life.note) {
+        (Some(failure), _) => format!(" ({failure})"),
+        (None, Some(note)) => format!(" ({}: {})", note.reason, note.message),
+        (None, None) => String::new(),
     };
-    sim.managed().into_iter().filter(waits).map(|(target, _)| target).collect()
-}
+    let next = life.next_attempt_at.map_or("no next attempt".into(), |due| format!("next attempt {due}"));
+    let detail = format!(
+        "{} after the faults stopped, {target} is {} with {next}{cause}",
+        Period::every(limit),
+        life.state
+    );
 
-/// It approves each plan as it comes, and gives how long all that took.
-pub(super) fn settle(sim: &mut Simulator, limit: Duration) -> Result<Duration, Violation> {
-    let start = sim.now();
-    loop {
-        let left = limit.saturating_sub(elapsed(start, sim.now()));
-        let is_done = |sim: &Simulator| unsettled(sim).is_none() || !to_approve(sim).is_empty();
-        let has_settled = sim.advance_until(left, is_done).is_some();
-        let plans = to_approve(sim);
-        if !plans.is_empty() && !left.is_zero() {
-            plans.into_iter().for_each(|target| sim.step(Step::Approve(Object { target, json: json!({}) })));
-            continue;
-        }
-        let has_settled = has_settled && unsettled(sim).is_none();
-        if let Some((target, object)) = (!has_settled).then(|| unsettled(sim)).flatten() {
-            return Err(stuck(sim, &target, &object, limit));
-        }
-        let took = elapsed(start, sim.now());
-        // Late watch events and wakes that were put off may still stir it.
-        let before = versions(sim);
-        sim.advance(QUIET);
-        if unsettled(sim).is_none() && (versions(sim) == before || left.is_zero()) {
-            return Ok(took);
-        }
+    // Where the object's past points to a rule of the cloud, that name tells the author more.
+    let suspect = CloudState::with(sim.world(), |state| {
+        let rule = state.ownership.suspected_rule(&object.uid().unwrap_or_default())?;
+        let is_checked = !state.model.entries.is_empty() && !state.ownership.waived.contains(&rule);
+        let is_drift_in_cleanup = life.deleting && rule == CloudRule::DriftIsMended;
+        (is_checked && !is_drift_in_cleanup).then_some(rule)
+    });
+    match suspect {
+        Some(rule) => Violation::new(rule, detail),
+        None => Violation::new("convergence", detail),
     }
 }

@@ -1,4 +1,8 @@
 //! A cloud for fakes to be built on. It knows who made what, so it can judge them.
+//!
+//! A call on a [`Cloud`] goes through the world, where a fault can strike it, and then reaches `state`. That lets
+//! `model` answer it, and `ownership` and `accidents` judge it. A broken rule does not fail the call: it is kept
+//! until the next check. Start with `Cloud::write`, and then `state`.
 
 mod accidents;
 mod model;
@@ -9,20 +13,21 @@ use std::{fmt, sync::Arc, time::Duration};
 
 pub(super) use accidents::Accident;
 pub(super) use model::{BUSY, Origin};
-pub(super) use ownership::Left;
+pub(super) use ownership::LeftBehind;
 use serde_json::Value;
-pub(super) use state::State;
+pub(super) use state::CloudState;
+use state::Request;
 
 use super::{World, hazard::Hazard, ledger::Access};
-use crate::{Failure, Operation, Verb, lifecycle::time::after, text::cut};
+use crate::{Failure, Operation, Verb, lifecycle::time::after, store::ResourceId, text::cut};
 
 /// How long a timeline's copy of a request may be.
-const SHOWN: usize = 120;
+const MAX_SHOWN: usize = 120;
 
 /// One kind of resource in a model cloud. Each is a JSON object with an `id`.
 ///
 /// Every call takes 20 ms, and [faults](super::Fault) strike it. The cloud knows which object's
-/// attempt makes each call, and holds it to the [rules](super::CloudRule).
+/// attempt makes each call, and checks it against the [rules](super::CloudRule).
 ///
 /// | A refusal's code | Status | When |
 /// |---|---|---|
@@ -42,14 +47,18 @@ fn id_of(value: &Value) -> &str {
     value["id"].as_str().unwrap_or_default()
 }
 
-fn tell(value: &Value) -> String {
-    value[BUSY].as_str().map_or(id_of(value).into(), |busy| format!("{} ({busy})", id_of(value)))
+/// A resource as a timeline shows it, such as `id-1 (creating)`.
+fn describe(resource: &Value) -> String {
+    match resource[BUSY].as_str() {
+        Some(operation) => format!("{} ({operation})", id_of(resource)),
+        None => id_of(resource).into(),
+    }
 }
 
 impl Cloud {
-    /// The one in this world, with the kind `resource`.
+    /// The model cloud of this world, with the kind `resource`.
     pub fn of(world: &World) -> Self {
-        State::of(world, |state| state.is_used = true);
+        CloudState::with(world, |state| state.is_used = true);
         Self { world: world.clone(), kind: "resource".into() }
     }
 
@@ -58,98 +67,109 @@ impl Cloud {
         Self { world: self.world.clone(), kind: kind.into() }
     }
 
-    fn with(self, change: impl FnOnce(&mut model::Traits)) -> Self {
-        State::of(&self.world, |state| change(state.model.traits.entry(self.kind.clone()).or_default()));
+    fn with_traits(self, change: impl FnOnce(&mut model::Traits)) -> Self {
+        CloudState::with(&self.world, |state| {
+            change(state.model.traits.entry(self.kind.clone()).or_default())
+        });
         self
     }
 
     /// A read shows the cloud as it was this long before.
     pub fn lag_reads(self, lag: Duration) -> Self {
-        self.with(|traits| traits.lag = lag)
+        self.with_traits(|traits| traits.lag = lag)
     }
 
     /// A write only begins an operation, which takes this long. Meanwhile the resource has the field
     /// `busy`, which is `creating`, `updating` or `deleting`.
     pub fn operations_take(self, time: Duration) -> Self {
-        self.with(|traits| traits.takes = time)
+        self.with_traits(|traits| traits.operation_time = time)
     }
 
     /// There may be only this many.
     pub fn quota(self, resources: usize) -> Self {
-        self.with(|traits| traits.quota = Some(resources))
+        self.with_traits(|traits| traits.quota = Some(resources))
     }
 
     /// This top-level field cannot change.
     pub fn fixed(self, field: &str) -> Self {
-        self.with(|traits| _ = traits.fixed.insert(field.into()))
+        self.with_traits(|traits| _ = traits.fixed.insert(field.into()))
     }
 
     /// One that passes `test` cannot be deleted.
     pub fn in_use_while(self, test: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
-        self.with(|traits| traits.in_use = Some(Arc::new(test)))
+        self.with_traits(|traits| traits.in_use = Some(Arc::new(test)))
     }
 
-    /// This top-level field holds the id of another resource, which must exist and is then in use.
+    /// This top-level field has the id of another resource, which must exist and is then in use.
     pub fn refers_by(self, field: &str) -> Self {
-        self.with(|traits| _ = traits.references.insert(field.into()))
+        self.with_traits(|traits| _ = traits.references.insert(field.into()))
     }
 
     /// An object may have this many at once. The default is 1.
     pub fn per_object(self, resources: usize) -> Self {
-        self.with(|traits| traits.extra = resources.saturating_sub(1))
+        self.with_traits(|traits| traits.extra_per_object = resources.saturating_sub(1))
     }
 
     /// These belong to no one object, so any may make, change or leave them.
     pub fn shared(self) -> Self {
-        self.with(|traits| traits.is_shared = true)
+        self.with_traits(|traits| traits.is_shared = true)
     }
 
-    /// The moment at which a call reaches the cloud.
-    async fn reach<T>(&self, effect: impl FnOnce(&mut State, state::Request<'_>) -> T) -> T {
-        let (by, now) = (self.world.caller(), self.world.now());
-        State::of(&self.world, |state| {
-            effect(state, state::Request { kind: &self.kind, by: by.as_deref(), now })
-        })
+    /// Runs `effect` on the cloud. It is async so that nothing happens until the call arrives, or at all if a
+    /// fault stops it.
+    async fn reach<T>(&self, effect: impl FnOnce(&mut CloudState, Request<'_>) -> T) -> T {
+        let by = self.world.caller();
+        let request = Request { kind: &self.kind, by: by.as_deref(), now: self.world.now() };
+        CloudState::with(&self.world, |state| effect(state, request))
     }
 
-    /// A call that changes something, and so can land late.
+    /// Makes a call that changes something, and so can land late.
     async fn write<T>(
         &self,
         verb: Verb,
         what: String,
-        effect: impl Fn(&mut State, state::Request<'_>) -> Result<T, Failure> + Clone + Send + Sync + 'static,
-        tell: impl FnOnce(&T) -> String,
+        effect: impl Fn(&mut CloudState, Request<'_>) -> Result<T, Failure> + Clone + Send + Sync + 'static,
+        describe: impl FnOnce(&T) -> String,
     ) -> Result<T, Failure> {
-        let (by, what) = (self.world.caller(), cut(&what, SHOWN));
+        let by = self.world.caller();
+        let what = cut(&what, MAX_SHOWN);
         if let Some(by) = &by {
-            let ledger = self.world.ledger.lock();
-            let is_on_record = ledger.has_action_on_disk(by);
-            let spec = ledger.last_attempt(&by.uid).and_then(|attempt| attempt.spec.clone());
-            drop(ledger);
-            let request = state::Request { kind: &self.kind, by: Some(by), now: self.world.now() };
-            State::of(&self.world, |state| {
-                if !is_on_record {
-                    state.sent_with_no_record(request, &what);
-                }
-                state.check_for_accident(request, verb, spec.as_ref(), &what);
-            });
+            self.judge_sending(by, verb, &what);
         }
-        let put_off = |delay| {
-            let (kind, by, effect) = (self.kind.clone(), by.clone(), effect.clone());
+        let land_late = |delay| {
+            let kind = self.kind.clone();
+            let by = by.clone();
+            let effect = effect.clone();
             let lands = after(self.world.now(), delay);
-            let land = move |state: &mut State| {
-                effect(state, state::Request { kind: &kind, by: by.as_deref(), now: lands }).ok();
+            let land = move |state: &mut CloudState| {
+                // The caller has had its failure long ago, so the answer goes nowhere.
+                effect(state, Request { kind: &kind, by: by.as_deref(), now: lands }).ok();
             };
-            State::of(&self.world, |state| state.land_at(lands, Box::new(land)));
+            CloudState::with(&self.world, |state| state.land_at(lands, Box::new(land)));
         };
-        self.world.exchange_or_put_off(Access::Write, what, self.reach(&effect), tell, Some(&put_off)).await
+        self.world
+            .exchange_or_land_late(Access::Write, what, self.reach(&effect), describe, Some(&land_late))
+            .await
+    }
+
+    /// Checks the rules that a write breaks by being sent, whether or not it arrives.
+    fn judge_sending(&self, by: &Arc<ResourceId>, verb: Verb, what: &str) {
+        let is_on_record = self.world.ledger.lock().has_action_on_disk(by);
+        let spec = self.world.ledger.lock().last_attempt(&by.uid).and_then(|attempt| attempt.spec.clone());
+        let request = Request { kind: &self.kind, by: Some(by), now: self.world.now() };
+        CloudState::with(&self.world, |state| {
+            if !is_on_record {
+                state.sent_with_no_record(request, what);
+            }
+            state.check_for_accident(request, verb, spec.as_ref(), what);
+        });
     }
 
     /// Makes a resource, and gives it. An `id` among the fields is a name that only one can have.
     /// Without one, the cloud chooses.
     pub async fn create(&self, fields: Value) -> Result<Value, Failure> {
         let what = format!("create {} {fields}", self.kind);
-        self.write(Verb::Create, what, move |state, request| state.create(request, fields.clone()), tell)
+        self.write(Verb::Create, what, move |state, request| state.create(request, fields.clone()), describe)
             .await
     }
 
@@ -157,7 +177,8 @@ impl Cloud {
     pub async fn update(&self, id: &str, patch: Value) -> Result<Value, Failure> {
         let what = format!("update {} {id} {patch}", self.kind);
         let id = id.to_owned();
-        self.write(Verb::Update, what, move |state, request| state.update(request, &id, &patch), tell).await
+        self.write(Verb::Update, what, move |state, request| state.update(request, &id, &patch), describe)
+            .await
     }
 
     /// Deletes a resource.
@@ -169,18 +190,18 @@ impl Cloud {
     }
 
     async fn read(&self, what: String, test: impl Fn(&Value) -> bool) -> Result<Vec<Value>, Failure> {
-        let read = |state: &mut State, request: state::Request<'_>| {
+        let read = |state: &mut CloudState, request: Request<'_>| {
             if self.world.faults.lock().empties_read(request.now) {
                 self.world.ledger.lock().count(Hazard::EmptyRead);
                 return Ok(Vec::new());
             }
             Ok(state.model.read(request.kind, request.now).into_iter().filter(test).collect())
         };
-        let tell = |all: &Vec<Value>| match all.is_empty() {
+        let describe_all = |all: &Vec<Value>| match all.is_empty() {
             true => "none".into(),
-            false => cut(&Vec::from_iter(all.iter().map(tell)).join(", "), SHOWN),
+            false => cut(&Vec::from_iter(all.iter().map(describe)).join(", "), MAX_SHOWN),
         };
-        self.world.exchange(Access::Read, cut(&what, SHOWN), self.reach(read), tell).await
+        self.world.exchange(Access::Read, cut(&what, MAX_SHOWN), self.reach(read), describe_all).await
     }
 
     /// The resource with this id, as a read shows it.
@@ -200,24 +221,25 @@ impl Cloud {
 
     /// Whether an operation still runs on this resource. The handle is its id, and this read does not lag.
     pub async fn poll(&self, id: &str) -> Result<Operation, Failure> {
-        let poll = |state: &mut State, request: state::Request<'_>| {
-            let running = || Operation::running(id, state.model.traits(request.kind).takes / 4);
-            Ok(if state.model.is_changing(request.kind, id, request.now) {
-                running()
-            } else {
-                Operation::Succeeded
-            })
+        let poll = |state: &mut CloudState, request: Request<'_>| {
+            if !state.model.is_changing(request.kind, id, request.now) {
+                return Ok(Operation::Succeeded);
+            }
+            let poll_after = state.model.traits(request.kind).operation_time / 4;
+            Ok(Operation::running(id, poll_after))
         };
-        let tell =
-            |one: &Operation| if matches!(one, Operation::Succeeded) { "done" } else { "running" }.into();
-        let what = cut(&format!("poll {} {id}", self.kind), SHOWN);
-        self.world.exchange(Access::Read, what, self.reach(poll), tell).await
+        let describe_operation = |operation: &Operation| match operation {
+            Operation::Succeeded => "done".into(),
+            _ => "running".into(),
+        };
+        let what = cut(&format!("poll {} {id}", self.kind), MAX_SHOWN);
+        self.world.exchange(Access::Read, what, self.reach(poll), describe_operation).await
     }
 
     /// What is really there, oldest first, with no call.
     pub fn contents(&self) -> Vec<Value> {
         let now = self.world.now();
-        State::of(&self.world, |state| {
+        CloudState::with(&self.world, |state| {
             let own = state.model.live(now).filter(|(entry, _)| entry.kind == self.kind);
             own.map(|(_, value)| value.clone()).collect()
         })
@@ -226,8 +248,8 @@ impl Cloud {
     /// As someone in the cloud's console: patches the resource with this id, or makes one that is
     /// nobody's. Null deletes it.
     pub fn tamper(&self, id: &str, patch: Value) {
-        let request = state::Request { kind: &self.kind, by: None, now: self.world.now() };
-        State::of(&self.world, |state| state.tamper(request, id, patch));
+        let request = Request { kind: &self.kind, by: None, now: self.world.now() };
+        CloudState::with(&self.world, |state| state.tamper(request, id, patch));
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the model cloud holds, and how it answers. It judges nothing.
+//! What is in the model cloud, and how it answers. It judges nothing.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,42 +23,49 @@ type Test = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
 /// How the resources of one kind behave.
 #[derive(Clone, Default)]
 pub(in crate::testing) struct Traits {
+    /// How far in the past a read is.
     pub lag: Duration,
-    pub takes: Duration,
+    /// How long a write takes.
+    pub operation_time: Duration,
     pub quota: Option<usize>,
+    /// The fields that cannot change.
     pub fixed: BTreeSet<String>,
     pub in_use: Option<Test>,
-    /// Fields that hold the id of another resource.
+    /// The fields that have the id of another resource.
     pub references: BTreeSet<String>,
     /// How many more than one an object may have.
-    pub extra: usize,
+    pub extra_per_object: usize,
     pub is_shared: bool,
 }
 
+/// Where a resource came from.
 #[derive(Clone, PartialEq)]
 pub(in crate::testing) enum Origin {
     /// Made or adopted by the object with this UID.
     Object(String),
     /// Made by a step of the schedule, to be in the way.
     Planted,
+    /// Made by hand, by no known attempt, or as one of a shared kind.
     Other,
 }
 
+/// One resource, with its whole history, since a read that lags shows the past.
 pub(in crate::testing) struct Entry {
     pub kind: String,
     pub id: String,
     pub origin: Origin,
-    /// From when each holds, and None once it has gone. An operation's end lies in the future.
+    /// Each value and when it began, and None once the resource has gone. While an operation runs, the last
+    /// lies in the future.
     versions: Vec<(Timestamp, Option<Value>)>,
 }
 
 #[derive(Default)]
 pub(in crate::testing) struct Model {
     pub traits: BTreeMap<String, Traits>,
-    /// In the order of their making. A name that is used again has an entry for each use.
+    /// Every resource there has been, oldest first. A name that is used again has an entry for each use.
     pub entries: Vec<Entry>,
-    /// How many ids are passed over.
-    pub first_id: usize,
+    /// How many ids are passed over before the first that the cloud chooses.
+    pub id_offset: usize,
 }
 
 fn refusal(status: StatusCode, code: &str, message: String) -> Failure {
@@ -76,38 +83,45 @@ fn merged(mut value: Value, patch: &Value) -> Value {
 }
 
 impl Entry {
+    /// The resource as it is at this time, if it exists then.
     pub fn at(&self, time: Timestamp) -> Option<&Value> {
         self.versions.iter().rfind(|(from, _)| *from <= time)?.1.as_ref()
     }
 
-    pub fn is_busy(&self, with: &str, now: Timestamp) -> bool {
-        self.is_changing(now) && self.at(now).is_some_and(|value| value[BUSY] == with)
+    /// Whether this operation runs on the resource: `creating`, `updating` or `deleting`.
+    pub fn is_busy(&self, operation: &str, now: Timestamp) -> bool {
+        self.is_changing(now) && self.at(now).is_some_and(|value| value[BUSY] == operation)
     }
 
     fn is_changing(&self, now: Timestamp) -> bool {
         self.versions.last().is_some_and(|(from, _)| *from > now)
     }
 
+    /// Begins an operation, and gives the resource as it is meanwhile. It is `then` once `takes` has passed.
     fn begin(
         &mut self,
-        verb: &str,
+        operation: &str,
         during: Value,
         then: Option<Value>,
         now: Timestamp,
         takes: Duration,
     ) -> Value {
-        let during = if takes.is_zero() { during } else { merged(during, &json!({BUSY: verb})) };
+        debug_assert!(!self.is_changing(now), "only one operation runs at a time");
+        let during = if takes.is_zero() { during } else { merged(during, &json!({BUSY: operation})) };
         self.versions.extend([(now, Some(during.clone())), (after(now, takes), then)]);
         during
     }
 
-    /// Null deletes it. It tells whether anything changed.
+    /// Patches the resource at once, or with null deletes it. It tells whether anything changed.
     pub fn tamper(&mut self, patch: &Value, now: Timestamp) -> bool {
         let Some(old) = self.at(now).cloned() else { return false };
         let change = |value: Value| (!patch.is_null()).then(|| merged(value, patch));
+        // The end of a running operation gets the same change, or it would undo this one.
         let end = self.versions.pop_if(|(from, _)| *from > now);
         self.versions.push((now, change(old.clone())));
-        self.versions.extend(end.map(|(from, value)| (from, value.and_then(change))));
+        if let Some((from, value)) = end {
+            self.versions.push((from, value.and_then(change)));
+        }
         self.at(now) != Some(&old)
     }
 }
@@ -118,19 +132,25 @@ impl Model {
     }
 
     /// How long after a write every read shows its end.
-    pub fn slowness(&self) -> Duration {
-        self.traits.values().map(|traits| traits.lag.saturating_add(traits.takes)).max().unwrap_or_default()
+    pub fn settling_time(&self) -> Duration {
+        self.traits
+            .values()
+            .map(|traits| traits.lag.saturating_add(traits.operation_time))
+            .max()
+            .unwrap_or_default()
     }
 
+    /// The resources that exist at this time, oldest first.
     pub fn live(&self, now: Timestamp) -> impl Iterator<Item = (&Entry, &Value)> {
         self.entries.iter().filter_map(move |entry| Some((entry, entry.at(now)?)))
     }
 
+    /// The index in `entries` of the resource that has this id now.
     pub fn position(&self, kind: &str, id: &str, now: Timestamp) -> Option<usize> {
         self.entries.iter().rposition(|entry| entry.kind == kind && entry.id == id && entry.at(now).is_some())
     }
 
-    /// As a read shows them.
+    /// The resources of a kind, as a read shows them.
     pub fn read(&self, kind: &str, now: Timestamp) -> Vec<Value> {
         let then = now.saturating_sub(self.traits(kind).lag).unwrap_or(Timestamp::MIN);
         self.live(then).filter(|(entry, _)| entry.kind == kind).map(|(_, value)| value.clone()).collect()
@@ -140,22 +160,29 @@ impl Model {
         self.position(kind, id, now).is_some_and(|index| self.entries[index].is_changing(now))
     }
 
-    /// With no operation and no refusal. None if the name is taken.
+    /// Adds a resource with no operation and no checks, and gives its index. None if the name is taken.
     pub fn put(&mut self, kind: &str, fields: Value, origin: Origin, now: Timestamp) -> Option<usize> {
-        let chosen = || format!("id-{}", self.first_id + self.entries.len() + 1);
+        let chosen = || format!("id-{}", self.id_offset + self.entries.len() + 1);
         let id = fields["id"].as_str().map_or_else(chosen, Into::into);
-        self.position(kind, &id, now).is_none().then_some(())?;
+        if self.position(kind, &id, now).is_some() {
+            return None;
+        }
         let versions = vec![(now, Some(merged(fields, &json!({"id": id}))))];
         self.entries.push(Entry { kind: kind.into(), id, origin, versions });
         Some(self.entries.len() - 1)
     }
 
-    /// Not under a name that a read may still show as another's: nobody could guard against that.
+    /// Adds someone else's resource, and tells whether it could.
     pub fn plant(&mut self, kind: &str, fields: Value, now: Timestamp) -> bool {
-        let fair = self.traits(kind).lag.saturating_add(MINUTE);
-        let is_recent = |entry: &Entry| entry.versions.last().is_some_and(|(at, _)| elapsed(*at, now) < fair);
-        let is_shown = |entry: &Entry| entry.kind == kind && fields["id"] == entry.id && is_recent(entry);
-        !self.entries.iter().any(is_shown) && self.put(kind, fields, Origin::Planted, now).is_some()
+        // A read may still show a name that has just come free as its last owner's. Nobody could guard against that.
+        let grace = self.traits(kind).lag.saturating_add(MINUTE);
+        let is_recent =
+            |entry: &Entry| entry.versions.last().is_some_and(|(at, _)| elapsed(*at, now) < grace);
+        let has_the_name = |entry: &Entry| entry.kind == kind && fields["id"] == entry.id;
+        if self.entries.iter().any(|entry| has_the_name(entry) && is_recent(entry)) {
+            return false;
+        }
+        self.put(kind, fields, Origin::Planted, now).is_some()
     }
 
     pub fn create(
@@ -165,13 +192,17 @@ impl Model {
         origin: Origin,
         now: Timestamp,
     ) -> Result<Value, Failure> {
-        let (traits, name) = (self.traits(kind), fields["id"].as_str().unwrap_or_default().to_owned());
-        if !fields.is_object() || !(fields["id"].is_null() || fields["id"].is_string()) {
+        let traits = self.traits(kind);
+        let name = fields["id"].as_str().unwrap_or_default().to_owned();
+        let has_valid_id = fields["id"].is_null() || fields["id"].is_string();
+        if !fields.is_object() || !has_valid_id {
             return Err(Failure::invalid("a resource is a JSON object, and any `id` in it is a string"));
         }
         self.check_references(&traits, &fields, now)?;
         let count = self.live(now).filter(|(entry, _)| entry.kind == kind).count();
-        if traits.quota.is_some_and(|quota| count >= quota) && self.position(kind, &name, now).is_none() {
+        let is_full = traits.quota.is_some_and(|quota| count >= quota);
+        // A name that is taken is refused as such, even when the quota is used up.
+        if is_full && self.position(kind, &name, now).is_none() {
             return Err(refusal(
                 StatusCode::FORBIDDEN,
                 "QuotaExceeded",
@@ -181,11 +212,12 @@ impl Model {
         let taken = || refusal(StatusCode::CONFLICT, "AlreadyExists", format!("{name} already exists"));
         let index = self.put(kind, fields, origin, now).ok_or_else(taken)?;
         let made = self.entries[index].at(now).cloned().unwrap_or_default();
-        Ok(self.entries[index].begin("creating", made.clone(), Some(made), now, traits.takes))
+        Ok(self.entries[index].begin("creating", made.clone(), Some(made), now, traits.operation_time))
     }
 
     pub fn update(&mut self, kind: &str, id: &str, patch: &Value, now: Timestamp) -> Result<Value, Failure> {
-        let (traits, (index, old)) = (self.traits(kind), self.idle(kind, id, now)?);
+        let traits = self.traits(kind);
+        let (index, old) = self.idle(kind, id, now)?;
         let new = merged(old.clone(), patch);
         let mut fixed = traits.fixed.iter().map(String::as_str).chain(["id"]);
         if let Some(field) = fixed.find(|field| old[field] != new[field]) {
@@ -193,15 +225,18 @@ impl Model {
             return Err(refusal(StatusCode::BAD_REQUEST, "InvalidParameterValue", message));
         }
         self.check_references(&traits, patch, now)?;
-        let during = if traits.takes.is_zero() { new.clone() } else { old };
-        Ok(self.entries[index].begin("updating", during, Some(new), now, traits.takes))
+        // The old fields show until the operation ends.
+        let during = if traits.operation_time.is_zero() { new.clone() } else { old };
+        Ok(self.entries[index].begin("updating", during, Some(new), now, traits.operation_time))
     }
 
     pub fn delete(&mut self, kind: &str, id: &str, now: Timestamp) -> Result<(), Failure> {
+        // A delete may be repeated while it runs.
         if self.position(kind, id, now).is_some_and(|index| self.entries[index].is_busy("deleting", now)) {
             return Ok(());
         }
-        let (takes, (index, old)) = (self.traits(kind).takes, self.idle(kind, id, now)?);
+        let takes = self.traits(kind).operation_time;
+        let (index, old) = self.idle(kind, id, now)?;
         if self.is_in_use(&self.entries[index], now) {
             return Err(refusal(StatusCode::CONFLICT, "InUse", format!("{id} is in use")));
         }
@@ -213,10 +248,14 @@ impl Model {
         let refers = |(other, value): (&Entry, &Value)| {
             self.traits(&other.kind).references.iter().any(|field| value[field] == entry.id)
         };
-        self.traits(&entry.kind).in_use.zip(entry.at(now)).is_some_and(|(test, value)| test(value))
-            || self.live(now).any(refers)
+        let passes_authors_test = match (self.traits(&entry.kind).in_use, entry.at(now)) {
+            (Some(test), Some(value)) => test(value),
+            _ => false,
+        };
+        passes_authors_test || self.live(now).any(refers)
     }
 
+    /// The index and the value of a resource that exists, and on which no operation runs.
     fn idle(&self, kind: &str, id: &str, now: Timestamp) -> Result<(usize, Value), Failure> {
         let index = self.position(kind, id, now).ok_or_else(|| not_found(id))?;
         if self.entries[index].is_changing(now) {
@@ -229,6 +268,9 @@ impl Model {
     fn check_references(&self, traits: &Traits, fields: &Value, now: Timestamp) -> Result<(), Failure> {
         let mut ids = traits.references.iter().filter_map(|field| fields[field].as_str());
         let is_missing = |id: &&str| self.live(now).all(|(entry, _)| entry.id != *id);
-        ids.find(is_missing).map_or(Ok(()), |id| Err(not_found(id)))
+        match ids.find(is_missing) {
+            Some(id) => Err(not_found(id)),
+            None => Ok(()),
+        }
     }
 }

@@ -1,4 +1,7 @@
 //! Faults at the HTTP level, between a real client and a server on loopback.
+//!
+//! `bind` accepts a request, and `answer` gives it to a handler: the author's own, or `forward`, which passes it on
+//! as one call of the world's. A failure that comes back is turned into HTTP by `reply`. Start with `World::serve`.
 
 #![expect(clippy::expect_used, reason = "this runs in tests, where a server that cannot start should panic")]
 
@@ -19,8 +22,8 @@ use super::{Fault, World, api_server, ledger::Access, objects::Objects, world::C
 use crate::{Failure, engine::Clock, text::cut};
 
 const MAX_BODY: usize = 16 << 20;
-/// In real time, for the server behind a proxy.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long the server behind a proxy may take to answer, in real time.
+const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Reply = Result<Response<Vec<u8>>, Failure>;
 type Handler = Arc<dyn Fn(Request<Vec<u8>>) -> BoxFuture<'static, Reply> + Send + Sync>;
@@ -60,8 +63,10 @@ impl World {
         self.listen((TypeId::of::<Proxy>(), server.into()), handler)
     }
 
+    /// Gives the URL of the server with this key, and starts it the first time. Each restart of the
+    /// operator asks again.
     fn listen(&self, key: (TypeId, String), handler: Handler) -> String {
-        self.pace.keep(&self.runtime);
+        self.pace.enable(&self.runtime);
         self.cloud(|Servers(known)| {
             let start = || {
                 let (url, server) = bind(self, handler).expect("a port on loopback");
@@ -123,17 +128,22 @@ impl fmt::Debug for Proxy {
     }
 }
 
+/// Opens a port on loopback. It gives the URL, and the server for the caller to spawn.
 fn bind(world: &World, handler: Handler) -> io::Result<(String, impl Future<Output = ()> + use<>)> {
-    let (listener, world, _context) =
-        (TcpListener::bind("127.0.0.1:0")?, world.clone(), world.runtime.enter());
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    // A tokio listener registers with the runtime that is current.
+    let _context = world.runtime.enter();
     listener.set_nonblocking(true)?;
-    let (url, listener) =
-        (format!("http://{}", listener.local_addr()?), tokio::net::TcpListener::from_std(listener)?);
+    let url = format!("http://{}", listener.local_addr()?);
+    let listener = tokio::net::TcpListener::from_std(listener)?;
+    let world = world.clone();
     let server = async move {
         let mut connections = JoinSet::new();
         while let Ok((socket, _)) = listener.accept().await {
+            // Forgets the connections that have ended.
             while connections.try_join_next().is_some() {}
-            let (world, handler) = (world.clone(), handler.clone());
+            let world = world.clone();
+            let handler = handler.clone();
             let service =
                 hyper::service::service_fn(move |request| answer(world.clone(), handler.clone(), request));
             // A client would send a request again if a connection that it had kept were closed.
@@ -144,13 +154,14 @@ fn bind(world: &World, handler: Handler) -> io::Result<(String, impl Future<Outp
     Ok((url, server))
 }
 
-/// An error closes the connection.
+/// Answers one request. An error closes the connection, which is how a client gets no answer.
 async fn answer(
     world: World,
     handler: Handler,
     request: Request<Incoming>,
 ) -> io::Result<Response<Full<Bytes>>> {
-    let (caller, (head, body)) = (world.caller(), request.into_parts());
+    let caller = world.caller();
+    let (head, body) = request.into_parts();
     let reply = match Limited::new(body, MAX_BODY).collect().await {
         Ok(body) => CALLER.scope(caller, handler(Request::from_parts(head, body.to_bytes().into()))).await,
         Err(error) => {
@@ -158,26 +169,47 @@ async fn answer(
             Err(Failure::from_reply(StatusCode::PAYLOAD_TOO_LARGE, &Default::default(), words))
         }
     };
-    let reply =
-        reply.or_else(|failure| reply::of(&failure, world.now()).ok_or(io::ErrorKind::ConnectionReset))?;
+    let reply = match reply {
+        Ok(reply) => reply,
+        Err(failure) => reply::of(&failure, world.now()).ok_or(io::ErrorKind::ConnectionReset)?,
+    };
     Ok(reply.map(Full::from))
 }
 
+/// The `HOST:PORT` of a plain HTTP URL with no path.
+fn address_of(server: &str) -> Option<String> {
+    let uri: Uri = server.trim().parse().ok()?;
+    if uri.scheme_str() != Some("http") || uri.path() != "/" {
+        return None;
+    }
+    Some(format!("{}:{}", uri.host()?, uri.port_u16().unwrap_or(80)))
+}
+
+/// A request as a timeline shows it.
+fn describe(request: &Request<Vec<u8>>) -> String {
+    // AWS's JSON APIs send every action to one path, and name it in this header.
+    let action = request.headers().get("x-amz-target").and_then(|action| action.to_str().ok());
+    cut(format!("{} {} {}", request.method(), request.uri(), action.unwrap_or_default()).trim(), 120)
+}
+
+/// A handler that passes each request on to `server`, as one call that faults can strike.
 fn forward(world: &World, server: &str) -> io::Result<Handler> {
-    let uri =
-        server.trim().parse::<Uri>().ok().filter(|uri| uri.scheme_str() == Some("http") && uri.path() == "/");
-    let address = uri.and_then(|uri| Some(format!("{}:{}", uri.host()?, uri.port_u16().unwrap_or(80))));
-    let wrong = || io::Error::new(io::ErrorKind::InvalidInput, format!("{server:?} is not http://HOST:PORT"));
-    let (world, address) = (world.clone(), address.ok_or_else(wrong)?);
+    let Some(address) = address_of(server) else {
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            format!("{server:?} is not http://HOST:PORT"),
+        ));
+    };
+    let world = world.clone();
     Ok(Arc::new(move |request| {
-        let (world, address) = (world.clone(), address.clone());
-        let action = request.headers().get("x-amz-target").and_then(|action| action.to_str().ok());
-        let what =
-            cut(format!("{} {} {}", request.method(), request.uri(), action.unwrap_or_default()).trim(), 120);
+        let world = world.clone();
+        let address = address.clone();
+        let what = describe(&request);
+        // A POST need not be a write, since such APIs read with it too.
         let access = if request.method().is_safe() { Access::Read } else { Access::Unknown };
         Box::pin(async move {
             let send = async {
-                let sent = world.pace.in_real_time(PATIENCE, send(&address, request)).await;
+                let sent = world.pace.in_real_time(UPSTREAM_TIMEOUT, send(&address, request)).await;
                 let sent = sent.unwrap_or_else(|| Err(anyhow::anyhow!("it timed out")));
                 sent.map_err(|error| Failure::unanswered(format!("{address} gave no answer: {error}")))
             };
@@ -186,13 +218,15 @@ fn forward(world: &World, server: &str) -> io::Result<Handler> {
     }))
 }
 
-/// With the client's own `Host`, which a signature may cover and links in the reply should have.
+/// Sends a request on. It keeps the client's own `Host`, which a signature may cover and links in the
+/// reply should have.
 async fn send(address: &str, request: Request<Vec<u8>>) -> anyhow::Result<Response<Vec<u8>>> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
     let _connection = JoinSet::from_iter([connection]);
     let (mut head, body) = sender.send_request(request.map(Full::<Bytes>::from)).await?.into_parts();
     let body = Limited::new(body, MAX_BODY).collect().await.map_err(anyhow::Error::from_boxed)?;
+    // The body has been collected, so it is in no chunks.
     head.headers.remove(header::TRANSFER_ENCODING);
     Ok(Response::from_parts(head, body.to_bytes().into()))
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::{Class, Failure, lifecycle::time::HOUR};
 
-/// Never a 404, which a reconciler may rightly take for absence. The words are for where the
-/// status alone does not give the class.
+/// The usual status of a class, and the words to put before the message where the status alone does not give
+/// the class. It is never a 404, which a reconciler may rightly take for absence.
 fn usual(class: Class) -> (StatusCode, &'static str) {
     match class {
         Class::Transient => (StatusCode::SERVICE_UNAVAILABLE, ""),
@@ -22,22 +22,33 @@ fn usual(class: Class) -> (StatusCode, &'static str) {
     }
 }
 
-/// None for one that had no answer. The code stands where most SDKs look for it.
+/// The reply that a client would read as this failure. None for a failure that had no answer.
 pub(super) fn of(failure: &Failure, now: Timestamp) -> Option<Response<Vec<u8>>> {
-    let given = failure.http_status().and_then(|status| Some((StatusCode::from_u16(status).ok()?, "")));
-    let (status, words) = failure.0.answered.then(|| given.unwrap_or(usual(failure.class())))?;
-    let (code, message) = (failure.code().unwrap_or("Injected"), format!("{words}{}", failure.message()));
+    if !failure.0.answered {
+        return None;
+    }
+    let (status, prefix) = match failure.http_status().map(StatusCode::from_u16) {
+        Some(Ok(status)) => (status, ""),
+        _ => usual(failure.class()),
+    };
+    let code = failure.code().unwrap_or("Injected");
+    let message = format!("{prefix}{}", failure.message());
+    // The code stands in each place where the common SDKs look for it.
     let body = json!({"__type": code, "code": code, "message": message, "error": {"code": code, "message": message}});
     let mut reply = Response::new(body.to_string().into_bytes());
     *reply.status_mut() = status;
-    let wait = failure.retry_after(now).map(|wait| wait.min(HOUR).as_secs_f64().ceil().to_string());
-    let (id, json) = (failure.request_id(), Some("application/json"));
-    let headers = [(header::CONTENT_TYPE, json), (header::RETRY_AFTER, wait.as_deref())];
-    let ids = ["x-request-id", "x-amzn-requestid"].map(|name| (header::HeaderName::from_static(name), id));
-    for (name, value) in headers.into_iter().chain(ids) {
-        reply
-            .headers_mut()
-            .extend(value.and_then(|text| HeaderValue::from_str(text).ok()).map(|value| (name, value)));
+
+    let retry_after = failure.retry_after(now).map(|wait| wait.min(HOUR).as_secs_f64().ceil().to_string());
+    let headers = [
+        (header::CONTENT_TYPE, Some("application/json")),
+        (header::RETRY_AFTER, retry_after.as_deref()),
+        (header::HeaderName::from_static("x-request-id"), failure.request_id()),
+        (header::HeaderName::from_static("x-amzn-requestid"), failure.request_id()),
+    ];
+    for (name, text) in headers {
+        if let Some(Ok(value)) = text.map(HeaderValue::from_str) {
+            reply.headers_mut().insert(name, value);
+        }
     }
     Some(reply)
 }

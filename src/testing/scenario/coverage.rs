@@ -34,7 +34,9 @@ pub struct Coverage {
     /// What was never tested, in words.
     pub gaps: Vec<String>,
     struck: BTreeMap<Hazard, u64>,
+    /// The objects that were Ready at the end of any schedule.
     ready: BTreeSet<Target>,
+    /// How many writes came from no known attempt.
     unattributed: usize,
 }
 
@@ -44,64 +46,80 @@ impl Coverage {
         self.struck.iter().map(|(hazard, count)| (hazard.to_string(), *count)).collect()
     }
 
+    /// Counts a schedule that has converged.
     pub(super) fn add<'a>(&mut self, ledger: &Ledger, ready: impl Iterator<Item = &'a Target>) {
-        let (attempts, writes) = (
-            ledger.attempts.values().flatten(),
-            ledger.calls.iter().filter(|call| call.access == Access::Write),
-        );
         self.schedules += 1;
-        self.attempts += attempts.clone().filter(|one| one.spec.is_some()).count();
-        self.cleanups += attempts.filter(|one| one.spec.is_none()).count();
+        for attempt in ledger.attempts.values().flatten() {
+            if attempt.is_cleanup() {
+                self.cleanups += 1;
+            } else {
+                self.attempts += 1;
+            }
+        }
         self.calls += ledger.calls.len();
-        self.writes += writes.clone().count();
-        self.unattributed += writes.filter(|call| call.by.is_none()).count();
-        ledger
-            .struck
-            .iter()
-            .for_each(|(hazard, count)| *self.struck.entry(hazard.clone()).or_default() += count);
+        for write in ledger.calls.iter().filter(|call| call.access == Access::Write) {
+            self.writes += 1;
+            self.unattributed += usize::from(write.by.is_none());
+        }
+        for (hazard, count) in &ledger.struck {
+            *self.struck.entry(hazard.clone()).or_default() += count;
+        }
         self.ready.extend(ready.cloned());
     }
 
+    /// Fills in `gaps`, once every schedule has passed.
     pub(super) fn find_gaps(&mut self, setup: &Setup, reference: &Reference) {
-        let mut wanted = vec![Hazard::LostDisk, Hazard::FailedWrite, Hazard::LostWriteReply, Hazard::Crash];
-        let mut gap = |is_there: bool, text: String| self.gaps.extend(is_there.then_some(text));
-        gap(
-            reference.managed.is_empty(),
-            "the scenario has no object of a kind that the operator manages".into(),
-        );
-        gap(self.cleanups == 0, "cleanup never ran".into());
-        gap(self.calls == 0, "no call reached a fake cloud, so none of its faults struck".into());
-        gap(
-            self.calls > 0 && !reference.uses_cloud,
-            "the fake is not built on `Cloud`, so none of its rules were checked".into(),
-        );
-        gap(
-            self.unattributed > 0,
-            format!("{} writes came from no known attempt, so no rule judged them", self.unattributed),
-        );
-        for object in &reference.managed {
-            gap(!self.ready.contains(&object.target), format!("{} never ended Ready", object.target));
+        if reference.managed.is_empty() {
+            self.gaps.push("the scenario has no object of a kind that the operator manages".into());
         }
-        wanted.extend(
-            [Hazard::FailedCall, Hazard::LostReply, Hazard::HungCall].into_iter().filter(|_| self.calls > 0),
-        );
+        if self.cleanups == 0 {
+            self.gaps.push("cleanup never ran".into());
+        }
+        if self.calls == 0 {
+            self.gaps.push("no call reached a fake cloud, so none of its faults struck".into());
+        } else if !reference.uses_cloud {
+            self.gaps.push("the fake is not built on `Cloud`, so none of its rules were checked".into());
+        }
+        if self.unattributed > 0 {
+            self.gaps.push(format!(
+                "{} writes came from no known attempt, so no rule judged them",
+                self.unattributed
+            ));
+        }
+        for object in reference.managed.iter().filter(|object| !self.ready.contains(&object.target)) {
+            self.gaps.push(format!("{} never ended Ready", object.target));
+        }
+        for hazard in self.expected_hazards(setup, reference) {
+            if self.struck.contains_key(&hazard) {
+                continue;
+            }
+            let advice = match hazard == Hazard::Drift && reference.drifts.is_empty() {
+                true => ": add a second version of an object, which differs in each field that can change",
+                false => "",
+            };
+            self.gaps.push(format!("no {hazard} ever struck{advice}"));
+        }
+    }
+
+    /// The hazards that a thorough run of this scenario would meet.
+    fn expected_hazards(&self, setup: &Setup, reference: &Reference) -> Vec<Hazard> {
+        let mut hazards = vec![Hazard::LostDisk, Hazard::FailedWrite, Hazard::LostWriteReply, Hazard::Crash];
+        // With no calls at all, one gap says so already.
+        if self.calls > 0 {
+            hazards.extend([Hazard::FailedCall, Hazard::LostReply, Hazard::HungCall]);
+        }
         let of_cloud = [
             (Hazard::Drift, CloudRule::DriftIsMended),
             (Hazard::Vanishing, CloudRule::DriftIsMended),
             (Hazard::Namesake, CloudRule::NothingForeignIsTouched),
             (Hazard::Restore, CloudRule::RestoreFindsItsOwn),
         ];
-        let applies = |(_, rule): &(Hazard, CloudRule)| reference.uses_cloud && !setup.waived.contains(rule);
-        wanted.extend(of_cloud.into_iter().filter(applies).map(|(hazard, _)| hazard));
-        wanted.extend(setup.own_steps.iter().map(|(name, _)| Hazard::Own(name.clone())));
-        wanted.extend(setup.blocks.iter().map(|block| Hazard::Block(block.word.clone())));
-        for hazard in wanted {
-            let advice = match hazard == Hazard::Drift && reference.drifts.is_empty() {
-                true => ": add a second version of an object, which differs in each field that can change",
-                false => "",
-            };
-            gap(!self.struck.contains_key(&hazard), format!("no {hazard} ever struck{advice}"));
-        }
+        hazards.extend(
+            of_cloud.into_iter().filter(|(_, rule)| reference.checks(*rule)).map(|(hazard, _)| hazard),
+        );
+        hazards.extend(setup.own_steps.iter().map(|(name, _)| Hazard::Own(name.clone())));
+        hazards.extend(setup.blocks.iter().map(|block| Hazard::Block(block.reason.clone())));
+        hazards
     }
 }
 

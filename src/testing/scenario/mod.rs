@@ -1,11 +1,15 @@
 //! A property test of a whole operator.
 //!
-//! `reference` first learns from a run with no faults what each object's resource should be. `aimed` and `random` then make
-//! schedules, and `run` plays each on a simulator. One that fails goes through `shrink`, and is printed by `timeline` and `paste`.
+//! The builder below fills in a `setup`. From runs with no faults (`probe`), `reference` first learns what each
+//! object's resource should be. `aimed` and `random` then make schedules, and `run` plays each on a simulator. One that
+//! passes adds to `coverage`. One that fails goes through `shrink`, is printed by `timeline` and `paste`, and is saved
+//! in `regressions`. Start with `Scenario::cover`, and then `run`.
 
 mod aimed;
 mod coverage;
+mod leaves;
 mod paste;
+mod probe;
 mod random;
 mod reference;
 mod regressions;
@@ -19,8 +23,8 @@ use std::{cell::OnceCell, fmt, panic::Location, path::PathBuf, rc::Rc, str::From
 pub use coverage::Coverage;
 use random::Random;
 use reference::Reference;
-use regressions::{Case, Regressions};
-use run::Run;
+use regressions::{Case, Generator, Regressions};
+use run::{Broken, Run};
 use setup::Setup;
 
 use super::{CloudRule, Object, Simulator, Step, Violation, World, simulator::Block};
@@ -32,9 +36,12 @@ use crate::{Operator, lifecycle::time::HOUR, text::digest};
 pub struct Scenario {
     setup: Setup,
     random: Random,
+    /// How many random schedules to try.
     cases: u32,
+    /// The most aimed schedules to try.
     aimed: usize,
     seed: u64,
+    /// Where the test made the scenario.
     source: &'static Location<'static>,
     regressions: Option<PathBuf>,
     reference: OnceCell<Reference>,
@@ -52,11 +59,18 @@ pub struct Counterexample {
     test: String,
 }
 
-/// As proptest does, it warns of a value that it cannot read.
+/// A case that has failed, before it is shrunk.
+struct FailedCase {
+    case: Case,
+    steps: Vec<Step>,
+    violation: Violation,
+}
+
+/// A number from the environment. As in proptest, one that cannot be read is ignored with a warning.
 fn from_env<T: FromStr>(name: &str, default: T) -> T {
     let Some(text) = std::env::var(name).ok().filter(|text| !text.trim().is_empty()) else { return default };
     text.trim().parse().unwrap_or_else(|_| {
-        shrink::tell(&format!("{name} is {text:?}, which is no whole number, so it is ignored"));
+        shrink::print_uncaptured(&format!("{name} is {text:?}, which is no whole number, so it is ignored"));
         default
     })
 }
@@ -95,6 +109,7 @@ impl Scenario {
 
     fn with(mut self, change: impl FnOnce(&mut Setup)) -> Self {
         change(&mut self.setup);
+        // What was learnt from the old setup may not be true of the new one.
         self.reference.take();
         self
     }
@@ -105,7 +120,7 @@ impl Scenario {
         self.with(|setup| setup.objects.push(object.into()))
     }
 
-    /// Those that were added, in order.
+    /// The objects that were added, in order.
     pub fn objects(&self) -> &[Object] {
         &self.setup.objects
     }
@@ -151,12 +166,14 @@ impl Scenario {
     /// An object may stay as it is for as long as `lasts` says so of it, if it gives this reason: a
     /// failure's code or class, or the reason of a [`Progress`](crate::Progress). So may what waits for it.
     pub fn expect_block(self, reason: &str, lasts: impl Fn(&Simulator, &Object) -> bool + 'static) -> Self {
-        self.with(|setup| setup.blocks.push(Block { word: reason.into(), lasts_while: Some(Rc::new(lasts)) }))
+        self.with(|setup| {
+            setup.blocks.push(Block { reason: reason.into(), lasts_while: Some(Rc::new(lasts)) })
+        })
     }
 
     /// A failure with this code or class is rightly final, until the object is edited.
     pub fn expect_final(self, code: &str) -> Self {
-        self.with(|setup| setup.blocks.push(Block { word: code.into(), lasts_while: None }))
+        self.with(|setup| setup.blocks.push(Block { reason: code.into(), lasts_while: None }))
     }
 
     /// Does not check this rule, and leaves out the steps that are there only to test it.
@@ -171,7 +188,7 @@ impl Scenario {
     }
 
     /// Sets how soon after the faults stop everything must be Ready. The default is two hours,
-    /// since a retry hint can hold for one.
+    /// since a retry hint can last for one.
     pub fn converges_within(self, limit: Duration) -> Self {
         self.with(|setup| setup.limit = limit)
     }
@@ -230,7 +247,7 @@ impl Scenario {
         let coverage = self.cover()?;
         println!("{coverage}");
         if !coverage.gaps.is_empty() {
-            shrink::tell(&format!(
+            shrink::print_uncaptured(&format!(
                 "the scenario at {} passes, but {}",
                 self.source,
                 coverage.gaps.join("; ")
@@ -241,67 +258,95 @@ impl Scenario {
 
     /// [`check`](Self::check), which gives what was covered in the place of printing it.
     pub fn cover(&self) -> Result<Coverage, Counterexample> {
-        let (setup, reference, seed) = (&self.setup, self.reference(), self.seed);
-        let objects = setup.objects.iter().map(|object| format!("{}{}", object.target, object.json));
-        let scenario = format!("{:08x}", digest(objects) >> 32);
-        let regressions = self.regressions.clone().map(|file| Regressions { file, scenario });
-        let unread = |violation| Counterexample {
-            violation,
-            steps: Vec::new(),
-            timeline: String::new(),
-            test: String::new(),
+        let reference = self.reference();
+        let regressions =
+            self.regressions.clone().map(|file| Regressions { file, scenario: self.fingerprint() });
+        let saved = match &regressions {
+            Some(regressions) => regressions.load().map_err(Counterexample::without_schedule)?,
+            None => Vec::new(),
         };
-        let saved =
-            regressions.as_ref().map(Regressions::load).transpose().map_err(unread)?.unwrap_or_default();
 
-        let aimed = if self.aimed == 0 { Vec::new() } else { aimed::schedules(setup, reference, seed) };
         let mut coverage = Coverage::default();
-        coverage.aimed = (aimed.len().min(self.aimed), aimed.len());
-        let cases = |is_aimed, count| (0..count).map(move |number| Case { seed, is_aimed, number });
-        let mut cases: Vec<_> =
-            cases(true, coverage.aimed.0 as u32).chain(cases(false, self.cases)).collect();
-        cases.extend(Vec::from_iter(saved.iter().filter(|case| !cases.contains(case))));
-        let mut failed = None;
-        for case in cases {
-            if failed.is_some() && !case.is_aimed {
-                break;
-            }
-            let steps = match (case.is_aimed, case.number as usize) {
-                (true, index) if case.seed == seed && !aimed.is_empty() => aimed.get(index).cloned(),
-                (true, index) => aimed::schedules(setup, reference, case.seed).into_iter().nth(index),
-                (false, _) => Some(self.random.schedule(setup, reference, case.seed, case.number)),
-            };
-            let steps = steps.unwrap_or_default();
-            if let Err((violation, _)) = Run::new(setup, reference, case.seed).play(&steps, &mut coverage) {
-                // Most bugs of duplicates and leaks show in a restore too, so a plainer way is looked for.
-                let is_plain = violation.rule != CloudRule::RestoreFindsItsOwn.to_string();
-                if is_plain || failed.is_none() {
-                    failed = Some((case, steps, violation));
-                }
-                if is_plain {
-                    break;
-                }
-            }
-        }
-        let Some((case, steps, violation)) = failed else {
-            coverage.find_gaps(setup, reference);
+        let Some(FailedCase { case, steps, violation }) = self.search(&saved, &mut coverage) else {
+            coverage.find_gaps(&self.setup, reference);
             return Ok(coverage);
         };
         let found = self.shrink(case.seed, steps, violation);
-        if let Some(regressions) = regressions.filter(|_| !saved.contains(&case)) {
-            let saving = regressions.save(case, &found.violation);
-            let outcome =
-                saving.map_or_else(|error| format!("could not be saved ({error})"), |()| "is saved".into());
+        if let Some(regressions) = regressions
+            && !saved.contains(&case)
+        {
+            let outcome = match regressions.save(case, &found.violation) {
+                Ok(()) => "is saved".into(),
+                Err(error) => format!("could not be saved ({error})"),
+            };
             eprintln!("the failing seed {outcome} in {}", regressions.file.display());
         }
         Err(found)
+    }
+
+    /// What tells this scenario's saved cases from those of others in the same file.
+    fn fingerprint(&self) -> String {
+        let objects = self.setup.objects.iter().map(|object| format!("{}{}", object.target, object.json));
+        format!("{:08x}", digest(objects) >> 32)
+    }
+
+    /// Plays the aimed cases, the random ones and those that were saved, and gives the one to report if any fails.
+    fn search(&self, saved: &[Case], coverage: &mut Coverage) -> Option<FailedCase> {
+        let aimed = if self.aimed == 0 {
+            Vec::new()
+        } else {
+            aimed::schedules(&self.setup, self.reference(), self.seed)
+        };
+        let aimed_count = aimed.len().min(self.aimed);
+        coverage.aimed = (aimed_count, aimed.len());
+
+        let seed = self.seed;
+        let numbered = |generator, count| (0..count).map(move |number| Case { seed, generator, number });
+        let mut cases: Vec<_> = numbered(Generator::Aimed, aimed_count as u32)
+            .chain(numbered(Generator::Random, self.cases))
+            .collect();
+        cases.extend(Vec::from_iter(saved.iter().filter(|case| !cases.contains(case))));
+
+        // Most bugs of duplicates and leaks show in a restore too. So a failure of that rule is only kept in
+        // reserve, while the rest of the aimed cases look for a plainer way.
+        let mut in_restore = None;
+        for case in cases {
+            if in_restore.is_some() && case.generator == Generator::Random {
+                break;
+            }
+            let steps = self.schedule(case, &aimed);
+            let run = Run::new(&self.setup, self.reference(), case.seed);
+            let Err(Broken { violation, .. }) = run.play(&steps, coverage) else { continue };
+            let failed = FailedCase { case, steps, violation };
+            if failed.violation.rule != CloudRule::RestoreFindsItsOwn.to_string() {
+                return Some(failed);
+            }
+            in_restore.get_or_insert(failed);
+        }
+        in_restore
+    }
+
+    /// The steps of a case. `aimed` has the aimed schedules of the scenario's own seed, if they have been made.
+    fn schedule(&self, case: Case, aimed: &[Vec<Step>]) -> Vec<Step> {
+        let index = case.number as usize;
+        // A saved case can be of another seed, or have a number that this scenario does not reach.
+        match case.generator {
+            Generator::Random => self.random.schedule(&self.setup, self.reference(), case.seed, case.number),
+            Generator::Aimed if case.seed == self.seed && !aimed.is_empty() => {
+                aimed.get(index).cloned().unwrap_or_default()
+            }
+            Generator::Aimed => {
+                let all = aimed::schedules(&self.setup, self.reference(), case.seed);
+                all.into_iter().nth(index).unwrap_or_default()
+            }
+        }
     }
 
     /// Runs one schedule, with every check.
     pub fn replay(&self, steps: &[Step]) -> Result<(), Counterexample> {
         let run = Run::new(&self.setup, self.reference(), self.seed).with_timeline();
         run.play(steps, &mut Coverage::default())
-            .map_err(|found| self.counterexample(self.seed, steps, found))
+            .map_err(|broken| self.counterexample(self.seed, steps, broken))
     }
 
     fn reference(&self) -> &Reference {
@@ -311,18 +356,24 @@ impl Scenario {
     fn shrink(&self, seed: u64, steps: Vec<Step>, violation: Violation) -> Counterexample {
         let run = || Run::new(&self.setup, self.reference(), seed);
         let fails = |steps: &[Step]| run().play(steps, &mut Coverage::default()).is_err();
-        let steps = shrink::shrink(steps, &self.setup, fails, shrink::tell);
-        let unsteady =
-            "It did not fail again. Something that outlives a schedule, or is random, is at work.\n";
-        let found = run().with_timeline().play(&steps, &mut Coverage::default()).err();
-        self.counterexample(seed, &steps, found.unwrap_or((violation, unsteady.into())))
+        let steps = shrink::shrink(steps, &self.setup, fails, shrink::print_uncaptured);
+        // Only this last run pays for a timeline.
+        let broken = match run().with_timeline().play(&steps, &mut Coverage::default()) {
+            Err(broken) => broken,
+            Ok(()) => {
+                let why =
+                    "It did not fail again. Something that outlives a schedule, or is random, is at work.\n";
+                Broken { violation, timeline: why.into() }
+            }
+        };
+        self.counterexample(seed, &steps, broken)
     }
 
     fn counterexample(
         &self,
         seed: u64,
         steps: &[Step],
-        (violation, timeline): (Violation, String),
+        Broken { violation, timeline }: Broken,
     ) -> Counterexample {
         let test = paste::test(&violation.rule, seed, steps, &self.setup.objects);
         Counterexample { violation, steps: steps.to_vec(), timeline, test }
@@ -330,6 +381,10 @@ impl Scenario {
 }
 
 impl Counterexample {
+    fn without_schedule(violation: Violation) -> Self {
+        Self { violation, steps: Vec::new(), timeline: String::new(), test: String::new() }
+    }
+
     /// A test that runs its steps again. It calls `scenario()` for the one that failed.
     pub fn as_test(&self) -> &str {
         &self.test

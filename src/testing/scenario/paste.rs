@@ -1,4 +1,4 @@
-//! A schedule as the Rust of a test.
+//! A schedule as the Rust of a test. Each function gives the source text of the value that it is named for.
 
 use std::time::Duration;
 
@@ -49,6 +49,7 @@ fn json(value: &Value) -> String {
     format!("{:?}.parse().unwrap()", value.to_string())
 }
 
+/// The arguments of a step, if it has any. `objects` are the scenario's, which the test names by their index.
 fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
     let object = |wanted: &Object| match objects.iter().position(|known| known == wanted) {
         Some(index) => format!("object({index})"),
@@ -65,6 +66,7 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
         | Step::Abandon(one)
         | Step::DeleteAll(one)
         | Step::Uninstall(one)
+        | Step::Twin(one)
         | Step::Confirm(one) => object(one),
         Step::Advance(time)
         | Step::DelayWatches(time)
@@ -87,7 +89,6 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
         Step::SecondOperator(on) | Step::Drill(on) => on.to_string(),
         Step::Tamper(one, kind, patch) => format!("{}, {kind:?}.into(), {}", object(one), json(patch)),
         Step::Plant(kind, fields) => format!("{kind:?}.into(), {}", json(fields)),
-        Step::Twin(one) => object(one),
         Step::Own(name) => format!("{name:?}.into()"),
         Step::Crash
         | Step::LoseDisk
@@ -98,25 +99,37 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
     })
 }
 
-pub(super) fn test(rule: &str, seed: u64, steps: &[Step], objects: &[Object]) -> String {
-    let line = |step: &Step| {
-        let variant: String = format!("{step:?}").chars().take_while(char::is_ascii_alphabetic).collect();
-        let arguments = arguments(step, objects).map(|all| format!("({all})")).unwrap_or_default();
-        format!("        Step::{variant}{arguments},\n")
-    };
-    let lines: String = steps.iter().map(line).collect();
-    let words = rule.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let name = Vec::from_iter(["keeps"].into_iter().chain(words)).join("_").to_lowercase();
-    let paths = [
-        "kube_rearm::Class",
-        "kube_rearm::Failure",
-        "kube_rearm::testing::Fault",
-        "kube_rearm::testing::Refused",
+fn step_line(step: &Step, objects: &[Object]) -> String {
+    // The derived `Debug` begins with the variant's name.
+    let variant: String = format!("{step:?}").chars().take_while(char::is_ascii_alphabetic).collect();
+    let arguments = arguments(step, objects).map(|all| format!("({all})")).unwrap_or_default();
+    format!("        Step::{variant}{arguments},\n")
+}
+
+/// The `use` lines that `code` needs, and no more, so that the test compiles with no warning.
+fn imports(code: &str) -> String {
+    let known = [
+        ("kube_rearm", "Class"),
+        ("kube_rearm", "Failure"),
+        ("kube_rearm::testing", "Fault"),
+        ("kube_rearm::testing", "Refused"),
+        ("kube_rearm::testing", "Step"),
+        ("std::time", "Duration"),
     ];
-    let paths = paths.into_iter().chain(["kube_rearm::testing::Step", "std::time::Duration"]);
-    let is_used =
-        |path: &&str| path.rsplit("::").next().is_some_and(|name| lines.contains(&format!("{name}::")));
-    let uses: String = paths.filter(is_used).map(|path| format!("    use {path};\n")).collect();
+    let used = known.into_iter().filter(|(_, name)| code.contains(&format!("{name}::")));
+    used.map(|(module, name)| format!("    use {module}::{name};\n")).collect()
+}
+
+/// A name such as `keeps_no_duplicate`.
+fn test_name(rule: &str) -> String {
+    let words = rule.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    Vec::from_iter(["keeps"].into_iter().chain(words)).join("_").to_lowercase()
+}
+
+pub(super) fn test(rule: &str, seed: u64, steps: &[Step], objects: &[Object]) -> String {
+    let name = test_name(rule);
+    let lines: String = steps.iter().map(|step| step_line(step, objects)).collect();
+    let uses = imports(&lines);
     let object = match lines.contains("object(") {
         true => "    let object = |index: usize| scenario.objects()[index].clone();\n",
         false => "",

@@ -1,278 +1,307 @@
 //! What the operator makes when nothing goes wrong, learnt by running it.
 //!
-//! The kit knows nothing of what a field means. It makes each version of each object in an empty
-//! cloud, twice, with other UIDs and ids. A field that differs between the twins marks whose
-//! resource it is. One that differs between versions follows the spec. One that an edit changes in
-//! place can drift.
+//! The kit knows nothing of what a field means. It makes each version of each object in an empty cloud, twice: in a
+//! main run, and in a control run with other UIDs and ids. A field that differs between the two marks whose resource
+//! it is. One that differs between versions follows the spec. One that an edit changes in place can drift.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
 
-use kube::{ResourceExt, api::DynamicObject};
-use serde_json::{Value, json};
+use kube::api::DynamicObject;
+use serde_json::Value;
 
-use super::setup::Setup;
+use super::{
+    leaves::{Leaves, Path, leaves, tree},
+    probe::{Ids, Probe, Resources, Slot},
+    setup::Setup,
+};
 use crate::{
-    lifecycle::{
-        State as Stage, Target,
-        time::{HOUR, MINUTE},
-    },
-    testing::{
-        Object, Simulator, Step,
-        checks::unsettled,
-        cloud::{BUSY, State},
-        recorder::spec_of,
-    },
+    lifecycle::Target,
+    testing::{CloudRule, Object, Step, cloud::CloudState, objects::spec_of},
 };
 
-/// The seed and the first id of each twin.
-const TWINS: [(u64, usize); 2] = [(u64::MAX, 0), (u64::MAX - 1, 1000)];
+/// What a namesake has in the place of the object's name.
 const OTHER_NAME: &str = "someone-else";
-
-pub(super) type Path = Vec<String>;
-/// A list counts as one value.
-pub(super) type Leaves = BTreeMap<Path, Value>;
-/// A resource's kind, and its place among its object's of that kind.
-type Slot = (String, usize);
-/// What each Ready object has.
-type Snapshot = BTreeMap<Target, BTreeMap<Slot, Leaves>>;
-
-/// What one version of an object must have.
-struct Expected {
-    version: Object,
-    /// By kind, the fields that follow the spec.
-    resources: Vec<(String, Leaves)>,
-}
 
 #[derive(Default)]
 pub(super) struct Reference {
     /// The first version of each object that the operator manages.
     pub managed: Vec<Object>,
+    /// Whether the fake is built on the model cloud.
     pub uses_cloud: bool,
+    waived: BTreeSet<CloudRule>,
     /// Long enough for any one change to be carried out.
     pub pause: Duration,
+    /// Steps that each change one field which the operator can put right in place.
     pub drifts: Vec<Step>,
-    pub vanishings: Vec<Step>,
+    /// Steps that each delete an object's resources of one kind.
+    pub outside_deletions: Vec<Step>,
+    /// Steps that each make someone else's resource, which looks like an object's own.
     pub namesakes: Vec<Step>,
     expected: Vec<Expected>,
 }
 
-pub(super) fn leaves(value: &Value) -> Leaves {
-    match value {
-        Value::Null => Leaves::new(),
-        Value::Object(fields) => {
-            let below =
-                fields.iter().flat_map(|(key, value)| leaves(value).into_iter().map(move |leaf| (key, leaf)));
-            below.map(|(key, (path, leaf))| ([vec![key.clone()], path].concat(), leaf)).collect()
-        }
-        Value::Array(items) => {
-            let mut items = items.clone();
-            items.sort_by_cached_key(Value::to_string);
-            [(Path::new(), items.into())].into()
-        }
-        leaf => [(Path::new(), leaf.clone())].into(),
+/// What one version of an object must have.
+struct Expected {
+    version: Object,
+    /// The kind of each resource, and its fields that follow the spec.
+    resources: Vec<(String, Leaves)>,
+}
+
+/// One field of one of an object's resources.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Field {
+    slot: Slot,
+    path: Path,
+}
+
+impl Field {
+    fn value_in<'a>(&self, resources: &'a Resources) -> Option<&'a Value> {
+        resources.get(&self.slot)?.get(&self.path)
     }
 }
 
-fn tree(leaves: Leaves) -> Value {
-    leaves.into_iter().fold(json!({}), |mut all, (path, leaf)| {
-        json_patch::merge(&mut all, &path.into_iter().rfold(leaf, |inner, key| json!({key: inner})));
-        all
-    })
+/// What every Ready object had, in the main and the control run of one set of versions.
+struct Runs {
+    main: BTreeMap<Target, Resources>,
+    control: BTreeMap<Target, Resources>,
+}
+
+impl Runs {
+    fn with_edit(setup: &Setup, edit: &Object) -> Self {
+        let main = Probe::new(setup, Ids::MAIN, Some(edit)).resources();
+        let control = Probe::new(setup, Ids::CONTROL, Some(edit)).resources();
+        Self { main, control }
+    }
+
+    /// What was made for this version, if it became Ready in both runs.
+    fn made_for<'a>(&'a self, version: &'a Object) -> Option<Made<'a>> {
+        Some(Made {
+            version,
+            main: self.main.get(&version.target)?,
+            control: self.control.get(&version.target)?,
+        })
+    }
+}
+
+/// The resources that were made for one version of one object.
+struct Made<'a> {
+    version: &'a Object,
+    main: &'a Resources,
+    control: &'a Resources,
+}
+
+impl Made<'_> {
+    fn value(&self, field: &Field) -> Option<&Value> {
+        field.value_in(self.main)
+    }
+
+    fn fields(&self) -> impl Iterator<Item = Field> {
+        self.main.iter().flat_map(|(slot, fields)| {
+            fields.keys().map(|path| Field { slot: slot.clone(), path: path.clone() })
+        })
+    }
+
+    /// Whether the field is the same whatever the UIDs and ids are.
+    fn is_stable(&self, field: &Field) -> bool {
+        field.value_in(self.main) == field.value_in(self.control)
+    }
+
+    /// For each resource, steps that make another cluster's of the same name, and one that was made by hand.
+    fn namesakes(&self) -> Vec<Step> {
+        let mut all = Vec::new();
+        for (slot, fields) in self.control {
+            let is_stable = |path: &Path| self.is_stable(&Field { slot: slot.clone(), path: path.clone() });
+            // Another cluster's has that cluster's marks of ownership. An id that the cloud chose is left to it.
+            let mut of_other_cluster = fields.clone();
+            of_other_cluster.retain(|path, _| is_stable(path) || *path != ["id"]);
+            let mut by_hand = fields.clone();
+            by_hand.retain(|path, _| is_stable(path));
+            for namesake in [of_other_cluster, by_hand] {
+                all.push((slot.kind.clone(), as_someone_elses(namesake, self.version.name())));
+            }
+        }
+        // The two are the same for a resource with no marks.
+        all.dedup();
+        all.into_iter().map(|(kind, fields)| Step::Plant(kind, fields)).collect()
+    }
+
+    /// What this version must have, where `wanted` are the fields to check.
+    fn expected(&self, setup: &Setup, wanted: &BTreeSet<Field>) -> Expected {
+        let mut resources = Vec::new();
+        for slot in self.main.keys() {
+            let mut fields = Leaves::new();
+            for field in wanted.iter().filter(|field| field.slot == *slot) {
+                if let Some(value) = self.value(field) {
+                    fields.insert(field.path.clone(), value.clone());
+                } else if setup.clears_unset {
+                    // Null says that the field must be absent.
+                    fields.insert(field.path.clone(), Value::Null);
+                }
+            }
+            resources.push((slot.kind.clone(), fields));
+        }
+        Expected { version: self.version.clone(), resources }
+    }
 }
 
 fn spec(version: &Object) -> Value {
     serde_json::from_value(version.json.clone()).map(|object| spec_of(&object)).unwrap_or_default()
 }
 
-/// `name` where it stands as a word, as in a tag of `namespace/name`.
-fn disown(value: &mut Value, name: &str) {
+/// A resource with these fields, which keeps its own name but otherwise does not mention the object `name`.
+fn as_someone_elses(mut fields: Leaves, name: &str) -> Value {
+    for (path, leaf) in &mut fields {
+        let is_own_name = matches!(&path[..], [key] if key == "id" || key.to_lowercase().ends_with("name"));
+        if !is_own_name {
+            replace_name(leaf, name);
+        }
+    }
+    tree(fields)
+}
+
+/// Replaces `name` wherever it stands as a word, as in a tag of `namespace/name`.
+fn replace_name(value: &mut Value, name: &str) {
     match value {
         Value::String(text) => {
             let word = crate::text::pattern(&format!(r"\b{}\b", regex::escape(name)));
             *text = word.replace_all(text, OTHER_NAME).into();
         }
-        Value::Array(items) => items.iter_mut().for_each(|item| disown(item, name)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| disown(field, name)),
+        Value::Array(items) => items.iter_mut().for_each(|item| replace_name(item, name)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| replace_name(field, name)),
         _ => {}
     }
 }
 
-/// One run with no fault.
-struct Probe(Simulator);
-
-impl Probe {
-    /// Of every object's first version, but for `instead`.
-    fn new(setup: &Setup, (seed, first_id): (u64, usize), instead: Option<&Object>) -> Self {
-        let mut probe = Self(setup.start(seed, first_id));
-        probe.apply(
-            setup.firsts().map(|first| instead.filter(|other| other.target == first.target).unwrap_or(first)),
-        );
-        probe
+/// The fields that depend on an object's spec, and on nothing else.
+///
+/// `beside_other_edits` is what the first version has in each run where another object is edited.
+fn fields_that_follow_spec(versions: &[Made<'_>], beside_other_edits: &[&Resources]) -> BTreeSet<Field> {
+    let Some(first) = versions.first() else { return BTreeSet::new() };
+    // A field that differs might then follow a label or an annotation.
+    if versions.iter().any(|one| one.version.json["metadata"] != first.version.json["metadata"]) {
+        return BTreeSet::new();
     }
+    let follows_spec = |field: &Field| {
+        let is_stable = versions.iter().all(|one| one.is_stable(field));
+        let differs_by_version = versions.iter().any(|one| one.value(field) != first.value(field));
+        let ignores_other_objects =
+            beside_other_edits.iter().all(|other| field.value_in(other) == first.value(field));
+        is_stable && differs_by_version && ignores_other_objects
+    };
+    versions.iter().flat_map(Made::fields).filter(follows_spec).collect()
+}
 
-    fn apply<'a>(&mut self, objects: impl IntoIterator<Item = &'a Object>) {
-        objects.into_iter().for_each(|object| self.0.apply(object));
-        self.0.advance(self.pause());
-        self.0.advance_until(HOUR, |sim| unsettled(sim).is_none());
-    }
+/// What an edit from one version to another has shown.
+#[derive(Default)]
+struct EditFindings {
+    /// The fields that kept their old value, and may, since the new spec leaves something out.
+    may_stay: BTreeSet<Field>,
+    /// A resource's kind and a patch to it, for each field that the edit changed in place.
+    drifts: Vec<(String, Value)>,
+}
 
-    fn pause(&self) -> Duration {
-        State::of(self.0.world(), |state| state.model.slowness()).saturating_mul(6).saturating_add(5 * MINUTE)
-    }
+/// Makes `from`, edits it into `to`, and sees what becomes of the fields that follow the spec.
+fn try_edit(setup: &Setup, from: &Made<'_>, to: &Made<'_>, following: &BTreeSet<Field>) -> EditFindings {
+    let mut findings = EditFindings::default();
+    let mut probe = Probe::new(setup, Ids::MAIN, Some(from.version));
+    probe.apply([to.version]);
+    let Some(edited) = probe.resources().remove(&to.version.target) else { return findings };
 
-    fn snapshot(&self) -> Snapshot {
-        let (sim, mut all) = (&self.0, Snapshot::new());
-        for (target, uid) in
-            sim.managed().into_iter().filter_map(|(target, object)| Some((target, object.uid()?)))
-        {
-            if sim.stores.0.lifecycle(&uid).is_some_and(|life| life.state == Stage::Ready) {
-                let own = all.entry(target).or_default();
-                State::of(sim.world(), |state| {
-                    for (entry, value) in state.own(&uid, sim.now()) {
-                        let place = own.keys().filter(|(kind, _)| *kind == entry.kind).count();
-                        let mut fields = leaves(value);
-                        fields.retain(|path, _| *path != [BUSY]);
-                        own.insert((entry.kind.clone(), place), fields);
-                    }
-                });
+    let new_spec = leaves(&spec(to.version));
+    let unsets_a_field = leaves(&spec(from.version)).keys().any(|path| !new_spec.contains_key(path));
+    for field in following.iter().filter(|field| from.value(field) != to.value(field)) {
+        let is_applied = field.value_in(&edited) == to.value(field);
+        if !is_applied {
+            if unsets_a_field && !setup.clears_unset {
+                findings.may_stay.insert(field.clone());
             }
+            continue;
         }
-        all
-    }
-}
-
-/// One version of one object, made twice.
-struct Made<'a> {
-    version: &'a Object,
-    twins: [&'a BTreeMap<Slot, Leaves>; 2],
-}
-
-impl Made<'_> {
-    fn get(&self, twin: usize, (slot, path): &(Slot, Path)) -> Option<&Value> {
-        self.twins[twin].get(slot)?.get(path)
-    }
-
-    fn is_stable(&self, field: &(Slot, Path)) -> bool {
-        self.get(0, field) == self.get(1, field)
-    }
-
-    /// Another cluster's resource of the same name, and one that was made by hand.
-    fn namesakes(&self) -> Vec<Step> {
-        let mut all = Vec::new();
-        for ((slot, fields), keeps_marks) in self.twins[1].iter().flat_map(|one| [(one, true), (one, false)])
-        {
-            let mut fields = fields.clone();
-            fields.retain(|path, _| {
-                self.is_stable(&(slot.clone(), path.clone())) || (keeps_marks && *path != ["id"])
-            });
-            for (path, leaf) in &mut fields {
-                if !matches!(&path[..], [key] if key == "id" || key.to_lowercase().ends_with("name")) {
-                    disown(leaf, self.version.name());
-                }
-            }
-            all.push((slot.0.clone(), tree(fields)));
+        // If the edit has replaced the resource, the field may be one that cannot change.
+        let id = Field { slot: field.slot.clone(), path: vec!["id".into()] };
+        if id.value_in(&edited) == from.value(&id) {
+            // A value that one version gives is wrong for the other.
+            let value = from.value(field).or(to.value(field)).cloned().unwrap_or_default();
+            findings.drifts.push((field.slot.kind.clone(), tree([(field.path.clone(), value)].into())));
         }
-        all.dedup();
-        all.into_iter().map(|(kind, fields)| Step::Plant(kind, fields)).collect()
     }
-}
-
-fn fields_of(resources: &BTreeMap<Slot, Leaves>) -> impl Iterator<Item = (Slot, Path)> {
-    resources.iter().flat_map(|(slot, fields)| fields.keys().map(|path| (slot.clone(), path.clone())))
+    findings
 }
 
 impl Reference {
     pub fn learn(setup: &Setup) -> Self {
-        let probe = Probe::new(setup, TWINS[0], None);
-        let targets: Vec<_> = probe.0.managed().into_iter().map(|(target, _)| target).collect();
+        let probe = Probe::new(setup, Ids::MAIN, None);
+        let targets: Vec<_> = probe.sim.managed().into_iter().map(|(target, _)| target).collect();
         let mut reference = Self {
-            managed: setup.firsts().filter(|first| targets.contains(&first.target)).cloned().collect(),
-            uses_cloud: State::of(probe.0.world(), |state| state.is_used),
+            managed: setup
+                .first_versions()
+                .filter(|first| targets.contains(&first.target))
+                .cloned()
+                .collect(),
+            uses_cloud: CloudState::with(probe.sim.world(), |state| state.is_used),
+            waived: setup.waived.clone(),
             pause: probe.pause(),
             ..Self::default()
         };
         if !reference.uses_cloud {
             return reference;
         }
-        let base = [probe.snapshot(), Probe::new(setup, TWINS[1], None).snapshot()];
-        let twins = |edit| TWINS.map(|twin| Probe::new(setup, twin, Some(edit)).snapshot());
-        let edited: Vec<_> = setup.edits().map(|edit| (edit, twins(edit))).collect();
+        let unedited =
+            Runs { main: probe.resources(), control: Probe::new(setup, Ids::CONTROL, None).resources() };
+        let edited: Vec<_> = setup.edits().map(|edit| (edit, Runs::with_edit(setup, edit))).collect();
         for first in reference.managed.clone() {
-            let (own, others): (Vec<_>, Vec<_>) =
-                edited.iter().partition(|(edit, _)| edit.target == first.target);
-            let runs = [(&first, &base)].into_iter().chain(own.into_iter().map(|(edit, runs)| (*edit, runs)));
-            let made = runs.filter_map(|(version, [one, other])| {
-                Some(Made { version, twins: [one.get(&first.target)?, other.get(&first.target)?] })
-            });
-            let others = others.into_iter().filter_map(|(_, [run, _])| run.get(&first.target));
-            reference.study(setup, &made.collect::<Vec<_>>(), &others.collect::<Vec<_>>());
+            let mut versions = Vec::from_iter(unedited.made_for(&first));
+            let mut beside_other_edits = Vec::new();
+            for (edit, runs) in &edited {
+                if edit.target == first.target {
+                    versions.extend(runs.made_for(edit));
+                } else {
+                    beside_other_edits.extend(runs.main.get(&first.target));
+                }
+            }
+            let following = fields_that_follow_spec(&versions, &beside_other_edits);
+            reference.learn_object(setup, &versions, &following);
         }
         reference
     }
 
-    /// `others` is what the first version has where another object is edited.
-    fn study(&mut self, setup: &Setup, made: &[Made<'_>], others: &[&BTreeMap<Slot, Leaves>]) {
-        let Some(first) = made.first() else { return };
-        let follows_spec = |field: &(Slot, Path)| {
-            let elsewhere = |other: &&BTreeMap<Slot, Leaves>| other.get(&field.0)?.get(&field.1).cloned();
-            made.iter().all(|one| {
-                one.is_stable(field) && one.version.json["metadata"] == first.version.json["metadata"]
-            }) && made.iter().any(|one| one.get(0, field) != first.get(0, field))
-                && others.iter().all(|other| elsewhere(other).as_ref() == first.get(0, field))
-        };
-        let followed: BTreeSet<_> =
-            made.iter().flat_map(|one| fields_of(one.twins[0])).filter(follows_spec).collect();
+    /// Learns from the versions of one object, whose fields that follow the spec are `following`.
+    fn learn_object(&mut self, setup: &Setup, versions: &[Made<'_>], following: &BTreeSet<Field>) {
+        let Some(first) = versions.first() else { return };
         let mut drifts = Vec::new();
-        for to in made {
-            let mut wanted = followed.clone();
-            for from in made.iter().filter(|from| from.version != to.version && !followed.is_empty()) {
-                let mut probe = Probe::new(setup, TWINS[0], Some(from.version));
-                probe.apply([to.version]);
-                let Some(after) = probe.snapshot().remove(&to.version.target) else { continue };
-                let given = leaves(&spec(to.version));
-                let leaves_out = !setup.clears_unset
-                    && leaves(&spec(from.version)).keys().any(|path| !given.contains_key(path));
-                for field @ (slot, path) in
-                    followed.iter().filter(|field| from.get(0, field) != to.get(0, field))
-                {
-                    let (now, id) =
-                        (|path| after.get(slot)?.get(path), (slot.clone(), vec!["id".to_owned()]));
-                    if now(path) != to.get(0, field) && leaves_out {
-                        // What a spec leaves out may stay as it is.
-                        wanted.remove(field);
-                    } else if now(path) == to.get(0, field) && now(&id.1) == from.get(0, &id) {
-                        let old = from.get(0, field).or(to.get(0, field)).cloned().unwrap_or_default();
-                        drifts.push((slot.0.clone(), tree([(path.clone(), old)].into())));
-                    }
+        for to in versions {
+            let mut wanted = following.clone();
+            // With no such field, an edit has nothing to show.
+            if !following.is_empty() {
+                for from in versions.iter().filter(|from| from.version != to.version) {
+                    let findings = try_edit(setup, from, to, following);
+                    wanted.retain(|field| !findings.may_stay.contains(field));
+                    drifts.extend(findings.drifts);
                 }
             }
-            let resource = |(slot, fields): (&Slot, &Leaves)| {
-                let mut fields = fields.clone();
-                fields.retain(|path, _| wanted.contains(&(slot.clone(), path.clone())));
-                for (_, path) in wanted.iter().filter(|(own, _)| own == slot && setup.clears_unset) {
-                    fields.entry(path.clone()).or_default();
-                }
-                (slot.0.clone(), fields)
-            };
-            let resources = to.twins[0].iter().map(resource).collect();
-            self.expected.push(Expected { version: to.version.clone(), resources });
+            self.expected.push(to.expected(setup, &wanted));
         }
         drifts.sort_by_cached_key(|(kind, patch)| (kind.clone(), patch.to_string()));
         drifts.dedup();
-        let tamper = |(kind, patch)| Step::Tamper(first.version.clone(), kind, patch);
-        let kinds = first.twins[0]
-            .keys()
-            .filter(|(_, place)| *place == 0)
-            .map(|(kind, _)| (kind.clone(), Value::Null));
-        self.vanishings.extend(kinds.map(tamper));
-        self.drifts.extend(drifts.into_iter().map(tamper));
+
+        let tamper = |kind, patch| Step::Tamper(first.version.clone(), kind, patch);
+        self.drifts.extend(drifts.into_iter().map(|(kind, patch)| tamper(kind, patch)));
+        // One step deletes all of a kind, so only the first of each kind needs one.
+        for slot in first.main.keys().filter(|slot| slot.place == 0) {
+            self.outside_deletions.push(tamper(slot.kind.clone(), Value::Null));
+        }
         self.namesakes.extend(first.namesakes());
     }
 
-    /// By kind, the resources that this object must have if it is Ready.
+    /// Whether this rule of the model cloud applies, and so the steps that test it are wanted.
+    pub fn checks(&self, rule: CloudRule) -> bool {
+        self.uses_cloud && !self.waived.contains(&rule)
+    }
+
+    /// The resources that this object must have if it is Ready, each with its kind.
     pub fn expects(&self, target: &Target, object: &DynamicObject) -> &[(String, Leaves)] {
         let is_its = |one: &&Expected| one.version.target == *target && spec(&one.version) == spec_of(object);
         self.expected.iter().find(is_its).map_or(&[], |one| &one.resources)

@@ -14,11 +14,12 @@ use crate::testing::{Fault, Step};
 const MAX_TRIES: usize = 2000;
 const PROGRESS_EVERY: Duration = Duration::from_secs(3);
 
-/// Past the test harness's capture, which would show it only at the end, or never.
-pub(super) fn tell(text: &str) {
+/// Prints past the test harness's capture, which would show the text only at the end, or never.
+pub(super) fn print_uncaptured(text: &str) {
     writeln!(std::io::stderr(), "{text}").ok();
 }
 
+/// The faults to try in the place of this one, the simplest first.
 fn simpler_faults(fault: &Fault) -> Vec<Fault> {
     match fault {
         Fault::After(calls, inner) => {
@@ -32,13 +33,14 @@ fn simpler_faults(fault: &Fault) -> Vec<Fault> {
     }
 }
 
-fn simpler(step: &Step, setup: &Setup) -> Vec<Step> {
+/// The steps to try in the place of this one, the simplest first.
+fn simpler_steps(step: &Step, setup: &Setup) -> Vec<Step> {
     match step {
         Step::LoseDisk => vec![Step::Crash],
         Step::Failover => vec![Step::Crash, Step::LoseDisk],
         Step::Move(object) => vec![Step::Recreate(object.clone())],
-        Step::Apply(object) if setup.first(object) != object => {
-            vec![Step::Apply(setup.first(object).clone())]
+        Step::Apply(object) if setup.first_version(object) != object => {
+            vec![Step::Apply(setup.first_version(object).clone())]
         }
         Step::Fault(fault) => simpler_faults(fault).into_iter().map(Step::Fault).collect(),
         Step::FailStatusWrites(2..) => vec![Step::FailStatusWrites(1)],
@@ -46,44 +48,83 @@ fn simpler(step: &Step, setup: &Setup) -> Vec<Step> {
     }
 }
 
+/// Shortens and simplifies a schedule for as long as it still fails.
+///
 /// `fails` is asked about each candidate, and `report` hears how far it has come if that takes long.
 pub(super) fn shrink(
-    mut steps: Vec<Step>,
+    steps: Vec<Step>,
     setup: &Setup,
-    mut fails: impl FnMut(&[Step]) -> bool,
-    mut report: impl FnMut(&str),
+    fails: impl FnMut(&[Step]) -> bool,
+    report: impl FnMut(&str),
 ) -> Vec<Step> {
-    let (mut tries, mut reported) = (0, Instant::now());
-    let mut improve = |steps: &mut Vec<Step>, candidate: Vec<Step>| {
-        tries += 1;
-        if reported.elapsed() >= PROGRESS_EVERY {
-            reported = Instant::now();
-            report(&format!("shrinking a counterexample: {} steps after {tries} tries", steps.len()));
+    let mut shrinker = Shrinker { steps, fails, report, tries: 0, reported_at: Instant::now() };
+    loop {
+        let has_removed = shrinker.remove_steps();
+        let has_simplified = shrinker.simplify_steps(setup);
+        if !has_removed && !has_simplified {
+            return shrinker.steps;
         }
-        let is_better = tries <= MAX_TRIES && fails(&candidate);
+    }
+}
+
+struct Shrinker<F, R> {
+    /// The best schedule so far that fails.
+    steps: Vec<Step>,
+    fails: F,
+    report: R,
+    tries: usize,
+    reported_at: Instant,
+}
+
+impl<F: FnMut(&[Step]) -> bool, R: FnMut(&str)> Shrinker<F, R> {
+    /// Takes the candidate if it fails too, and tells whether it did.
+    fn try_candidate(&mut self, candidate: Vec<Step>) -> bool {
+        self.tries += 1;
+        if self.reported_at.elapsed() >= PROGRESS_EVERY {
+            self.reported_at = Instant::now();
+            (self.report)(&format!(
+                "shrinking a counterexample: {} steps after {} tries",
+                self.steps.len(),
+                self.tries
+            ));
+        }
+        let is_better = self.tries <= MAX_TRIES && (self.fails)(&candidate);
         if is_better {
-            *steps = candidate;
+            self.steps = candidate;
         }
         is_better
-    };
-    loop {
+    }
+
+    /// Tries to do without each half, then each quarter, and so on down to single steps.
+    fn remove_steps(&mut self) -> bool {
         let mut has_improved = false;
-        for width in std::iter::successors(Some(steps.len() / 2), |width| (*width > 1).then_some(width / 2)) {
-            let (width, mut end) = (width.max(1), steps.len());
+        let mut width = (self.steps.len() / 2).max(1);
+        while width > 0 {
+            // From the end, so that a removal does not move the steps that are yet to be tried.
+            let mut end = self.steps.len();
             while end >= width {
-                let fewer = [&steps[..end - width], &steps[end..]].concat();
-                has_improved |= improve(&mut steps, fewer);
+                let fewer = [&self.steps[..end - width], &self.steps[end..]].concat();
+                has_improved |= self.try_candidate(fewer);
                 end -= width;
             }
+            width /= 2;
         }
-        for index in 0..steps.len() {
-            has_improved |= simpler(&steps[index], setup).into_iter().any(|step| {
-                let candidate = [&steps[..index], &[step], &steps[index + 1..]].concat();
-                improve(&mut steps, candidate)
-            });
+        has_improved
+    }
+
+    /// Tries a simpler step in the place of each.
+    fn simplify_steps(&mut self, setup: &Setup) -> bool {
+        let mut has_improved = false;
+        for index in 0..self.steps.len() {
+            for simpler in simpler_steps(&self.steps[index], setup) {
+                let mut candidate = self.steps.clone();
+                candidate[index] = simpler;
+                if self.try_candidate(candidate) {
+                    has_improved = true;
+                    break;
+                }
+            }
         }
-        if !has_improved {
-            return steps;
-        }
+        has_improved
     }
 }

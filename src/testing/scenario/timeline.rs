@@ -15,7 +15,7 @@ use crate::{
 
 /// How many lines that do not stand out are shown at each end of what followed one step.
 const AT_EACH_END: usize = 4;
-/// How many that do.
+/// How many lines that stand out are shown, at most, between those ends.
 const MOST_NOTABLE: usize = 12;
 
 struct Line {
@@ -27,9 +27,9 @@ struct Line {
 
 pub(super) struct Timeline {
     start: Timestamp,
-    /// Each begins with a step.
+    /// The lines, in parts that each begin with a step.
     parts: Vec<Vec<Line>>,
-    /// The last event shown, by store and UID.
+    /// The sequence number of the last event shown, by store and UID.
     events_shown: BTreeMap<(String, String), u64>,
     calls_shown: usize,
 }
@@ -46,32 +46,41 @@ fn line_of(call: &Call) -> Line {
     Line { at: call.at, text, is_notable: call.access == Access::Write || call.struck.is_some() }
 }
 
-/// The calls themselves are shown, so the actions that record them would say it all twice.
+/// Whether an event is worth a line. The calls themselves are shown, so the actions that record them
+/// would say it all twice.
 fn is_telling(event: &Event) -> bool {
     let is_routine = matches!(event.0, Fact::Observed { .. } | Fact::Started { .. });
     !is_routine && !event.is_internal() && event.action().is_none()
 }
 
+/// Shortens one part to its two ends and its first notable lines.
 fn abridge(lines: Vec<Line>) -> Vec<Line> {
-    let (count, mut notable, mut left_out, mut kept) = (lines.len(), 0, Vec::new(), Vec::new());
+    let count = lines.len();
+    let mut notable_so_far = 0;
+    let mut kept = Vec::new();
+    let mut left_out = Vec::new();
     for (index, line) in lines.into_iter().enumerate() {
-        notable += usize::from(line.is_notable);
-        if index > AT_EACH_END && index + AT_EACH_END < count && !(line.is_notable && notable <= MOST_NOTABLE)
-        {
+        notable_so_far += usize::from(line.is_notable);
+        // The line at index 0 is the step itself.
+        let is_near_an_end = index <= AT_EACH_END || index + AT_EACH_END >= count;
+        let stands_out = line.is_notable && notable_so_far <= MOST_NOTABLE;
+        if is_near_an_end || stands_out {
+            kept.extend(summarise(std::mem::take(&mut left_out)));
+            kept.push(line);
+        } else {
             left_out.push(line);
-            continue;
         }
-        if let [first, _, _, ..] = &left_out[..] {
-            left_out = vec![Line {
-                at: first.at,
-                text: format!("    … {} more", left_out.len()),
-                is_notable: false,
-            }];
-        }
-        kept.append(&mut left_out);
-        kept.push(line);
     }
+    debug_assert!(left_out.is_empty(), "the last line is always kept");
     kept
+}
+
+/// One line in the place of these, unless they are so few that they may as well be shown.
+fn summarise(lines: Vec<Line>) -> Vec<Line> {
+    if lines.len() < 3 {
+        return lines;
+    }
+    vec![Line { at: lines[0].at, text: format!("    … {} more", lines.len()), is_notable: false }]
 }
 
 impl Timeline {
@@ -79,39 +88,46 @@ impl Timeline {
         Self { start, parts: Vec::new(), events_shown: BTreeMap::new(), calls_shown: 0 }
     }
 
-    /// Of what is about to be done.
-    pub fn say(&mut self, sim: &Simulator, text: String) {
+    /// Begins a part, with a line that says what is about to be done.
+    pub fn begin_part(&mut self, sim: &Simulator, text: String) {
         self.catch_up(sim);
         self.parts.push(vec![Line { at: sim.now(), text, is_notable: false }]);
     }
 
+    /// Adds to the present part the calls and events that are new.
     fn catch_up(&mut self, sim: &Simulator) {
-        let (store, ledger) = (&sim.stores.0, sim.world().ledger.lock());
+        let ledger = sim.world().ledger.lock();
         let mut new: Vec<_> = ledger.calls.iter().skip(self.calls_shown).map(line_of).collect();
         self.calls_shown = ledger.calls.len();
-        for (id, life) in store.resources() {
-            let shown =
-                self.events_shown.insert((store.id().into(), id.uid.clone()), life.sequence).unwrap_or(0);
-            let records = (shown < life.sequence).then(|| store.records(&id.uid).ok()).flatten();
-            for record in
-                records.iter().flatten().filter(|one| one.sequence > shown && is_telling(&one.event))
-            {
-                new.push(Line {
-                    at: record.at,
-                    text: format!("    {id}: {}", record.event),
-                    is_notable: false,
-                });
+        for (id, life) in sim.store.resources() {
+            let log = (sim.store.id().into(), id.uid.clone());
+            let shown = self.events_shown.insert(log, life.sequence).unwrap_or(0);
+            if shown >= life.sequence {
+                continue;
+            }
+            for record in sim.store.records(&id.uid).unwrap_or_default() {
+                if record.sequence > shown && is_telling(&record.event) {
+                    new.push(Line {
+                        at: record.at,
+                        text: format!("    {id}: {}", record.event),
+                        is_notable: false,
+                    });
+                }
             }
         }
         new.sort_by_key(|line| line.at);
-        self.parts.last_mut().into_iter().for_each(|part| part.append(&mut new));
+        if let Some(part) = self.parts.last_mut() {
+            part.append(&mut new);
+        }
     }
 
-    /// It ends where the rule broke, if that is known.
+    /// The timeline as text. It ends where the rule broke, if that is known.
     pub fn end(mut self, sim: &Simulator, broke_at: Option<Timestamp>, violation: &Violation) -> String {
         self.catch_up(sim);
         let end = broke_at.unwrap_or(sim.now());
-        self.parts.iter_mut().for_each(|part| part.retain(|line| line.at <= end));
+        for part in &mut self.parts {
+            part.retain(|line| line.at <= end);
+        }
         let last = Line { at: end, text: format!("broken: {}", violation.rule), is_notable: true };
         let print = |Line { at, text, .. }| {
             let ms = elapsed(self.start, at).as_millis();
