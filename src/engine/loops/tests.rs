@@ -17,7 +17,7 @@ fn wake(rounds: i64, gap: i64, reason: Reason) -> (usize, Vec<i64>) {
 }
 
 #[test]
-fn wakes_on_the_heels_of_attempts_are_told_at_twenty_and_at_each_doubling() {
+fn wakes_soon_after_attempts_are_reported_at_twenty_and_at_each_doubling() {
     assert_eq!(wake(100, 30, Reason::Metadata), (81, vec![20, 40, 80]));
 }
 
@@ -27,13 +27,13 @@ fn wakes_that_are_far_apart_or_come_from_outside_are_no_loop() {
 }
 
 #[test]
-fn the_third_mend_of_one_field_is_a_loop_unless_a_quiet_day_came_between() {
+fn the_third_correction_of_one_field_is_a_loop_unless_a_quiet_day_came_between() {
     let (mut loops, mut sample) = (Loops::default(), Sample::new("a"));
-    let mut mend = |field: &str, hour: i64| {
+    let mut correct = |field: &str, hour: i64| {
         let mut change = sample.change(Occasion::Told);
         change.notices.push(Notice { mended: Some(field.into()), ..Notice::warning("DriftMended", "") });
         loops.follow(&change, at(hour * 3600)).len()
     };
-    let mends = [("mtu", 0), ("mtu", 1), ("name", 2), ("mtu", 3), ("mtu", 28)];
-    assert_eq!(mends.map(|(field, hour)| mend(field, hour)), [0, 0, 0, 1, 0]);
+    let corrections = [("mtu", 0), ("mtu", 1), ("name", 2), ("mtu", 3), ("mtu", 28)];
+    assert_eq!(corrections.map(|(field, hour)| correct(field, hour)), [0, 0, 0, 1, 0]);
 }
