@@ -1,3 +1,5 @@
+//! The time that every owner goes by.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -6,15 +8,18 @@ use tokio::{sync::watch, time::Instant};
 use crate::lifecycle::time;
 
 /// The wall clock may run this far ahead before the host counts as having slept.
-const DRIFT: Duration = Duration::from_secs(2);
-const LOOK: Duration = Duration::from_secs(1);
+const TOLERANCE: Duration = Duration::from_secs(2);
+/// How often the wall clock is compared with this one.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// The wall clock as read once, moved on by tokio's monotonic one and by any sleep of the host. It
 /// never goes back, and a paused runtime gives virtual time.
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
+    /// The wall clock at `start`.
     wall: Timestamp,
     start: Instant,
+    /// How long the host has slept since. It is a channel, so that a change ends each `sleep_until`.
     slept: watch::Sender<Duration>,
 }
 
@@ -35,22 +40,25 @@ impl Clock {
     /// Catches up with `wall`, if that is clearly ahead.
     pub fn follow(&self, wall: Timestamp) {
         let missed = time::elapsed(self.now(), wall);
-        if missed > DRIFT {
+        if missed > TOLERANCE {
             self.slept.send_modify(|slept| *slept += missed);
         }
     }
 
+    /// Follows the wall clock for ever.
     pub async fn keep_following(&self, wall: impl Fn() -> Timestamp) -> std::convert::Infallible {
         loop {
-            tokio::time::sleep(LOOK).await;
+            tokio::time::sleep(CHECK_EVERY).await;
             self.follow(wall());
         }
     }
 
-    /// It also ends when the host turns out to have slept.
+    /// Sleeps until `deadline`, or until the host turns out to have slept, which brings every deadline nearer.
     pub async fn sleep_until(&self, deadline: Timestamp) {
         let mut slept = self.slept.subscribe();
-        let end = self.start + time::elapsed(self.wall, deadline).saturating_sub(*slept.borrow_and_update());
+        // The monotonic clock has not counted the host's sleep, so it has that much less to go.
+        let since_start = time::elapsed(self.wall, deadline).saturating_sub(*slept.borrow_and_update());
+        let end = self.start + since_start;
         tokio::time::timeout_at(end, slept.changed()).await.ok();
     }
 }
@@ -70,7 +78,7 @@ mod tests {
             never = clock.keep_following(|| at(86_400)) => match never {},
             () = clock.sleep_until(at(3600)) => {}
         }
-        assert_eq!((clock.now(), clock.start.elapsed()), (at(86_400), LOOK));
+        assert_eq!((clock.now(), clock.start.elapsed()), (at(86_400), CHECK_EVERY));
         clock.sleep_until(at(86_410)).await;
         assert_eq!(clock.now(), at(86_410));
     }

@@ -1,3 +1,5 @@
+//! Stops every task that acts, once this replica has lost the lead.
+
 use std::{pin::pin, sync::Arc, task::Poll};
 
 use tokio_util::sync::CancellationToken;
@@ -16,7 +18,7 @@ impl Fence {
         Self { leads: Arc::new(leads), closed: CancellationToken::new() }
     }
 
-    /// Once closed it stays so, since another may have led in between.
+    /// Whether work may go on. A fence that has closed stays closed, since another replica may have led in between.
     pub fn is_open(&self) -> bool {
         if !(self.leads)() {
             self.close();
@@ -28,16 +30,20 @@ impl Fence {
         self.closed.cancel();
     }
 
+    /// Waits until the fence closes. It does not ask `leads`, so only `close` or `is_open` can end the wait.
     pub async fn closed(&self) {
         self.closed.cancelled().await;
     }
 
-    /// Drops `work` at the first step that it may not take.
+    /// Runs `work`, and drops it if the fence is closed when it is next to be polled.
     pub async fn guard(self, work: impl Future<Output = ()>) {
         let mut work = pin!(work);
-        std::future::poll_fn(
-            |context| if self.is_open() { work.as_mut().poll(context) } else { Poll::Ready(()) },
-        )
+        std::future::poll_fn(|context| {
+            if !self.is_open() {
+                return Poll::Ready(());
+            }
+            work.as_mut().poll(context)
+        })
         .await;
     }
 }

@@ -10,28 +10,36 @@ use std::{
 
 use crate::{failure::Redactor, text};
 
+/// The most bytes of a panic's message that are printed.
+const MAX_MESSAGE: usize = 2048;
+
 thread_local! {
-    /// The operator's and the attempt's, while an author's code runs on this thread.
+    /// The operator's redactor and the attempt's, while an author's code runs on this thread.
     static REDACTORS: RefCell<Option<[Redactor; 2]>> = const { RefCell::new(None) };
 }
 
-/// The hook prints a panic before it can be caught. Any panic elsewhere goes to the hook before.
+/// Installs a panic hook that redacts. A hook prints the message before the panic can be caught, so
+/// catching alone would leak it. A panic outside an author's code goes to the previous hook.
 fn install_hook() {
-    let before = panic::take_hook();
+    let previous_hook = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
-        let Some([own, more]) = REDACTORS.try_with(|both| both.borrow().clone()).ok().flatten() else {
-            return before(info);
-        };
-        let message = text::clean(&own.redact_with(&more, text::panic_message(info.payload())), 2048);
+        // `with` would panic on a thread that is being torn down.
+        let redactors = REDACTORS.try_with(|redactors| redactors.borrow().clone());
+        let Ok(Some([of_operator, of_attempt])) = redactors else { return previous_hook(info) };
+        let redacted = of_operator.redact_with(&of_attempt, text::panic_message(info.payload()));
+        let message = text::clean(&redacted, MAX_MESSAGE);
         let place = info.location().map(ToString::to_string).unwrap_or_default();
-        let trace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
-        let trace = trace.map(|trace| format!("\n{trace}")).unwrap_or_default();
+        let backtrace = Backtrace::capture();
+        let trace = match backtrace.status() {
+            BacktraceStatus::Captured => format!("\n{backtrace}"),
+            _ => String::new(),
+        };
         // `eprintln!` panics on a full disk or a closed pipe, and a panic in a hook aborts the process.
         writeln!(io::stderr(), "panicked at {place}: {message}{trace}").ok();
     }));
 }
 
-/// The error is the panic's text, not yet redacted.
+/// Runs an author's `work`, and catches its panic. The error is the panic's text, not yet redacted.
 pub(in crate::engine) fn contain<T>(redactors: [Redactor; 2], work: impl FnOnce() -> T) -> Result<T, String> {
     static HOOK: Once = Once::new();
     HOOK.call_once(install_hook);

@@ -1,3 +1,5 @@
+//! An owner's deadlines.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -15,10 +17,12 @@ impl<K> Default for Timers<K> {
 }
 
 impl<K: Ord + Clone> Timers<K> {
+    /// Replaces the time of `key`.
     pub fn set(&mut self, key: K, at: Timestamp) {
         self.clear(&key);
         self.by_time.insert((at, key.clone()));
         self.by_key.insert(key, at);
+        debug_assert_eq!(self.by_time.len(), self.by_key.len(), "each key has one time");
     }
 
     pub fn clear(&mut self, key: &K) {
@@ -31,12 +35,18 @@ impl<K: Ord + Clone> Timers<K> {
         self.by_key.get(key).copied()
     }
 
+    /// The earliest time.
     pub fn next(&self) -> Option<Timestamp> {
         self.by_time.first().map(|(at, _)| *at)
     }
 
+    /// Removes the earliest key, if its time has come.
     pub fn pop(&mut self, now: Timestamp) -> Option<K> {
-        let key = self.by_time.first().filter(|(at, _)| *at <= now)?.1.clone();
+        let (at, key) = self.by_time.first()?;
+        if *at > now {
+            return None;
+        }
+        let key = key.clone();
         self.clear(&key);
         Some(key)
     }
