@@ -16,16 +16,18 @@ use prometheus_client::{
 use crate::{
     engine::{
         config::Config,
-        model::change::Loop,
-        model::change::{Activity, Change, Occasion, Uid},
+        model::change::{Activity, Change, Loop, Occasion, Uid},
     },
     failure::Class,
     lifecycle::{Fact, State, time::elapsed},
 };
 
+/// Series with the label `kind`.
 type ByKind<M> = Family<[(&'static str, String); 1], M, fn() -> M>;
+/// Series with the label `kind` and one more.
 type ByKindAnd<M> = Family<[(&'static str, String); 2], M>;
 
+/// The series of one operator, which outlast each term's engine. Clones share them, and `register` says what each means.
 #[derive(Clone, Debug)]
 pub(crate) struct Metrics {
     resources: ByKindAnd<Gauge>,
@@ -43,7 +45,8 @@ pub(crate) struct Metrics {
     dropped_events: Counter,
 }
 
-/// The metrics of one engine. Its gauges go back to zero with it.
+/// One engine's way to update the [`Metrics`]. Dropping it sets the gauges to zero, since a replica that
+/// does not lead has no resources.
 pub(in crate::engine) struct Meter {
     metrics: Metrics,
     kinds: Vec<String>,
@@ -51,11 +54,11 @@ pub(in crate::engine) struct Meter {
     unready_since: BTreeMap<Uid, Timestamp>,
 }
 
-fn by(kind: &str) -> [(&'static str, String); 1] {
+fn by_kind(kind: &str) -> [(&'static str, String); 1] {
     [("kind", kind.into())]
 }
 
-fn by_and(kind: &str, label: &'static str, value: impl fmt::Debug) -> [(&'static str, String); 2] {
+fn by_kind_and(kind: &str, label: &'static str, value: impl fmt::Debug) -> [(&'static str, String); 2] {
     [("kind", kind.into()), (label, format!("{value:?}"))]
 }
 
@@ -124,13 +127,13 @@ impl Meter {
             for counter in
                 [&metrics.attempts, &metrics.write_failures, &metrics.contradictions, &metrics.orphans]
             {
-                counter.get_or_create(&by(kind)).inc_by(0);
+                counter.get_or_create(&by_kind(kind)).inc_by(0);
             }
             for of in [Loop::Wake, Loop::Drift] {
-                metrics.loops.get_or_create(&by_and(kind, "loop", of)).inc_by(0);
+                metrics.loops.get_or_create(&by_kind_and(kind, "loop", of)).inc_by(0);
             }
             for class in Class::ALL {
-                metrics.failures.get_or_create(&by_and(kind, "class", class)).inc_by(0);
+                metrics.failures.get_or_create(&by_kind_and(kind, "class", class)).inc_by(0);
             }
         }
         let meter = Self { metrics, kinds, unready_since: BTreeMap::new() };
@@ -141,71 +144,96 @@ impl Meter {
     fn reset_gauges(&self) {
         self.unhealthy(0);
         for kind in &self.kinds {
-            self.metrics.standing_back.get_or_create(&by(kind)).set(0);
+            self.metrics.standing_back.get_or_create(&by_kind(kind)).set(0);
             for state in State::ALL {
-                self.metrics.resources.get_or_create(&by_and(kind, "state", state)).set(0);
+                self.metrics.resources.get_or_create(&by_kind_and(kind, "state", state)).set(0);
             }
         }
     }
 
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
-        let (metrics, resource, life) = (&self.metrics, &change.resource, &change.resource.life);
-        let (kind, is_gone) = (&resource.id.kind, change.occasion == Occasion::Gone);
+        self.count_states(change);
+        self.count_yielded(change);
+        self.count_events(change);
+        self.measure_time_to_ready(change, now);
+    }
+
+    /// Moves the resource from the gauge of its old state to that of its new one. A closed log counts in none.
+    fn count_states(&self, change: &Change) {
+        let kind = &change.resource.id.kind;
         let is_new = matches!(change.occasion, Occasion::TakenUp { .. });
-        for (life, is_counted, step) in [(&change.before, !is_new, -1), (life, !is_gone, 1)] {
-            if is_counted && life.closed.is_none() {
-                metrics.resources.get_or_create(&by_and(kind, "state", life.state)).inc_by(step);
-            }
+        if !is_new && change.before.closed.is_none() {
+            self.metrics.resources.get_or_create(&by_kind_and(kind, "state", change.before.state)).dec();
         }
-        if change.occasion == Occasion::StoodBack {
-            metrics.standing_back.get_or_create(&by(kind)).inc();
-        } else if change.occasion == Occasion::TakenBack
-            || (is_gone && resource.activity == Activity::StandingBack)
-        {
-            metrics.standing_back.get_or_create(&by(kind)).dec();
-        }
-        for event in change.records.iter().map(|record| &record.event) {
-            if let Some(cause) = event.failure() {
-                metrics.failures.get_or_create(&by_and(kind, "class", cause.class)).inc();
-            }
-            if let Some(reason) = event.rearm_reason() {
-                metrics.rearms.get_or_create(&by_and(kind, "reason", reason)).inc();
-            }
-            if let Fact::Contradicted { .. } = event.0 {
-                metrics.contradictions.get_or_create(&by(kind)).inc();
-            }
-        }
-        if life.state != State::Ready && !is_gone {
-            self.unready_since.entry(resource.uid.clone()).or_insert(now);
-        } else if let Some(since) = self.unready_since.remove(&resource.uid)
-            && matches!(change.occasion, Occasion::Ended { .. })
-            && life.closed.is_none()
-        {
-            metrics.time_to_ready.get_or_create(&by(kind)).observe(elapsed(since, now).as_secs_f64());
+        let life = &change.resource.life;
+        if change.occasion != Occasion::Gone && life.closed.is_none() {
+            self.metrics.resources.get_or_create(&by_kind_and(kind, "state", life.state)).inc();
         }
     }
 
+    /// Counts the resources that are left to another operator.
+    fn count_yielded(&self, change: &Change) {
+        let step = match change.occasion {
+            Occasion::StoodBack => 1,
+            Occasion::TakenBack => -1,
+            Occasion::Gone if change.resource.activity == Activity::StandingBack => -1,
+            _ => return,
+        };
+        self.metrics.standing_back.get_or_create(&by_kind(&change.resource.id.kind)).inc_by(step);
+    }
+
+    fn count_events(&self, change: &Change) {
+        let kind = &change.resource.id.kind;
+        for event in change.records.iter().map(|record| &record.event) {
+            if let Some(cause) = event.failure() {
+                self.metrics.failures.get_or_create(&by_kind_and(kind, "class", cause.class)).inc();
+            }
+            if let Some(reason) = event.rearm_reason() {
+                self.metrics.rearms.get_or_create(&by_kind_and(kind, "reason", reason)).inc();
+            }
+            if let Fact::Contradicted { .. } = event.0 {
+                self.metrics.contradictions.get_or_create(&by_kind(kind)).inc();
+            }
+        }
+    }
+
+    fn measure_time_to_ready(&mut self, change: &Change, now: Timestamp) {
+        let resource = &change.resource;
+        if resource.life.state != State::Ready && change.occasion != Occasion::Gone {
+            self.unready_since.entry(resource.uid.clone()).or_insert(now);
+            return;
+        }
+        let Some(since) = self.unready_since.remove(&resource.uid) else { return };
+        // Only an attempt that made it Ready is measured, and not a cleanup.
+        if matches!(change.occasion, Occasion::Ended { .. }) && resource.life.closed.is_none() {
+            let seconds = elapsed(since, now).as_secs_f64();
+            self.metrics.time_to_ready.get_or_create(&by_kind(&resource.id.kind)).observe(seconds);
+        }
+    }
+
+    /// Counts an attempt that has started `delay` after it was due.
     pub fn started(&self, kind: &str, delay: Duration) {
-        self.metrics.attempts.get_or_create(&by(kind)).inc();
-        self.metrics.queue_delay.get_or_create(&by(kind)).observe(delay.as_secs_f64());
+        self.metrics.attempts.get_or_create(&by_kind(kind)).inc();
+        self.metrics.queue_delay.get_or_create(&by_kind(kind)).observe(delay.as_secs_f64());
     }
 
     pub fn write_failed(&self, kind: &str) {
-        self.metrics.write_failures.get_or_create(&by(kind)).inc();
+        self.metrics.write_failures.get_or_create(&by_kind(kind)).inc();
     }
 
     pub fn orphaned(&self, kind: &str) {
-        self.metrics.orphans.get_or_create(&by(kind)).inc();
+        self.metrics.orphans.get_or_create(&by_kind(kind)).inc();
     }
 
     pub fn looped(&self, kind: &str, of: Loop) {
-        self.metrics.loops.get_or_create(&by_and(kind, "loop", of)).inc();
+        self.metrics.loops.get_or_create(&by_kind_and(kind, "loop", of)).inc();
     }
 
     pub fn dropped_events(&self, count: u64) {
         self.metrics.dropped_events.inc_by(count);
     }
 
+    /// Sets how many watches are unhealthy.
     pub fn unhealthy(&self, watches: usize) {
         self.metrics.blind_watches.set(watches.try_into().unwrap_or(i64::MAX));
     }
