@@ -1,17 +1,20 @@
 //! Decides which attempt starts next.
 //!
-//! `follow` below gives each resource a due time from its lifecycle. `turns` moves that for resources which fail for one
-//! cause, so that they are tried one at a time. `scheduler` then picks among those that are due, fairly between scopes, and
-//! `gate` holds a scope that is throttled.
+//! Start with `Queue::follow`, which gives each resource a due time from its lifecycle, in one of two `lanes`.
+//! `turns` moves that time for resources which fail for one cause, so that they are tried one at a time.
+//! `Queue::next` then has `scheduler` pick among those that are due, fairly between scopes. Each scope has a
+//! `rate_limiter`, which spaces its attempts and stops them while it is throttled.
 
-mod gate;
+mod lanes;
+mod rate_limiter;
 mod scheduler;
 mod turns;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use scheduler::{Job, Lane, Scheduler};
+use lanes::{ByLane, Lane};
+use scheduler::{Job, Scheduler};
 use turns::Turns;
 
 use super::{
@@ -30,16 +33,19 @@ const CATCH_UP_GAP: Duration = Duration::from_millis(20);
 const CATCH_UP_BURST: SignedDuration = SignedDuration::from_secs(1);
 /// How long a second operator has to answer, before this one acts on what it has taken back.
 const OTHER_OPERATOR_ANSWER: Duration = Duration::from_secs(5);
+/// The least wait that `Progress::ReadyFor` can ask for.
 const MIN_RECHECK: Duration = Duration::from_secs(1);
 
+/// What the queue knows of a resource, beside its lifecycle.
 struct Entry {
     lane: Lane,
     is_urgent: bool,
+    /// The period that `check_at` was worked out from.
     resync: Period,
     /// When a Ready resource is next checked.
     check_at: Option<Timestamp>,
-    /// For each lane.
-    not_before: [Option<Timestamp>; 2],
+    /// The earliest start, whatever is due. It is kept by lane, so that pacing the timers delays no edit.
+    not_before: ByLane<Option<Timestamp>>,
 }
 
 pub(super) struct Queue {
@@ -47,27 +53,38 @@ pub(super) struct Queue {
     entries: BTreeMap<Uid, Entry>,
     /// None where the author has turned them off.
     turns: Option<Turns>,
-    /// Who has a worker, and of which scope.
+    /// The resources that have a worker, each with the scope that it started in.
     started: BTreeMap<Uid, Arc<str>>,
     /// When the last of the attempts that fell due during downtime may start.
-    catch_up: Timestamp,
+    last_catch_up_slot: Timestamp,
+    /// Whether every Ready resource is checked when it is taken up.
     check_at_start: bool,
+    /// The kinds whose author has asked for an identity.
     asked_for_identity: Vec<KindId>,
-    /// A check that has fallen due since then is not passed over.
+    /// When this replica's last term was last awake, if nobody has led since. A check that has fallen due
+    /// since then runs at once, where one that was missed in downtime waits for the next.
     asleep_since: Option<Timestamp>,
 }
 
-/// The next point in the resync period, or in the author's own, that the UID picks.
+/// The next check after `now`, by the resync period or by the author's own, whichever comes first.
+/// The UID picks the point in each period, so the load is even and a restart moves nothing.
 fn next_check(resource: &Resource, recheck_ms: Option<u64>, now: Timestamp) -> Option<Timestamp> {
-    let periods =
-        [Some(resource.policy.resync()), recheck_ms.map(|ms| Period::every(Duration::from_millis(ms)))];
-    periods
-        .into_iter()
-        .flatten()
-        .filter_map(|period| period.next_after(now, digest([&resource.id.uid])))
-        .min()
+    let offset = digest([&resource.id.uid]);
+    let by_resync = resource.policy.resync().next_after(now, offset);
+    let by_author =
+        recheck_ms.and_then(|ms| Period::every(Duration::from_millis(ms)).next_after(now, offset));
+    by_resync.into_iter().chain(by_author).min()
 }
 
+/// The next check of a resource whose last attempt may not have run in this engine. The period that
+/// such an attempt asked for counts only while the resource has no timer.
+fn next_periodic_check(resource: &Resource, now: Timestamp) -> Option<Timestamp> {
+    let life = &resource.life;
+    let recheck_ms = if life.next_attempt_at.is_none() { life.recheck_ms } else { None };
+    next_check(resource, recheck_ms, now)
+}
+
+/// Whether `fact` puts a resource into the lane for edits. A re-arm that the operator itself causes does not.
 fn is_edit(fact: &Fact) -> bool {
     match fact {
         Fact::Rearmed { reason, .. } => {
@@ -78,7 +95,8 @@ fn is_edit(fact: &Fact) -> bool {
     }
 }
 
-fn is_asked_for(fact: &Fact) -> bool {
+/// Whether `fact` is an edit of this very object, and not a wake by something else.
+fn is_direct_edit(fact: &Fact) -> bool {
     match fact {
         Fact::Rearmed { reason, .. } => matches!(reason, Reason::Spec | Reason::Manual | Reason::Approval),
         _ => is_edit(fact),
@@ -86,15 +104,26 @@ fn is_asked_for(fact: &Fact) -> bool {
 }
 
 impl Entry {
-    /// `turn` stands in for the resource's own timer.
+    fn new(resource: &Resource, now: Timestamp) -> Self {
+        Self {
+            lane: Lane::Timer,
+            is_urgent: false,
+            resync: resource.policy.resync(),
+            check_at: next_periodic_check(resource, now),
+            not_before: ByLane::default(),
+        }
+    }
+
+    /// The resource's next attempt, if it is to have one. A `turn` replaces its own timer.
     fn job(&self, resource: &Resource, turn: Option<Timestamp>) -> Option<Job> {
-        let life = &resource.life;
-        if resource.activity != Activity::Idle || life.paused || life.closed.is_some() {
+        if !turns::can_start(resource) {
             return None;
         }
-        // While a Ready resource rides out a blip, its retry is the only timer.
-        let check = self.check_at.filter(|_| life.is_at_rest());
-        let due = turn.or(life.next_attempt_at).into_iter().chain(check).min()?;
+        let life = &resource.life;
+        let timer = turn.or(life.next_attempt_at);
+        // While a Ready resource retries a passing failure, that retry is its only timer.
+        let check = if life.is_at_rest() { self.check_at } else { None };
+        let due = timer.into_iter().chain(check).min()?;
         Some(Job {
             due: self.paced(due),
             scope: resource.parsed.scope.clone(),
@@ -104,7 +133,7 @@ impl Entry {
     }
 
     fn paced(&self, due: Timestamp) -> Timestamp {
-        self.not_before[self.lane as usize].map_or(due, |earliest| earliest.max(due))
+        self.not_before[self.lane].map_or(due, |earliest| earliest.max(due))
     }
 }
 
@@ -120,7 +149,7 @@ impl Queue {
             entries: BTreeMap::new(),
             turns: config.shared_cause_wakes.then(Turns::default),
             started: BTreeMap::new(),
-            catch_up: Timestamp::UNIX_EPOCH,
+            last_catch_up_slot: Timestamp::UNIX_EPOCH,
             check_at_start: config.check_at_start,
             asleep_since,
         }
@@ -131,99 +160,142 @@ impl Queue {
         Self { check_at_start: self.check_at_start || is_asked, ..self }
     }
 
+    /// Frees the resource's worker if its attempt is over, and schedules its next attempt.
     pub fn follow(&mut self, change: &Change, now: Timestamp) {
-        let (resource, uid, life) = (&change.resource, &change.resource.uid, &change.resource.life);
-        if (change.is_no_longer_ours() || resource.activity == Activity::Idle)
-            && let Some(scope) = self.started.remove(uid)
-        {
+        let resource = &change.resource;
+        let uid = &resource.uid;
+        let has_no_attempt = change.is_no_longer_ours() || resource.activity == Activity::Idle;
+        if has_no_attempt && let Some(scope) = self.started.remove(uid) {
             self.scheduler.release(&scope);
         }
-        let moved = self.turns.as_mut().map(|turns| turns.follow(change, now));
-        moved.iter().flatten().for_each(|other| _ = self.move_turn(other));
+        if let Some(turns) = &mut self.turns {
+            for other in turns.follow(change, now) {
+                self.move_to_turn(&other);
+            }
+        }
+
         let known = self.entries.remove(uid);
         if change.is_no_longer_ours() {
-            return self.scheduler.set(uid, None);
+            self.scheduler.set(uid, None);
+            return;
         }
+        let mut entry = known.unwrap_or_else(|| Entry::new(resource, now));
+        self.update_entry(&mut entry, change, now);
+        let job = match change.occasion {
+            // If the lifecycle refused the start, the resource is still idle and due. It must not
+            // come round again at once.
+            Occasion::Started => None,
+            _ => entry.job(resource, self.turn(uid)),
+        };
+        self.scheduler.set(uid, job);
+        self.entries.insert(uid.clone(), entry);
+    }
+
+    fn update_entry(&mut self, entry: &mut Entry, change: &Change, now: Timestamp) {
+        let resource = &change.resource;
         let resync = resource.policy.resync();
-        let periodic =
-            || next_check(resource, life.recheck_ms.filter(|_| life.next_attempt_at.is_none()), now);
-        let mut entry = known.unwrap_or_else(|| Entry {
-            lane: Lane::Timer,
-            is_urgent: false,
-            resync,
-            check_at: periodic(),
-            not_before: [None; 2],
-        });
         if entry.resync != resync {
-            (entry.resync, entry.check_at) = (resync, periodic());
+            entry.resync = resync;
+            entry.check_at = next_periodic_check(resource, now);
         }
         if change.has(is_edit) {
             entry.lane = Lane::Edit;
-            entry.is_urgent |= life.attempts > 0 && change.has(is_asked_for);
+            // A new object is not urgent, since a wave of those is what an urgent edit must get past.
+            entry.is_urgent |= resource.life.attempts > 0 && change.has(is_direct_edit);
         }
         match change.occasion {
-            Occasion::TakenUp { .. } => {
-                self.restore_hold(life, now);
-                let missed = self.asleep_since.and_then(|since| next_check(resource, life.recheck_ms, since));
-                // What it made before its kind had an identity is to be tagged with that. A
-                // program that has not asked for one may never use it, and so is not checked.
-                let is_untagged =
-                    self.asked_for_identity.contains(&resource.kind) && life.remembered(IDENTITY).is_none();
-                let is_checked = (self.check_at_start || is_untagged || missed.is_some_and(|due| due <= now))
-                    && life.state == State::Ready;
-                entry.check_at = is_checked.then_some(now).or(entry.check_at);
-                let is_due = self.turn_by(uid).map_or(life.is_due(now), |by| by <= now);
-                if entry.lane == Lane::Timer && (is_checked || is_due) {
-                    entry.not_before[Lane::Timer as usize] = Some(self.pace(now));
-                }
+            Occasion::TakenUp { .. } => self.take_up(entry, resource, now),
+            Occasion::TakenBack => {
+                let earliest = Some(after(now, OTHER_OPERATOR_ANSWER));
+                entry.not_before = ByLane { edit: earliest, timer: earliest };
             }
-            Occasion::TakenBack => entry.not_before = [Some(after(now, OTHER_OPERATOR_ANSWER)); 2],
-            Occasion::Started => (entry.lane, entry.is_urgent) = (Lane::Timer, false),
+            Occasion::Started => {
+                entry.lane = Lane::Timer;
+                entry.is_urgent = false;
+            }
             Occasion::Ended { recheck } => {
                 let recheck = recheck.map(|wait| after(now, wait.max(MIN_RECHECK)));
                 entry.check_at = next_check(resource, None, now).into_iter().chain(recheck).min();
             }
             // A restore can make every resource due at once.
             _ if change.has(|fact| matches!(fact, Fact::Contradicted { .. })) => {
-                entry.not_before[Lane::Timer as usize] = Some(self.pace(now))
+                entry.not_before.timer = Some(self.next_catch_up_slot(now));
             }
             _ => {}
         }
-        // One that could not start must not come round again at once.
-        let job = entry.job(resource, self.turn(uid)).filter(|_| change.occasion != Occasion::Started);
-        self.scheduler.set(uid, job);
-        self.entries.insert(uid.clone(), entry);
     }
 
+    /// Sets up the entry of a resource that this engine sees for the first time.
+    fn take_up(&mut self, entry: &mut Entry, resource: &Resource, now: Timestamp) {
+        self.restore_hold(&resource.life, now);
+        let needs_check = self.needs_check_at_once(resource, now);
+        if needs_check {
+            entry.check_at = Some(now);
+        }
+        // One that takes turns is paced by its line, unless it is past its latest time.
+        let is_due = match self.turn_by(&resource.uid) {
+            Some(latest) => latest <= now,
+            None => resource.life.is_due(now),
+        };
+        if entry.lane == Lane::Timer && (needs_check || is_due) {
+            entry.not_before.timer = Some(self.next_catch_up_slot(now));
+        }
+    }
+
+    /// Whether a resource that is taken up is checked without waiting for its resync.
+    fn needs_check_at_once(&self, resource: &Resource, now: Timestamp) -> bool {
+        let life = &resource.life;
+        if life.state != State::Ready {
+            return false;
+        }
+        let first_since_last_term =
+            self.asleep_since.and_then(|since| next_check(resource, life.recheck_ms, since));
+        let has_missed_check = first_since_last_term.is_some_and(|due| due <= now);
+        // What it made before its kind had an identity is to be tagged with that. A
+        // program that has not asked for one may never use it, and so is not checked.
+        let is_untagged =
+            self.asked_for_identity.contains(&resource.kind) && life.remembered(IDENTITY).is_none();
+        self.check_at_start || is_untagged || has_missed_check
+    }
+
+    /// When a resource that takes turns is tried, as its line stands.
     fn turn(&self, uid: &Uid) -> Option<Timestamp> {
         self.turns.as_ref()?.due(uid)
     }
 
-    /// For one that takes turns, when it is tried at the latest.
+    /// When a resource that takes turns is tried at the latest.
     pub fn turn_by(&self, uid: &Uid) -> Option<Timestamp> {
-        self.turns.as_ref()?.by(uid)
+        self.turns.as_ref()?.latest(uid)
     }
 
-    fn move_turn(&mut self, uid: &Uid) -> Option<()> {
-        let due = self.entries.get(uid)?.paced(self.turn(uid)?);
-        let job = self.scheduler.job(uid).filter(|job| job.due != due)?.clone();
-        self.scheduler.set(uid, Some(Job { due, ..job }));
-        Some(())
+    /// Moves a resource's job to its turn, after a change to another member of its line.
+    fn move_to_turn(&mut self, uid: &Uid) {
+        let Some(entry) = self.entries.get(uid) else { return };
+        let Some(turn) = self.turn(uid) else { return };
+        let due = entry.paced(turn);
+        if let Some(job) = self.scheduler.job(uid)
+            && job.due != due
+        {
+            let moved = Job { due, ..job.clone() };
+            self.scheduler.set(uid, Some(moved));
+        }
     }
 
-    fn pace(&mut self, now: Timestamp) -> Timestamp {
+    /// Takes the next free start time for an overdue attempt. The first slots lie in the past, which makes the burst.
+    fn next_catch_up_slot(&mut self, now: Timestamp) -> Timestamp {
         let earliest = now.checked_sub(CATCH_UP_BURST).unwrap_or(now);
-        self.catch_up = after(self.catch_up.max(earliest), CATCH_UP_GAP);
-        self.catch_up
+        self.last_catch_up_slot = after(self.last_catch_up_slot.max(earliest), CATCH_UP_GAP);
+        self.last_catch_up_slot
     }
 
     /// Spreads out what fell due while the host slept.
     pub fn catch_up(&mut self, now: Timestamp) {
         for (uid, job) in self.scheduler.overdue(now) {
-            let due = self.pace(now).max(job.due);
-            self.entries
-                .entry(uid.clone())
-                .and_modify(|entry| entry.not_before[Lane::Timer as usize] = Some(due));
+            let due = self.next_catch_up_slot(now).max(job.due);
+            // The entry must know too, since each change makes the job anew from it.
+            if let Some(entry) = self.entries.get_mut(&uid) {
+                entry.not_before.timer = Some(due);
+            }
             self.scheduler.set(&uid, Some(Job { due, ..job }));
         }
     }
@@ -231,33 +303,41 @@ impl Queue {
     /// Checks a Ready resource as soon as an edit would be tried, with no event.
     pub fn check_now(&mut self, resource: &Resource, now: Timestamp) {
         let Some(entry) = self.entries.get_mut(&resource.uid) else { return };
-        (entry.check_at, entry.lane) = (Some(now), Lane::Edit);
+        entry.check_at = Some(now);
+        entry.lane = Lane::Edit;
         self.scheduler.set(&resource.uid, entry.job(resource, None));
     }
 
+    /// Throttles a scope again, if this stored lifecycle shows a throttle that has not run out.
     pub fn restore_hold(&mut self, life: &Lifecycle, now: Timestamp) {
-        if let Some(until) = life.held_until.filter(|until| life.throttled && *until > now) {
-            self.scheduler.gate(&life.inputs.scope.as_str().into()).hold(now, until);
+        if life.throttled
+            && let Some(until) = life.held_until
+            && until > now
+        {
+            self.scheduler.limiter(&life.inputs.scope.as_str().into()).throttle(now, until);
         }
     }
 
-    /// Tells the scope how an attempt went. A throttle's hint becomes the length of the hold.
+    /// Tells the scope how an attempt went. After a throttle, the hint in `result` is replaced by how long
+    /// the scope waits, so that the log keeps it for [`Self::restore_hold`].
     pub fn conclude(&mut self, uid: &Uid, result: &mut AttemptResult, now: Timestamp) {
-        let Some(gate) = self.started.get(uid).map(|scope| self.scheduler.gate(scope)) else { return };
+        let Some(scope) = self.started.get(uid) else { return };
+        let limiter = self.scheduler.limiter(scope);
         match result {
-            AttemptResult::Ready { .. } | AttemptResult::InProgress { .. } => gate.succeed(),
+            AttemptResult::Ready { .. } | AttemptResult::InProgress { .. } => limiter.record_success(),
             AttemptResult::Failed { cause, hint, .. } if cause.class == Class::Throttled => {
-                *hint = Some(gate.throttle(now, *hint))
+                *hint = Some(limiter.record_throttle(now, *hint));
             }
             _ => {}
         }
     }
 
+    /// The end of the throttle on this resource's scope, if there is one.
     pub fn held_until(&self, resource: &Resource, now: Timestamp) -> Option<Timestamp> {
-        self.scheduler.held_until(&resource.parsed.scope, now)
+        self.scheduler.throttled_until(&resource.parsed.scope, now)
     }
 
-    /// The next to start, and when it was due. It has a worker until a change shows no attempt.
+    /// The next resource to start, and when it was due. It has a worker until a change shows no attempt.
     pub fn next(&mut self, now: Timestamp) -> Option<(Uid, Timestamp)> {
         let (uid, job) = self.scheduler.pop(now)?;
         self.started.insert(uid.clone(), job.scope);
@@ -271,9 +351,9 @@ impl Queue {
         match backlog {
             0 => true,
             // Timers alone can make it this long, so an edit is let in.
-            1..3 => self.scheduler.has_due_edit(false, now),
+            1..3 => self.scheduler.has_due_edit(now),
             // A wave of new objects can make it this long, so an urgent edit is let in.
-            3..6 => self.scheduler.has_due_edit(true, now),
+            3..6 => self.scheduler.has_due_urgent_edit(now),
             _ => false,
         }
     }

@@ -1,7 +1,9 @@
 //! Which attempt starts next.
 //!
-//! Edits go before timers, and scopes take turns. Within a scope what is urgent goes first, and then
-//! the longest overdue.
+//! Edits go before timers, and scopes are served round-robin. Within a scope what is urgent goes first,
+//! and then the longest overdue.
+//!
+//! A job waits in `not_yet_due` until its time. `promote` then moves it to its scope, and `pop` takes it from there.
 
 use std::{
     cmp::Reverse,
@@ -11,18 +13,13 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::gate::Gate;
+use super::{
+    lanes::{ByLane, Lane, LanePriority},
+    rate_limiter::RateLimiter,
+};
 use crate::engine::{config::Spacing, runtime::timers::Timers};
 
-/// After this many edits in a row a timer goes first, so that timers never starve.
-const EDITS_IN_A_ROW: u32 = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Lane {
-    Edit,
-    Timer,
-}
-
+/// The next attempt of one resource.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Job {
     pub due: Timestamp,
@@ -32,34 +29,42 @@ pub(super) struct Job {
     pub is_urgent: bool,
 }
 
+/// A job's place within its scope and lane. The least goes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_urgent: Reverse<bool>,
+    due: Timestamp,
+}
+
 impl Job {
     fn rank(&self) -> Rank {
-        (Reverse(self.is_urgent), self.due)
+        Rank { is_urgent: Reverse(self.is_urgent), due: self.due }
     }
 }
 
-type Rank = (Reverse<bool>, Timestamp);
-
 struct Scope<K> {
-    gate: Gate,
+    limiter: RateLimiter,
     running: usize,
-    /// What is due, by lane.
-    due: [BTreeSet<(Rank, K)>; 2],
-    in_turn: [bool; 2],
-    /// A rate or a hold can leave a scope fewer starts than the whole queue has.
-    edits_in_a_row: u32,
+    due: ByLane<BTreeSet<(Rank, K)>>,
+    /// Whether the scope is in the scheduler's `rotation`.
+    in_rotation: ByLane<bool>,
+    /// A rate or a throttle can leave a scope fewer starts than the whole queue has. Its timers could
+    /// then starve, if it went by the scheduler's priority alone.
+    priority: LanePriority,
 }
 
 pub(super) struct Scheduler<K> {
     workers: usize,
     running: usize,
     spacing: Spacing,
+    /// Every job. Each is also either in `not_yet_due`, or in the `due` of its scope.
     jobs: BTreeMap<K, Job>,
     not_yet_due: Timers<K>,
     scopes: BTreeMap<Arc<str>, Scope<K>>,
-    /// The scopes that have something due, by lane.
-    turns: [VecDeque<Arc<str>>; 2],
-    edits_in_a_row: u32,
+    /// The scopes that have something due, in the order in which they are served. One that has
+    /// nothing left stays until it comes to the front.
+    rotation: ByLane<VecDeque<Arc<str>>>,
+    priority: LanePriority,
 }
 
 impl<K: Ord + Clone> Scheduler<K> {
@@ -71,8 +76,8 @@ impl<K: Ord + Clone> Scheduler<K> {
             jobs: BTreeMap::new(),
             not_yet_due: Timers::default(),
             scopes: BTreeMap::new(),
-            turns: Default::default(),
-            edits_in_a_row: 0,
+            rotation: ByLane::default(),
+            priority: LanePriority::default(),
         }
     }
 
@@ -84,7 +89,7 @@ impl<K: Ord + Clone> Scheduler<K> {
     pub fn set(&mut self, key: &K, job: Option<Job>) {
         if let Some(old) = self.jobs.remove(key) {
             self.not_yet_due.clear(key);
-            self.scope(&old.scope).due[old.lane as usize].remove(&(old.rank(), key.clone()));
+            self.scope(&old.scope).due[old.lane].remove(&(old.rank(), key.clone()));
         }
         if let Some(job) = job {
             self.not_yet_due.set(key.clone(), job.due);
@@ -94,26 +99,29 @@ impl<K: Ord + Clone> Scheduler<K> {
 
     /// Takes a worker for the next job that may start. [`Self::release`] gives it back.
     pub fn pop(&mut self, now: Timestamp) -> Option<(K, Job)> {
-        if self.running >= self.workers {
+        if !self.has_free_worker() {
             return None;
         }
         self.promote(now);
-        let [first, second] = if self.edits_in_a_row < EDITS_IN_A_ROW {
-            [Lane::Edit, Lane::Timer]
-        } else {
-            [Lane::Timer, Lane::Edit]
-        };
-        let key = self.take_turn(first, now).or_else(|| self.take_turn(second, now))?;
+        let key = self.priority.order().into_iter().find_map(|lane| self.take_from_next_scope(lane, now))?;
+        debug_assert!(self.jobs.contains_key(&key), "whatever is due has a job");
         let job = self.jobs.remove(&key)?;
+
         let spacing = *self.spacing.scopes.get(&*job.scope).unwrap_or(&self.spacing.default);
-        let count = |edits: u32| if job.lane == Lane::Edit { edits.saturating_add(1) } else { 0 };
         let scope = self.scope(&job.scope);
-        scope.gate.start(now, spacing);
+        scope.limiter.record_start(now, spacing);
+        scope.priority.record_start(job.lane);
         scope.running += 1;
-        scope.edits_in_a_row = count(scope.edits_in_a_row);
+        self.priority.record_start(job.lane);
         self.running += 1;
-        self.edits_in_a_row = count(self.edits_in_a_row);
         Some((key, job))
+    }
+
+    /// Gives back the worker of an attempt in `scope`.
+    pub fn release(&mut self, scope: &Arc<str>) {
+        debug_assert!(self.running > 0, "only a worker that `pop` took is released");
+        self.scope(scope).running -= 1;
+        self.running -= 1;
     }
 
     /// The timers that are due, longest overdue first.
@@ -124,83 +132,99 @@ impl<K: Ord + Clone> Scheduler<K> {
         overdue
     }
 
-    pub fn held_until(&self, scope: &str, now: Timestamp) -> Option<Timestamp> {
-        self.scopes.get(scope)?.gate.held_until(now)
+    pub fn throttled_until(&self, scope: &str, now: Timestamp) -> Option<Timestamp> {
+        self.scopes.get(scope)?.limiter.throttled_until(now)
     }
 
-    pub fn has_due_edit(&mut self, only_urgent: bool, now: Timestamp) -> bool {
+    pub fn has_due_edit(&mut self, now: Timestamp) -> bool {
         self.promote(now);
-        let scopes = self.turns[Lane::Edit as usize].iter().filter_map(|name| self.scopes.get(name));
-        let mut firsts = scopes.filter_map(|scope| scope.due[Lane::Edit as usize].first());
-        firsts.any(|((Reverse(is_urgent), _), _)| *is_urgent || !only_urgent)
+        self.first_due_edits().next().is_some()
     }
 
-    pub fn release(&mut self, scope: &Arc<str>) {
-        self.scope(scope).running -= 1;
-        self.running -= 1;
+    pub fn has_due_urgent_edit(&mut self, now: Timestamp) -> bool {
+        self.promote(now);
+        // What is urgent ranks first, so the first edit of each scope is enough to tell.
+        self.first_due_edits().any(|rank| rank.is_urgent.0)
+    }
+
+    /// The rank of the first due edit of each scope.
+    fn first_due_edits(&self) -> impl Iterator<Item = &Rank> {
+        let scopes = self.rotation.edit.iter().filter_map(|name| self.scopes.get(name));
+        scopes.filter_map(|scope| scope.due.edit.first()).map(|(rank, _)| rank)
     }
 
     /// When [`Self::pop`] may next give a job, unless a worker is released first.
     pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
-        if self.running >= self.workers {
+        if !self.has_free_worker() {
             return None;
         }
-        let gates =
-            self.turns.iter().flatten().filter_map(|name| self.scopes.get(name)?.gate.closed_until(now));
-        gates.chain(self.not_yet_due.next()).min()
+        let waiting = self.rotation.edit.iter().chain(&self.rotation.timer);
+        let unblocked_at = waiting.filter_map(|name| self.scopes.get(name)?.limiter.blocked_until(now));
+        unblocked_at.chain(self.not_yet_due.next()).min()
     }
 
-    pub fn gate(&mut self, scope: &Arc<str>) -> &mut Gate {
-        &mut self.scope(scope).gate
+    pub fn limiter(&mut self, scope: &Arc<str>) -> &mut RateLimiter {
+        &mut self.scope(scope).limiter
     }
 
     pub fn forget_idle_scopes(&mut self, now: Timestamp) {
-        let wanted: BTreeSet<_> = self.jobs.values().map(|job| &job.scope).collect();
+        let with_jobs: BTreeSet<_> = self.jobs.values().map(|job| &job.scope).collect();
         self.scopes.retain(|name, scope| {
-            let in_use = scope.running > 0 || scope.in_turn.contains(&true) || wanted.contains(name);
-            in_use || scope.gate.closed_until(now).is_some()
+            let in_rotation = scope.in_rotation.edit || scope.in_rotation.timer;
+            let in_use = scope.running > 0 || in_rotation || with_jobs.contains(name);
+            // A throttle must also stop the scope's next job, which may not have come yet.
+            in_use || scope.limiter.blocked_until(now).is_some()
         });
     }
 
+    fn has_free_worker(&self) -> bool {
+        self.running < self.workers
+    }
+
+    /// The scope of this name, which is made on first use.
     fn scope(&mut self, name: &Arc<str>) -> &mut Scope<K> {
         self.scopes.entry(name.clone()).or_insert_with(|| Scope {
-            gate: Gate::default(),
+            limiter: RateLimiter::default(),
             running: 0,
-            due: Default::default(),
-            in_turn: [false; 2],
-            edits_in_a_row: 0,
+            due: ByLane::default(),
+            in_rotation: ByLane::default(),
+            priority: LanePriority::default(),
         })
     }
 
+    /// Moves each job whose time has come to its scope, and puts that scope into the rotation.
     fn promote(&mut self, now: Timestamp) {
         while let Some(key) = self.not_yet_due.pop(now) {
-            let Some(job) = self.jobs.get(&key) else { continue };
-            let (rank, name, lane) = (job.rank(), job.scope.clone(), job.lane);
-            let scope = self.scope(&name);
-            scope.due[lane as usize].insert((rank, key));
-            if !std::mem::replace(&mut scope.in_turn[lane as usize], true) {
-                self.turns[lane as usize].push_back(name);
+            let Some(job) = self.jobs.get(&key).cloned() else { continue };
+            let scope = self.scope(&job.scope);
+            scope.due[job.lane].insert((job.rank(), key));
+            if !scope.in_rotation[job.lane] {
+                scope.in_rotation[job.lane] = true;
+                self.rotation[job.lane].push_back(job.scope);
             }
         }
     }
 
-    /// A named scope leaves a quarter of the workers to the others.
-    fn share(&self, scope: &str) -> usize {
+    /// How many workers one scope may use. A named scope leaves a quarter of them to the others.
+    fn max_workers(&self, scope: &str) -> usize {
         if scope.is_empty() { self.workers } else { (self.workers * 3 / 4).max(1) }
     }
 
-    fn take_turn(&mut self, lane: Lane, now: Timestamp) -> Option<K> {
-        for _ in 0..self.turns[lane as usize].len() {
-            let name = self.turns[lane as usize].pop_front()?;
-            let share = self.share(&name);
+    /// Goes once round the scopes of `lane`, and takes a job from the first that may start one. That
+    /// scope picks by its own priority, so the job may be of the other lane.
+    fn take_from_next_scope(&mut self, lane: Lane, now: Timestamp) -> Option<K> {
+        for _ in 0..self.rotation[lane].len() {
+            let name = self.rotation[lane].pop_front()?;
+            let max_workers = self.max_workers(&name);
             let scope = self.scope(&name);
-            if scope.due[lane as usize].is_empty() {
-                scope.in_turn[lane as usize] = false;
+            debug_assert!(scope.in_rotation[lane], "a scope knows that it is in the rotation");
+            if scope.due[lane].is_empty() {
+                scope.in_rotation[lane] = false;
                 continue;
             }
-            let is_open = scope.running < share && scope.gate.closed_until(now).is_none();
-            let next = is_open.then(|| scope.take()).flatten();
-            self.turns[lane as usize].push_back(name);
+            let may_start = scope.running < max_workers && scope.limiter.blocked_until(now).is_none();
+            let next = if may_start { scope.take() } else { None };
+            self.rotation[lane].push_back(name);
             if next.is_some() {
                 return next;
             }
@@ -211,10 +235,8 @@ impl<K: Ord + Clone> Scheduler<K> {
 
 impl<K: Ord> Scope<K> {
     fn take(&mut self) -> Option<K> {
-        let [edits, timers] = &mut self.due;
-        let (first, second) =
-            if self.edits_in_a_row < EDITS_IN_A_ROW { (edits, timers) } else { (timers, edits) };
-        first.pop_first().or_else(|| second.pop_first()).map(|(_, key)| key)
+        let (_, key) = self.priority.order().into_iter().find_map(|lane| self.due[lane].pop_first())?;
+        Some(key)
     }
 }
 

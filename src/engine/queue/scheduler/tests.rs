@@ -64,7 +64,7 @@ fn timers_do_not_starve_in_a_scope_with_a_rate() {
 }
 
 #[test]
-fn scopes_take_turns() {
+fn scopes_are_served_round_robin() {
     let jobs =
         [(1, 0, "a", Timer), (2, 0, "a", Timer), (3, 0, "a", Timer), (4, 1, "b", Timer), (5, 1, "b", Timer)];
     assert_eq!(drain(&mut queue(64, jobs), 1), [1, 4, 2, 5, 3]);
@@ -90,9 +90,9 @@ fn with_every_worker_busy_there_is_nothing_to_wait_for() {
 }
 
 #[test]
-fn a_held_scope_waits_while_others_go_on() {
+fn a_throttled_scope_waits_while_others_go_on() {
     let mut scheduler = queue(8, [(1, 0, "held", Edit), (2, 0, "free", Timer)]);
-    scheduler.gate(&"held".into()).hold(at(0), at(303));
+    scheduler.limiter(&"held".into()).throttle(at(0), at(303));
     assert_eq!(drain(&mut scheduler, 0), [2]);
     assert_eq!(scheduler.next_deadline(at(0)), Some(at(303)));
     assert_eq!(drain(&mut scheduler, 303), [1]);
@@ -103,12 +103,12 @@ fn only_idle_scopes_are_forgotten() {
     let jobs =
         [(1, 0, "running", Timer), (2, 0, "done", Timer), (3, 99, "later", Timer), (4, 0, "dropped", Timer)];
     let mut scheduler = queue(8, jobs);
-    scheduler.gate(&"dropped".into()).hold(at(0), at(1));
+    scheduler.limiter(&"dropped".into()).throttle(at(0), at(1));
     assert_eq!(drain(&mut scheduler, 0), [1, 2]);
     scheduler.release(&"done".into());
     scheduler.set(&4, None);
-    scheduler.gate(&"held".into()).hold(at(0), at(50));
-    scheduler.gate(&"later".into());
+    scheduler.limiter(&"held".into()).throttle(at(0), at(50));
+    scheduler.limiter(&"later".into());
     scheduler.forget_idle_scopes(at(10));
     let names: Vec<_> = scheduler.scopes.keys().map(|name| &**name).collect();
     assert_eq!(names, ["dropped", "held", "later", "running"]);
@@ -117,7 +117,7 @@ fn only_idle_scopes_are_forgotten() {
 #[test]
 fn only_an_edit_that_is_due_and_has_not_started_counts_as_one() {
     let mut scheduler = queue(8, [(1, 0, "", Timer), (2, 5, "a", Edit)]);
-    assert!(!scheduler.has_due_edit(false, at(4)) && scheduler.has_due_edit(false, at(5)));
+    assert!(!scheduler.has_due_edit(at(4)) && scheduler.has_due_edit(at(5)));
     assert_eq!(scheduler.pop(at(5)).unwrap().0, 2);
-    assert!(!scheduler.has_due_edit(false, at(5)));
+    assert!(!scheduler.has_due_edit(at(5)));
 }
