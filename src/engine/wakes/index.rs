@@ -1,4 +1,11 @@
 //! Who reads an object, shares a cause or has a sibling.
+//!
+//! Each such group has a `Key`, and the `Index` holds the members of each.
+//!
+//! Readers of a list with a selector form a trie. The path begins at the key of what is listed, and takes one
+//! step for each label that the selector asks for, in sorted order. A reader is under each step of its path, and
+//! under the `end` of the last. So a changed object follows only the paths that someone is on, and not every
+//! subset of its labels.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,62 +18,71 @@ use crate::{
     text::digest,
 };
 
-/// A digest, so that an entry is small. A collision costs a comparison or a wake too many.
+/// The name of a group of resources. It is a digest, so that an entry is small. A collision costs a
+/// comparison or a wake too many.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key(u64);
 
+/// Stands for the namespace of a target that has none.
+const NO_NAMESPACE: &str = "*";
+
 impl Key {
     fn of(role: &str, target: &Target) -> Self {
-        let [namespace, name] =
-            [&target.namespace, &target.name].map(|part| part.as_deref().unwrap_or_default());
+        let namespace = target.namespace.as_deref().unwrap_or_default();
+        let name = target.name.as_deref().unwrap_or_default();
         Self(digest([role, &target.api_version, &target.kind, namespace, name]))
     }
 
-    fn place(target: &Target) -> Self {
+    /// The start of the paths of those who read `target`.
+    fn root(target: &Target) -> Self {
         Self::of("read", target)
     }
 
-    fn with(self, label: (&String, &String)) -> Self {
-        Self(digest([&self.0.to_be_bytes(), label.0.as_bytes(), label.1.as_bytes()]))
+    /// One step further on a path.
+    fn with_label(self, (key, value): (&String, &String)) -> Self {
+        Self(digest([&self.0.to_be_bytes(), key.as_bytes(), value.as_bytes()]))
     }
 
+    /// The group of those whose path ends here.
     fn end(self) -> Self {
         Self(!self.0)
     }
 
-    /// A reader of a list is under a key for all the labels that it asks for, and under one for
-    /// each step on the way there. See [`Index::readers`].
+    /// All the keys that a reader of `target` is found under.
     pub fn of_reader(target: &Target) -> Vec<Self> {
-        let mut keys = vec![
-            Self::readers_of_kind(target, None),
-            Self::readers_of_kind(target, target.namespace.as_deref().or(Some("*"))),
-        ];
-        let mut last = Self::place(target);
+        let namespace = target.namespace.as_deref().unwrap_or(NO_NAMESPACE);
+        let mut keys =
+            vec![Self::readers_of_kind(target, None), Self::readers_of_kind(target, Some(namespace))];
+        let mut step = Self::root(target);
         for label in &wanted_labels(target) {
-            last = last.with(label);
-            keys.push(last);
+            step = step.with_label(label);
+            keys.push(step);
         }
-        keys.push(last.end());
+        keys.push(step.end());
         keys
     }
 
+    /// Those who read anything of a kind in `namespace`. With none, every reader of the kind.
     pub fn readers_of_kind(kind: &Target, namespace: Option<&str>) -> Self {
         Self(digest(["kind", &kind.api_version, &kind.kind, namespace.unwrap_or_default()]))
     }
 
     /// Those who list a kind in all namespaces, or read one that has none.
-    pub fn wide_readers(kind: &Target) -> Self {
-        Self::readers_of_kind(kind, Some("*"))
+    pub fn cluster_wide_readers(kind: &Target) -> Self {
+        Self::readers_of_kind(kind, Some(NO_NAMESPACE))
     }
 
+    /// The siblings that require `target`.
     pub fn requirers(target: &Target) -> Self {
         Self::of("sibling", target)
     }
 
+    /// The siblings that have this owner.
     pub fn owner(uid: &str) -> Self {
         Self(digest(["owner", uid]))
     }
 
+    /// Those with the same latest failure in the same scope.
     pub fn cause(life: &Lifecycle) -> Option<Self> {
         life.latest_failure().map(|cause| Self(digest(["cause", &life.inputs.scope, &cause.fingerprint])))
     }
@@ -75,6 +91,7 @@ impl Key {
 #[derive(Default)]
 pub(super) struct Index {
     members: BTreeSet<(Key, Uid)>,
+    /// The same pairs by resource, so that they can be removed.
     keys: BTreeMap<Uid, Vec<Key>>,
 }
 
@@ -88,28 +105,35 @@ impl Index {
             self.members.remove(&(key, uid.clone()));
         }
         self.members.extend(keys.iter().map(|key| (*key, uid.clone())));
-        self.keys.extend((!keys.is_empty()).then(|| (uid.clone(), keys)));
+        if !keys.is_empty() {
+            self.keys.insert(uid.clone(), keys);
+        }
     }
 
-    /// The keys of those who read `place`, and ask for no label that is not among `labels`.
-    pub fn readers(&self, place: &Target, labels: &Labels) -> Vec<Key> {
-        let mut found = vec![Key::place(place)];
-        for label in labels.iter().filter(|_| place.name.is_none()) {
-            let longer = found.iter().map(|key| key.with(label));
-            found.extend(Vec::from_iter(longer.filter(|key| self.members(*key).next().is_some())));
+    /// The keys of those who read `target`, and ask for no label that is not among `labels`.
+    pub fn readers(&self, target: &Target, labels: &Labels) -> Vec<Key> {
+        let mut reached = vec![Key::root(target)];
+        // A read by name has no selector.
+        if target.name.is_none() {
+            for label in labels {
+                let steps = reached.iter().map(|key| key.with_label(label));
+                let in_use: Vec<_> = steps.filter(|key| self.members(*key).next().is_some()).collect();
+                reached.extend(in_use);
+            }
         }
-        found.into_iter().map(Key::end).collect()
+        reached.into_iter().map(Key::end).collect()
     }
 
     pub fn members(&self, key: Key) -> impl Iterator<Item = &Uid> {
         self.tail(key, Uid::default())
     }
 
-    /// All of them, beginning at `first` and going round.
+    /// All the members of `key`, beginning at `first` and going round.
     pub fn members_from<'a>(&'a self, key: Key, first: &'a Uid) -> impl Iterator<Item = &'a Uid> {
         self.tail(key, first.clone()).chain(self.members(key).take_while(move |other| *other < first))
     }
 
+    /// The members of `key` that do not sort before `from`.
     fn tail(&self, key: Key, from: Uid) -> impl Iterator<Item = &Uid> {
         self.members.range((key, from)..).take_while(move |(found, _)| *found == key).map(|(_, uid)| uid)
     }

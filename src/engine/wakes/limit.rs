@@ -6,11 +6,12 @@ use jiff::Timestamp;
 
 use crate::lifecycle::time::{MINUTE, after, elapsed};
 
+/// How many wakes of a run need no gap.
 const BURST: u8 = 5;
 const MIN_GAP: Duration = Duration::from_secs(1);
 const MAX_GAP: Duration = Duration::from_secs(30);
 
-/// A run of wakes.
+/// The present run of wakes of one resource.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Limit {
     count: u8,
@@ -19,13 +20,14 @@ pub(super) struct Limit {
 }
 
 impl Limit {
-    /// A burst of five, then spaced by a quarter of the time since the burst began.
+    /// When the next wake is allowed, or none if at any time. After the burst, the gap is a quarter of
+    /// the time since the run began.
     pub fn next_allowed(&self) -> Option<Timestamp> {
         self.after_burst((elapsed(self.first, self.last) / 4).clamp(MIN_GAP, MAX_GAP))
     }
 
-    /// A burst of five, then doubling gaps with no cap. With a cap, each of n failing siblings
-    /// would be woken for each of n that turn Ready, if they do so slowly enough.
+    /// The same among many failing siblings, where the gaps double with no cap. With a cap, each of n
+    /// of them would be woken for each of n that turn Ready, if they do so slowly enough.
     pub fn next_allowed_in_crowd(&self) -> Option<Timestamp> {
         self.after_burst(elapsed(self.first, self.last).max(MIN_GAP))
     }
@@ -41,9 +43,13 @@ impl Limit {
         }
     }
 
+    /// Counts a wake.
     pub fn take(&mut self, now: Timestamp) {
-        let first = if self.count == 0 { now } else { self.first };
-        *self = Self { count: self.count.saturating_add(1), first, last: now };
+        if self.count == 0 {
+            self.first = now;
+        }
+        self.count = self.count.saturating_add(1);
+        self.last = now;
     }
 }
 
