@@ -12,6 +12,7 @@ use crate::{
         config::Config,
         model::{change::Resource, reading::Reading, unready},
     },
+    history::Blocker,
     lifecycle::{State, Target, WaitReason},
     status::{
         chain::{Chain, Link, MAX_CHAIN},
@@ -24,7 +25,7 @@ use crate::{
     text::clean,
 };
 
-/// In these a checkpoint speaks of its store, and not of its resource.
+/// In these fields a checkpoint speaks of its store, and not of its resource.
 const OF_THE_STORE: [&str; 4] = ["store", "sequence", "statusSequence", "restoredFrom"];
 
 /// What a status says beside the resource's own lifecycle.
@@ -43,8 +44,9 @@ pub(super) struct Renderer {
     pub address: Option<String>,
 }
 
-/// Lists are replaced whole, so a patch holds only for the version that it was made from.
-fn guard(object: &DynamicObject) -> Value {
+/// The metadata that makes a patch fail unless the object is still as it was read. A merge patch replaces
+/// lists whole, so on a newer version it would undo someone else's condition or finalizer.
+fn precondition(object: &DynamicObject) -> Value {
     json!({"uid": object.metadata.uid, "resourceVersion": object.metadata.resource_version})
 }
 
@@ -56,7 +58,7 @@ pub(super) fn finalizer_patch(
     seed: Option<&str>,
 ) -> Value {
     let others = object.finalizers().iter().map(String::as_str).filter(|other| *other != finalizer);
-    let mut metadata = guard(object);
+    let mut metadata = precondition(object);
     metadata["finalizers"] = others.chain(present.then_some(finalizer)).collect();
     if let Some(seed) = seed {
         metadata["annotations"] = json!({IDENTITY: seed});
@@ -64,6 +66,7 @@ pub(super) fn finalizer_patch(
     json!({"metadata": metadata})
 }
 
+/// The object's status with the author's change made. The first starts from the kind's default status.
 pub(super) fn authored_status(object: &DynamicObject, kind: &Kind, change: &StatusChange) -> Fields {
     let current = fields(&object.data["status"]);
     let is_first = current.keys().all(|key| key == "observedGeneration");
@@ -93,49 +96,51 @@ impl Renderer {
         around: Surroundings,
         now: Timestamp,
     ) -> Option<Value> {
-        let kind = Some(self.config.kind(resource.kind)).filter(|kind| kind.options.status)?;
-        let (life, current) = (&resource.life, &object.data["status"]);
-        let published = Published {
+        let kind = self.config.kind(resource.kind);
+        if !kind.options.status {
+            return None;
+        }
+        let current = &object.data["status"];
+        let published = self.published(resource, object, around);
+
+        let mut status = authored_status(object, kind, change);
+        status.insert("observedGeneration".into(), resource.life.generation.into());
+        self.set_conditions(&mut status, kind, &published, now);
+        let checkpoint = stored::write(&published);
+        if kind.options.checkpoint && !keeps_its_checkpoint(resource, &current["lifecycle"], &checkpoint) {
+            status.insert("lifecycle".into(), checkpoint.into());
+        }
+        let patch = merge_patch(&fields(current), status);
+        (!patch.is_empty()).then(|| json!({"metadata": precondition(object), "status": patch}))
+    }
+
+    fn published(&self, resource: &Resource, object: &DynamicObject, around: Surroundings) -> Published {
+        let life = &resource.life;
+        let chain = life.waiting_for.as_deref().map(|on| self.chain(resource, object, on, around.dependency));
+        Published {
             lifecycle: (**life).clone(),
             store: self.store.clone(),
             uid: Some(resource.id.uid.clone()),
             name_digest: Some(name_digest(&resource.id)),
-            chain: life
-                .waiting_for
-                .as_deref()
-                .map(|on| self.chain(resource, object, on, around.dependency))
-                .unwrap_or_default(),
+            chain: chain.unwrap_or_default(),
             scope_held_until: around.scope_held_until.filter(|_| life.state != State::Ready),
             turn_by: around.turn_by,
             operator: self.address.clone(),
-        };
-        let mut status = authored_status(object, kind, change);
-        status.insert("observedGeneration".into(), life.generation.into());
+        }
+    }
 
+    /// Sets the library's conditions as the author has mapped them, and removes those that do not apply.
+    fn set_conditions(&self, status: &mut Fields, kind: &Kind, published: &Published, now: Timestamp) {
+        // A condition's time is in whole seconds.
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        let (wanted, ours): (Vec<_>, _) = self.config.guarded("a condition mapper", || {
-            (
-                conditions(&published, now).into_iter().filter_map(&kind.options.map_condition).collect(),
-                kind.sample_conditions(),
-            )
+        let (wanted, every_type): (Vec<_>, _) = self.config.guarded("a condition mapper", || {
+            let wanted = conditions(published, now).into_iter().filter_map(&kind.options.map_condition);
+            (wanted.collect(), kind.sample_conditions())
         });
-        for sample in ours {
+        for sample in every_type {
             let condition = wanted.iter().find(|condition| condition.type_ == sample.type_);
-            set_condition(&mut status, &sample.type_, condition.map(|condition| fields(condition).into()));
+            set_condition(status, &sample.type_, condition.map(|condition| fields(condition).into()));
         }
-        let checkpoint = stored::write(&published);
-        // Restored and unchanged since, it keeps its checkpoint, so that a failover writes nothing.
-        let is_inherited =
-            life.restored_from.as_deref().is_some_and(|from| current["lifecycle"]["store"] == from.store);
-        let is_kept = is_inherited
-            && life.status_sequence == 0
-            && !resource.contested
-            && says_the_same(fields(&current["lifecycle"]), checkpoint.clone());
-        if kind.options.checkpoint && !is_kept {
-            status.insert("lifecycle".into(), checkpoint.into());
-        }
-        let patch = merge_patch(&fields(current), status);
-        (!patch.is_empty()).then(|| json!({"metadata": guard(object), "status": patch}))
     }
 
     /// Its dependency's own chain, with the dependency in front. Changes travel down a chain one
@@ -147,25 +152,25 @@ impl Renderer {
         on: &Target,
         reading: Option<Reading>,
     ) -> Chain {
-        let (own, first) = (Link::to(&resource.target()), Link::to(on));
+        let own = Link::to(&resource.target());
+        let first = Link::to(on);
         let dependency = match reading {
             Some(Reading::Found { objects, .. }) => objects.last().map(Packed::whole),
             Some(Reading::Unavailable(..)) => None,
-            // Until the dependency can be seen, what was said of it stands.
-            _ => match stored::of(object)
-                .filter(|said| said.chain.links.first().is_some_and(|link| link.is_same(&first)))
-            {
-                Some(said) => return said.chain,
-                None => None,
-            },
+            _ => {
+                // Until the dependency can be seen, what was said of it stands.
+                if let Some(said) = stored::of(object)
+                    && said.chain.links.first().is_some_and(|link| link.is_same(&first))
+                {
+                    return said.chain;
+                }
+                None
+            }
         };
         let theirs = dependency.as_ref().and_then(stored::of);
+        let further = theirs.iter().flat_map(|theirs| theirs.chain.links.clone());
         let mut chain = Chain::default();
-        for link in [first]
-            .into_iter()
-            .chain(theirs.iter().flat_map(|theirs| theirs.chain.links.clone()))
-            .take(MAX_CHAIN)
-        {
+        for link in std::iter::once(first).chain(further).take(MAX_CHAIN) {
             let is_cycle = link.is_same(&own) || chain.links.iter().any(|earlier| link.is_same(earlier));
             chain.links.push(link);
             if is_cycle {
@@ -187,20 +192,25 @@ impl Renderer {
     }
 }
 
-fn says_the_same(mut one: Fields, mut other: Fields) -> bool {
-    for key in OF_THE_STORE {
-        one.remove(key);
-        other.remove(key);
-    }
-    one == other
+/// A resource that was restored from another store's checkpoint keeps that for as long as it is true, so that
+/// a failover writes nothing.
+fn keeps_its_checkpoint(resource: &Resource, current: &Value, new: &Fields) -> bool {
+    let life = &resource.life;
+    let came_from_it = life.restored_from.as_deref().is_some_and(|from| current["store"] == from.store);
+    let without_store = |mut checkpoint: Fields| {
+        checkpoint.retain(|key, _| !OF_THE_STORE.contains(&key.as_str()));
+        checkpoint
+    };
+    came_from_it
+        && life.status_sequence == 0
+        && !resource.contested
+        && without_store(fields(current)) == without_store(new.clone())
 }
 
-/// With no count or request id, so that a repeat does not rewrite every dependent.
+/// The trouble at the end of a dependency's own chain.
 fn end_of_chain(Published { lifecycle, chain, .. }: Published) -> Option<String> {
-    match lifecycle.root_cause() {
-        _ if lifecycle.paused => Some("it is paused".into()),
-        _ if lifecycle.wait_reason() == Some(WaitReason::NotReady) => chain.cause,
-        Some(root) if lifecycle.waiting_for.is_none() => Some(root.to_string()),
-        _ => lifecycle.note().map(Into::into),
-    }
+    // For what is missing or forbidden no status speaks, so there the note of its waiter is the last word.
+    let goes_on = matches!(lifecycle.blocker(), Blocker::Dependency(_))
+        && lifecycle.wait_reason() == Some(WaitReason::NotReady);
+    if goes_on { chain.cause } else { lifecycle.trouble() }
 }

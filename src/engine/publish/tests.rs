@@ -1,10 +1,13 @@
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::*;
+use super::{due::is_worth_showing, *};
 use crate::{
-    Class, KindOptions,
-    engine::{model::reading::Reading, tests::*},
+    Class, Failure, KindOptions,
+    engine::{
+        model::{change::Occasion, reading::Reading, write::Written},
+        tests::*,
+    },
     lifecycle::{Input, Outcome, WaitReason},
     status::{patch::fields, stored},
 };
@@ -248,7 +251,7 @@ fn what_is_accepted_and_not_kept_is_reported_and_not_sent_in_a_loop() {
 }
 
 #[test]
-fn a_chain_carries_its_ends_reason_and_stands_while_its_dependency_is_out_of_sight() {
+fn a_chain_carries_its_ends_reason_and_stands_while_its_dependency_cannot_be_read() {
     let waiting = |name: &str, on: &str, reason: WaitReason, dependency| {
         let (mut bench, mut outcome) = (Bench::new(name), Outcome::waiting("", ""));
         if let crate::lifecycle::AttemptResult::Waiting { on: waits_on, note } = &mut outcome.result {
@@ -348,7 +351,7 @@ fn a_cause_is_one_event_with_a_count_and_a_recovery_is_another() {
 #[test]
 fn pending_is_shown_only_where_it_would_be_a_long_silence() {
     let taken_up = |unpublished| Occasion::TakenUp { unpublished };
-    for (is_ready, occasion, is_held, is_shown) in [
+    for (is_ready, occasion, is_throttled, is_shown) in [
         (false, taken_up(false), false, false),
         (false, taken_up(false), true, true),
         (false, Occasion::Seen, false, false),
@@ -363,9 +366,9 @@ fn pending_is_shown_only_where_it_would_be_a_long_silence() {
         }
         drop(sample.take_up());
         assert_eq!(
-            is_worth_showing(&sample.change(occasion), is_held, at(0)),
+            is_worth_showing(&sample.change(occasion), is_throttled, at(0)),
             is_shown,
-            "{is_ready} {occasion:?} {is_held}"
+            "{is_ready} {occasion:?} {is_throttled}"
         );
     }
 }
@@ -374,7 +377,7 @@ fn pending_is_shown_only_where_it_would_be_a_long_silence() {
 fn a_new_cause_goes_before_a_crowd_and_a_repeat_after_it_and_the_crowd_loses_its_oldest() {
     let (mut bench, resource) = (Bench::new("a"), Sample::new("a").resource());
     let mut post = |reason: &str, number: u32, count| {
-        let cluster_event = cluster_events::cluster_event(
+        let cluster_event = cluster_events::of_notice(
             &resource.id,
             &source(),
             &Notice::warning(reason, number.to_string()),
