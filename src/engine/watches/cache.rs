@@ -1,4 +1,7 @@
 //! The objects that one watch has brought. Of a large watch, it keeps only those that are read.
+//!
+//! Of each object that it does not keep, it has a digest of the name. So it can tell one that must be fetched
+//! from one that does not exist.
 
 use std::{
     cell::Cell,
@@ -14,44 +17,72 @@ use kube::{
 use super::labels::LabelIndex;
 use crate::{
     author::{Name, Packed, name_of},
-    engine::model::reading::{Labels, wanted_labels},
+    engine::model::{
+        change::Uid,
+        reading::{Labels, wanted_labels},
+    },
     lifecycle::Target,
     status::limits::selector,
     text::digest,
 };
 
-/// Objects that nobody has asked for are kept while the cache is smaller than this.
-const SPARE: usize = 1 << 20;
+/// Objects that nobody has asked for are kept while the cache has fewer bytes than this.
+const SPARE_BYTES: usize = 1 << 20;
+
+/// The digest of an object's namespace and name.
+pub(super) type NameKey = u64;
 
 /// Which objects a cache keeps, beside those that are asked for by name.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keeps {
     All,
+    /// As many as fit into this many bytes.
     UpTo(usize),
+}
+
+/// What to do with the answer to a write, where the cache knows nothing of that name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum IfUnknown {
+    /// The caller knows that the object still exists, and belongs in this watch.
+    Add,
+    /// The watch may have told of its deletion already, and would not do so again.
+    Ignore,
 }
 
 pub(super) struct Entry {
     pub object: Packed,
-    /// The last question that was put about it, and the answer: whether it is Ready, and its version.
-    pub verdict: Cell<Option<(u64, bool, u64)>>,
+    /// The answer to the last question about the object, which saves decoding it for the next reader.
+    pub verdict: Cell<Option<Verdict>>,
+}
+
+/// How one object looks to a reader.
+#[derive(Clone, Copy)]
+pub(super) struct Verdict {
+    /// The digest of what the reader asked.
+    pub question: u64,
+    pub is_ready: bool,
+    pub version: u64,
 }
 
 /// A list that is under way.
 #[derive(Default)]
 struct List {
-    seen: BTreeSet<u64>,
-    /// The objects that a write of ours has brought since it was asked for.
-    answered: BTreeSet<u64>,
+    /// The objects in its pages so far.
+    seen: BTreeSet<NameKey>,
+    /// The objects that a write or a fetch has brought since the list was asked for. They may be newer than it.
+    overtaken: BTreeSet<NameKey>,
 }
 
 pub(super) struct Cache {
     pub keeps: Keeps,
     objects: BTreeMap<Name, Entry>,
+    /// The size of all of `objects`.
     bytes: usize,
-    /// The digests of the names that are asked for.
-    pub wanted: BTreeSet<u64>,
-    /// The digests of the names that exist and are not kept.
-    unread: BTreeSet<u64>,
+    /// The names that are asked for, and so are kept whether or not there is room.
+    pub wanted: BTreeSet<NameKey>,
+    /// The names that exist and are not kept.
+    not_kept: BTreeSet<NameKey>,
+    /// It has begun to keep all, and waits for the list that brings those it had not kept.
     is_filling: bool,
     by_label: LabelIndex,
     list: Option<List>,
@@ -62,17 +93,24 @@ pub(super) struct Cache {
 /// What became of the object under one name.
 pub(super) struct Update {
     pub name: Name,
+    /// None if there was none, or it was not kept.
     pub old: Option<Packed>,
+    /// None if it has gone.
     pub new: Option<(DynamicObject, Packed)>,
     pub went_back: bool,
 }
 
-pub(super) fn key(namespace: Option<&str>, name: &str) -> u64 {
+fn key(namespace: Option<&str>, name: &str) -> NameKey {
     digest([namespace.unwrap_or_default(), name])
 }
 
-fn key_of(name: &Name) -> u64 {
-    key(name.0.as_deref(), &name.1)
+fn key_of((namespace, name): &Name) -> NameKey {
+    key(namespace.as_deref(), name)
+}
+
+/// The key of the one object that `target` names, or none for a list.
+pub(super) fn key_of_target(target: &Target) -> Option<NameKey> {
+    Some(key(target.namespace.as_deref(), target.name.as_deref()?))
 }
 
 impl Entry {
@@ -82,24 +120,33 @@ impl Entry {
 }
 
 impl Update {
-    /// Before and after.
+    /// The object's labels, before and after.
     pub fn labels(&self) -> [Labels; 2] {
         let old = self.old.as_ref().and_then(|old| old.head().metadata.labels);
-        [old, self.new.as_ref().map(|(new, _)| new.labels().clone())].map(Option::unwrap_or_default)
+        let new = self.new.as_ref().map(|(new, _)| new.labels().clone());
+        [old.unwrap_or_default(), new.unwrap_or_default()]
+    }
+
+    /// The UID of the old object, if that has gone or another has taken its name.
+    pub fn removed_uid(&self) -> Option<Uid> {
+        let old_uid = self.old.as_ref()?.uid()?;
+        match &self.new {
+            Some((_, new)) if new.uid() == Some(old_uid) => None,
+            _ => Some(old_uid.clone()),
+        }
     }
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        let (objects, wanted, unread, by_label) = Default::default();
         Self {
-            keeps: Keeps::UpTo(SPARE),
-            objects,
+            keeps: Keeps::UpTo(SPARE_BYTES),
+            objects: BTreeMap::new(),
             bytes: 0,
-            wanted,
-            unread,
+            wanted: BTreeSet::new(),
+            not_kept: BTreeSet::new(),
             is_filling: false,
-            by_label,
+            by_label: LabelIndex::default(),
             list: None,
             removals: 0,
         }
@@ -111,126 +158,161 @@ impl Cache {
         self.list = Some(List::default());
     }
 
-    /// A list is newer than all that came before it was asked for. So a lower version in it means
-    /// that the cluster went back.
-    pub fn page(&mut self, kind: &Target, objects: Vec<DynamicObject>) -> Vec<Update> {
-        let take = |object: DynamicObject| {
-            let (key, list) = (key_of(&name_of(&object)), self.list.get_or_insert_default());
-            list.seen.insert(key);
-            // Whatever its UID: a Secret is often rotated by deleting it and making it anew.
-            let known = self.objects.get(&name_of(&object));
-            let went_back = !list.answered.contains(&key)
-                && known.is_some_and(|known| known.object.is_newer_than(&object));
-            if went_back {
-                self.insert(kind, object).map(|update| Update { went_back, ..update })
-            } else {
-                self.apply(kind, object)
-            }
-        };
-        objects.into_iter().filter_map(take).collect()
+    /// Takes one page of a list.
+    pub fn apply_page(&mut self, kind: &Target, objects: Vec<DynamicObject>) -> Vec<Update> {
+        objects.into_iter().filter_map(|object| self.apply_listed(kind, object)).collect()
     }
 
-    /// Removes what no page held.
+    fn apply_listed(&mut self, kind: &Target, object: DynamicObject) -> Option<Update> {
+        let name = name_of(&object);
+        let key = key_of(&name);
+        let list = self.list.get_or_insert_default();
+        list.seen.insert(key);
+        // A list is newer than all that came before it was asked for. So a lower version in it means that
+        // the cluster went back. That is so whatever the UID: a Secret is often rotated by making it anew.
+        let is_older = self.objects.get(&name).is_some_and(|known| known.object.is_newer_than(&object));
+        if is_older && !list.overtaken.contains(&key) {
+            let update = self.insert(kind, object)?;
+            return Some(Update { went_back: true, ..update });
+        }
+        self.apply(kind, object)
+    }
+
+    /// Removes what was in no page of the list.
     pub fn end_list(&mut self) -> Vec<Update> {
         self.removals += 1;
         let seen = self.list.take().unwrap_or_default().seen;
-        self.unread.retain(|key| seen.contains(key));
+        self.not_kept.retain(|key| seen.contains(key));
         let gone: Vec<_> =
             self.objects.keys().filter(|name| !seen.contains(&key_of(name))).cloned().collect();
         gone.into_iter().map(|name| self.remove(name)).collect()
     }
 
-    /// A watch event can come after the answer to a later write of our own.
+    /// Takes an object from a watch event. None if that is no news.
     pub fn apply(&mut self, kind: &Target, object: DynamicObject) -> Option<Update> {
-        self.same(&object)
-            .is_none_or(|known| !known.is_newer_than(&object))
-            .then(|| self.insert(kind, object))?
-    }
-
-    /// An object that is not known may have gone meanwhile, unless the caller knows that it `is_there`.
-    pub fn answer(&mut self, kind: &Target, object: DynamicObject, is_there: bool) -> Option<Update> {
-        if self.same(&object).is_none() && (!is_there || self.knows(&name_of(&object))) {
+        // A watch event can come after the answer to a later write of our own.
+        if self.with_same_uid(&object).is_some_and(|known| known.is_newer_than(&object)) {
             return None;
         }
+        self.insert(kind, object)
+    }
+
+    /// Takes an object from the answer to a write.
+    pub fn apply_written(
+        &mut self,
+        kind: &Target,
+        object: DynamicObject,
+        if_unknown: IfUnknown,
+    ) -> Option<Update> {
+        if self.with_same_uid(&object).is_none() {
+            // Where the name is known with another UID, or with none, only the watch can say which is newer.
+            let may_add = if_unknown == IfUnknown::Add && !self.knows(&name_of(&object));
+            if !may_add {
+                return None;
+            }
+        }
         let update = self.apply(kind, object)?;
-        self.list.iter_mut().for_each(|list| _ = list.answered.insert(key_of(&update.name)));
+        self.overtake_list(&update.name);
         Some(update)
     }
 
-    /// It counts only if the watch has said nothing of that name since.
-    pub fn fetched(&mut self, kind: &Target, name: Name, found: Option<DynamicObject>) -> Option<Update> {
-        self.unread.contains(&key_of(&name)).then_some(())?;
+    /// Takes the answer to a fetch of an object that was not kept.
+    pub fn apply_fetched(
+        &mut self,
+        kind: &Target,
+        name: Name,
+        found: Option<DynamicObject>,
+    ) -> Option<Update> {
+        // The watch has told of that name since, and the answer may be older.
+        if !self.not_kept.contains(&key_of(&name)) {
+            return None;
+        }
         match found {
             Some(object) => {
-                self.list.iter_mut().for_each(|list| _ = list.answered.insert(key_of(&name)));
+                self.overtake_list(&name);
                 self.insert(kind, object)
             }
             None => Some(self.remove(name)),
         }
     }
 
+    /// Notes that the list under way, if any, may have an older version of `name` with no restore.
+    fn overtake_list(&mut self, name: &Name) {
+        if let Some(list) = &mut self.list {
+            list.overtaken.insert(key_of(name));
+        }
+    }
+
+    /// Notes that the object has gone.
     pub fn remove(&mut self, name: Name) -> Update {
         self.removals += 1;
-        self.unread.remove(&key_of(&name));
+        self.not_kept.remove(&key_of(&name));
         Update { old: self.take(&name), new: None, name, went_back: false }
     }
 
+    /// How many objects are kept.
     pub fn len(&self) -> usize {
         self.objects.len()
     }
 
+    /// Whether an object of this name exists, kept or not.
     pub fn knows(&self, name: &Name) -> bool {
-        self.objects.contains_key(name) || self.unread.contains(&key_of(name))
+        self.objects.contains_key(name) || self.not_kept.contains(&key_of(name))
     }
 
-    /// Keeps what `target` reads from now on. Tells whether that is new, and some of it is missing.
+    /// Keeps what `target` reads from here on. Tells whether the caller must fetch or list what is missing,
+    /// which it does only at the first call.
     pub fn want(&mut self, target: &Target) -> bool {
-        let is_new = match &target.name {
-            Some(name) => {
-                self.keeps != Keeps::All && self.wanted.insert(key(target.namespace.as_deref(), name))
-            }
+        let is_new = match key_of_target(target) {
+            Some(key) => self.keeps != Keeps::All && self.wanted.insert(key),
             None => {
                 let all = self.objects.iter().map(|(name, entry)| (name, &entry.object));
-                self.by_label.cover(&wanted_labels(target), all);
+                self.by_label.add_keys(&wanted_labels(target), all);
                 self.keep_all()
             }
         };
         is_new && self.lacks(target)
     }
 
-    /// Tells whether that is new, and takes another list.
+    /// Keeps every object from here on. Tells whether the caller must list again, for those that were not kept.
     pub fn keep_all(&mut self) -> bool {
-        let is_new = std::mem::replace(&mut self.keeps, Keeps::All) != Keeps::All;
-        self.is_filling |= is_new && !self.unread.is_empty();
-        is_new && self.is_filling
+        if self.keeps == Keeps::All {
+            return false;
+        }
+        self.keeps = Keeps::All;
+        self.is_filling |= !self.not_kept.is_empty();
+        self.is_filling
     }
 
-    /// True once, when that list has come.
+    /// True once, when the list that [`Self::keep_all`] asked for has come.
     pub fn has_filled_up(&mut self) -> bool {
-        self.unread.is_empty() && std::mem::take(&mut self.is_filling)
+        self.not_kept.is_empty() && std::mem::take(&mut self.is_filling)
     }
 
-    /// Lets go of what is no longer wanted, as far as there is no room for it.
-    pub fn keep_only(&mut self, wanted: BTreeSet<u64>) {
+    /// Replaces the names that are wanted, and evicts other objects until there is room for the rest.
+    pub fn keep_only(&mut self, wanted: BTreeSet<NameKey>) {
         self.wanted = wanted;
         let Keeps::UpTo(spare) = self.keeps else { return };
-        let unwanted = self.objects.keys().filter(|name| !self.wanted.contains(&key_of(name)));
-        for name in Vec::from_iter(unwanted.cloned()) {
-            if self.bytes > spare {
-                self.take(&name);
-                self.unread.insert(key_of(&name));
+        let unwanted: Vec<_> =
+            self.objects.keys().filter(|name| !self.wanted.contains(&key_of(name))).cloned().collect();
+        for name in unwanted {
+            if self.bytes <= spare {
+                break;
             }
+            self.take(&name);
+            self.not_kept.insert(key_of(&name));
         }
     }
 
+    /// Whether something that `target` reads may exist and not be kept.
     fn lacks(&self, target: &Target) -> bool {
-        match &target.name {
-            Some(name) => self.unread.contains(&key(target.namespace.as_deref(), name)),
-            None => !self.unread.is_empty(),
+        match key_of_target(target) {
+            Some(key) => self.not_kept.contains(&key),
+            None => !self.not_kept.is_empty(),
         }
     }
 
-    /// None where some of them may not be kept.
+    /// The objects that `target` reads. None where some of them may not be kept.
     pub fn matching(&self, target: &Target) -> Option<Vec<&Entry>> {
         if self.lacks(target) {
             return None;
@@ -238,49 +320,63 @@ impl Cache {
         if let Some(name) = &target.name {
             return Some(Vec::from_iter(self.objects.get(&(target.namespace.clone(), name.clone()))));
         }
+        // Names sort by namespace first, so one namespace is one range.
         let start = (target.namespace.clone(), String::new());
-        let is_within = |(name, _): &(&Name, _)| target.namespace.is_none() || name.0 == target.namespace;
-        let candidates: Box<dyn Iterator<Item = _>> = match self.by_label.fewest(&wanted_labels(target)) {
+        let is_in_namespace =
+            |(name, _): &(&Name, _)| target.namespace.is_none() || name.0 == target.namespace;
+        let candidates: Box<dyn Iterator<Item = _>> = match self.by_label.candidates(&wanted_labels(target)) {
             Some(names) => Box::new(names.range(start..).filter_map(|name| self.objects.get_key_value(name))),
             None => Box::new(self.objects.range(start..)),
         };
         let selector = target.selector.as_deref().and_then(selector).unwrap_or_default();
+        // The first test saves decoding each object.
         let matches =
             |entry: &&Entry| selector.selects_all() || selector.matches(entry.object.head().labels());
-        Some(candidates.take_while(is_within).map(|(_, entry)| entry).filter(matches).collect())
+        Some(candidates.take_while(is_in_namespace).map(|(_, entry)| entry).filter(matches).collect())
     }
 
-    fn same(&self, object: &DynamicObject) -> Option<&Packed> {
-        let known = self.objects.get(&name_of(object)).map(|entry| &entry.object);
-        known.filter(|known| known.uid().map(|uid| &**uid) == object.metadata.uid.as_deref())
+    /// The version that is kept of this very object, and not of another with its name.
+    fn with_same_uid(&self, object: &DynamicObject) -> Option<&Packed> {
+        let known = &self.objects.get(&name_of(object))?.object;
+        let known_uid = known.uid().map(|uid| &**uid);
+        (known_uid == object.metadata.uid.as_deref()).then_some(known)
     }
 
+    /// Takes an object out of those that are kept.
     fn take(&mut self, name: &Name) -> Option<Packed> {
         let old = self.objects.remove(name)?.object;
         self.bytes -= old.size();
+        debug_assert!(self.bytes == 0 || !self.objects.is_empty(), "`bytes` is the size of what is kept");
         self.by_label.remove(name, &old);
         Some(old)
     }
 
-    /// None if it is no news. After a restore a version can be used again, so content is compared.
+    /// Puts `object` under its name, whatever was there. None if it is no news.
     fn insert(&mut self, kind: &Target, mut object: DynamicObject) -> Option<Update> {
+        // The items of a list need not name their kind, and must compare equal to the same from an event.
         object.types = Some(TypeMeta { api_version: kind.api_version.clone(), kind: kind.kind.clone() });
         // Nothing here reads it, and it is often half of an object.
         object.metadata.managed_fields = None;
-        let (name, known) = (name_of(&object), self.same(&object));
+        let known = self.with_same_uid(&object);
         let packed = Packed::new(&object, known);
+        // After a restore a version can be used again, so content is compared.
         if known == Some(&packed) {
             return None;
         }
-        let (old, key) = (self.take(&name), key_of(&name));
-        let has_room = !matches!(self.keeps, Keeps::UpTo(spare) if self.bytes + packed.size() > spare);
+        let name = name_of(&object);
+        let key = key_of(&name);
+        let old = self.take(&name);
+        let has_room = match self.keeps {
+            Keeps::All => true,
+            Keeps::UpTo(spare) => self.bytes + packed.size() <= spare,
+        };
         if has_room || self.wanted.contains(&key) {
-            self.unread.remove(&key);
+            self.not_kept.remove(&key);
             self.bytes += packed.size();
             self.by_label.insert(&name, object.labels());
             self.objects.insert(name.clone(), Entry::new(packed.clone()));
         } else {
-            self.unread.insert(key);
+            self.not_kept.insert(key);
         }
         Some(Update { name, old, new: Some((object, packed)), went_back: false })
     }

@@ -15,14 +15,17 @@ use crate::{
 
 /// A watch that has failed for this long is unhealthy.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
-/// A list can pass where the watch after it fails. So it is healthy again once nothing has failed for this long.
-const PROOF: Duration = Duration::from_secs(2);
+/// A list can pass where the watch after it fails. So a watch is healthy again only once
+/// nothing has failed for this long after a list.
+const RECOVERY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct WatchHealth {
-    /// The last error of each, until it is healthy again.
-    troubles: BTreeMap<Arc<Source>, String>,
+    /// The last error of each watch, until it is healthy again.
+    last_errors: BTreeMap<Arc<Source>, String>,
+    /// When each watch that has begun to fail turns unhealthy.
     failing: Timers<Arc<Source>>,
+    /// When each that has been listed since its last error turns healthy.
     recovering: Timers<Arc<Source>>,
     unhealthy: BTreeSet<Arc<Source>>,
 }
@@ -30,19 +33,20 @@ pub(super) struct WatchHealth {
 impl WatchHealth {
     pub fn failed(&mut self, source: &Arc<Source>, error: String, now: Timestamp) {
         self.recovering.clear(source);
-        if self.troubles.insert(source.clone(), error).is_none() {
+        let is_first_error = self.last_errors.insert(source.clone(), error).is_none();
+        if is_first_error {
             self.failing.set(source.clone(), after(now, PATIENCE));
         }
     }
 
     pub fn listed(&mut self, source: &Arc<Source>, now: Timestamp) {
-        if self.troubles.contains_key(source) {
-            self.recovering.set(source.clone(), after(now, PROOF));
+        if self.last_errors.contains_key(source) {
+            self.recovering.set(source.clone(), after(now, RECOVERY));
         }
     }
 
     pub fn forget(&mut self, source: &Arc<Source>) {
-        self.troubles.remove(source);
+        self.last_errors.remove(source);
         self.failing.clear(source);
         self.unhealthy.remove(source);
     }
@@ -51,7 +55,7 @@ impl WatchHealth {
         self.failing.next().into_iter().chain(self.recovering.next()).min()
     }
 
-    /// Tells whether a watch has turned unhealthy, or healthy.
+    /// Tells whether a watch may have turned unhealthy, or healthy.
     pub fn pass_time(&mut self, now: Timestamp) -> bool {
         let is_due = self.next_deadline().is_some_and(|due| due <= now);
         while let Some(source) = self.recovering.pop(now) {
@@ -61,8 +65,8 @@ impl WatchHealth {
         is_due
     }
 
-    pub fn trouble(&self, source: &Arc<Source>) -> Option<&str> {
-        self.troubles.get(source).map(String::as_str)
+    pub fn last_error(&self, source: &Arc<Source>) -> Option<&str> {
+        self.last_errors.get(source).map(String::as_str)
     }
 
     pub fn unhealthy(&self) -> impl Iterator<Item = &Arc<Source>> {

@@ -1,4 +1,7 @@
 //! Which watches run, and which of them answers for a target.
+//!
+//! A read is answered by the widest watch that can: one on the whole cluster if that runs, or else one on the
+//! namespace. Where RBAC forbids that too, the one object is polled by name.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,7 +9,7 @@ use std::{
 };
 
 use super::{
-    cache::{self, Cache, Keeps},
+    cache::{self, Cache, Keeps, NameKey},
     relations::RelationId,
 };
 use crate::{
@@ -19,16 +22,18 @@ use crate::{
     lifecycle::Target,
 };
 
-/// With more watches than this on one kind, one on the whole cluster is tried in their place.
-const CROWD: usize = 16;
+/// With more watches than this on one kind, a consolidated watch on the whole cluster is tried in their place.
+const CONSOLIDATE_ABOVE: usize = 16;
 
+/// A call to the cluster that the watches need.
 #[derive(Debug, PartialEq)]
 pub(in crate::engine) enum Order {
-    /// Anew, if it runs.
+    /// Start a watch that always stays open, or start it anew if it runs.
     Stand(Arc<Source>),
     /// The same for one that attempts have asked for, of which there may be too many to keep open.
     Start(Arc<Source>),
     Stop(Arc<Source>),
+    /// Get one object that the watch's cache has not kept.
     Fetch(Arc<Source>, Name),
 }
 
@@ -49,11 +54,13 @@ pub(super) struct Watch {
     pub cache: Cache,
     /// The kind whose resources these are.
     pub manages: Option<KindId>,
+    /// Each `owns` or `watches` that it serves.
     pub relations: Vec<RelationId>,
-    /// Nobody asked for it. It takes over reads by name from a crowd, if it can.
-    pub is_stand_in: bool,
-    /// The very value that its latest start was ordered with.
-    feed: Weak<Source>,
+    /// Nobody asked for this watch on the whole cluster. It takes over the reads by name from many on one
+    /// namespace each, and keeps only the objects that are read.
+    pub is_consolidated: bool,
+    /// The very `Arc` that its latest start was ordered with, which comes back with each event of that start.
+    started_with: Weak<Source>,
 }
 
 pub(super) struct Pool {
@@ -68,57 +75,88 @@ impl Watch {
     pub fn is_listed(&self) -> bool {
         matches!(self.listing, Listing::Done)
     }
+
+    /// Whether the cluster has given neither a list nor a refusal.
+    pub fn is_unanswered(&self) -> bool {
+        matches!(self.listing, Listing::Pending | Listing::Unreachable(_))
+    }
+
+    /// Whether this sort of watch serves this sort of read. A consolidated one serves no list.
+    pub fn can_answer(&self, target: &Target) -> bool {
+        !self.is_consolidated || target.name.is_some()
+    }
+
+    /// Whether a read of `target` goes on to a narrower watch.
+    fn is_passed_over(&self, target: &Target) -> bool {
+        // The narrower watches answer until a consolidated one has its list.
+        let cannot_take_over = self.is_consolidated && !(self.is_listed() && self.can_answer(target));
+        cannot_take_over || matches!(self.listing, Listing::Forbidden(_))
+    }
 }
 
 impl Pool {
+    /// Orders the standing watches: those on each managed kind, and on what it owns or watches.
     pub fn new(config: Arc<Config>) -> Self {
-        let (all, standing, orders) = Default::default();
-        let mut pool = Self { config: config.clone(), all, standing, orders };
+        let mut pool = Self {
+            config: config.clone(),
+            all: BTreeMap::new(),
+            standing: BTreeSet::new(),
+            orders: Vec::new(),
+        };
         for (id, kind) in config.each_kind() {
             let namespaces = if kind.namespaced { config.namespaces.as_slice() } else { &[] };
             for source in standing_sources(&config, &kind.target, namespaces, config.selector.as_ref()) {
-                let watch = pool.stand(source);
-                (watch.manages, watch.cache.keeps) = (Some(id), Keeps::All);
+                let watch = pool.add_standing(source);
+                watch.manages = Some(id);
+                watch.cache.keeps = Keeps::All;
             }
             for (number, relation) in kind.options.relations.iter().enumerate() {
                 let namespaces = if relation.namespaced { namespaces } else { &[] };
                 for source in
                     standing_sources(&config, &relation.target, namespaces, relation.labels.as_ref())
                 {
-                    pool.stand(source).relations.push(RelationId { kind: id, number });
+                    pool.add_standing(source).relations.push(RelationId { kind: id, number });
                 }
             }
         }
         pool
     }
 
-    fn stand(&mut self, source: Arc<Source>) -> &mut Watch {
+    /// The standing watch on `source`, which several kinds and relations can share.
+    fn add_standing(&mut self, source: Arc<Source>) -> &mut Watch {
         if self.standing.insert(source.clone()) {
-            self.all.insert(source.clone(), Watch::default());
-            self.restart(&source);
+            self.start(&source, Watch::default());
         }
         self.all.entry(source).or_default()
     }
 
-    pub fn restart(&mut self, source: &Source) {
-        let is_wide = source.target.namespace.is_none() && source.target.name.is_none();
-        let order = if is_wide || self.is_standing(source) { Order::Stand } else { Order::Start };
-        let Some(watch) = self.all.get_mut(source) else { return };
-        let feed = Arc::new(source.clone());
-        watch.feed = Arc::downgrade(&feed);
-        self.orders.push(order(feed));
+    /// Puts `watch` in the place of any other on `source`, and orders its start.
+    fn start(&mut self, source: &Arc<Source>, watch: Watch) {
+        self.all.insert(source.clone(), watch);
+        self.restart(source);
     }
 
-    /// Stops a stand-in that the cluster refuses, and remembers not to try again.
-    pub fn give_up(&mut self, source: &Arc<Source>, refusal: Failure) {
-        let watch = Watch { listing: Listing::Forbidden(refusal), is_stand_in: true, ..Watch::default() };
+    /// Orders a new start of a watch, and so a new list. Its cache stays.
+    pub fn restart(&mut self, source: &Source) {
+        let is_cluster_wide = source.target.namespace.is_none() && source.target.name.is_none();
+        let stays_open = is_cluster_wide || self.is_standing(source);
+        let Some(watch) = self.all.get_mut(source) else { return };
+        // A new allocation, so that `is_current` can tell this start from the last by its address.
+        let source = Arc::new(source.clone());
+        watch.started_with = Arc::downgrade(&source);
+        self.orders.push(if stays_open { Order::Stand(source) } else { Order::Start(source) });
+    }
+
+    /// Stops a consolidated watch that the cluster refuses. Its entry stays, so that it is not tried again.
+    pub fn give_up_consolidating(&mut self, source: &Arc<Source>, refusal: Failure) {
+        let watch = Watch { listing: Listing::Forbidden(refusal), is_consolidated: true, ..Watch::default() };
         self.all.insert(source.clone(), watch);
         self.orders.push(Order::Stop(source.clone()));
     }
 
     /// False for what an earlier start still brings. The end of its list would be taken for a whole one.
-    pub fn is_current(&self, feed: &Arc<Source>) -> bool {
-        self.all.get(feed).is_some_and(|watch| watch.feed.as_ptr() == Arc::as_ptr(feed))
+    pub fn is_current(&self, source: &Arc<Source>) -> bool {
+        self.all.get(source).is_some_and(|watch| watch.started_with.as_ptr() == Arc::as_ptr(source))
     }
 
     pub fn get(&self, source: &Source) -> Option<&Watch> {
@@ -137,119 +175,154 @@ impl Pool {
         self.standing.iter().filter_map(|source| self.all.get_key_value(source))
     }
 
+    /// The watches on managed kinds.
+    pub fn managed(&self) -> impl Iterator<Item = (&Arc<Source>, &Watch)> {
+        self.standing().filter(|(_, watch)| watch.manages.is_some())
+    }
+
     /// Starts the watches that reading `target` needs, and has them keep it.
     pub fn need(&mut self, target: &Target) {
         for source in self.answering(target) {
-            // A list of the whole cluster makes an ordinary watch of a stand-in.
-            if self.all.get(&source).is_none_or(|watch| watch.is_stand_in && target.name.is_none()) {
-                self.all.insert(source.clone(), Watch::default());
-                self.restart(&source);
-                self.relieve_crowd(&source);
+            // A list of the whole cluster replaces a consolidated watch with an ordinary one.
+            if !self.all.get(&source).is_some_and(|watch| watch.can_answer(target)) {
+                self.start(&source, Watch::default());
+                self.consolidate_if_many(&source.target);
             }
-            if self.all.get_mut(&source).is_some_and(|watch| watch.cache.want(target)) {
-                match target.name.clone() {
-                    Some(name) => self.orders.push(Order::Fetch(source, (target.namespace.clone(), name))),
-                    None => self.restart(&source),
-                }
-            }
+            self.want(source, target);
         }
-        let widest = self.source(target, None, None);
-        if let Some(watch) = self.all.get_mut(&widest).filter(|watch| watch.is_stand_in)
-            && let Some(name) = &target.name
-            && matches!(watch.listing, Listing::Pending | Listing::Unreachable(_))
-            && watch.cache.want(target)
+        // A consolidated watch that has no list yet will answer for this object once it has.
+        let cluster_wide = self.source(target, None, None);
+        if let Some(watch) = self.all.get(&cluster_wide)
+            && watch.is_consolidated
+            && watch.is_unanswered()
+            && watch.can_answer(target)
         {
-            self.orders.push(Order::Fetch(widest, (target.namespace.clone(), name.clone())));
+            self.want(cluster_wide, target);
         }
     }
 
-    /// An operator that is told its namespaces keeps to them.
-    fn relieve_crowd(&mut self, newest: &Source) {
-        let (kind, widest) = (&newest.target, self.source(&newest.target, None, None));
-        let is_free = self.config.namespaces.is_empty() && self.config.filter(kind).namespaces.is_none();
-        if !is_free || self.all.contains_key(&widest) {
+    /// Has a watch keep what `target` reads, and orders whatever of that it has not kept.
+    fn want(&mut self, source: Arc<Source>, target: &Target) {
+        let Some(watch) = self.all.get_mut(&source) else { return };
+        let is_missing = watch.cache.want(target);
+        if !is_missing {
             return;
         }
+        match &target.name {
+            Some(name) => self.orders.push(Order::Fetch(source, (target.namespace.clone(), name.clone()))),
+            None => self.restart(&source),
+        }
+    }
+
+    /// Starts a consolidated watch on `kind`, if that has many watches which are read only by name.
+    fn consolidate_if_many(&mut self, kind: &Target) {
+        let cluster_wide = self.source(kind, None, None);
+        // An operator that is told its namespaces keeps to them.
+        let has_set_namespaces =
+            !self.config.namespaces.is_empty() || self.config.filter(kind).namespaces.is_some();
+        if has_set_namespaces || self.all.contains_key(&cluster_wide) {
+            return;
+        }
+        // The watches on one kind sort together, after the one with no namespace.
         let of_kind = self
             .all
-            .range(widest.clone()..)
-            .take_while(|(other, _)| other.target.at(None, None) == widest.target);
-        let crowd: Vec<_> =
+            .range(cluster_wide.clone()..)
+            .take_while(|(other, _)| other.target.at(None, None) == cluster_wide.target);
+        let read_by_name: Vec<_> =
             of_kind.map(|(_, watch)| &watch.cache).filter(|cache| cache.keeps != Keeps::All).collect();
-        if crowd.len() > CROWD {
-            let mut watch = Watch { is_stand_in: true, ..Watch::default() };
+        if read_by_name.len() > CONSOLIDATE_ABOVE {
+            let mut watch = Watch { is_consolidated: true, ..Watch::default() };
             watch.cache.keeps = Keeps::UpTo(0);
-            watch.cache.wanted = crowd.iter().flat_map(|cache| &cache.wanted).copied().collect();
-            self.all.insert(widest.clone(), watch);
-            self.restart(&widest);
+            watch.cache.wanted = read_by_name.iter().flat_map(|cache| &cache.wanted).copied().collect();
+            self.start(&cluster_wide, watch);
         }
     }
 
     /// Stops the watches that none of `targets` needs, and gives them.
     pub fn keep_only(&mut self, targets: BTreeSet<&Target>) -> Vec<Arc<Source>> {
-        let mut used = BTreeMap::<_, BTreeSet<_>>::new();
+        // Each watch that is in use, with the names that are read from it. A forbidden one counts too:
+        // it is what sends the read on to a narrower one, and it may be allowed later.
+        let mut used = BTreeMap::<Arc<Source>, BTreeSet<NameKey>>::new();
         for target in targets {
-            let key = target.name.as_ref().map(|name| cache::key(target.namespace.as_deref(), name));
-            self.sources(target)
-                .into_iter()
-                .flatten()
-                .for_each(|source| used.entry(source).or_default().extend(key));
+            for source in self.candidates(target).into_iter().flatten() {
+                used.entry(source).or_default().extend(cache::key_of_target(target));
+            }
         }
-        let is_unused = |source: &Arc<Source>, watch: &mut Watch| {
-            let wanted = used.remove(source);
-            let is_unused = wanted.is_none() && !self.standing.contains(source);
-            // Only what `need` has seen, since that is what fetches a missing one.
-            watch.cache.keep_only(&wanted.unwrap_or_default() & &watch.cache.wanted);
-            is_unused
-        };
-        let stopped: Vec<_> = self.all.extract_if(.., is_unused).map(|(source, _)| source).collect();
+        for (source, watch) in &mut self.all {
+            // No name is added here, since `need` fetches a missing object only when it first wants it.
+            let still_wanted = used.get(source).map(|names| names & &watch.cache.wanted).unwrap_or_default();
+            watch.cache.keep_only(still_wanted);
+        }
+        let unused = self
+            .all
+            .extract_if(.., |source, _| !used.contains_key(source) && !self.standing.contains(source));
+        let stopped: Vec<_> = unused.map(|(source, _)| source).collect();
         self.orders.extend(stopped.iter().cloned().map(Order::Stop));
         stopped
     }
 
+    /// The source of a watch that attempts read from, with the selector of the kind's filter.
     fn source(&self, kind: &Target, namespace: Option<&str>, name: Option<&str>) -> Arc<Source> {
         Arc::new(Source { target: kind.at(namespace, name), labels: self.config.filter(kind).labels.clone() })
     }
 
-    /// For each namespace that `target` is looked for in, the watch that answers.
+    /// For each namespace that `target` is read from, the watch that answers.
     pub fn answering(&self, target: &Target) -> Vec<Arc<Source>> {
-        self.sources(target).into_iter().filter_map(|mut tried| tried.pop()).collect()
+        self.candidates(target).into_iter().filter_map(|mut candidates| candidates.pop()).collect()
     }
 
-    /// For each namespace that `target` is looked for in, the watches that could answer, widest
-    /// first. The last is the one that does: each one before it is forbidden, or cannot stand in.
-    pub fn sources(&self, target: &Target) -> Vec<Vec<Arc<Source>>> {
-        let source = |namespace, name| self.source(target, namespace, name);
-        let (filter, own) = (self.config.filter(target), target.namespace.as_deref());
-        let (places, is_shared): (BTreeSet<_>, _) = match filter.namespaces.as_deref() {
-            Some([]) => ([own].into(), true),
-            Some(only) => (
-                only.iter()
-                    .map(|one| Some(one.as_str()))
-                    .filter(|one| own.is_none() || own == *one)
-                    .collect(),
-                false,
-            ),
-            None => ([own].into(), self.all.contains_key(&source(None, None))),
-        };
-        let is_passed_over = |source: &Arc<Source>| {
-            self.all.get(source).is_some_and(|watch| {
-                let cannot_stand_in = watch.is_stand_in && !(watch.is_listed() && target.name.is_some());
-                cannot_stand_in || matches!(watch.listing, Listing::Forbidden(_))
-            })
-        };
-        let tried = |namespace| {
-            let by_name = target.name.as_deref().map(|name| source(namespace, Some(name)));
-            let widest = is_shared.then(|| source(None, None));
-            let mut tried: Vec<_> =
-                [widest, Some(source(namespace, None)), by_name].into_iter().flatten().collect();
-            tried.truncate(tried.iter().take_while(|source| is_passed_over(source)).count() + 1);
-            tried
-        };
-        places.into_iter().map(tried).collect()
+    /// For each namespace that `target` is read from, the watches that could answer, widest first. The
+    /// last is the one that does: each one before it is passed over.
+    pub fn candidates(&self, target: &Target) -> Vec<Vec<Arc<Source>>> {
+        let own = target.namespace.as_deref();
+        let cluster_wide = self.source(target, None, None);
+        match self.config.filter(target).namespaces.as_deref() {
+            // The filter asks for one watch on all namespaces.
+            Some([]) => vec![self.candidates_in(own, target, Some(cluster_wide))],
+            Some(allowed) => {
+                let allowed: BTreeSet<_> = allowed.iter().map(String::as_str).collect();
+                let read_from =
+                    allowed.into_iter().filter(|namespace| own.is_none_or(|own| own == *namespace));
+                read_from.map(|namespace| self.candidates_in(Some(namespace), target, None)).collect()
+            }
+            // A watch on the whole cluster is shared if it runs, and is not started for one namespace.
+            None => {
+                let running = self.all.contains_key(&cluster_wide).then_some(cluster_wide);
+                vec![self.candidates_in(own, target, running)]
+            }
+        }
+    }
+
+    fn candidates_in(
+        &self,
+        namespace: Option<&str>,
+        target: &Target,
+        cluster_wide: Option<Arc<Source>>,
+    ) -> Vec<Arc<Source>> {
+        let in_namespace = self.source(target, namespace, None);
+        let by_name = target.name.as_deref().map(|name| self.source(target, namespace, Some(name)));
+        let mut candidates = Vec::new();
+        for source in [cluster_wide, Some(in_namespace), by_name].into_iter().flatten() {
+            let is_passed_over = self.all.get(&source).is_some_and(|watch| watch.is_passed_over(target));
+            candidates.push(source);
+            if !is_passed_over {
+                break;
+            }
+        }
+        candidates
     }
 }
 
+/// Whether the watch on `source` can have objects of this namespace. With none, any watch can.
+pub(super) fn covers(source: &Source, namespace: Option<&str>) -> bool {
+    match (source.target.namespace.as_deref(), namespace) {
+        (Some(watched), Some(asked)) => watched == asked,
+        _ => true,
+    }
+}
+
+/// The standing watches on `kind`: one for each namespace, or one on the whole cluster. The kind's filter
+/// replaces `namespaces`, and adds to `selector`.
 fn standing_sources(
     config: &Config,
     kind: &Target,
@@ -257,15 +330,12 @@ fn standing_sources(
     selector: Option<&String>,
 ) -> Vec<Arc<Source>> {
     let filter = config.filter(kind);
-    let labels: Vec<_> = selector.into_iter().chain(&filter.labels).map(String::as_str).collect();
-    let labels = Some(labels.join(",")).filter(|labels| !labels.is_empty());
-    let namespaces = filter.namespaces.as_deref().unwrap_or(namespaces);
-    let mut places: BTreeSet<_> = namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
-    if places.is_empty() {
-        places.insert(None);
+    let selectors: Vec<_> = selector.into_iter().chain(&filter.labels).map(String::as_str).collect();
+    let labels = Some(selectors.join(",")).filter(|labels| !labels.is_empty());
+    let source = |namespace| Arc::new(Source { target: kind.at(namespace, None), labels: labels.clone() });
+    let namespaces: BTreeSet<_> = filter.namespaces.as_deref().unwrap_or(namespaces).iter().collect();
+    if namespaces.is_empty() {
+        return vec![source(None)];
     }
-    places
-        .into_iter()
-        .map(|namespace| Arc::new(Source { target: kind.at(namespace, None), labels: labels.clone() }))
-        .collect()
+    namespaces.into_iter().map(|namespace| source(Some(namespace.as_str()))).collect()
 }

@@ -1,8 +1,14 @@
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Class, KindOptions, WatchFilter, author::target_of, engine::tests::*};
+use crate::{
+    Class, Failure, KindOptions, WatchFilter,
+    author::{name_of, target_of},
+    engine::{cluster::WatchEvent, model::reading::Reading, tests::*},
+    lifecycle::{Reason, WaitReason},
+};
 
 fn version(name: &str, version: u32) -> DynamicObject {
     object(name, json!({"metadata": {"resourceVersion": version.to_string()}}))
@@ -84,7 +90,7 @@ fn an_event_that_an_answer_has_overtaken_and_an_answer_about_what_has_gone_are_n
 }
 
 #[test]
-fn a_look_up_starts_nothing_and_a_forbidden_watch_gives_way_to_a_narrower_one() {
+fn a_read_starts_nothing_and_a_forbidden_watch_gives_way_to_a_narrower_one() {
     let (mut watches, edge) = (Watches::new(config()), map_edge("shop"));
     started(&mut watches);
     assert!(matches!(watches.read(&edge), Reading::Pending) && watches.take_orders().is_empty());
@@ -205,7 +211,7 @@ fn an_object_comes_back_whole_but_for_its_managed_fields() {
 }
 
 #[test]
-fn what_no_page_held_has_gone_and_an_earlier_start_is_not_believed() {
+fn what_was_in_no_page_has_gone_and_an_earlier_start_is_not_believed() {
     let mut watches = Watches::new(config());
     let [first] = started(&mut watches).try_into().unwrap();
     list(&mut watches, ["a", "b", "c"].map(|name| version(name, 5)).into());
@@ -270,19 +276,19 @@ fn a_list_by_label_follows_each_change_though_a_long_one_is_remembered() {
     let all = Target { name: None, ..target("") };
     let seven = Target { selector: Some(json!({"matchLabels": {"name": "7"}}).to_string()), ..all.clone() };
     watches.need(&seven);
-    let look =
+    let read_both =
         |watches: &Watches| (names(watches, &all).unwrap().len(), names(watches, &seven).unwrap().join(" "));
-    assert_eq!(look(&watches), (40, "7".into()));
+    assert_eq!(read_both(&watches), (40, "7".into()));
     let mut renamed = map("default", "7", 0);
     renamed.metadata.name = Some("new".into());
     watches.take(&source(), WatchEvent::Applied(Box::new(renamed)), at(0));
-    assert_eq!(look(&watches), (41, "7 new".into()));
+    assert_eq!(read_both(&watches), (41, "7 new".into()));
     watches.take(&source(), WatchEvent::Applied(Box::new(version("7", 11))), at(0));
-    assert_eq!(look(&watches), (41, "new".into()));
+    assert_eq!(read_both(&watches), (41, "new".into()));
 }
 
 #[test]
-fn one_watch_stands_in_for_a_crowd_where_it_may_and_keeps_only_what_they_read() {
+fn one_watch_consolidates_many_where_it_may_and_keeps_only_what_they_read() {
     for is_allowed in [true, false] {
         let mut watches = Watches::new(config());
         started(&mut watches);
@@ -426,7 +432,7 @@ fn children_are_not_known_until_their_kind_is_listed() {
 
     let reference = json!({"apiVersion": "example.io/v1", "kind": "Widget", "name": "a", "uid": "a"});
     let child = object("child", json!({"metadata": {"ownerReferences": [reference]}}));
-    for (listed, children) in [(vec![child, version("stranger", 1)], 1), (vec![], 0)] {
+    for (listed, children) in [(vec![child, version("unowned", 1)], 1), (vec![], 0)] {
         watches.take(&maps, WatchEvent::Listed(listed), at(0));
         assert_eq!(watches.owned_by(&owner).unwrap().unwrap().len(), children);
     }
