@@ -55,7 +55,7 @@ async fn past_the_bound_a_watch_is_polled_until_there_is_room() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_conflict_is_followed_by_a_look_at_the_version_that_won() {
+async fn only_a_conflict_is_followed_by_a_read_of_the_version_that_won() {
     for (first, version, verbs, went_back) in [
         (Ok(at_version("11")), Some("11"), "patch", false),
         (Err(reply(409, "")), Some("9"), "patch get", true),

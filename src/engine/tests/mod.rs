@@ -1,4 +1,7 @@
 //! What the owners' tests share. None of them needs the simulator.
+//!
+//! Start with `Sample`. It is one resource that a test moves through its lifecycle, and each step gives the
+//! `Change` that an owner's `follow` takes. `Puppet` is a cluster for the tests of the loop and its calls.
 
 mod calls;
 mod metrics;
@@ -99,6 +102,7 @@ pub fn reply(status: u16, body: &str) -> Failure {
     Failure::from_reply(status.try_into().unwrap(), &Default::default(), body)
 }
 
+/// Applies `more` as a JSON merge patch.
 pub fn merge(into: &mut Value, more: Value) {
     match (into, more) {
         (Value::Object(into), Value::Object(more)) => more.into_iter().for_each(|(key, value)| match value {
@@ -109,7 +113,7 @@ pub fn merge(into: &mut Value, more: Value) {
     }
 }
 
-/// Its UID is its name.
+/// A Widget whose UID is its name, with `more` merged in.
 pub fn object(name: &str, more: Value) -> DynamicObject {
     let metadata =
         json!({"name": name, "namespace": "default", "uid": name, "generation": 1, "resourceVersion": "10"});
@@ -129,7 +133,10 @@ pub(super) struct Sample {
     pub object: DynamicObject,
     pub(super) activity: Activity,
     pub needs_finalizer: bool,
-    shown: (Lifecycle, usize),
+    /// The lifecycle as of the last `Change`.
+    shown: Lifecycle,
+    /// How many records of the log have been in a `Change`.
+    shown_records: usize,
 }
 
 impl Sample {
@@ -140,7 +147,8 @@ impl Sample {
             object,
             activity: Activity::Idle,
             needs_finalizer: false,
-            shown: Default::default(),
+            shown: Lifecycle::default(),
+            shown_records: 0,
         }
     }
 
@@ -174,10 +182,11 @@ impl Sample {
         }
     }
 
-    /// All that has happened since the last one.
+    /// A change with all that has happened since the last one.
     pub(super) fn change(&mut self, occasion: Occasion) -> Change {
-        let (before, seen) = std::mem::replace(&mut self.shown, (self.rig.life.clone(), self.rig.log.len()));
-        let records = self.rig.log[seen..].to_vec();
+        let before = std::mem::replace(&mut self.shown, self.rig.life.clone());
+        let records = self.rig.log[self.shown_records..].to_vec();
+        self.shown_records = self.rig.log.len();
         Change { occasion, before: Arc::new(before), resource: self.resource(), records, notices: Vec::new() }
     }
 
@@ -185,7 +194,7 @@ impl Sample {
         self.change(Occasion::TakenUp { unpublished: false })
     }
 
-    /// As a restart finds it.
+    /// Takes the resource up as a restart does, with no new records.
     pub(super) fn resume(&mut self) -> Change {
         drop(self.take_up());
         self.take_up()
