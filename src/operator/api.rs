@@ -7,6 +7,7 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{
     Client, ResourceExt,
@@ -29,9 +30,13 @@ use crate::{
     lifecycle::Target,
 };
 
+/// The most bytes of an object's name that go into an Event's, which leaves room for the key.
+const MAX_EVENT_STEM: usize = 200;
+
 #[derive(Clone)]
 pub(super) struct ApiServer {
     client: Client,
+    /// The field manager of every write, and the source of Events.
     manager: String,
     restores: Arc<Restores>,
     config: Arc<Config>,
@@ -46,7 +51,8 @@ impl ApiServer {
         Self { client, manager, restores, config }
     }
 
-    /// With all of the object, or the server would take others' fields from their managers.
+    /// Writes the status by an update. It sends all of the object, or the server would take others' fields
+    /// from their managers.
     async fn put_status(
         &self,
         target: &Target,
@@ -62,19 +68,72 @@ impl ApiServer {
         request::object(&self.client, request).await
     }
 
-    /// For RBAC that allows `get` and no more.
+    /// Stands in for a watch on one object, where RBAC allows `get` and no more. Each answer is a list.
     fn poll(&self, target: Target) -> BoxStream<'static, WatchEvent> {
-        let look = |(this, target, wait): (Self, Target, Duration)| async move {
+        let next = |(this, target, wait): (Self, Target, Duration)| async move {
             tokio::time::sleep(wait).await;
-            let keep =
-                |found: DynamicObject| if target.is_secret() { metadata_only(found.metadata) } else { found };
-            let event = this.get(&target).await.map_or_else(WatchEvent::Failed, |found| {
-                WatchEvent::Listed(found.map(keep).into_iter().collect())
-            });
+            let event = match this.get(&target).await {
+                Ok(Some(secret)) if target.is_secret() => {
+                    WatchEvent::Listed(vec![metadata_only(secret.metadata)])
+                }
+                Ok(found) => WatchEvent::Listed(Vec::from_iter(found)),
+                Err(failure) => WatchEvent::Failed(failure),
+            };
             Some((event, (this, target, POLL)))
         };
-        stream::unfold((self.clone(), target, Duration::ZERO), look).boxed()
+        stream::unfold((self.clone(), target, Duration::ZERO), next).boxed()
     }
+
+    async fn create_event(&self, cluster_event: &ClusterEvent) -> Result<(), Failure> {
+        let about = &cluster_event.about;
+        let event = serde_json::to_vec(&json!({
+            "apiVersion": "v1", "kind": "Event",
+            "metadata": {"name": event_name(cluster_event)},
+            "involvedObject": {
+                "apiVersion": cluster_event.api_version, "kind": about.kind,
+                "namespace": about.namespace, "name": about.name, "uid": about.uid,
+            },
+            "type": if cluster_event.warning { "Warning" } else { "Normal" },
+            "reason": cluster_event.reason, "message": cluster_event.message, "count": cluster_event.count,
+            "firstTimestamp": in_seconds(cluster_event.first), "lastTimestamp": in_seconds(cluster_event.last),
+            "source": {"component": self.manager}, "reportingComponent": self.manager,
+        }))?;
+        let request = events_beside(cluster_event).create(&PostParams::default(), event)?;
+        request::send(&self.client, request).await.map(drop)
+    }
+
+    /// Raises the count of an Event that exists.
+    async fn repeat_event(&self, cluster_event: &ClusterEvent) -> Result<(), Failure> {
+        let last = in_seconds(cluster_event.last);
+        let patch = Patch::Merge(
+            json!({"count": cluster_event.count, "message": cluster_event.message, "lastTimestamp": last}),
+        );
+        let request = events_beside(cluster_event).patch(
+            &event_name(cluster_event),
+            &PatchParams::default(),
+            &patch,
+        )?;
+        request::send(&self.client, request).await.map(drop)
+    }
+}
+
+/// Builds requests for Events in the namespace of the object, or in `default` if that has none.
+fn events_beside(cluster_event: &ClusterEvent) -> kube::api::Request {
+    let namespace = cluster_event.about.namespace.as_deref().unwrap_or("default");
+    request::to(&target_of::<Event>().0.at(Some(namespace), None))
+}
+
+/// The name is made from the key, so that a repeat finds its Event with no list.
+fn event_name(cluster_event: &ClusterEvent) -> String {
+    let object = &cluster_event.about.name;
+    // No part of a name may end with a dot or a dash, as a cut one can.
+    let stem = object[..object.floor_char_boundary(MAX_EVENT_STEM)].trim_end_matches(['.', '-']);
+    format!("{stem}.{:016x}", cluster_event.key)
+}
+
+/// RFC 3339, with no fraction of a second.
+fn in_seconds(time: Timestamp) -> String {
+    format!("{time:.0}")
 }
 
 #[async_trait]
@@ -101,7 +160,8 @@ impl Cluster for ApiServer {
 
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure> {
         let params = PatchParams { field_manager: Some(self.manager.clone()), ..PatchParams::default() };
-        let (to, patch) = (request::to(target), Patch::Merge(patch));
+        let to = request::to(target);
+        let patch = Patch::Merge(patch);
         let request = match part {
             Part::Metadata => to.patch(name(target), &params, &patch)?,
             Part::Status => to.patch_subresource("status", name(target), &params, &patch)?,
@@ -109,7 +169,8 @@ impl Cluster for ApiServer {
         request::object(&self.client, request).await
     }
 
-    /// An update costs the API server a tenth less than a patch, and both hold only for one version.
+    /// Sends an update where it can. That costs the API server a tenth less than a patch, and both are valid
+    /// only for one version.
     async fn patch_status(
         &self,
         target: &Target,
@@ -126,11 +187,8 @@ impl Cluster for ApiServer {
 
     async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
         let params = PatchParams::apply(&self.manager).force();
-        request::object(
-            &self.client,
-            request::to(target).patch(name(target), &params, &Patch::Apply(object))?,
-        )
-        .await
+        let request = request::to(target).patch(name(target), &params, &Patch::Apply(object))?;
+        request::object(&self.client, request).await
     }
 
     async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure> {
@@ -147,41 +205,19 @@ impl Cluster for ApiServer {
         self.client.default_namespace()
     }
 
-    /// The core API, since `events.k8s.io` lets no repeat change its note.
+    /// Uses the core API, since `events.k8s.io` lets no repeat change its note.
     async fn post(&self, cluster_event: &ClusterEvent) -> Result<(), Failure> {
-        let about = &cluster_event.about;
-        let namespace = about.namespace.as_deref().unwrap_or("default");
-        let events = request::to(&target_of::<Event>().0.at(Some(namespace), None));
-        let stem = about.name[..about.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        let name = format!("{stem}.{:016x}", cluster_event.key);
-        let (first, last) = (format!("{:.0}", cluster_event.first), format!("{:.0}", cluster_event.last));
-        let repeat = Patch::Merge(
-            json!({"count": cluster_event.count, "message": cluster_event.message, "lastTimestamp": last}),
-        );
-        let send_repeat = async || {
-            request::send(&self.client, events.patch(&name, &PatchParams::default(), &repeat)?).await
-        };
         if cluster_event.count > 1 {
-            match send_repeat().await {
+            match self.repeat_event(cluster_event).await {
+                // The Event has expired, or was never posted.
                 Err(failure) if failure.http_status() == Some(404) => {}
-                patched => return patched.map(drop),
+                patched => return patched,
             }
         }
-        let event = serde_json::to_vec(&json!({
-            "apiVersion": "v1", "kind": "Event",
-            "metadata": {"name": name},
-            "involvedObject": {
-                "apiVersion": cluster_event.api_version, "kind": about.kind,
-                "namespace": about.namespace, "name": about.name, "uid": about.uid,
-            },
-            "type": if cluster_event.warning { "Warning" } else { "Normal" },
-            "reason": cluster_event.reason, "message": cluster_event.message, "count": cluster_event.count,
-            "firstTimestamp": first, "lastTimestamp": last,
-            "source": {"component": self.manager}, "reportingComponent": self.manager,
-        }))?;
-        match request::send(&self.client, events.create(&PostParams::default(), event)?).await {
-            Err(failure) if failure.http_status() == Some(409) => send_repeat().await.map(drop),
-            created => created.map(drop),
+        match self.create_event(cluster_event).await {
+            // The same notice has been posted before.
+            Err(failure) if failure.http_status() == Some(409) => self.repeat_event(cluster_event).await,
+            created => created,
         }
     }
 }

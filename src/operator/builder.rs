@@ -1,3 +1,5 @@
+//! `Operator`, and the settings that only code can make. Those that the environment can make too are in `settings`.
+
 use std::{fmt, path::PathBuf, time::Duration};
 
 use futures::future::BoxFuture;
@@ -201,6 +203,7 @@ impl Operator {
         filter: WatchFilter,
     ) -> Self {
         let (kind, namespaced) = target_of::<K>();
+        // A kind with no namespace can only be watched on the whole cluster.
         let namespaces = filter.namespaces.filter(|_| namespaced);
         self.config.filters.insert(Config::key(&kind), WatchFilter { namespaces, ..filter });
         self

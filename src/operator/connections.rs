@@ -18,7 +18,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-/// It is far below the usual limit of 1,024 open files.
+/// How many connections stay open, which is far below the usual limit of 1,024 open files.
 const MAX_CONNECTIONS: usize = 128;
 /// How long a new connection has for its request, before it can be closed to free a file.
 const FIRST_REQUEST: Duration = Duration::from_millis(100);
@@ -26,35 +26,42 @@ const FIRST_REQUEST: Duration = Duration::from_millis(100);
 const IDLE: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY: Duration = Duration::from_millis(10);
 
-/// The least is closed first: an idle one before a busy one, and then the one that has been so for longest.
+/// What a connection is doing. The least is closed first: an idle one before a busy one, and then the one
+/// that has been so for longest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Activity {
     is_busy: bool,
     since: Instant,
 }
 
-/// Dropping it closes it.
+/// An open connection, which is closed when this is dropped.
 struct Connection {
     task: AbortOnDropHandle<()>,
     activity: Arc<Mutex<Activity>>,
 }
 
 impl Activity {
-    fn now(is_busy: bool) -> Self {
-        Self { is_busy, since: Instant::now() }
+    fn idle() -> Self {
+        Self { is_busy: false, since: Instant::now() }
+    }
+
+    fn busy() -> Self {
+        Self { is_busy: true, since: Instant::now() }
     }
 }
 
 impl Connection {
     fn serve(stream: TcpStream, router: Router) -> Self {
-        let activity = Arc::new(Mutex::new(Activity::now(false)));
-        let (own, router) = (activity.clone(), TowerToHyperService::new(router));
+        let activity = Arc::new(Mutex::new(Activity::idle()));
+        let for_service = activity.clone();
+        let router = TowerToHyperService::new(router);
         let service = service_fn(move |request| {
-            let (activity, reply) = (own.clone(), router.call(request));
-            *activity.lock() = Activity::now(true);
+            let activity = for_service.clone();
+            let reply = router.call(request);
+            *activity.lock() = Activity::busy();
             async move {
                 let reply = reply.await;
-                *activity.lock() = Activity::now(false);
+                *activity.lock() = Activity::idle();
                 reply
             }
         });
@@ -67,7 +74,7 @@ impl Connection {
     }
 }
 
-/// Those of both ports, so that a flood on one cannot take the other's last file.
+/// The open connections of both ports, so that a flood on one cannot take the other's last file.
 #[derive(Clone, Default)]
 pub(super) struct Connections(Arc<Mutex<Vec<Connection>>>);
 
@@ -76,28 +83,27 @@ impl Connections {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    self.close_one_of(MAX_CONNECTIONS, Duration::ZERO);
+                    self.close_least_active(|open, _| open >= MAX_CONNECTIONS);
                     self.0.lock().push(Connection::serve(stream, router.clone()));
                 }
                 // Most likely the process has no file left. Linux says so even if nobody is waiting.
                 Err(_) => {
-                    self.close_one_of(1, FIRST_REQUEST);
+                    self.close_least_active(|_, activity| activity.since.elapsed() >= FIRST_REQUEST);
                     sleep(ACCEPT_RETRY).await;
                 }
             }
-            // So that it reads its request before a flood of others can push it out.
+            // The new connection must get to read its request before a flood of others can push it out.
             tokio::task::yield_now().await;
         }
     }
 
-    /// If there are this many, closes the least active one, unless that has been so for less than `age`.
-    fn close_one_of(&self, count: usize, age: Duration) {
+    /// Closes the least active connection, if `should_close` says so of how many are open and of that one.
+    fn close_least_active(&self, should_close: impl FnOnce(usize, Activity) -> bool) {
         let mut open = self.0.lock();
         open.retain(|connection| !connection.task.is_finished());
         let least = open.iter().map(|connection| *connection.activity.lock()).zip(0..).min();
         if let Some((activity, index)) = least
-            && open.len() >= count
-            && activity.since.elapsed() >= age
+            && should_close(open.len(), activity)
         {
             open.swap_remove(index);
         }

@@ -10,9 +10,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Handle, objects, request, restores::Restores};
 use crate::{engine::PATIENCE, lifecycle::time::elapsed, text::clean};
 
+/// The time between two pings, and the time that each has for its answer.
 const EVERY: Duration = Duration::from_secs(4);
 
-/// Any answer will do but a server's error, so it needs no rights.
+/// Asks whether the API server is there. Any answer will do but a server's error, so it needs no rights.
 async fn ping(client: &Client) -> Result<(), String> {
     match timeout(EVERY, request::get_path::<IgnoredAny>(client, "/version")).await {
         Ok(Ok(_)) => Ok(()),
@@ -23,25 +24,35 @@ async fn ping(client: &Client) -> Result<(), String> {
     }
 }
 
-/// Has every watch list again each time that contact returns, since the cluster may have been restored meanwhile.
-pub(super) async fn keep(client: Client, handle: Handle, restores: Arc<Restores>) -> Infallible {
-    let (mut answered, mut answered_by_wall, mut misses) = (Instant::now(), Timestamp::now(), 0);
+/// Pings for ever, and fails readiness while there is no contact. Each time that contact returns, every
+/// watch lists again, since the cluster may have been restored meanwhile.
+pub(super) async fn keep_pinging(client: Client, handle: Handle, restores: Arc<Restores>) -> Infallible {
+    let mut answered = Instant::now();
+    // The monotonic clock stands still while the host sleeps.
+    let mut answered_by_wall = Timestamp::now();
+    let mut misses = 0;
     loop {
         sleep(EVERY).await;
-        let Err(error) = ping(&client).await else {
-            // One slow answer is no reason to list everything again. A freeze or a sleep is.
-            if misses > 1 || elapsed(answered_by_wall, Timestamp::now()) > PATIENCE {
-                restores.relist();
+        match ping(&client).await {
+            Ok(()) => {
+                // One slow answer is no reason to list everything again. A freeze or a sleep is.
+                if misses > 1 || elapsed(answered_by_wall, Timestamp::now()) > PATIENCE {
+                    restores.relist();
+                }
+                answered = Instant::now();
+                answered_by_wall = Timestamp::now();
+                misses = 0;
+                handle.live.lock().unreachable = None;
             }
-            (answered, answered_by_wall, misses) = (Instant::now(), Timestamp::now(), 0);
-            handle.live.lock().unreachable = None;
-            continue;
-        };
-        misses += 1;
-        if answered.elapsed() >= PATIENCE {
-            let why = format!("the API server cannot be reached: {error}");
-            if handle.live.lock().unreachable.replace(why.clone()).is_none() {
-                tracing::error!("{why}");
+            Err(error) => {
+                misses += 1;
+                if answered.elapsed() >= PATIENCE {
+                    let why = format!("the API server cannot be reached: {error}");
+                    let is_news = handle.live.lock().unreachable.replace(why.clone()).is_none();
+                    if is_news {
+                        tracing::error!("{why}");
+                    }
+                }
             }
         }
     }

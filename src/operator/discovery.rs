@@ -14,13 +14,15 @@ use crate::{
     lifecycle::Target,
 };
 
+/// A watch whose first list waits for the answer of discovery.
 struct Discovering {
     client: Client,
     kind: Target,
     events: BoxStream<'static, WatchEvent>,
     /// An event that is passed on once the answer has been.
-    held: Option<WatchEvent>,
+    postponed: Option<WatchEvent>,
     has_answer: bool,
+    /// The last request failed, so the next waits a while.
     has_failed: bool,
 }
 
@@ -31,27 +33,34 @@ pub(super) fn with_discovery(
     kind: Target,
     events: BoxStream<'static, WatchEvent>,
 ) -> BoxStream<'static, WatchEvent> {
-    let state = Discovering { client, kind, events, held: None, has_answer: false, has_failed: false };
+    let state = Discovering { client, kind, events, postponed: None, has_answer: false, has_failed: false };
     stream::unfold(state, |mut state| async move { Some((state.next().await?, state)) }).boxed()
 }
 
 impl Discovering {
     async fn next(&mut self) -> Option<WatchEvent> {
-        let event = match self.held.take() {
-            Some(held) => held,
+        let event = match self.postponed.take() {
+            Some(postponed) => postponed,
             None => self.events.next().await?,
         };
-        if self.has_answer || !matches!(event, WatchEvent::Page(_) | WatchEvent::Listed(_)) {
+        let is_part_of_list = matches!(event, WatchEvent::Page(_) | WatchEvent::Listed(_));
+        if self.has_answer || !is_part_of_list {
             return Some(event);
         }
-        self.held = Some(event);
+        self.postponed = Some(event);
         if self.has_failed {
             tokio::time::sleep(POLL).await;
         }
-        let answer = has_status(&self.client, &self.kind).await;
-        self.has_answer = answer.is_ok();
-        self.has_failed = answer.is_err();
-        Some(answer.map_or_else(WatchEvent::Failed, |has_status| WatchEvent::Discovered { has_status }))
+        match has_status(&self.client, &self.kind).await {
+            Ok(has_status) => {
+                self.has_answer = true;
+                Some(WatchEvent::Discovered { has_status })
+            }
+            Err(failure) => {
+                self.has_failed = true;
+                Some(WatchEvent::Failed(failure))
+            }
+        }
     }
 }
 
@@ -63,7 +72,8 @@ pub(super) async fn resources_beside(client: &Client, kind: &Target) -> Result<V
 async fn has_status(client: &Client, kind: &Target) -> Result<bool, Failure> {
     let plural = &kind.plural;
     let listed = match resources_beside(client, kind).await {
-        // Every account may ask, unless a cluster has taken that away. To wait is then the safe guess.
+        // Every account may ask, unless a cluster has taken that away. The safe guess is then that it
+        // has one, since an object with no status is waited for.
         Err(failure) if failure.http_status() == Some(403) => return Ok(true),
         answer => answer?,
     };

@@ -1,3 +1,5 @@
+//! The error of `Operator::run`, and of reading the settings.
+
 use std::path::PathBuf;
 
 use crate::store::StoreError;

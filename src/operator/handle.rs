@@ -1,3 +1,5 @@
+//! What the host program can ask of a running operator.
+
 use std::{fmt, sync::Arc};
 
 use kube::Resource;
@@ -25,12 +27,16 @@ pub struct Handle {
     pub(crate) live: Arc<Mutex<Live>>,
 }
 
-/// Lends something to a handle, which may outlive it. A handle must not keep a store's folder locked.
-pub(crate) struct Lent(Handle, fn(&mut Live));
+/// A loan of the store or the engine to the handles, which ends when this is dropped. A handle may outlive
+/// the operator, and must not keep a store's folder locked.
+pub(crate) struct Lent {
+    handle: Handle,
+    take_back: fn(&mut Live),
+}
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        self.1(&mut self.0.live.lock());
+        (self.take_back)(&mut self.handle.live.lock());
     }
 }
 
@@ -41,12 +47,12 @@ impl Handle {
 
     pub(crate) fn lend_store(&self, store: &Store) -> Lent {
         self.live.lock().store = Some(store.clone());
-        Lent(self.clone(), |live| live.store = None)
+        Lent { handle: self.clone(), take_back: |live| live.store = None }
     }
 
     pub(crate) fn lend_engine(&self, engine: Remote) -> Lent {
         self.live.lock().engine = Some(engine);
-        Lent(self.clone(), |live| live.engine = None)
+        Lent { handle: self.clone(), take_back: |live| live.engine = None }
     }
 
     /// Tries a resource again within the wake limit, as for a cloud's own notification.
@@ -54,19 +60,16 @@ impl Handle {
     /// It gives false, and does nothing, while this replica does not lead, or while 65,536 calls wait.
     pub fn wake<K: Resource<DynamicType = ()>>(&self, namespace: Option<&str>, name: &str) -> bool {
         let name = (namespace.map(Into::into), name.into());
-        self.live
-            .lock()
-            .engine
-            .as_ref()
-            .is_some_and(|engine| engine.wake(K::group(&()).into(), K::kind(&()).into(), name))
+        let live = self.live.lock();
+        let Some(engine) = &live.engine else { return false };
+        engine.wake(K::group(&()).into(), K::kind(&()).into(), name)
     }
 
     /// This replica's history, and its archive's, while the operator runs.
     pub fn query(&self) -> Option<Query> {
         let live = self.live.lock();
-        live.store
-            .clone()
-            .map(|store| Query::new(store).beside(live.archive.clone()).incident_gap(live.incident_gap))
+        let store = live.store.clone()?;
+        Some(Query::new(store).beside(live.archive.clone()).incident_gap(live.incident_gap))
     }
 
     /// Whether this replica runs attempts.
@@ -88,16 +91,23 @@ impl Handle {
 
     /// The metrics in Prometheus's text format, to append to those of any other library.
     pub fn metrics_text(&self) -> String {
-        let (mut registry, mut text) = (Registry::default(), String::new());
+        let mut registry = Registry::default();
         self.register_metrics(&mut registry);
-        prometheus_client::encoding::text::encode_registry(&mut text, &registry).ok();
-        // The library writes OpenMetrics, which describes a counter without its suffix.
-        let counters: Vec<_> =
-            text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
-        counters
-            .iter()
-            .fold(text.clone(), |text, name| text.replace(&format!(" {name} "), &format!(" {name}_total ")))
+        let mut open_metrics = String::new();
+        prometheus_client::encoding::text::encode_registry(&mut open_metrics, &registry).ok();
+        with_counter_suffixes(&open_metrics)
     }
+}
+
+/// Turns OpenMetrics into Prometheus's format, where a counter's `HELP` and `TYPE` lines have its `_total` too.
+fn with_counter_suffixes(open_metrics: &str) -> String {
+    let counters =
+        open_metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
+    let mut text = open_metrics.to_owned();
+    for name in counters {
+        text = text.replace(&format!(" {name} "), &format!(" {name}_total "));
+    }
+    text
 }
 
 impl fmt::Debug for Handle {

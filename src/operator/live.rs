@@ -8,11 +8,12 @@ use std::{
 use crate::{engine::Remote, history::Elsewhere, query::INCIDENT_GAP, store::Store};
 
 pub(crate) struct Live {
+    /// What every request for history must carry.
     pub token: Option<String>,
     pub incident_gap: Duration,
-    /// While it is open.
+    /// The store, while it is open.
     pub store: Option<Store>,
-    /// While this replica leads.
+    /// The engine, while this replica leads.
     pub engine: Option<Remote>,
     /// Why the API server has not answered for a while.
     pub unreachable: Option<String>,
@@ -27,7 +28,9 @@ pub(crate) struct ArchiveHealth {
     /// Since when there is something to send.
     pub behind_since: Option<Instant>,
     pub is_failing: bool,
+    /// How many sends have failed.
     pub failures: u64,
+    /// How many events retention has dropped before they were sent.
     pub lost: u64,
 }
 
@@ -47,10 +50,16 @@ impl Default for Live {
 }
 
 impl Live {
+    /// Why `/readyz` fails, if it does. Of several reasons it gives the most basic.
     pub fn unready_reason(&self) -> Option<String> {
         let Some(store) = &self.store else { return Some("the store is not open".into()) };
-        let outage = store.outage().map(|why| format!("the store cannot be written: {why}"));
-        let cluster = self.unreachable.clone().or(self.lease_trouble.clone());
-        outage.or(cluster).or_else(|| self.engine.as_ref()?.unready_reason())
+        if let Some(why) = store.outage() {
+            return Some(format!("the store cannot be written: {why}"));
+        }
+        if let Some(why) = self.unreachable.as_ref().or(self.lease_trouble.as_ref()) {
+            return Some(why.clone());
+        }
+        // A replica that stands by has no engine, and is ready.
+        self.engine.as_ref()?.unready_reason()
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     failure::{Class, Failure},
 };
 
-/// It leaves room for the few levels that the library wraps around an object.
+/// How many levels are read. It leaves room for the few levels that the library wraps around an object.
 const MAX_DEPTH: usize = 100;
 /// serde_json takes an object that begins so for JSON text of its own, which need not be valid. Within a
 /// string the quote would be escaped.
@@ -26,41 +26,64 @@ pub(super) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, 
     serde_json::from_slice(json).map_err(|error| bad_reply(&error))
 }
 
-/// It leaves out serde's own words, which can quote a value.
+/// The failure for a reply that does not decode. It leaves out serde's own words, which can quote a value.
 pub(super) fn bad_reply(error: &serde_json::Error) -> Failure {
     let message = format!("the API server's reply does not decode, at column {}", error.column());
     Failure::new(Class::Unknown, message).with_code(BAD_REPLY)
 }
 
+/// Decodes an object. Where part of it cannot be read, the annotation [`UNREADABLE`] says why.
 pub(super) fn read(json: &[u8]) -> Result<DynamicObject, Failure> {
     let json = String::from_utf8_lossy(json);
     let has_reserved_key = json.contains(RESERVED_KEY);
     let json = if has_reserved_key { json.replace(RESERVED_KEY, r#"{"$"#).into() } else { json };
     let text = cut_off_depths(json.as_bytes());
+    let is_cut = matches!(text, Cow::Owned(_));
     let mut object: DynamicObject = parse(&text).or_else(|_| parse(&without_managed_fields(&text)?))?;
-    // Nothing here reads it, and it is often half of an object. So a cut in it does no harm.
-    object.metadata.managed_fields = None;
-    let is_secret = object.types.as_ref().is_some_and(|types| types.kind == "Secret");
-    if let Some(annotations) = &mut object.metadata.annotations {
-        // Only the code below may say that it is unreadable.
-        annotations.retain(|key, _| key != UNREADABLE && !(is_secret && key == LAST_APPLIED));
-    }
+    drop_unwanted_metadata(&mut object);
 
-    let mut why = has_reserved_key.then(|| "it has a key that begins with $serde_json::private::".to_owned());
-    if matches!(text, Cow::Owned(_)) {
-        let (namespace, name) = (object.namespace(), object.name_any());
-        tracing::warn!(namespace, name, "part of this object is nested too deeply, and is not read");
-        let mut fields = object.data.as_object().into_iter().flatten();
-        let deep = fields.find(|(_, value)| 1 + depth(value) >= MAX_DEPTH);
-        why = why.or(deep.map(|(name, _)| format!("{name} is nested more than {MAX_DEPTH} levels deep")));
+    if is_cut {
+        tracing::warn!(
+            namespace = object.namespace(),
+            name = object.name_any(),
+            "part of this object is nested too deeply, and is not read"
+        );
     }
+    let why = if has_reserved_key {
+        Some("it has a key that begins with $serde_json::private::".to_owned())
+    } else if is_cut {
+        field_at_max_depth(&object).map(|name| format!("{name} is nested more than {MAX_DEPTH} levels deep"))
+    } else {
+        None
+    };
     if let Some(why) = why {
         object.annotations_mut().insert(UNREADABLE.into(), why);
     }
     Ok(object)
 }
 
-/// They are the one part of the metadata where a client can store what does not decode, such as the year 9999.
+fn drop_unwanted_metadata(object: &mut DynamicObject) {
+    // Nothing here reads it, and it is often half of an object. So a cut in it does no harm.
+    object.metadata.managed_fields = None;
+    let is_secret = object.types.as_ref().is_some_and(|types| types.kind == "Secret");
+    let Some(annotations) = &mut object.metadata.annotations else { return };
+    // Only `read` may say that an object is unreadable.
+    annotations.remove(UNREADABLE);
+    // This one repeats the Secret's values.
+    if is_secret {
+        annotations.remove(LAST_APPLIED);
+    }
+}
+
+/// The first field beside the metadata that reaches the deepest level, and so may have been cut.
+fn field_at_max_depth(object: &DynamicObject) -> Option<&str> {
+    // The object itself is one level.
+    let (name, _) = object.data.as_object()?.iter().find(|(_, value)| 1 + depth(value) >= MAX_DEPTH)?;
+    Some(name)
+}
+
+/// The object's text without its managed fields. They are the one part of the metadata
+/// where a client can store what does not decode, such as the year 9999.
 fn without_managed_fields(json: &[u8]) -> Result<Vec<u8>, Failure> {
     let mut fields: BTreeMap<String, Box<RawValue>> = parse(json)?;
     if let Some(metadata) = fields.get_mut("metadata") {
@@ -79,7 +102,8 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-/// Puts `null` in the place of each object or array that begins below the deepest level.
+/// Puts `null` in the place of each object or array that begins below the deepest level. The text is
+/// borrowed if there is none.
 fn cut_off_depths(json: &[u8]) -> Cow<'_, [u8]> {
     let mut kept = Vec::new();
     // Where the text that is not in `kept` yet begins.
@@ -90,12 +114,14 @@ fn cut_off_depths(json: &[u8]) -> Cow<'_, [u8]> {
     while let Some((index, byte)) = bytes.next() {
         match byte {
             b'"' => is_in_string = !is_in_string,
+            // What is escaped may be a quote.
             b'\\' => _ = bytes.next(),
             b'{' | b'[' if !is_in_string => {
                 level += 1;
                 if level == MAX_DEPTH + 1 {
                     kept.extend_from_slice(&json[rest..index]);
                     kept.extend_from_slice(b"null");
+                    // Nothing more is kept, unless its closing bracket comes.
                     rest = json.len();
                 }
             }

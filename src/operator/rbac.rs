@@ -1,25 +1,37 @@
 //! The roles that an operator and its users need.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::Operator;
-use crate::{engine::record_names, lifecycle::Target};
+use crate::{
+    engine::{Config, record_names},
+    lifecycle::Target,
+};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 const READ: &[&str] = &["get", "list", "watch"];
+const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
+/// What an operator needs for the children that it applies.
+const READ_AND_APPLY: &[&str] = &["get", "list", "watch", "create", "patch"];
+/// What a user needs to edit objects, beside reading them.
+const EDIT: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
 
 fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
 }
 
-/// One for each API group.
+fn lease_rule(verbs: &[&str]) -> Value {
+    rule("coordination.k8s.io", &["leases"], verbs)
+}
+
+/// The rules for `kinds`, one for each API group. `suffix` names a subresource, or is empty.
 fn rules<'a>(kinds: impl Iterator<Item = &'a Target>, suffix: &str, verbs: &[&str]) -> Vec<Value> {
-    let mut groups = BTreeMap::<_, std::collections::BTreeSet<_>>::new();
-    kinds.for_each(|kind| {
-        _ = groups.entry(kind.group()).or_default().insert(format!("{}{suffix}", kind.plural))
-    });
+    let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
+    for kind in kinds {
+        groups.entry(kind.group()).or_default().insert(format!("{}{suffix}", kind.plural));
+    }
     groups
         .into_iter()
         .map(|(group, resources)| json!({"apiGroups": [group], "resources": resources, "verbs": verbs}))
@@ -30,19 +42,59 @@ fn role(kind: &str, name: &str, rules: &[Value]) -> Value {
     json!({"apiVersion": format!("{GROUP}/v1"), "kind": kind, "metadata": {"name": name}, "rules": rules})
 }
 
+/// Binds `role` to a ServiceAccount, under the role's own name.
 fn binding(role: &Value, account: &str) -> Value {
+    let kind = format!("{}Binding", role["kind"].as_str().unwrap_or_default());
     json!({
-        "apiVersion": role["apiVersion"], "kind": format!("{}Binding", role["kind"].as_str().unwrap_or_default()), "metadata": role["metadata"],
+        "apiVersion": role["apiVersion"], "kind": kind, "metadata": role["metadata"],
         "roleRef": {"apiGroup": GROUP, "kind": role["kind"], "name": role["metadata"]["name"]},
         "subjects": [{"kind": "ServiceAccount", "name": account}],
     })
 }
 
+/// A ClusterRole that Kubernetes adds to the built-in roles `into`.
 fn aggregated(name: &str, into: &[&str], rules: &[Value]) -> Value {
     let mut role = role("ClusterRole", name, rules);
     role["metadata"]["labels"] =
-        into.iter().map(|own| (format!("{GROUP}/aggregate-to-{own}"), "true")).collect();
+        into.iter().map(|built_in| (format!("{GROUP}/aggregate-to-{built_in}"), "true")).collect();
     role
+}
+
+/// The managed kinds that have a CRD. The others are built in, so they have none to check, and their users
+/// have roles already.
+fn custom_kinds(config: &Config) -> impl Iterator<Item = &Target> {
+    let managed = config.kinds.iter().map(|kind| &kind.target);
+    managed.filter(|kind| kind.group().contains('.') && !kind.group().ends_with(".k8s.io"))
+}
+
+/// The rules of the operator's own ClusterRole.
+fn operator_rules(config: &Config) -> Vec<Value> {
+    let managed = config.kinds.iter().map(|kind| &kind.target);
+    let with_status = config.kinds.iter().filter(|kind| kind.options.status).map(|kind| &kind.target);
+    let relations = || config.kinds.iter().flat_map(|kind| &kind.options.relations);
+    let owned = relations().filter(|relation| relation.is_owned).map(|relation| &relation.target);
+    let watched = relations().filter(|relation| !relation.is_owned).map(|relation| &relation.target);
+
+    let mut all = rules(managed, "", READ_AND_PATCH);
+    all.extend(rules(with_status, "/status", &["patch", "update"]));
+    all.extend(rules(owned, "", READ_AND_APPLY));
+    all.extend(rules(watched, "", READ));
+    if config.events {
+        all.push(rule("", &["events"], &["create", "patch"]));
+    }
+    let crd_names: Vec<_> =
+        custom_kinds(config).map(|kind| format!("{}.{}", kind.plural, kind.group())).collect();
+    // A rule with no names would allow them all.
+    if !crd_names.is_empty() {
+        let mut crds = rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]);
+        crds["resourceNames"] = crd_names.into();
+        all.push(crds);
+    }
+    // A server-side apply names what it creates, so `create` can be kept to these names too.
+    let mut orphans = rule("", &["configmaps"], &["get", "create", "patch", "delete"]);
+    orphans["resourceNames"] = record_names().collect();
+    all.extend([orphans, rule("", &["namespaces"], &["get"])]);
+    all
 }
 
 impl Operator {
@@ -58,56 +110,35 @@ impl Operator {
     /// | `NAME-history` | Whoever may read the history of every namespace | No |
     /// | `NAME-view`, `NAME-edit` | Users of the managed kinds | Through `view`, `edit` and `admin` |
     pub fn rbac(&self, name: &str) -> Vec<Value> {
-        let kinds = &self.config.kinds;
-        let managed = || kinds.iter().map(|kind| &kind.target);
-        // The others are built in, and have their CRD check and their users' roles already.
-        let custom =
-            || managed().filter(|kind| kind.group().contains('.') && !kind.group().ends_with(".k8s.io"));
-        let related = |is_owned| {
-            kinds
-                .iter()
-                .flat_map(|kind| &kind.options.relations)
-                .filter(move |one| one.is_owned == is_owned)
-                .map(|one| &one.target)
-        };
-        let mut crds = rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]);
-        crds["resourceNames"] = custom().map(|kind| format!("{}.{}", kind.plural, kind.group())).collect();
-        // A server-side apply names what it creates, so `create` can be kept to these names too.
-        let mut orphans = rule("", &["configmaps"], &["get", "create", "patch", "delete"]);
-        orphans["resourceNames"] = record_names().collect();
-        let own = [
-            rules(managed(), "", &[READ, &["patch"]].concat()),
-            rules(
-                kinds.iter().filter(|kind| kind.options.status).map(|kind| &kind.target),
-                "/status",
-                &["patch", "update"],
-            ),
-            rules(related(true), "", &[READ, &["create", "patch"]].concat()),
-            rules(related(false), "", READ),
-            Vec::from_iter(self.config.events.then(|| rule("", &["events"], &["create", "patch"]))),
-            Vec::from_iter(custom().next().map(|_| crds)),
-            vec![orphans, rule("", &["namespaces"], &["get"])],
-        ];
-        let leases = |verbs| rule("coordination.k8s.io", &["leases"], verbs);
-        let own = role("ClusterRole", name, &own.concat());
-        // Of any name, since each shard has a Lease of its own.
-        let election = role("Role", &format!("{name}-election"), &[leases(&["get", "create", "update"])]);
+        let config = &self.config;
+        let mut all = vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})];
+
+        let own = role("ClusterRole", name, &operator_rules(config));
+        // Leases of any name, since each shard has one of its own.
+        let election = role("Role", &format!("{name}-election"), &[lease_rule(&["get", "create", "update"])]);
+        for role in [own, election] {
+            let binding = binding(&role, name);
+            all.extend([role, binding]);
+        }
+        if config.kinds.iter().any(|kind| kind.options.holds_secrets) {
+            let secrets = [rule("", &["secrets"], READ_AND_PATCH), rule("", &["namespaces"], &["get"])];
+            all.push(role("ClusterRole", &format!("{name}-secrets"), &secrets));
+        }
+
+        // The plugin finds the leader by its Lease, and reaches it by a port-forward.
         let history = [
             rule("", &["pods"], &["get", "list"]),
             rule("", &["pods/portforward"], &["get", "create"]),
-            leases(&["get", "list"]),
+            lease_rule(&["get", "list"]),
         ];
-        let secrets =
-            [rule("", &["secrets"], &[READ, &["patch"]].concat()), rule("", &["namespaces"], &["get"])];
-        let holds_secrets = kinds.iter().any(|kind| kind.options.holds_secrets);
-        let change = ["create", "update", "patch", "delete", "deletecollection"];
-        let mut all = vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})];
-        all.extend([own, election].into_iter().flat_map(|role| [role.clone(), binding(&role, name)]));
-        all.extend(holds_secrets.then(|| role("ClusterRole", &format!("{name}-secrets"), &secrets)));
         all.extend([
             role("Role", &format!("{name}-history"), &history),
-            aggregated(&format!("{name}-view"), &["view", "edit", "admin"], &rules(custom(), "", READ)),
-            aggregated(&format!("{name}-edit"), &["edit", "admin"], &rules(custom(), "", &change)),
+            aggregated(
+                &format!("{name}-view"),
+                &["view", "edit", "admin"],
+                &rules(custom_kinds(config), "", READ),
+            ),
+            aggregated(&format!("{name}-edit"), &["edit", "admin"], &rules(custom_kinds(config), "", EDIT)),
         ]);
         all
     }

@@ -32,6 +32,7 @@ pub(super) fn to(target: &Target) -> kube::api::Request {
     kube::api::Request::new(DynamicObject::url_path(&api_resource(target), target.namespace.as_deref()))
 }
 
+/// Fails as unanswered if `call` takes longer than `limit`.
 async fn within<T>(limit: Duration, call: impl Future<Output = T>) -> Result<T, Failure> {
     let late =
         |_| Failure::unanswered(format!("the API server did not answer within {}", Period::every(limit)));
@@ -40,15 +41,18 @@ async fn within<T>(limit: Duration, call: impl Future<Output = T>) -> Result<T, 
 
 /// Gives the body of a successful reply as soon as it begins.
 pub(super) async fn open(client: &Client, request: Request, limit: Duration) -> Result<Body, Failure> {
-    let (head, body) = within(limit, client.send(request.map(Body::from))).await??.into_parts();
+    let sent = within(limit, client.send(request.map(Body::from))).await?;
+    let (head, body) = sent?.into_parts();
     if head.status.is_success() {
         return Ok(body);
     }
     let mut failure = Failure::from_reply(head.status, &head.headers, read(body).await?);
+    // A failure is classed by who gave it: the API server's 429 must not throttle a cloud's scope.
     failure.0.from_api_server = true;
     Err(failure)
 }
 
+/// Reads a body to its end. The limit is on each pause, since a large list can take long.
 pub(super) async fn read(mut body: Body) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     while let Some(frame) = within(STALL, body.frame()).await? {
@@ -64,12 +68,12 @@ pub(super) async fn send(client: &Client, request: Request) -> Result<Vec<u8>, F
     read(open(client, request, TIMEOUT).await?).await
 }
 
-/// For a request whose reply is one object.
+/// Sends a request whose reply is one object.
 pub(super) async fn object(client: &Client, request: Request) -> Result<DynamicObject, Failure> {
     objects::read(&send(client, request).await?)
 }
 
-/// None if it does not exist.
+/// The object that `target` names, or none if it does not exist.
 pub(super) async fn get(client: &Client, target: &Target) -> Result<Option<DynamicObject>, Failure> {
     let name = target.name.as_deref().unwrap_or_default();
     match object(client, to(target).get(name, &GetParams::default())?).await {
@@ -78,7 +82,7 @@ pub(super) async fn get(client: &Client, target: &Target) -> Result<Option<Dynam
     }
 }
 
-/// For a reply that is no object, such as discovery's.
+/// Gets a path whose reply is no object, such as discovery's.
 pub(super) async fn get_path<T: DeserializeOwned>(client: &Client, path: &str) -> Result<T, Failure> {
     parse(&send(client, http::Request::get(path).body(Vec::new())?).await?)
 }

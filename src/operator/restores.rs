@@ -19,15 +19,22 @@ use super::{
 };
 use crate::{failure::Failure, lifecycle::Target};
 
-/// A restored cluster counts on from its old version, and once it has caught up nothing shows any more.
+/// How often the version is asked for. A restored cluster counts on from its old version, and once it has
+/// caught up nothing shows any more.
 const EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Restores {
-    /// The highest version that a watch has heard of, with what that watch covers. Versions of two kinds
-    /// need not compare, so it is that kind which is asked.
-    newest: Mutex<Option<(Target, u128)>>,
+    newest: Mutex<Option<Newest>>,
     relist: watch::Sender<()>,
+}
+
+/// The highest version that any watch has had.
+#[derive(Clone)]
+struct Newest {
+    /// What that watch covers. Versions of two kinds need not compare, so it is this kind which is asked.
+    kind: Target,
+    version: u128,
 }
 
 /// A list that gives the cluster's present version, and next to nothing else.
@@ -35,6 +42,7 @@ pub(super) fn version_request(kind: &Target) -> Result<Request, Failure> {
     Ok(request::to(kind).list_metadata(&ListParams::default().limit(1))?)
 }
 
+/// The version in the reply to a [`version_request`].
 pub(super) fn version_in(list: &[u8]) -> Result<String, Failure> {
     #[derive(Deserialize)]
     struct List {
@@ -43,39 +51,43 @@ pub(super) fn version_in(list: &[u8]) -> Result<String, Failure> {
     Ok(parse::<List>(list)?.metadata.resource_version.unwrap_or_default())
 }
 
-/// Versions that are no numbers have no order.
+/// Whether version `one` is older than `other`. Versions that are no numbers have no order.
 pub(super) fn is_before(one: &str, other: &str) -> bool {
     matches!((one.parse::<u128>(), other.parse::<u128>()), (Ok(one), Ok(other)) if one < other)
 }
 
 impl Restores {
-    /// It changes when every watch is to list again.
+    /// A channel that changes when every watch is to list again.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.relist.subscribe()
     }
 
+    /// Has every watch list again.
     pub fn relist(&self) {
+        // After a restore the old highest version would show the same restore again.
         *self.newest.lock() = None;
         self.relist.send_replace(());
     }
 
-    pub fn heard(&self, kind: &Target, version: &str) {
-        let Ok(version) = version.parse() else { return };
+    /// Notes a version that the cluster has given for `kind`.
+    pub fn note_version(&self, kind: &Target, version: &str) {
+        let Ok(version) = version.parse::<u128>() else { return };
         match &mut *self.newest.lock() {
-            Some((_, newest)) if *newest >= version => {}
-            Some((known, newest)) if known == kind => *newest = version,
-            newest => *newest = Some((kind.clone(), version)),
+            Some(newest) if newest.version >= version => {}
+            // This saves a copy of the target at most events.
+            Some(newest) if newest.kind == *kind => newest.version = version,
+            newest => *newest = Some(Newest { kind: kind.clone(), version }),
         }
     }
 
     pub async fn keep_checking(self: Arc<Self>, client: Client) -> Infallible {
         loop {
             sleep(EVERY).await;
-            // It is read before the request, so that the answer of a sound cluster cannot be older.
-            let Some((kind, newest)) = self.newest.lock().clone() else { continue };
+            // This is read before the request, so that the answer of a sound cluster cannot be older.
+            let Some(Newest { kind, version: newest }) = self.newest.lock().clone() else { continue };
             let ask = async { version_in(&request::send(&client, version_request(&kind)?).await?) };
-            let now = match timeout(EVERY, ask).await {
-                Ok(Ok(now)) => now,
+            let current = match timeout(EVERY, ask).await {
+                Ok(Ok(current)) => current,
                 // A restore can take the kind away, or the right to it. Another kind must then be asked.
                 Ok(Err(failure)) if matches!(failure.http_status(), Some(403 | 404)) => {
                     self.relist();
@@ -84,13 +96,13 @@ impl Restores {
                 // Whether the API server answers at all is `contact`'s concern.
                 _ => continue,
             };
-            if is_before(&now, &newest.to_string()) {
+            if is_before(&current, &newest.to_string()) {
                 tracing::warn!(
-                    "the cluster has gone back from version {newest} to {now}: listing everything again"
+                    "the cluster has gone back from version {newest} to {current}: listing everything again"
                 );
                 self.relist();
             } else {
-                self.heard(&kind, &now);
+                self.note_version(&kind, &current);
             }
         }
     }

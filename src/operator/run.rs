@@ -1,6 +1,8 @@
 //! Starting, leading and stopping.
+//!
+//! `Operator::run` sets up all that outlasts a term. `Replica` then waits for each term, and runs an engine for it.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
 use kube::Client;
@@ -12,7 +14,7 @@ use super::{
     api::ApiServer,
     choices::Election,
     contact, crd_check,
-    lease::{Before, Candidate, Elector, Term},
+    lease::{Candidate, Elector, Predecessor, Term},
     restores::Restores,
 };
 use crate::{
@@ -42,8 +44,10 @@ impl Operator {
             .map_err(|error| Error::setting("REARM_ARCHIVE", error))?;
         self.log_settings();
         let stop = CancellationToken::new();
+        // Dropping the set ends its tasks, on any way out of this function.
         let mut tasks = tokio::task::JoinSet::new();
-        let (signal, stopping) = (self.shutdown.take().unwrap_or_else(termination), stop.clone());
+        let signal = self.shutdown.take().unwrap_or_else(termination);
+        let stopping = stop.clone();
         tasks.spawn(async move {
             signal.await;
             tracing::info!("stopping");
@@ -56,10 +60,7 @@ impl Operator {
         #[cfg(not(feature = "server"))]
         let port = None::<u16>;
 
-        let folder = self.store.clone();
-        let opened = tokio::task::spawn_blocking(move || Store::open(folder)).await;
-        let opened = opened.unwrap_or_else(|error| Err(StoreError::Unavailable(error.to_string())));
-        let store = opened.map_err(|error| Error::Store(self.store.clone(), error))?;
+        let store = open_store(&self.store).await?;
         store.set_retention(self.retention);
         #[cfg(feature = "archive")]
         let archiving = archive.map(|archive| self.archive_to(archive, &store)).transpose()?;
@@ -70,21 +71,26 @@ impl Operator {
             None => own_client().await?,
         };
         let restores = Arc::new(Restores::default());
-        let contact = contact::keep(client.clone(), self.handle.clone(), restores.clone());
+        let contact = contact::keep_pinging(client.clone(), self.handle.clone(), restores.clone());
         tasks.spawn(async move { match contact.await {} });
         let checks = restores.clone().keep_checking(client.clone());
         tasks.spawn(async move { match checks.await {} });
         stop.run_until_cancelled(crd_check::run(&client, &self.config)).await.transpose()?;
 
         let pod = port.and_then(|port| own_pod(&client, port));
-        let is_default = self.election == Election::Default;
         let elector = self.lease_name().map(|lease| {
-            let (duration, store, pod) = (self.lease_duration, store.id().into(), pod.clone());
-            Elector::new(&client, Candidate { lease, is_default, duration, store, pod })
+            let candidate = Candidate {
+                lease,
+                is_default: self.election == Election::Default,
+                duration: self.lease_duration,
+                store: store.id().into(),
+                pod: pod.clone(),
+            };
+            Elector::new(&client, candidate)
         });
         let config = Arc::new(self.config);
         let cluster = Arc::new(ApiServer::new(client, config.clone(), self.field_manager, restores));
-        let host = Host {
+        let replica = Replica {
             config,
             cluster,
             store,
@@ -95,11 +101,11 @@ impl Operator {
             archiving,
         };
         match elector {
-            Some(elector) => host.follow_lease(elector).await,
-            None => host.follow(self.leadership).await?,
+            Some(elector) => replica.follow_lease(elector).await,
+            None => replica.follow_host(self.leadership).await?,
         }
         #[cfg(feature = "archive")]
-        if let Some(archiving) = host.archiving {
+        if let Some(archiving) = replica.archiving {
             archiving.finish().await;
         }
         Ok(())
@@ -114,11 +120,13 @@ impl Operator {
     }
 }
 
-/// Runs one engine for each term: whatever another leader did in between is in the checkpoints.
-struct Host {
+/// All that outlasts a term. Each term gets a new engine, since whatever another leader did in between is in
+/// the checkpoints.
+struct Replica {
     config: Arc<Config>,
     cluster: Arc<ApiServer>,
     store: Store,
+    /// Where this replica serves history.
     pod: Option<String>,
     handle: Handle,
     stop: CancellationToken,
@@ -126,18 +134,22 @@ struct Host {
     archiving: Option<Archiving>,
 }
 
-impl Host {
+impl Replica {
+    /// Leads in each term that `elector` wins, until the operator stops.
     async fn follow_lease(&self, mut elector: Elector) {
         let (elected, mut terms) = watch::channel(None::<Term>);
-        let (done, handle) = (CancellationToken::new(), self.handle.clone());
-        let has_led = done.clone();
-        // A task of its own, so that a busy engine cannot hold up a renewal.
+        // This is not `stop`, since the Lease must be renewed for as long as attempts are ending.
+        let done = CancellationToken::new();
+        let until_done = done.clone();
+        let handle = self.handle.clone();
+        // A task of its own, so that a busy engine cannot delay a renewal.
         let campaign = AbortOnDropHandle::new(tokio::spawn(async move {
-            has_led.run_until_cancelled(elector.campaign(&elected, &handle)).await;
+            until_done.run_until_cancelled(elector.campaign(&elected, &handle)).await;
             elector.resign().await;
         }));
         let mut last_awake = None;
         loop {
+            // The channel may still show the term that has just ended.
             let is_open = |term: &Option<Term>| term.as_ref().is_some_and(|term| term.fence.is_open());
             let next = async { terms.wait_for(is_open).await.ok()?.clone() };
             let Some(term) = self.stop.run_until_cancelled(next).await.flatten() else { break };
@@ -148,21 +160,19 @@ impl Host {
     }
 
     /// Follows the host program's own election, or with none leads at once.
-    async fn follow(&self, leading: Option<watch::Receiver<bool>>) -> Result<(), Error> {
+    async fn follow_host(&self, leading: Option<watch::Receiver<bool>>) -> Result<(), Error> {
+        // The host's election does not say who led before, so it may always have been another replica.
+        let predecessor = if leading.is_some() { Predecessor::AnotherStore } else { Predecessor::ThisStore };
         let always = watch::Sender::new(true);
-        let before = if leading.is_some() { Before::AnotherStore } else { Before::ThisStore };
         let mut leading = leading.unwrap_or_else(|| always.subscribe());
-        let mut becomes =
-            async |wanted: bool| match leading.wait_for(|leading| *leading == wanted).await.map(drop) {
-                Ok(()) => Ok(leading.clone()),
-                Err(_) => Err(Error::LeadershipDropped),
-            };
-        while let Some(signal) = self.stop.run_until_cancelled(becomes(true)).await.transpose()? {
-            let term = Term { fence: Fence::new(move || *signal.borrow()), lease: None, before };
+        while let Some(won) = self.stop.run_until_cancelled(wait_until(&mut leading, true)).await {
+            won?;
+            let signal = leading.clone();
+            let term = Term { fence: Fence::new(move || *signal.borrow()), lease: None, predecessor };
             tokio::select! {
                 biased;
                 _ = self.lead(term.clone(), None) => {}
-                lost = becomes(false) => {
+                lost = wait_until(&mut leading, false) => {
                     term.fence.close();
                     lost?;
                 }
@@ -171,11 +181,13 @@ impl Host {
         Ok(())
     }
 
-    /// Gives its end by the monotonic clock, which a sleep of the host has not moved.
-    async fn lead(&self, Term { fence, lease, before }: Term, last_awake: Option<Timestamp>) -> Timestamp {
+    /// Runs an engine for one term. Gives the term's end by the monotonic clock, which a sleep of the machine
+    /// has not moved. That is the `last_awake` of the next term.
+    async fn lead(&self, term: Term, last_awake: Option<Timestamp>) -> Timestamp {
+        let Term { fence, lease, predecessor } = term;
         let clock = Clock::starting_at(Timestamp::now());
-        let others_led = before != Before::ThisStore;
-        let may_be_restored = before == Before::AnotherStoreLongAgo;
+        let others_led = predecessor != Predecessor::ThisStore;
+        let may_be_restored = predecessor == Predecessor::AnotherStoreLongAgo;
         if may_be_restored {
             tracing::info!(
                 "nobody has led for over a minute, as after a restore of etcd: checking everything"
@@ -208,6 +220,20 @@ impl Host {
     }
 }
 
+/// Waits until the host program's signal is `wanted`.
+async fn wait_until(leading: &mut watch::Receiver<bool>, wanted: bool) -> Result<(), Error> {
+    leading.wait_for(|leading| *leading == wanted).await.map(drop).map_err(|_| Error::LeadershipDropped)
+}
+
+/// Opens the store off the runtime's threads, since reading a large one takes a while.
+async fn open_store(folder: &Path) -> Result<Store, Error> {
+    let owned = folder.to_owned();
+    let opened = tokio::task::spawn_blocking(move || Store::open(owned)).await;
+    let opened = opened.unwrap_or_else(|error| Err(StoreError::Unavailable(error.to_string())));
+    opened.map_err(|error| Error::Store(folder.to_owned(), error))
+}
+
+/// The client for a host program that has given none.
 async fn own_client() -> Result<Client, Error> {
     let mut config = kube::Config::infer().await.map_err(|error| Error::Client(error.to_string()))?;
     // kube's own retries outlast a Lease, and every call here is retried in its own way.
@@ -221,12 +247,13 @@ async fn own_client() -> Result<Client, Error> {
 
 /// Where the plugin can port-forward to.
 fn own_pod(client: &Client, port: u16) -> Option<String> {
+    // `HOSTNAME` is the pod's name only within a cluster.
     let hostname = || std::env::var("KUBERNETES_SERVICE_HOST").and_then(|_| std::env::var("HOSTNAME"));
     let name = std::env::var("POD_NAME").or_else(|_| hostname()).ok()?;
     Some(format!("pod/{}/{name}:{port}", client.default_namespace()))
 }
 
-/// Listens from the moment that it is called.
+/// Ends on SIGTERM or Ctrl-C. On Unix it listens from the moment that it is called, and not from its first poll.
 fn termination() -> futures::future::BoxFuture<'static, ()> {
     #[cfg(unix)]
     {

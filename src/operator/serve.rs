@@ -16,21 +16,23 @@ impl Handle {
     /// says by the operator's [token](crate::Operator::token) as it is set now.
     pub fn router(&self) -> Router {
         let handle = self.clone();
-        let query =
-            move || handle.query().filter(|_| handle.is_leading()).ok_or("this replica is not the leader");
+        let query = move || match handle.query() {
+            Some(query) if handle.is_leading() => Ok(query),
+            _ => Err("this replica is not the leader"),
+        };
         crate::web::router(Box::new(query), self.live.lock().token.clone())
     }
 
     /// `/metrics`, `/healthz` and `/readyz`.
     pub fn metrics_router(&self) -> Router {
-        let (for_metrics, for_probe) = (self.clone(), self.clone());
+        let for_metrics = self.clone();
+        let for_probe = self.clone();
         let metrics = async move || {
             ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], for_metrics.metrics_text())
         };
-        let ready = async move || {
-            for_probe
-                .unready_reason()
-                .map_or((StatusCode::OK, "ok".into()), |why| (StatusCode::SERVICE_UNAVAILABLE, why))
+        let ready = async move || match for_probe.unready_reason() {
+            None => (StatusCode::OK, "ok".to_owned()),
+            Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why),
         };
         Router::new()
             .route("/metrics", get(metrics))
@@ -39,6 +41,7 @@ impl Handle {
     }
 }
 
+/// Opens a listener through `socket2`, since whether an IPv6 socket takes IPv4 too is otherwise up to the host.
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = socket2::Socket::new(socket2::Domain::for_address(address), socket2::Type::STREAM, None)?;
     if address.is_ipv6() {
@@ -51,14 +54,17 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     TcpListener::from_std(socket.into())
 }
 
-/// Every interface means both families, or IPv4 alone on a host that has no IPv6.
+/// Listens on `address`. Every interface means both families, or IPv4 alone on a host that has no IPv6.
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    listen(address).or_else(|error| match address.ip() == Ipv6Addr::UNSPECIFIED {
-        true => listen((Ipv4Addr::UNSPECIFIED, address.port()).into()),
-        false => Err(error),
-    })
+    match listen(address) {
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            listen((Ipv4Addr::UNSPECIFIED, address.port()).into())
+        }
+        listener => listener,
+    }
 }
 
+/// Serves `router` in a new task, and gives its port. `setting` names the address in messages.
 async fn serve(
     setting: &str,
     address: SocketAddr,
@@ -75,7 +81,7 @@ async fn serve(
 }
 
 impl Operator {
-    /// Gives the port of the history routes, if they are served.
+    /// Starts both listeners. Gives the port of the history routes, if they are served.
     pub(super) async fn serve(&mut self, tasks: &mut JoinSet<()>) -> Result<Option<u16>, Error> {
         let connections = Connections::default();
         if let Some(address) = self.metrics_listen {

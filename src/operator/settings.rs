@@ -7,12 +7,14 @@ use super::{
     choices::{Election, Listen},
 };
 use crate::{
+    author::Kind,
     engine::Config,
     lifecycle::Period,
     plan::{Management, ParseManagementError},
     text::{cut, digest},
 };
 
+/// Applies a variable's value, which is trimmed and not empty. The error says what is wrong with it.
 type Apply = fn(Operator, &str) -> Result<Operator, String>;
 
 const SETTINGS: [(&str, Apply); 13] = [
@@ -33,31 +35,42 @@ const SETTINGS: [(&str, Apply); 13] = [
     ("REARM_LISTEN", |operator, text| Ok(operator.listen(address(text)?))),
     ("REARM_METRICS_LISTEN", |operator, text| Ok(operator.metrics_listen(address(text)?))),
     ("REARM_TOKEN", |operator, token| Ok(operator.token(token))),
-    ("REARM_NAMESPACES", |operator, text| match text.replace(',', " ").trim() {
+    ("REARM_NAMESPACES", apply_namespaces),
+    ("REARM_SELECTOR", |operator, selector| Ok(operator.selector(selector))),
+    ("REARM_LEASE", apply_lease),
+];
+
+fn apply_namespaces(operator: Operator, text: &str) -> Result<Operator, String> {
+    match text.replace(',', " ").trim() {
         "" => Err("it names no namespace: leave it empty for all".into()),
         names if names == "*" || names.eq_ignore_ascii_case("all") => {
             Err(format!("{names:?} would be read as one namespace's name: leave it empty for all"))
         }
         names => Ok(operator.namespaces(names.split_whitespace())),
-    }),
-    ("REARM_SELECTOR", |operator, selector| Ok(operator.selector(selector))),
-    ("REARM_LEASE", |operator, name| match name.to_lowercase().as_str() {
+    }
+}
+
+fn apply_lease(operator: Operator, name: &str) -> Result<Operator, String> {
+    match name.to_lowercase().as_str() {
         "off" => Ok(operator.without_lease()),
         "on" | "true" | "false" | "none" => Err(format!(
             "{name:?} would be read as a Lease's name: give a name, `off` for no election, or leave it empty for the default"
         )),
         _ => Ok(operator.lease(name)),
-    }),
-];
+    }
+}
 
 fn period(text: &str) -> Result<Period, String> {
     text.parse().map_err(|error: crate::lifecycle::ParsePeriodError| error.to_string())
 }
 
+/// Parses an address to listen on, or `off`.
 fn address(text: &str) -> Result<Option<SocketAddr>, String> {
     let text = text.to_lowercase();
+    if text == "off" {
+        return Ok(None);
+    }
     let full = match text.split_once(':') {
-        _ if text == "off" => return Ok(None),
         Some(("", port)) => format!("[::]:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.clone(),
@@ -71,30 +84,35 @@ fn address(text: &str) -> Result<Option<SocketAddr>, String> {
     full.parse().map(Some).map_err(refuse)
 }
 
-fn is_name(name: &str, extra: &[char]) -> bool {
-    let edge = |c: char| c.is_ascii_alphanumeric();
+/// Whether `name` could be an object's: letters and digits, with any of `punctuation` between them.
+fn is_name(name: &str, punctuation: &[char]) -> bool {
+    let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
     name.len() <= 253
-        && name.starts_with(edge)
-        && name.ends_with(edge)
-        && name.chars().all(|c| edge(c) || extra.contains(&c))
+        && name.starts_with(is_alphanumeric)
+        && name.ends_with(is_alphanumeric)
+        && name.chars().all(|c| is_alphanumeric(c) || punctuation.contains(&c))
 }
 
-/// The same for two installations that would manage the same objects, in whatever order they name
-/// them. Releases must agree on it, so it never changes.
+/// The name of the default Lease. It is the same for two installations that would manage the same objects, in
+/// whatever order they name them. Releases must agree on it, so it never changes.
 pub(super) fn default_lease(config: &Config) -> String {
-    let shard = config.kinds.iter().map(|kind| {
-        let filter = config.filter(&kind.target);
-        let namespaces =
-            filter.namespaces.as_ref().unwrap_or(&config.namespaces).iter().filter(|_| kind.namespaced);
-        let selector = config.selector.iter().chain(&filter.labels).flat_map(|selector| selector.split(','));
-        let terms = selector.map(|term| term.split_whitespace().collect::<String>());
-        let sorted = |parts: BTreeSet<String>| Vec::from_iter(parts).join(",");
-        let (name, group) = (kind.target.kind.to_lowercase(), kind.target.group());
-        (name, format!("{group} {} {}", sorted(namespaces.cloned().collect()), sorted(terms.collect())))
-    });
-    let shard: BTreeSet<_> = shard.collect();
-    let first = shard.first().map_or("none", |(kind, _)| kind);
-    format!("kube-rearm-{first}-{:016x}", digest(shard.iter().flat_map(|(kind, rest)| [kind, rest])))
+    let shards: BTreeSet<_> =
+        config.kinds.iter().map(|kind| (kind.target.kind.to_lowercase(), shard_of(config, kind))).collect();
+    let first_kind = shards.first().map_or("none", |(kind, _)| kind);
+    format!("kube-rearm-{first_kind}-{:016x}", digest(shards.iter().flat_map(|(kind, shard)| [kind, shard])))
+}
+
+/// Which objects of `kind` are managed, as text: its group, its namespaces and the terms of its selector.
+fn shard_of(config: &Config, kind: &Kind) -> String {
+    let filter = config.filter(&kind.target);
+    let namespaces =
+        if kind.namespaced { filter.namespaces.as_deref().unwrap_or(&config.namespaces) } else { &[] };
+    let terms = config.selector.iter().chain(&filter.labels).flat_map(|selector| selector.split(','));
+    let without_spaces = terms.map(|term| term.split_whitespace().collect::<String>());
+    let sorted = |parts: BTreeSet<String>| Vec::from_iter(parts).join(",");
+    let namespaces = sorted(namespaces.iter().cloned().collect());
+    let selector = sorted(without_spaces.collect());
+    format!("{} {namespaces} {selector}", kind.target.group())
 }
 
 impl Operator {
@@ -197,13 +215,20 @@ impl Operator {
         self
     }
 
+    /// Finds the first setting that cannot be used, alone or with another.
     pub(crate) fn validate(&self) -> Result<(), Error> {
-        let config = &self.config;
-        let mut kinds = config.each_kind();
-        if let Some((_, kind)) =
-            kinds.find(|(id, kind)| config.find_kind(kind.target.group(), &kind.target.kind) != Some(*id))
-        {
-            return Err(Error::setting("manage", format!("{} has two reconcilers", kind.target.kind)));
+        self.validate_what_is_managed()?;
+        self.validate_election()?;
+        self.validate_features()?;
+        self.validate_listen()
+    }
+
+    fn validate_what_is_managed(&self) -> Result<(), Error> {
+        for (id, kind) in self.config.each_kind() {
+            let first_of_its_name = self.config.find_kind(kind.target.group(), &kind.target.kind);
+            if first_of_its_name != Some(id) {
+                return Err(Error::setting("manage", format!("{} has two reconcilers", kind.target.kind)));
+            }
         }
         if let Some(bad) = self.config.namespaces.iter().find(|name| !is_name(name, &['-'])) {
             return Err(Error::setting(
@@ -211,39 +236,51 @@ impl Operator {
                 format!("{:?} is not the name of a namespace", cut(bad, 64)),
             ));
         }
-        if let Election::Lease(bad) = &self.election
-            && !bad.splitn(2, '/').all(|part| is_name(part, &['-', '.']))
-        {
+        Ok(())
+    }
+
+    fn validate_election(&self) -> Result<(), Error> {
+        let Election::Lease(lease) = &self.election else { return Ok(()) };
+        if !lease.splitn(2, '/').all(|part| is_name(part, &['-', '.'])) {
             return Err(Error::setting(
                 "REARM_LEASE",
-                format!("{:?} is not NAME or NAMESPACE/NAME", cut(bad, 64)),
+                format!("{:?} is not NAME or NAMESPACE/NAME", cut(lease, 64)),
             ));
         }
-        if matches!(self.election, Election::Lease(_)) && self.leadership.is_some() {
+        if self.leadership.is_some() {
             return Err(Error::setting("REARM_LEASE", "this operator follows an election of its own"));
         }
-        if !cfg!(feature = "server")
-            && (matches!(self.listen, Listen::At(_)) || self.metrics_listen.is_some())
-        {
+        Ok(())
+    }
+
+    /// A setting for a feature that is not built in would be ignored in silence.
+    fn validate_features(&self) -> Result<(), Error> {
+        let has_chosen_port = matches!(self.listen, Listen::At(_)) || self.metrics_listen.is_some();
+        if has_chosen_port && !cfg!(feature = "server") {
             return Err(Error::setting(
                 "REARM_LISTEN and REARM_METRICS_LISTEN",
                 "they need the `server` feature",
             ));
         }
-        if !cfg!(feature = "archive") && self.archive.is_some() {
+        if self.archive.is_some() && !cfg!(feature = "archive") {
             return Err(Error::setting("REARM_ARCHIVE", "it needs kube-rearm's `archive` feature"));
         }
-        match self.listen {
-            Listen::At(address) if !address.ip().is_loopback() && self.handle.live.lock().token.is_none() => {
-                Err(Error::setting(
-                    "REARM_LISTEN",
-                    format!("{address} is not loopback, so it needs REARM_TOKEN"),
-                ))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
+    /// History shows every namespace, so it is not open to the network without a token.
+    fn validate_listen(&self) -> Result<(), Error> {
+        let Listen::At(address) = self.listen else { return Ok(()) };
+        if !address.ip().is_loopback() && self.handle.live.lock().token.is_none() {
+            return Err(Error::setting(
+                "REARM_LISTEN",
+                format!("{address} is not loopback, so it needs REARM_TOKEN"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The Lease that elects the leader, or none if no Lease does.
     pub(super) fn lease_name(&self) -> Option<String> {
         match &self.election {
             Election::Lease(name) => Some(name.clone()),

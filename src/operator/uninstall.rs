@@ -11,6 +11,7 @@ use crate::{author::target_of, failure::Failure, lifecycle::Target};
 /// The API server deletes a CRD's objects and updates discovery at the same time, in no fixed order.
 const DISCOVERY_LAG: Duration = Duration::from_secs(2);
 
+/// Asks the CRD itself, or discovery where that is not found or may not be read.
 pub(super) async fn is_uninstalled(client: &Client, kind: &Target) -> Result<bool, Failure> {
     // The group of a CRD has a dot.
     if !kind.group().contains('.') {
@@ -36,7 +37,6 @@ async fn is_offered(client: &Client, kind: &Target, verb: &str) -> Result<bool, 
         Err(failure) if failure.http_status() == Some(404) => return Ok(false),
         answer => answer?,
     };
-    Ok(listed
-        .iter()
-        .any(|resource| resource.name == kind.plural && resource.verbs.iter().any(|own| own == verb)))
+    let mut of_kind = listed.iter().filter(|resource| resource.name == kind.plural);
+    Ok(of_kind.any(|resource| resource.verbs.iter().any(|offered| offered == verb)))
 }

@@ -1,4 +1,8 @@
 //! One watch: a list in pages, and then its events, with a new list whenever some may have been missed.
+//!
+//! Start with `Watching::run`. `list` sends the pages, and notes their version. `follow` then passes on the
+//! events of one connection after another, each from the version that the last has reached. A `Broken` ends
+//! that, and the list begins again.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -29,17 +33,17 @@ use crate::{
     failure::Failure,
 };
 
-/// How often it looks where it may not watch, and the longest wait after an error.
+/// How often a kind is listed where it may not be watched, and the longest wait after an error.
 pub(super) const POLL: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-/// A reply is in memory twice while it is read, and an object can be large.
+/// How many objects one request lists. A reply is in memory twice while it is read, and an object can be large.
 const LIST_PAGE: u32 = 200;
 /// The API server is asked to end each watch after this long. A connection that a balancer has forgotten looks
 /// like a quiet one, and shows only when that end does not come.
 const WATCH_SECONDS: u32 = 30;
 /// How much later than that the end may come.
 const GRACE: Duration = Duration::from_secs(5);
-/// The time for each try of a short request. The client's pool may hold forgotten connections too, so the
+/// The time for each try of a short request. The client's pool may have forgotten connections too, so the
 /// first tries are soon given up.
 const TRIES: [Duration; 6] = [QUICK, QUICK, QUICK, GRACE, Duration::from_secs(10), TIMEOUT];
 const QUICK: Duration = Duration::from_secs(2);
@@ -53,6 +57,16 @@ enum Broken {
     Failed(Failure),
 }
 
+/// How one connection of a watch ended, where the watch may go on from its version.
+#[derive(PartialEq)]
+enum Ended {
+    /// The API server ended it when it was asked to.
+    OnTime,
+    /// It was cut, throttled or silent.
+    Unexpectedly,
+}
+
+/// One reply to a list. Its objects stay text, so that one which does not decode fails no other.
 #[derive(Deserialize)]
 struct Page<'a> {
     metadata: ListMeta,
@@ -60,6 +74,7 @@ struct Page<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
+/// One event of a watch, as the API server sends it.
 #[derive(Deserialize)]
 struct Line<'a> {
     r#type: &'a str,
@@ -72,13 +87,15 @@ struct Watching {
     source: Source,
     restores: Arc<Restores>,
     events: mpsc::Sender<WatchEvent>,
-    /// The resourceVersion that it has heard everything up to.
+    /// The resourceVersion up to which everything has been passed on.
     version: String,
     is_listing: bool,
+    /// How long the next `back_off` waits.
     next_pause: Duration,
 }
 
-/// It does nothing between two polls, so a list is asked for only once its `Listing` has been taken.
+/// The events of a watch on `source`, without end. The stream works only while it is polled,
+/// so a list is asked for only once its `Listing` has been taken.
 pub(super) fn watch(
     client: Client,
     source: Source,
@@ -94,6 +111,7 @@ pub(super) fn watch(
         is_listing: true,
         next_pause: FIRST_RETRY,
     };
+    // `run` gives no item. It is part of the stream so that it is polled, and dropped, with the receiver.
     stream::select(received, watching.run().into_stream().map(|never| match never {})).boxed()
 }
 
@@ -106,6 +124,7 @@ impl From<Failure> for Broken {
 impl Watching {
     async fn run(mut self) -> Infallible {
         loop {
+            // A new subscription for each list, since a list answers every restore that came before it.
             let mut restored = self.restores.subscribe();
             let Err(broken) = tokio::select! {
                 end = self.list_and_watch() => end,
@@ -114,23 +133,23 @@ impl Watching {
             match broken {
                 Broken::Outdated => self.back_off(None).await,
                 Broken::MayNotWatch(failure) => {
-                    self.tell(WatchEvent::Polling(failure)).await;
+                    self.emit(WatchEvent::Polling(failure)).await;
                     sleep(POLL).await;
                 }
                 Broken::Failed(failure) => {
-                    self.tell(WatchEvent::Failed(failure.clone())).await;
+                    self.emit(WatchEvent::Failed(failure.clone())).await;
                     self.back_off(Some(&failure)).await;
                 }
             }
         }
     }
 
-    async fn tell(&mut self, event: WatchEvent) {
+    async fn emit(&mut self, event: WatchEvent) {
         // The receiver is dropped only together with this.
         self.events.send(event).await.ok();
     }
 
-    /// At least as long as the server has asked for, up to a minute.
+    /// Waits, for twice as long each time. It is at least as long as the server has asked for, up to a minute.
     async fn back_off(&mut self, failure: Option<&Failure>) {
         let asked = failure.and_then(|failure| failure.retry_after(Timestamp::now())).unwrap_or_default();
         sleep(self.next_pause.max(asked.min(2 * TIMEOUT))).await;
@@ -148,44 +167,49 @@ impl Watching {
                     _ => failure.into(),
                 }
             })?;
-            if self.follow(body).await? {
+            if self.follow(body).await? == Ended::OnTime {
                 continue;
             }
             // The API server may have been restarted on a restored etcd. It would accept a watch from a
             // version that lies in its future, and say nothing.
             self.back_off(None).await;
-            let now = self.open(|this| restores::version_request(&this.source.target), &TRIES).await?;
-            if restores::is_before(&restores::version_in(&request::read(now).await?)?, &self.version) {
+            let reply = self.open(|this| restores::version_request(&this.source.target), &TRIES).await?;
+            let current = restores::version_in(&request::read(reply).await?)?;
+            if restores::is_before(&current, &self.version) {
                 return Err(Broken::Outdated);
             }
         }
     }
 
-    /// Sends the request again where it has no answer within a try's time, or is throttled. To begin
-    /// the list anew would cost a busy server more.
+    /// Sends a request, and again where it is throttled or has no answer within the time of one of its
+    /// `tries`. To begin the list anew would cost a busy server more.
     async fn open(
         &mut self,
         request: impl Fn(&Self) -> Result<Request, Failure>,
         tries: &[Duration],
     ) -> Result<Body, Failure> {
-        let (began, mut tried) = (Instant::now(), 0);
+        let began = Instant::now();
+        let mut try_index = 0;
         loop {
             let sent = Instant::now();
-            let failure = match request::open(&self.client, request(self)?, tries[tried]).await {
+            let limit = tries[try_index];
+            let failure = match request::open(&self.client, request(self)?, limit).await {
                 Ok(body) => return Ok(body),
                 Err(failure) => failure,
             };
+            let has_timed_out = sent.elapsed() >= limit;
             if failure.http_status() == Some(429) {
                 if began.elapsed() >= PATIENCE {
-                    // The engine takes a watch for sound again only once a list has come.
+                    // The engine takes a watch for healthy again only once a list has come. So only a
+                    // list can report its failure and go on.
                     if !self.is_listing {
                         return Err(failure);
                     }
-                    self.tell(WatchEvent::Failed(failure.clone())).await;
+                    self.emit(WatchEvent::Failed(failure.clone())).await;
                 }
                 self.back_off(Some(&failure)).await;
-            } else if sent.elapsed() >= tries[tried] && tried + 1 < tries.len() {
-                tried += 1;
+            } else if has_timed_out && try_index + 1 < tries.len() {
+                try_index += 1;
             } else {
                 return Err(failure);
             }
@@ -193,9 +217,9 @@ impl Watching {
     }
 
     fn list_request(&self, token: Option<&String>) -> Result<Request, Failure> {
-        let (to, label_selector) = (request::to(&self.source.target), self.source.labels.clone());
+        let to = request::to(&self.source.target);
         let params = ListParams {
-            label_selector,
+            label_selector: self.source.labels.clone(),
             continue_token: token.cloned(),
             ..ListParams::default().limit(LIST_PAGE)
         };
@@ -203,11 +227,15 @@ impl Watching {
     }
 
     fn watch_request(&self) -> Result<Request, Failure> {
-        let (to, label_selector) = (request::to(&self.source.target), self.source.labels.clone());
-        let params = WatchParams { label_selector, ..WatchParams::default().timeout(WATCH_SECONDS) };
-        let mut request = match self.source.target.is_secret() {
-            true => to.watch_metadata(&params, &self.version)?,
-            false => to.watch(&params, &self.version)?,
+        let to = request::to(&self.source.target);
+        let params = WatchParams {
+            label_selector: self.source.labels.clone(),
+            ..WatchParams::default().timeout(WATCH_SECONDS)
+        };
+        let mut request = if self.source.target.is_secret() {
+            to.watch_metadata(&params, &self.version)?
+        } else {
+            to.watch(&params, &self.version)?
         };
         // The client's gzip stops after the first member, and a server may send one for each event.
         request
@@ -216,8 +244,8 @@ impl Watching {
         Ok(request)
     }
 
-    /// None for what is no object at all. To fail would stop every other object of its kind.
-    fn object(&self, json: &RawValue) -> Option<DynamicObject> {
+    /// Decodes one object. None for what is no object at all, since to fail would stop every other object of its kind.
+    fn decode(&self, json: &RawValue) -> Option<DynamicObject> {
         match objects::read(json.get().as_bytes()) {
             Ok(object) if self.source.target.is_secret() => Some(metadata_only(object.metadata)),
             Ok(object) => Some(object),
@@ -228,80 +256,85 @@ impl Watching {
         }
     }
 
-    fn heard(&mut self, version: Option<String>) {
+    fn advance_to(&mut self, version: Option<String>) {
         if let Some(version) = version.filter(|version| !version.is_empty()) {
-            self.restores.heard(&self.source.target, &version);
+            self.restores.note_version(&self.source.target, &version);
             self.version = version;
         }
     }
 
     async fn list(&mut self) -> Result<(), Broken> {
-        self.tell(WatchEvent::Listing).await;
-        let (mut token, mut objects) = (None, Vec::new());
+        self.emit(WatchEvent::Listing).await;
+        let mut token = None;
+        let mut objects = Vec::new();
         loop {
             let body = self.open(|this| this.list_request(token.as_ref()), &[TIMEOUT]).await?;
             let text = request::read(body).await?;
             let page: Page<'_> = parse(&text)?;
             for item in page.items.into_iter().flatten() {
-                objects.extend(self.object(item));
+                objects.extend(self.decode(item));
                 if objects.len() == PAGE {
-                    self.tell(WatchEvent::Page(std::mem::take(&mut objects))).await;
+                    self.emit(WatchEvent::Page(std::mem::take(&mut objects))).await;
                 }
             }
             token = page.metadata.continue_.filter(|token| !token.is_empty());
             if token.is_none() {
-                self.heard(page.metadata.resource_version);
-                self.tell(WatchEvent::Listed(objects)).await;
+                self.advance_to(page.metadata.resource_version);
+                self.emit(WatchEvent::Listed(objects)).await;
                 return Ok(());
             }
         }
     }
 
-    /// Passes on one connection's events, and tells whether it ended when it was asked to.
-    async fn follow(&mut self, body: Body) -> Result<bool, Broken> {
+    /// Passes on the events of one connection.
+    async fn follow(&mut self, body: Body) -> Result<Ended, Broken> {
         let began = Instant::now();
         let end = began + Duration::from_secs(WATCH_SECONDS.into());
         let mut lines = body.into_data_stream().map_err(std::io::Error::other).into_async_read().lines();
-        let has_ended_in_time = loop {
+        let ended = loop {
             // Where the engine was behind, the end may have passed while nothing was read.
             let line = match timeout_at(end.max(Instant::now()) + GRACE, lines.next()).await {
                 Ok(Some(Ok(line))) => line,
-                Ok(None) => break Instant::now() + Duration::from_secs(1) >= end,
+                // The server's count began a moment before this one.
+                Ok(None) if Instant::now() + Duration::from_secs(1) >= end => break Ended::OnTime,
+                Ok(None) => break Ended::Unexpectedly,
                 // Many a balancer closes a connection that is idle.
-                Ok(Some(Err(_))) => break false,
+                Ok(Some(Err(_))) => break Ended::Unexpectedly,
                 Err(_) => {
                     tracing::info!(watch = %self.source.target, "its connection has gone silent: opening another");
-                    break false;
+                    break Ended::Unexpectedly;
                 }
             };
             let event = match serde_json::from_str(&line) {
                 Ok(event) => event,
-                // It is empty, or the connection has ended within it.
+                // The line is empty, or the connection has ended within it.
                 Err(error) if error.is_eof() => continue,
                 Err(error) => return Err(objects::bad_reply(&error).into()),
             };
-            match self.take(event).await {
-                Err(failure) if failure.http_status() == Some(429) => break false,
+            match self.pass_on(event).await {
+                Err(failure) if failure.http_status() == Some(429) => break Ended::Unexpectedly,
                 taken => taken?,
             }
         };
+        // A connection that has lasted is a success, even with no event.
         if began.elapsed() >= POLL {
             self.next_pause = FIRST_RETRY;
         }
-        Ok(has_ended_in_time)
+        Ok(ended)
     }
 
-    async fn take(&mut self, Line { r#type, object }: Line<'_>) -> Result<(), Failure> {
+    /// Passes on one event. An `ERROR` event is the failure.
+    async fn pass_on(&mut self, Line { r#type, object }: Line<'_>) -> Result<(), Failure> {
         if r#type == "ERROR" {
             let status: kube::core::Status = parse(object.get().as_bytes())?;
             return Err(kube::Error::Api(status.boxed()).into());
         }
-        let Some(object) = self.object(object) else { return Ok(()) };
-        self.heard(object.metadata.resource_version.clone());
+        let Some(object) = self.decode(object) else { return Ok(()) };
+        self.advance_to(object.metadata.resource_version.clone());
         self.next_pause = FIRST_RETRY;
         match r#type {
-            "ADDED" | "MODIFIED" => self.tell(WatchEvent::Applied(Box::new(object))).await,
-            "DELETED" => self.tell(WatchEvent::Deleted(Box::new(object))).await,
+            "ADDED" | "MODIFIED" => self.emit(WatchEvent::Applied(Box::new(object))).await,
+            "DELETED" => self.emit(WatchEvent::Deleted(Box::new(object))).await,
             // A bookmark brings only its version.
             _ => {}
         }
