@@ -36,7 +36,8 @@ pub const ADOPT: &str = "kube-rearm.io/adopt";
 
 /// Read this to see that the operator has acted on [`ADOPT`], since it then echoes the id here. A backup
 /// carries both annotations, and so confirms nothing by itself.
-pub const ADOPTED: &str = "kube-rearm.io/adopted";
+#[cfg(feature = "operator")]
+pub(crate) const ADOPTED: &str = "kube-rearm.io/adopted";
 
 /// Select by this label to find the ConfigMaps in which the operator records [orphans](crate::query::Orphan).
 pub const ORPHANS: &str = "kube-rearm.io/orphans";

@@ -42,6 +42,7 @@
 // For a maintainer: `engine` runs everything. `lifecycle` decides for one object, `lifecycle::outside` for its resource in
 // a cloud, and `plan` whether an action may run. `store` keeps the events, and `query` reads them for `web` and `cli`.
 // `operator` puts the engine on a real cluster, and `testing` on one in memory. Each folder's mod.rs says where to start.
+// What is `#[doc(hidden)]` is no part of the API, and is public only for the plugin, the tests and the benchmarks.
 
 #![warn(missing_docs)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

@@ -17,7 +17,11 @@ simulated=(attempts backwards cloud deletion five_stories forged kit operations 
 {
   echo 'extern crate self as kube_rearm;'
   echo '#[path = "../tests/common/mod.rs"] mod common;'
-  for name in "${simulated[@]}"; do echo "#[path = \"../tests/offline/$name.rs\"] mod $name;"; done
+  for name in "${simulated[@]}"; do
+    file=tests/offline/$name.rs
+    [[ -f $file ]] || file=tests/offline/$name/mod.rs
+    echo "#[path = \"../$file\"] mod $name;"
+  done
 } >>src/lib.rs
 sed -i 's/env!(.*)/""/' tests/common/plugin.rs
 sed -i '1i #![allow(warnings)]' src/lib.rs

@@ -145,7 +145,7 @@ impl Attempt {
             is_deleting: life.deleting,
             is_edited,
             inputs_changed,
-            was_in_order: self.earlier.has_succeeded,
+            has_succeeded_in_process: self.earlier.has_succeeded,
         }
     }
 

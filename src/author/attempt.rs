@@ -215,8 +215,8 @@ impl Attempt {
 
     /// Report that you have corrected drift in `field`, as a [note](Self::note). A field that keeps drifting
     /// is reported as a loop.
-    pub fn note_mended(&self, field: &str, message: &str) {
-        self.host.tell(News::Mended { field: self.message(field), message: self.message(message) });
+    pub(crate) fn note_corrected_drift(&self, field: &str, message: &str) {
+        self.host.tell(News::DriftCorrected { field: self.message(field), message: self.message(message) });
     }
 
     /// Set an annotation on this attempt's object, or remove it with `None`. Like anyone else's change, that

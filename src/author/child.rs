@@ -231,7 +231,7 @@ impl Attempt {
         let (stored, ready) = match self.write_child(edge, &child, live.as_ref(), wanted).await {
             Ok(written) => written,
             // The attempt goes on, so that its other children join the same plan.
-            Err(failure) if failure.0.is_held => {
+            Err(failure) if failure.0.is_stopped_by_gate => {
                 let object = match &live {
                     Some(live) => decode(live)?,
                     None => K::deserialize(&child.json)?,

@@ -35,7 +35,7 @@ impl LibraryCondition {
 /// engine records it as a wait.
 fn held_back(hold: Hold, message: &str) -> Failure {
     let mut failure = Failure::new(Class::Conflict, message).with_code(hold.to_string()).without_effect();
-    failure.0.is_held = true;
+    failure.0.is_stopped_by_gate = true;
     failure
 }
 

@@ -83,7 +83,7 @@ pub(crate) enum News {
     /// A line for history, which is also posted as an Event.
     Note { reason: String, message: String },
     /// Drift in a field has been corrected.
-    Mended { field: String, message: String },
+    DriftCorrected { field: String, message: String },
 }
 
 /// A write that an attempt waits for.

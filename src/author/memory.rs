@@ -64,7 +64,7 @@ impl Attempt {
 
     /// Remembers a value of the library's before the reconciler runs. The value is put into the attempt's
     /// lifecycle too, as if an earlier attempt had remembered it.
-    pub(crate) fn keep_from_start(&mut self, key: &str, value: String) {
+    pub(crate) fn remember_from_start(&mut self, key: &str, value: String) {
         debug_assert!(key.starts_with(PREFIX), "only the library's values skip the limit on size");
         Arc::make_mut(&mut self.lifecycle).remembered.insert(key.into(), value.clone());
         self.gathered.lock().remembered.insert(key.into(), value.clone());

@@ -57,7 +57,7 @@ pub(crate) struct Options {
     asked_users: Users,
     ignores_users: bool,
     /// The Secrets that attempts read are protected by a finalizer.
-    pub holds_secrets: bool,
+    pub protects_secrets: bool,
     pub relations: Vec<Relation>,
     pub map_condition: Box<dyn Fn(Condition) -> Option<Condition> + Send + Sync>,
     pub is_paused: Option<Test<DynamicObject>>,
@@ -77,9 +77,9 @@ pub(crate) struct OperationLimits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Users {
     /// No record is kept of who uses the object.
-    Unknown,
+    Untracked,
     /// The object stays Ready for its users while its cleanup is put off.
-    Served,
+    KeptUsable,
     /// Cleanup waits for the users in the object's own namespace.
     WaitedFor,
     /// Cleanup waits for the users in every namespace.
@@ -111,7 +111,7 @@ impl Options {
     /// What a deleted object does about its users. A cleanup waits for them, unless the author has chosen
     /// something else.
     pub fn users(&self) -> Users {
-        let has_chosen = self.ignores_users || self.asked_users != Users::Unknown;
+        let has_chosen = self.ignores_users || self.asked_users != Users::Untracked;
         if self.has_cleanup() && !has_chosen { Users::WaitedFor } else { self.asked_users }
     }
 }
@@ -155,9 +155,9 @@ impl<K> Default for KindOptions<K> {
             asks_for_identity: false,
             has_outside_resource: false,
             is_disposable: false,
-            asked_users: Users::Unknown,
+            asked_users: Users::Untracked,
             ignores_users: false,
-            holds_secrets: false,
+            protects_secrets: false,
             relations: Vec::new(),
             map_condition: Box::new(Some),
             is_paused: None,
@@ -226,7 +226,7 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
     /// With this option alone, the cleanup starts even while the object is in use, and decides by itself how
     /// long to wait.
     pub fn usable_while_held(self) -> Self {
-        self.ask_for_at_least(Users::Served)
+        self.ask_for_at_least(Users::KeptUsable)
     }
 
     /// Delay an object's cleanup for as long as anything in its own namespace uses it. This includes
@@ -264,7 +264,7 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
     ///
     /// The operator needs the rights to patch Secrets and to get their namespace.
     pub fn hold_secrets(mut self) -> Self {
-        self.options.holds_secrets = true;
+        self.options.protects_secrets = true;
         self
     }
 

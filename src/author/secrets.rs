@@ -20,7 +20,7 @@ impl Attempt {
         self.gathered.lock().secrets_read.insert(target.clone());
         let secret = Arc::new(secret);
         // Each verb may read its credentials anew, and they must not change between two calls of one attempt.
-        if self.host.options().holds_secrets {
+        if self.host.options().protects_secrets {
             self.gathered.lock().fetched_secrets.insert(target.clone(), secret.clone());
         }
         Ok(Some(secret))

@@ -75,7 +75,8 @@ fn is_paused(found: &Found) -> bool {
 async fn choose(cluster: &Cluster<'_>, args: &Retry) -> anyhow::Result<Vec<Found>> {
     let targets = &args.change.targets;
     if let Some(id) = &args.cause {
-        ensure!(id.trim().len() >= 4, "--cause takes at least four characters of the id that `list` shows");
+        let digits = id.trim().chars().take_while(char::is_ascii_hexdigit).count();
+        ensure!(digits >= 4, "--cause takes at least four characters of the id that `list` shows");
         let fleet = cluster.fleet(targets.names.only_kind("--cause")?).await?;
         return failing_with(fleet, &[id.trim().to_lowercase()]);
     }

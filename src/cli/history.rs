@@ -23,6 +23,7 @@ use super::{
     source::{Source, Unreached},
     streams::{say, unless_reader_has_left},
     why,
+    window::Window,
 };
 
 /// How many episodes are shown unless the output is wide, so that `errors` fits one screen.
@@ -166,7 +167,7 @@ async fn from_cluster(
     if !matches_uid(&found.id, args.uid.as_deref()) {
         return Err(error);
     }
-    let events = events_about(&cluster, &found, args.window.since).await;
+    let events = events_about(&cluster, &found, &args.window).await;
     say!("warning: {}. This is only what status and Events hold.", describe(&error));
 
     let Answer { mut data, text } = from_status(&found);
@@ -185,18 +186,17 @@ fn last_seen(event: &Event) -> Option<Timestamp> {
 }
 
 /// The Events about `found` that were last seen at or after `since`, the oldest first.
-async fn events_about(
-    cluster: &Cluster<'_>,
-    found: &Found,
-    since: Option<Timestamp>,
-) -> anyhow::Result<Vec<Event>> {
+async fn events_about(cluster: &Cluster<'_>, found: &Found, window: &Window) -> anyhow::Result<Vec<Event>> {
     // The Events of a cluster-scoped object are in `default`.
     let namespace = found.id.namespace.as_deref().unwrap_or("default");
     let api = Api::<Event>::namespaced(cluster.client.clone(), namespace);
     let about = ListParams::default().fields(&format!("involvedObject.uid={}", found.id.uid));
     let mut events = cluster.flags.timed(api.list(&about)).await?.items;
-    if let Some(since) = since {
+    if let Some(since) = window.since {
         events.retain(|event| last_seen(event).is_some_and(|at| at >= since));
+    }
+    if let Some(until) = window.until {
+        events.retain(|event| event.first_timestamp.as_ref().is_some_and(|first| first.0 <= until));
     }
     events.sort_by_key(|event| event.first_timestamp.clone());
     Ok(events)

@@ -103,7 +103,11 @@ impl Kinds {
         let lower = typed.trim().to_lowercase();
         let (name, group) = lower.split_once('.').unwrap_or((&lower, ""));
         let fits = |kind: &&Kind| kind.names.iter().any(|own| own == name) && kind.is_in_group(group);
-        let found = first_versions(self.0.iter().filter(fits));
+        let mut found = first_versions(self.0.iter().filter(fits));
+        // A group that is given in full is meant, though it may be the start of another.
+        if !group.is_empty() && found.iter().any(|kind| kind.resource.group == group) {
+            found.retain(|kind| kind.resource.group == group);
+        }
         match found.as_slice() {
             [] => bail!("the cluster has no kind {typed:?}"),
             [kind] => Ok(kind),

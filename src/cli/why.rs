@@ -29,7 +29,7 @@ use super::{
     watch::{self, View},
 };
 
-/// The fields of an answer's data whose change is news to someone who watches. Times and counters are left out.
+/// The fields of an answer's data whose change is news to someone who watches. The passing of time is none.
 const NEWS: [&str; 9] =
     ["state", "paused", "deleting", "latestFailure", "note", "plan", "chain", "current", "operatorRuns"];
 

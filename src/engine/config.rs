@@ -143,7 +143,7 @@ impl Config {
 
     /// Runs an author's callback on the engine's task, where a panic would stop every resource.
     /// A panic is logged under the name `what`, and gives the default value.
-    pub(super) fn guarded<T: Default>(&self, what: &str, callback: impl FnOnce() -> T) -> T {
+    pub(super) fn catching_panics<T: Default>(&self, what: &str, callback: impl FnOnce() -> T) -> T {
         // No attempt is running, so the operator's redactor also stands in for the attempt's.
         let redactors = [self.redactor.clone(), self.redactor.clone()];
         contain(redactors, callback).unwrap_or_else(|_| {

@@ -16,6 +16,7 @@ use crate::{
     text::digest,
 };
 
+/// Stands where history would say what ended a span.
 pub(crate) const UNKNOWN_END: &str = "not known: it is missing from history";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,7 @@ pub(crate) enum Trouble {
     Wait { on: Target, note: Note },
 }
 
+/// The time for which one resource had one trouble.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FailureSpan {
     pub id: Arc<ResourceId>,
@@ -31,28 +33,31 @@ pub(crate) struct FailureSpan {
     pub began: Timestamp,
     /// When it ended, or was last known to go on.
     pub seen: Timestamp,
+    /// What ended it, in words. None while it goes on.
     pub ended_by: Option<String>,
 }
 
-/// When a resource's state was last known, and whether it had been deleted.
+/// When a resource's state was last known, and whether it had been deleted. The archive's index stores it as a pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Sighting(Timestamp, bool);
+struct LastSeen(Timestamp, bool);
 
 /// Spans from any number of sources, in any order. Each is kept once, as it was last seen.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct FailureSpans {
+    /// By [`FailureSpan::key`].
     all: BTreeMap<u64, FailureSpan>,
     /// By a digest of the UID.
-    sightings: BTreeMap<u64, Sighting>,
-    /// The stores in the archive that have seen each resource.
+    #[serde(rename = "sightings")]
+    last_seen: BTreeMap<u64, LastSeen>,
+    /// The stores in the archive that have seen each resource, by a digest of its UID.
     #[serde(skip)]
-    witnesses: BTreeMap<u64, BTreeSet<Arc<str>>>,
+    seen_by: BTreeMap<u64, BTreeSet<Arc<str>>>,
 }
 
 impl FailureSpan {
     /// Its root cause, any other real cause of its last failure, and its wait, in that order.
     pub fn open(id: &Arc<ResourceId>, life: &Lifecycle) -> Vec<Self> {
-        let failure_span =
+        let span =
             |trouble, began| Self { id: id.clone(), trouble, began, seen: life.updated_at, ended_by: None };
         let mut open = Vec::new();
         if let (Some(since), Some(root)) = (life.recent.episode_since, life.root_cause()) {
@@ -61,13 +66,13 @@ impl FailureSpan {
             };
             open.extend([root].into_iter().chain(life.latest_failure().filter(is_news)).map(|cause| {
                 let trouble = Trouble::Failure { cause: cause.clone(), scope: life.inputs.scope.clone() };
-                failure_span(trouble, cause.first_seen.max(since))
+                span(trouble, cause.first_seen.max(since))
             }));
         }
         if let (Some(since), Some(on), Some(note)) =
             (life.recent.waiting_since, &life.waiting_for, &life.note)
         {
-            open.push(failure_span(Trouble::Wait { on: (**on).clone(), note: (**note).clone() }, since));
+            open.push(span(Trouble::Wait { on: (**on).clone(), note: (**note).clone() }, since));
         }
         open
     }
@@ -86,7 +91,7 @@ impl FailureSpan {
         }
     }
 
-    /// The end of time while it goes on.
+    /// `Timestamp::MAX` while it goes on.
     pub fn end(&self) -> Timestamp {
         if self.ended_by.is_some() { self.seen } else { Timestamp::MAX }
     }
@@ -98,6 +103,7 @@ impl FailureSpan {
         }
     }
 
+    /// The same for one span, whichever source tells of it.
     fn key(&self) -> u64 {
         let what = match &self.trouble {
             Trouble::Failure { cause, .. } => &cause.fingerprint,
@@ -108,120 +114,124 @@ impl FailureSpan {
 }
 
 impl FailureSpans {
-    fn keep(&mut self, failure_span: FailureSpan) {
-        let rank = |failure_span: &FailureSpan| {
-            (
-                failure_span.seen,
-                failure_span.ended_by.is_some(),
-                failure_span.cause().map(|cause| cause.message.len()),
-            )
+    /// Keeps the span, unless another source has told of it later or more fully.
+    fn keep(&mut self, span: FailureSpan) {
+        // A status cuts the messages of past episodes short, so the longer one is preferred.
+        let rank = |span: &FailureSpan| {
+            (span.seen, span.ended_by.is_some(), span.cause().map(|cause| cause.message.len()))
         };
-        let key = failure_span.key();
-        if self.all.get(&key).is_none_or(|known| rank(known) < rank(&failure_span)) {
-            self.all.insert(key, failure_span);
+        let key = span.key();
+        if self.all.get(&key).is_none_or(|known| rank(known) < rank(&span)) {
+            self.all.insert(key, span);
         }
     }
 
-    fn sight(&mut self, uid: u64, sighting: Sighting) {
-        let known = self.sightings.entry(uid).or_insert(sighting);
-        *known = sighting.max(*known);
+    fn note_seen(&mut self, uid_digest: u64, seen: LastSeen) {
+        let known = self.last_seen.entry(uid_digest).or_insert(seen);
+        *known = seen.max(*known);
     }
 
-    /// All that a lifecycle knows by itself.
-    fn see(&mut self, id: &Arc<ResourceId>, life: &Lifecycle) {
-        life.recent.past.iter().for_each(|episode| self.keep(FailureSpan::past(id, episode.clone())));
-        FailureSpan::open(id, life).into_iter().for_each(|failure_span| self.keep(failure_span));
+    /// Keeps all that a lifecycle knows by itself.
+    fn keep_all_of(&mut self, id: &Arc<ResourceId>, life: &Lifecycle) {
+        for episode in &life.recent.past {
+            self.keep(FailureSpan::past(id, episode.clone()));
+        }
+        for span in FailureSpan::open(id, life) {
+            self.keep(span);
+        }
     }
 
-    /// Gives the state at the run's end.
+    /// Adds the spans of a run of events, and gives the state at its end.
     pub fn add(&mut self, run: &Run) -> Result<Arc<Lifecycle>, StoreError> {
-        let (id, before) = (&run.id, &run.before);
+        let id = &run.id;
         if run.records.is_empty() {
-            self.see(id, before);
+            self.keep_all_of(id, &run.before);
         }
-        let (mut open, mut woken_by) = (FailureSpan::open(id, before), before.recent.woken_by);
+        let mut open = FailureSpan::open(id, &run.before);
+        let mut woken_by = run.before.recent.woken_by;
         let life = run.replay(|record, life| {
-            let still = FailureSpan::open(id, life);
+            let was_open = std::mem::replace(&mut open, FailureSpan::open(id, life));
             let is_snapshot = record.event.snapshot().is_some();
-            for failure_span in open
-                .drain(..)
-                .filter(|failure_span| still.iter().all(|other| other.key() != failure_span.key()))
-            {
-                // Under another replica it may have ended long before.
-                let ended = || FailureSpan {
-                    seen: record.at,
-                    ended_by: Some(ended_by(record, woken_by)),
-                    ..failure_span.clone()
-                };
-                self.keep(if is_snapshot { failure_span.clone() } else { ended() });
+            for mut span in was_open {
+                if open.iter().any(|other| other.key() == span.key()) {
+                    continue;
+                }
+                // A snapshot does not say when the span ended. Under another replica that may have been long before.
+                if !is_snapshot {
+                    span.seen = record.at;
+                    span.ended_by = Some(ended_by(record, woken_by));
+                }
+                self.keep(span);
             }
             if is_snapshot {
-                self.see(id, life);
+                self.keep_all_of(id, life);
             }
-            (open, woken_by) = (still, life.recent.woken_by);
+            woken_by = life.recent.woken_by;
         })?;
+
         let seen = run.records.last().map_or(life.updated_at, |last| last.at);
-        open.into_iter().for_each(|failure_span| self.keep(FailureSpan { seen, ..failure_span }));
+        for span in open {
+            self.keep(FailureSpan { seen, ..span });
+        }
         let is_deleted = life.closed.is_some_and(|closure| closure != Closure::Left);
-        self.sight(digest([&id.uid]), Sighting(seen, is_deleted));
+        self.note_seen(digest([&id.uid]), LastSeen(seen, is_deleted));
         Ok(life)
     }
 
+    /// Adds the spans that the archive has of `store`.
     #[cfg(feature = "archive")]
     pub fn merge(&mut self, other: Self, store: &str) {
         let store = Arc::<str>::from(store);
-        other
-            .sightings
-            .keys()
-            .for_each(|uid| _ = self.witnesses.entry(*uid).or_default().insert(store.clone()));
-        other.all.into_values().for_each(|failure_span| self.keep(failure_span));
-        other.sightings.into_iter().for_each(|(uid, sighting)| self.sight(uid, sighting));
+        for span in other.all.into_values() {
+            self.keep(span);
+        }
+        for (uid_digest, seen) in other.last_seen {
+            self.seen_by.entry(uid_digest).or_default().insert(store.clone());
+            self.note_seen(uid_digest, seen);
+        }
     }
 
-    /// Its resource has been seen since, and without it.
-    fn is_stale(&self, failure_span: &FailureSpan) -> bool {
-        failure_span.ended_by.is_none()
-            && self
-                .sightings
-                .get(&digest([&failure_span.id.uid]))
-                .is_some_and(|last| last.0 > failure_span.seen)
+    /// Whether the span has no end on record, although its resource has been seen since without it.
+    fn has_lost_its_end(&self, span: &FailureSpan) -> bool {
+        let last_seen = self.last_seen.get(&digest([&span.id.uid]));
+        span.ended_by.is_none() && last_seen.is_some_and(|LastSeen(at, _)| *at > span.seen)
     }
 
     /// Whether any that began by `time` has no end yet.
     #[cfg(feature = "archive")]
     pub fn any_open(&self, time: Timestamp) -> bool {
-        self.all.values().any(|failure_span| {
-            failure_span.began <= time && failure_span.ended_by.is_none() && !self.is_stale(failure_span)
-        })
+        self.all
+            .values()
+            .any(|span| span.began <= time && span.ended_by.is_none() && !self.has_lost_its_end(span))
     }
 
     /// Ends the spans of resources that were deleted in a replica's last, unsent minute.
-    pub fn bury(&mut self, terms: &Terms, exists: impl Fn(&str) -> bool) {
-        for failure_span in self
-            .all
-            .values_mut()
-            .filter(|failure_span| failure_span.ended_by.is_none() && !exists(&failure_span.id.uid))
-        {
-            let uid = digest([&failure_span.id.uid]);
-            if terms.outlived(self.witnesses.get(&uid).into_iter().flatten().map(|store| &**store)).is_some()
-            {
-                failure_span.ended_by = Some(UNKNOWN_END.into());
-                self.sightings.entry(uid).and_modify(|last| last.1 = true);
+    pub fn end_those_of_the_deleted(&mut self, terms: &Terms, exists: impl Fn(&str) -> bool) {
+        for span in self.all.values_mut() {
+            if span.ended_by.is_some() || exists(&span.id.uid) {
+                continue;
+            }
+            let uid_digest = digest([&span.id.uid]);
+            let stores = self.seen_by.get(&uid_digest).into_iter().flatten().map(|store| &**store);
+            if terms.outlived(stores).is_some() {
+                span.ended_by = Some(UNKNOWN_END.into());
+                self.last_seen.entry(uid_digest).and_modify(|LastSeen(_, is_deleted)| *is_deleted = true);
             }
         }
     }
 
     pub fn is_deleted(&self, uid: &str) -> bool {
-        self.sightings.get(&digest([uid])).is_some_and(|last| last.1)
+        self.last_seen.get(&digest([uid])).is_some_and(|LastSeen(_, is_deleted)| *is_deleted)
     }
 
     /// Takes out every span. One whose end was lost ends where it was last seen.
     pub fn take(&mut self) -> Vec<FailureSpan> {
-        let all = std::mem::take(&mut self.all);
-        let close = |failure_span: FailureSpan| match self.is_stale(&failure_span) {
-            true => FailureSpan { ended_by: Some(UNKNOWN_END.into()), ..failure_span },
-            false => failure_span,
-        };
-        all.into_values().map(close).collect()
+        let mut spans = Vec::from_iter(std::mem::take(&mut self.all).into_values());
+        for span in &mut spans {
+            if self.has_lost_its_end(span) {
+                span.ended_by = Some(UNKNOWN_END.into());
+            }
+        }
+        spans
     }
 }

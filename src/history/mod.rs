@@ -2,14 +2,16 @@
 //!
 //! `failure_spans` turns a resource's events into spans of failing or waiting, which outages are made of. `term`
 //! says which spans the archive has whole, and `orphan` is what a resource leaves when it has no cleanup.
-//! `archive` implements [`Elsewhere`], and `query` asks it.
+//! `blocker` says where a chain of waits ends. `archive` implements [`Elsewhere`], and `query` asks it.
 
+mod blocker;
 mod failure_spans;
 mod orphan;
 mod term;
 
 use std::{fmt, sync::Arc};
 
+pub(crate) use blocker::Blocker;
 pub(crate) use failure_spans::{FailureSpan, FailureSpans, Trouble, UNKNOWN_END};
 use jiff::{Timestamp, civil::Date};
 pub use orphan::Orphan;
@@ -22,6 +24,7 @@ use crate::{
     store::{ResourceId, Run},
 };
 
+/// Which resources an archive is asked for.
 #[derive(Clone, Copy)]
 #[cfg_attr(not(feature = "archive"), expect(dead_code, reason = "only an archive reads what is wanted"))]
 pub(crate) enum Wanted<'a> {
@@ -29,7 +32,7 @@ pub(crate) enum Wanted<'a> {
     Uid(&'a str),
 }
 
-/// What a look into an archive has learnt of the archive itself.
+/// What reading an archive has shown of the archive itself.
 #[derive(Default)]
 pub(crate) struct Findings {
     pub terms: Terms,

@@ -38,8 +38,8 @@ impl Terms {
         self.0.values()
     }
 
-    /// A new leader takes up every object. So one that only these stores know has gone, if each has
-    /// had another after it. It gives when the last of those took over.
+    /// When the last of `stores` was succeeded by another leader, if all of them have been. A new leader
+    /// records every object, so an object that only these stores know had gone by then.
     pub fn outlived<'a>(&self, stores: impl IntoIterator<Item = &'a str>) -> Option<Timestamp> {
         let successor = |store: &str| {
             let own = self.iter().filter(|term| term.store == store).max_by_key(|term| term.since)?;
@@ -51,9 +51,8 @@ impl Terms {
     /// None if all that `store` wrote before `time` has been sent. Else, up to when it has.
     pub fn cut_short(&self, store: &str, time: Timestamp) -> Option<Timestamp> {
         let own = self.iter().filter(|term| term.store == store);
-        match own.max_by_key(|term| term.through) {
-            Some(last) if last.ended || last.through >= time => None,
-            last => Some(last.map_or(Timestamp::MIN, |last| last.through)),
-        }
+        let Some(last) = own.max_by_key(|term| term.through) else { return Some(Timestamp::MIN) };
+        let has_sent_all = last.ended || last.through >= time;
+        (!has_sent_all).then_some(last.through)
     }
 }

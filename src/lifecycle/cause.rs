@@ -22,6 +22,7 @@ pub(crate) const MAX_LABEL: usize = 160;
 #[non_exhaustive]
 pub struct Cause {
     /// What kind of trouble it is.
+    #[serde(default = "unknown_class")]
     pub class: Class,
     /// The most specific error code.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -48,6 +49,11 @@ pub struct Cause {
     /// What the author asked for, over what the class implies.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) handling: Handling,
+}
+
+/// For a checkpoint whose class is of a later release, and has been left out.
+fn unknown_class() -> Class {
+    Class::Unknown
 }
 
 impl Cause {

@@ -13,7 +13,7 @@ use crate::{annotations::INHERITED, plan::Plan};
 
 /// All that is known about one resource: the fold of its events.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Lifecycle {
     pub(crate) state: State,
     /// When it entered `state`.
@@ -22,69 +22,69 @@ pub struct Lifecycle {
     /// The number of the last record, or 0 while the log is empty.
     pub(crate) sequence: u64,
     pub(crate) generation: i64,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) attempts: u64,
     /// The attempt under way. A check of a Ready resource is here only once its start is recorded.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) running: Option<Running>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) next_attempt_at: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) deleting: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) paused: bool,
     /// How the log ended, if it has.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) closed: Option<Closure>,
     #[serde(flatten)]
     pub(crate) episode: Episode,
     #[serde(flatten)]
     pub(crate) inputs: Inputs,
     /// The required object that the last attempt could not have.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) waiting_for: Option<Box<Target>>,
     /// Why it is waiting or in progress.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) note: Option<Box<Note>>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) remembered: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) retry_token: Option<String>,
     /// How often the author wants a Ready resource checked.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) recheck_ms: Option<u64>,
     /// The end of the service's retry hint. If `throttled`, the whole scope waits for it.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) held_until: Option<Timestamp>,
     /// The last attempt failed as Throttled.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) throttled: bool,
     /// The version of the operator that last failed.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) operator_version: Option<String>,
     /// The sequence number of the last outcome that changed the author's status.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) status_sequence: u64,
     /// The object has had the operator's finalizer, so its deletion needs a cleanup.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) finalizer: bool,
     /// The checkpoint last restored, so that it is not taken twice.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) restored_from: Option<Box<Origin>>,
     /// The generation that was last Ready. None while it is Ready, since that is then the present one.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) applied_generation: Option<i64>,
     /// Something that it reads has changed since an attempt last succeeded.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) inputs_changed: bool,
     /// The actions that have been recorded, and have not ended.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) open_actions: Vec<OpenAction>,
     /// What is known of its outside resource. None unless the managed layer has run on it.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) outside: Option<Box<Outside>>,
     /// Children that earlier attempts applied, and the last one did not get as far as.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) unreached_children: Vec<Target>,
     #[serde(flatten)]
     pub(crate) gated: Gated,
@@ -172,7 +172,7 @@ impl Lifecycle {
     }
 
     /// Why what it waits for cannot be had, if it waits.
-    pub fn wait_reason(&self) -> Option<WaitReason> {
+    pub(crate) fn wait_reason(&self) -> Option<WaitReason> {
         match (&self.waiting_for, &self.note) {
             (Some(_), Some(note)) => WaitReason::of(note),
             _ => None,
@@ -216,7 +216,8 @@ impl Lifecycle {
     }
 
     /// The last value of the retry annotation that was taken up.
-    pub fn retry_token(&self) -> Option<&str> {
+    #[cfg(any(test, feature = "cli"))]
+    pub(crate) fn retry_token(&self) -> Option<&str> {
         self.retry_token.as_deref()
     }
 

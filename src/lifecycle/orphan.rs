@@ -24,7 +24,7 @@ impl Lifecycle {
         let outside = self.outside.as_deref();
         let seed = self.remembered(IDENTITY);
         let may_have_resource = match outside {
-            Some(outside) => outside.may_hold_resource(),
+            Some(outside) => outside.may_own_resource(),
             // A plain reconciler does not say what it has made. With no identity, nothing could find it again.
             None => seed.is_some(),
         };

@@ -197,7 +197,7 @@ impl Policy {
     }
 
     /// The shortest delay after `cause`, where that is not the floor of [`Backoff::RETRY`].
-    pub(crate) fn authors_floor(&self, cause: &Cause) -> Option<Duration> {
+    pub(crate) fn non_default_floor(&self, cause: &Cause) -> Option<Duration> {
         let floor = self.backoff_for(cause).floor;
         (floor != Backoff::RETRY.floor).then_some(floor)
     }

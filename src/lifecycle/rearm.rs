@@ -48,7 +48,7 @@ impl Reason {
 impl Lifecycle {
     /// Whether a wake for `reason` would change anything. One that would not is not recorded.
     pub(crate) fn heeds(&self, reason: Reason, now: Timestamp) -> bool {
-        let has_pending_attempt = self.is_owed(now);
+        let has_pending_attempt = self.has_pending_attempt(now);
         let waits_for_edit = self.state == State::TerminalFailed && self.has_failed_until_edited();
         match reason {
             // These never come as a wake. Each has an input of its own, which is `Start` for `Resync`.
@@ -75,7 +75,7 @@ impl Lifecycle {
     }
 
     /// Whether an attempt is pending: it comes with no further wake, as soon as one can start.
-    pub(crate) fn is_owed(&self, now: Timestamp) -> bool {
+    pub(crate) fn has_pending_attempt(&self, now: Timestamp) -> bool {
         match self.state {
             State::Pending => true,
             // In a blip, the retry timer may run out and still wait for its turn, so only a wake counts.

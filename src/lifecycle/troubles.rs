@@ -45,7 +45,7 @@ pub(crate) fn ended_by(record: &Record, woken_by: Option<Reason>) -> String {
 impl Lifecycle {
     /// When its present trouble began: its first failure, its wait or its deletion. With none, it
     /// is [`since`](Self::since), which a new attempt moves.
-    pub fn trouble_since(&self) -> Timestamp {
+    pub(crate) fn trouble_since(&self) -> Timestamp {
         let RecentEpisodes { episode_since, waiting_since, deleting_since, .. } = self.recent;
         [episode_since, waiting_since, deleting_since].into_iter().flatten().min().unwrap_or(self.since)
     }

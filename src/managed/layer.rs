@@ -27,7 +27,7 @@ pub struct Managed<E> {
     has_unique_names: bool,
     adoption: AdoptionRule,
     waits_for_users: bool,
-    holds_secrets: bool,
+    protects_secrets: bool,
     is_disposable: bool,
 }
 
@@ -43,7 +43,7 @@ impl<E: External> Managed<E> {
             has_unique_names: false,
             adoption: AdoptionRule::None,
             waits_for_users: true,
-            holds_secrets: true,
+            protects_secrets: true,
             is_disposable: false,
         }
     }
@@ -108,7 +108,7 @@ impl<E: External> Managed<E> {
 
     /// Keep the layer from putting a finalizer on the Secrets that your verbs read.
     pub fn leave_secrets(mut self) -> Self {
-        self.holds_secrets = false;
+        self.protects_secrets = false;
         self
     }
 
@@ -158,7 +158,7 @@ impl<E: External> Reconciler for Managed<E> {
         } else {
             options.ignore_users()
         };
-        if self.holds_secrets {
+        if self.protects_secrets {
             options = options.hold_secrets();
         }
         if self.is_disposable {

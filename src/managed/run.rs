@@ -156,7 +156,7 @@ impl<'a, E: External> Run<'a, E> {
     fn act_on(&mut self, notice: Notice) {
         match notice {
             Notice::Note { reason, message } => self.attempt.note(reason, &message),
-            Notice::Corrected { field, message } => self.attempt.note_mended(&field, &message),
+            Notice::Corrected { field, message } => self.attempt.note_corrected_drift(&field, &message),
             Notice::Passed(check) => self.attempt.mark_step_passed(check),
             Notice::OperationEnded => {
                 self.attempt.operation_slot().clear();

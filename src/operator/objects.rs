@@ -9,8 +9,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    annotations::UNREADABLE,
-    engine::LAST_APPLIED,
+    annotations::{LAST_APPLIED, UNREADABLE},
     failure::{Class, Failure},
 };
 

@@ -120,7 +120,7 @@ impl Operator {
             let binding = binding(&role, name);
             all.extend([role, binding]);
         }
-        if config.kinds.iter().any(|kind| kind.options.holds_secrets) {
+        if config.kinds.iter().any(|kind| kind.options.protects_secrets) {
             let secrets = [rule("", &["secrets"], READ_AND_PATCH), rule("", &["namespaces"], &["get"])];
             all.push(role("ClusterRole", &format!("{name}-secrets"), &secrets));
         }

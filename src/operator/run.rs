@@ -31,8 +31,8 @@ use {
 impl Operator {
     /// Runs until it is told to stop, and then lets running attempts end.
     ///
-    /// It fails only at the start: on a bad setting, a store that is locked or too new, or a CRD
-    /// with no room for the status. Trouble with the cluster or the disk is waited out.
+    /// It fails at the start on a bad setting, a store that is locked or too new, or a CRD with no room for
+    /// the status. Later it fails only if the host drops its leadership signal. Trouble with the cluster or the disk is waited out.
     pub async fn run(mut self) -> Result<(), Error> {
         self.validate()?;
         #[cfg(feature = "archive")]
@@ -100,15 +100,18 @@ impl Operator {
             #[cfg(feature = "archive")]
             archiving,
         };
-        match elector {
-            Some(elector) => replica.follow_lease(elector).await,
-            None => replica.follow_host(self.leadership).await?,
-        }
+        let result = match elector {
+            Some(elector) => {
+                replica.follow_lease(elector).await;
+                Ok(())
+            }
+            None => replica.follow_host(self.leadership).await,
+        };
         #[cfg(feature = "archive")]
         if let Some(archiving) = replica.archiving {
             archiving.finish().await;
         }
-        Ok(())
+        result
     }
 
     #[cfg(feature = "archive")]

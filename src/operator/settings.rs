@@ -230,7 +230,9 @@ impl Operator {
                 return Err(Error::setting("manage", format!("{} has two reconcilers", kind.target.kind)));
             }
         }
-        if let Some(bad) = self.config.namespaces.iter().find(|name| !is_name(name, &['-'])) {
+        if let Some(bad) =
+            self.config.namespaces.iter().find(|name| name.len() > 63 || !is_name(name, &['-']))
+        {
             return Err(Error::setting(
                 "REARM_NAMESPACES",
                 format!("{:?} is not the name of a namespace", cut(bad, 64)),

@@ -100,6 +100,10 @@ impl Action {
         self.id = self.id.map(|id| clean(&id, MAX_ID));
         let left_out = self.fields.len().saturating_sub(MAX_FIELDS);
         self.more_fields = self.more_fields.saturating_add(left_out);
+        if left_out > 0 {
+            // The gate goes by whether an action sends a secret, so those fields are the last to be left out.
+            self.fields.sort_by_key(|field| !field.sets_secret());
+        }
         self.fields.truncate(MAX_FIELDS);
         for field in &mut self.fields {
             let values = field.old.iter_mut().chain(&mut field.new);
@@ -162,8 +166,9 @@ impl fmt::Display for Action {
 
 impl fmt::Display for FieldChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Two secrets read the same, and may differ.
-        if self.old == self.new && !self.sets_secret() {
+        // Two secrets read the same and may differ, and so do two values that have been cut.
+        let is_shown_whole = !self.sets_secret() && !self.new_text().ends_with('…');
+        if self.old == self.new && is_shown_whole {
             return write!(f, "{} stays {}", self.path, self.new_text());
         }
         write!(f, "{} {} -> {}", self.path, self.old_text(), self.new_text())
@@ -193,6 +198,19 @@ impl fmt::Display for Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cut_hides_neither_a_secret_nor_a_change() {
+        let field = |path: &str, old: String, new: String| FieldChange {
+            path: path.into(),
+            old: Some(old),
+            new: Some(new),
+        };
+        let long = (0..20).map(|_| field("notes", "x".repeat(200) + "a", "x".repeat(200) + "b"));
+        let fields = long.chain([field("password", REDACTED.into(), REDACTED.into())]);
+        let action = Action::new(Verb::Update, "role", None, Trigger::Drift).with_fields(fields);
+        assert!(action.fields[0].sets_secret() && !action.to_string().contains("stays"), "{action}");
+    }
 
     #[test]
     fn an_action_of_any_size_is_one_bounded_line() {

@@ -69,12 +69,13 @@ pub(crate) struct Subject<'a> {
 
 impl Plan {
     /// Whether a person has something to decide.
-    pub fn awaits_person(&self) -> bool {
+    pub(crate) fn awaits_person(&self) -> bool {
         !self.approved && self.reason != Hold::Observing
     }
 
     /// Whether it would delete anything.
-    pub fn deletes(&self) -> bool {
+    #[cfg(feature = "cli")]
+    pub(crate) fn deletes(&self) -> bool {
         self.actions.iter().any(|action| action.verb == Verb::Delete)
     }
 

@@ -31,7 +31,7 @@ pub enum Hold {
 
 impl Hold {
     /// Every hold.
-    pub const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Observing,
         Self::Inherited,
         Self::Rollback,
@@ -46,7 +46,7 @@ impl Hold {
     pub(crate) const MISSING_STEP: &str = "existence";
 
     /// Whether an approval ends it. `Observing` ends when the object's management changes, and `Inherited` when it is adopted.
-    pub fn can_be_approved(self) -> bool {
+    pub(crate) fn can_be_approved(self) -> bool {
         !matches!(self, Self::Observing | Self::Inherited)
     }
 }

@@ -30,7 +30,7 @@ pub(crate) struct Circumstances {
     /// Something that the object reads has changed since an attempt last succeeded.
     pub inputs_changed: bool,
     /// An attempt on the object has succeeded in this process, so this release agrees with what was applied.
-    pub was_in_order: bool,
+    pub has_succeeded_in_process: bool,
 }
 
 /// How what the operator wants now compares with what it last applied.
@@ -54,7 +54,7 @@ impl Circumstances {
             // A secret is taken to have been rotated only if something that the object reads has changed.
             Wanted::SameButForSecrets => self.inputs_changed,
             // The same code wants the same of the same spec and inputs.
-            Wanted::NotKnown => self.inputs_changed || !self.was_in_order,
+            Wanted::NotKnown => self.inputs_changed || !self.has_succeeded_in_process,
         };
         if self.is_deleting {
             Trigger::Deletion
@@ -62,7 +62,7 @@ impl Circumstances {
             Trigger::Edit
         } else if !wants_something_else {
             Trigger::Drift
-        } else if self.inputs_changed && self.was_in_order {
+        } else if self.inputs_changed && self.has_succeeded_in_process {
             Trigger::Dependency
         } else {
             // A changed input must not hide a new release, so it counts only once this process has
@@ -92,7 +92,7 @@ mod tests {
     fn the_first_trigger_that_fits_is_taken() {
         let all = [Wanted::Same, Wanted::Different, Wanted::SameButForSecrets, Wanted::NotKnown];
         let started = Circumstances::default();
-        let settled = Circumstances { was_in_order: true, ..started };
+        let settled = Circumstances { has_succeeded_in_process: true, ..started };
         for (circumstances, triggers) in [
             (Circumstances { is_deleting: true, is_edited: true, ..settled }, [Deletion; 4]),
             (Circumstances { is_edited: true, inputs_changed: true, ..settled }, [Edit; 4]),

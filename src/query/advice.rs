@@ -146,6 +146,7 @@ fn awaited(life: &Lifecycle) -> Option<(ResourceId, WaitReason)> {
 impl Resource {
     /// What a person can do about it, if anything. `chain_end` is what it waits for in the end, and
     /// why, where that is known.
+    #[doc(hidden)]
     pub fn next_step(&self, chain_end: Option<(ResourceId, WaitReason)>) -> Option<NextStep> {
         self.next_step_reaching(chain_end, Reach::One)
     }

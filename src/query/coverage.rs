@@ -50,8 +50,10 @@ pub struct Gap {
 impl Coverage {
     /// Keeps what bears on the span that was asked for.
     pub(super) fn within(mut self, (since, until): (Timestamp, Timestamp)) -> Self {
-        let known = self.since.zip(self.until).map(|(from, to)| (from.max(since), to.min(until)));
-        (self.since, self.until) = known.filter(|(from, to)| from <= to).unzip();
+        let known = self.since.zip(self.until);
+        let overlap =
+            known.map(|(from, to)| (from.max(since), to.min(until))).filter(|(from, to)| from <= to);
+        (self.since, self.until) = overlap.unzip();
         self.gaps.retain(|gap| gap.to >= since && gap.from <= Some(until));
         self.tidy();
         self
@@ -59,13 +61,11 @@ impl Coverage {
 
     /// Of two answers about different resources: only what both cover is whole.
     pub(super) fn join(&mut self, other: Self) {
-        if let Some(to) = self
-            .since
-            .max(other.since)
-            .filter(|_| self.since.min(other.since).is_some() && self.since != other.since)
+        if let (Some(own), Some(theirs)) = (self.since, other.since)
+            && own != theirs
         {
             let why = "some of its sources do not reach back this far".into();
-            self.gaps.push(Gap { from: self.since.min(other.since), to, why });
+            self.gaps.push(Gap { from: Some(own.min(theirs)), to: own.max(theirs), why });
         }
         self.since = self.since.into_iter().chain(other.since).min();
         self.until = self.until.into_iter().chain(other.until).min();
@@ -91,6 +91,7 @@ impl Coverage {
     }
 
     /// What to say where nothing was found, such as `No failures.` It says so only of a span that is known.
+    #[doc(hidden)]
     pub fn none(&self, what: &str) -> String {
         match self.since.zip(self.until) {
             None => format!("Nothing is known of {what} in that span."),

@@ -1,3 +1,5 @@
+//! What a query keeps, and how a long answer is cut into pages.
+
 use std::{fmt::Display, str::FromStr};
 
 use jiff::Timestamp;
@@ -159,7 +161,7 @@ impl Criteria {
 
     /// Whether the orphan meets its kind, namespace, name and span.
     #[must_use]
-    pub fn keeps_orphan(&self, orphan: &Orphan) -> bool {
+    pub(crate) fn keeps_orphan(&self, orphan: &Orphan) -> bool {
         self.keeps_id(&orphan.object) && self.keeps_time(orphan.since)
     }
 
@@ -179,16 +181,21 @@ impl Criteria {
     }
 
     pub(crate) fn keeps_cause(&self, cause: Option<&Cause>) -> bool {
+        let has_fingerprint =
+            |start: &String| cause.is_some_and(|cause| cause.fingerprint.starts_with(start));
+        self.keeps_class(cause) && self.cause.as_ref().is_none_or(has_fingerprint)
+    }
+
+    pub(crate) fn keeps_class(&self, cause: Option<&Cause>) -> bool {
         self.class.is_none_or(|class| cause.is_some_and(|cause| cause.class == class))
-            && self
-                .cause
-                .as_ref()
-                .is_none_or(|start| cause.is_some_and(|cause| cause.fingerprint.starts_with(start)))
     }
 
     pub(crate) fn keeps_id(&self, id: &ResourceId) -> bool {
-        self.name.as_ref().is_none_or(|name| *name == id.name)
-            && (self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace)
+        // As with kubectl, a namespace does not hide what is cluster-scoped.
+        let is_in_namespace =
+            self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace;
+        is_in_namespace
+            && self.name.as_ref().is_none_or(|name| *name == id.name)
             && self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
     }
 
@@ -197,7 +204,7 @@ impl Criteria {
         (self.deleted == Some(true) || life.closed.is_none())
             && self.state.is_none_or(|state| state == life.state)
             && self.keeps_time(life.updated_at)
-            && self.class.is_none_or(|class| life.root_cause().is_some_and(|root| root.class == class))
+            && self.keeps_class(life.root_cause())
             && self.failing.is_none_or(|failing| failing == life.root_cause().is_some())
             && self.paused.is_none_or(|paused| paused == life.paused)
             && self.deleting.is_none_or(|deleting| deleting == life.deleting)
@@ -207,13 +214,13 @@ impl Criteria {
     /// Takes a page, and gives the cursor of its last item if more follow.
     pub(crate) fn page<T>(
         &self,
-        items: impl Iterator<Item = T>,
+        mut items: impl Iterator<Item = T>,
         cursor: impl Fn(&T) -> String,
     ) -> (Vec<T>, Option<String>) {
-        let mut items = items.peekable();
-        let page: Vec<_> =
-            items.by_ref().take(self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).collect();
-        let next = items.peek().and(page.last()).map(cursor);
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
+        let page: Vec<_> = items.by_ref().take(limit).collect();
+        let more_follow = items.next().is_some();
+        let next = page.last().filter(|_| more_follow).map(cursor);
         (page, next)
     }
 
@@ -229,6 +236,7 @@ impl Criteria {
     }
 }
 
+/// Whether `typed` is the kind of `id` as a person would type it. With no cluster at hand, plurals are guessed.
 fn names_kind(typed: &str, id: &ResourceId) -> bool {
     let typed = typed.to_lowercase();
     let (name, group) = typed.split_once('.').unwrap_or((&typed, &id.group));

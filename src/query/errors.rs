@@ -44,6 +44,7 @@ pub struct Episode {
     pub ended_by: Option<String>,
     /// Its failures, oldest first. One that is known only from status has none.
     pub incidents: Vec<Incident>,
+    /// The cursor of a page that ends with it.
     #[serde(skip)]
     place: u64,
 }
@@ -56,7 +57,7 @@ pub struct Incident {
     pub began: Timestamp,
     /// Its last failure.
     pub ended: Timestamp,
-    /// Each distinct cause, in order of first sighting.
+    /// Each distinct cause, in the order in which they first came.
     pub causes: Vec<Occurrences>,
 }
 
@@ -65,7 +66,7 @@ pub struct Incident {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Occurrences {
-    /// The first of them, with the count and the last sighting of all.
+    /// The first of them, with the count of all and the time of the last.
     #[serde(flatten)]
     pub cause: Cause,
     /// The request id of each that had one.
@@ -102,7 +103,8 @@ impl Episode {
         let request_ids = Vec::from_iter(cause.request_id.clone());
         match incident.causes.iter_mut().find(|known| known.cause.repeats(cause)) {
             Some(known) => {
-                (known.cause.count, known.cause.last_seen) = (known.cause.count + 1, at);
+                known.cause.count += 1;
+                known.cause.last_seen = at;
                 known.request_ids.extend(request_ids);
             }
             None => incident.causes.push(Occurrences { cause: cause.clone(), request_ids }),
@@ -110,6 +112,7 @@ impl Episode {
     }
 }
 
+/// The episodes that a history has had so far.
 #[derive(Default)]
 struct Episodes {
     closed: Vec<Episode>,
@@ -125,13 +128,16 @@ impl Episodes {
             self.take_over(record.event.snapshot().unwrap_or(&Lifecycle::default()), record.at);
         }
         // A failure of a replaced generation opens no episode in the lifecycle, and is shown all the same.
-        let own = step.episode.as_ref().map(|(began, root)| (*began, root));
-        if let Some((began, root)) =
-            own.or(failure.map(|cause| (record.at, cause))).filter(|_| !step.is_closed)
+        let of_lifecycle = step.episode.as_ref().map(|(began, root)| (*began, root));
+        let of_this_failure = failure.map(|cause| (record.at, cause));
+        if !step.is_closed
+            && let Some((began, root)) = of_lifecycle.or(of_this_failure)
         {
             let episode = self.open.get_or_insert_with(|| Episode::open(began, root));
             episode.root_cause.clone_from(root);
-            failure.into_iter().filter(|cause| keeps(cause)).for_each(|cause| episode.add(cause, gap));
+            if let Some(cause) = failure.filter(|cause| keeps(cause)) {
+                episode.add(cause, gap);
+            }
         }
         // The lifecycle alone decides when an episode is over, so that this agrees with the object's status.
         if let Some(episode) = self.open.take_if(|_| step.episode.is_none()) {
@@ -144,32 +150,35 @@ impl Episodes {
     /// Goes on from a state that came from elsewhere, with the episodes that it remembers.
     fn take_over(&mut self, life: &Lifecycle, at: Timestamp) {
         for PastEpisode { root_cause, began, ended, ended_by, .. } in &life.recent.past {
-            let is_same = |known: &Episode| known.overlaps((*began, *began));
-            if let Some(open) = self
-                .open
-                .take_if(|open| open.overlaps((*began, *ended)) && open.root_cause.last_seen <= *ended)
-            {
+            let is_this_one =
+                |open: &mut Episode| open.overlaps((*began, *ended)) && open.root_cause.last_seen <= *ended;
+            let is_known = self.closed.iter().chain(&self.open).any(|known| known.overlaps((*began, *began)));
+            if let Some(open) = self.open.take_if(is_this_one) {
                 self.closed.push(Episode { root_cause: root_cause.clone(), ..open }.close(*ended, ended_by));
-            } else if !self.closed.iter().chain(&self.open).any(is_same) {
+            } else if !is_known {
                 self.closed.push(Episode::open(*began, root_cause).close(*ended, ended_by));
             }
         }
+
+        // If the state has no episode, or a later one, then the open one ended where no event shows it.
         let since = life.recent.episode_since;
         let is_over =
             |open: &mut Episode| since.is_none_or(|since| since > open.root_cause.last_seen.max(open.began));
-        self.closed.extend(self.open.take_if(is_over).map(|open| open.close(at, UNKNOWN_END)));
-        // The last replica may have seen it end, and have stopped before it could say so.
-        self.open = self
-            .open
-            .take()
-            .or_else(|| self.closed.pop_if(|last| Some(last.began) == since))
-            .map(|open| Episode { ended: None, ended_by: None, ..open });
+        if let Some(open) = self.open.take_if(is_over) {
+            self.closed.push(open.close(at, UNKNOWN_END));
+        }
+        // The last replica may have seen it end, and have stopped before status said so. It then goes on.
+        if self.open.is_none()
+            && let Some(last) = self.closed.pop_if(|last| Some(last.began) == since)
+        {
+            self.open = Some(Episode { ended: None, ended_by: None, ..last });
+        }
     }
-}
 
-impl Errors {
-    pub(crate) fn of(merged: &MergedHistory, criteria: &Criteria, gap: Duration) -> Self {
-        let (mut all, life) = (Episodes::default(), &merged.resource.lifecycle);
+    /// Every episode of a history, oldest first. Their incidents hold only the failures that meet `criteria`.
+    fn of(merged: &MergedHistory, criteria: &Criteria, gap: Duration) -> Vec<Episode> {
+        let life = &merged.resource.lifecycle;
+        let mut all = Self::default();
         for step in &merged.steps {
             let keeps = |cause: &Cause| {
                 criteria.keeps_time(step.record.at)
@@ -181,36 +190,47 @@ impl Errors {
         // Only a status is known, which has episodes and no events.
         if merged.steps.is_empty() {
             all.take_over(life, life.updated_at);
-            all.open = life
-                .recent
-                .episode_since
-                .zip(life.root_cause())
-                .map(|(began, root)| Episode::open(began, root));
+            let present = life.recent.episode_since.zip(life.root_cause());
+            all.open = present.map(|(began, root)| Episode::open(began, root));
         }
-        all.closed.extend(
-            all.open.take_if(|_| life.closed.is_some()).map(|open| open.close(life.updated_at, UNKNOWN_END)),
-        );
+        if life.closed.is_some()
+            && let Some(open) = all.open.take()
+        {
+            all.closed.push(open.close(life.updated_at, UNKNOWN_END));
+        }
         let mut episodes = all.closed;
         episodes.sort_by_key(|episode| episode.began);
         episodes.extend(all.open);
-        // A page ends at a place. Its start keeps an episode's place the same when older ones are dropped.
+        episodes
+    }
+}
+
+impl Errors {
+    pub(crate) fn of(merged: &MergedHistory, criteria: &Criteria, gap: Duration) -> Self {
+        let mut episodes = Episodes::of(merged, criteria, gap);
+        // A place is made of the episode's start, so that it stays the same when older ones are dropped.
         let mut place = 0;
         for episode in &mut episodes {
             place = episode.began.as_millisecond().unsigned_abs().max(place + 1);
             episode.place = place;
         }
-        let kept = episodes.into_iter().rev().filter(|episode| {
-            let by_root = episode.overlaps(criteria.span())
+        let is_wanted = |episode: &Episode| {
+            // One that is known only from status has no incidents, and can be kept only by its root cause.
+            let is_kept_by_root = episode.overlaps(criteria.span())
                 && criteria.keeps_cause(Some(&episode.root_cause))
                 && criteria.state.is_none();
-            (by_root || !episode.incidents.is_empty())
-                && criteria.after_number().is_none_or(|n| episode.place < n)
-        });
-        let (episodes, next) = criteria.page(kept, |last| last.place.to_string());
+            let is_on_a_later_page = criteria.after_number().is_none_or(|after| episode.place < after);
+            (is_kept_by_root || !episode.incidents.is_empty()) && is_on_a_later_page
+        };
+        let (episodes, next) =
+            criteria.page(episodes.into_iter().rev().filter(is_wanted), |last| last.place.to_string());
 
         // A snapshot knows the episodes before it, though not their failures.
-        let start = merged.steps.first().map_or(Some(&**life), |first| first.record.event.snapshot());
-        let since = start.map(Lifecycle::known_since).or(merged.coverage.since);
+        let first_state = match merged.steps.first() {
+            Some(first) => first.record.event.snapshot(),
+            None => Some(&*merged.resource.lifecycle),
+        };
+        let since = first_state.map(Lifecycle::known_since).or(merged.coverage.since);
         let coverage = Coverage { since, ..merged.coverage.clone() }.within(criteria.span());
         Self { resource: merged.resource.clone(), coverage, episodes, next }
     }

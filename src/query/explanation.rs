@@ -1,20 +1,23 @@
 //! What is said of one resource. The page and `kubectl rearm why` both render this, so they cannot disagree.
 
 use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
 
 use crate::lifecycle::{Cause, Lifecycle, State};
 
 /// An attempt that is later than this has something in its way.
 const OVERDUE: SignedDuration = SignedDuration::from_secs(60);
 
-/// What is known of a resource beside its lifecycle.
-#[derive(Default)]
-pub(crate) struct Circumstances {
+/// What is known of a resource beside its lifecycle. In JSON it has the names that a checkpoint has for it.
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Surroundings {
     /// What it waits for, what that waits for, and so on.
     pub chain: Vec<String>,
     /// The trouble at the end of that chain.
-    pub because: Option<String>,
+    pub chain_cause: Option<String>,
     /// Whether the two times below are known. An object's status has them, and the log does not.
+    #[serde(skip)]
     pub knows_queue: bool,
     /// When the throttle on its scope ends.
     pub scope_held_until: Option<Timestamp>,
@@ -44,12 +47,12 @@ pub(crate) enum NextAttempt {
 }
 
 impl<'a> Explanation<'a> {
-    pub fn of(life: &'a Lifecycle, circumstances: &Circumstances, now: Timestamp) -> Self {
-        Self { details: details(life, circumstances), next_attempt: next_attempt(life, circumstances, now) }
+    pub fn of(life: &'a Lifecycle, surroundings: &Surroundings, now: Timestamp) -> Self {
+        Self { details: details(life, surroundings), next_attempt: next_attempt(life, surroundings, now) }
     }
 }
 
-fn details<'a>(life: &'a Lifecycle, circumstances: &Circumstances) -> Vec<(&'static str, Detail<'a>)> {
+fn details<'a>(life: &'a Lifecycle, surroundings: &Surroundings) -> Vec<(&'static str, Detail<'a>)> {
     let line = |text: &str| Detail::Lines(vec![text.into()]);
     let mut details = Vec::new();
     if let Some(root) = life.root_cause() {
@@ -72,16 +75,16 @@ fn details<'a>(life: &'a Lifecycle, circumstances: &Circumstances) -> Vec<(&'sta
         details.push(("Plan", Detail::Lines(plan.actions.iter().map(ToString::to_string).collect())));
     }
     // The note names the first link already.
-    if circumstances.chain.len() > 1 {
-        details.push(("Chain", line(&circumstances.chain.join(" -> "))));
+    if surroundings.chain.len() > 1 {
+        details.push(("Chain", line(&surroundings.chain.join(" -> "))));
     }
-    if let Some(because) = &circumstances.because {
+    if let Some(because) = &surroundings.chain_cause {
         details.push(("Because", line(because)));
     }
     details
 }
 
-fn next_attempt(life: &Lifecycle, circumstances: &Circumstances, now: Timestamp) -> NextAttempt {
+fn next_attempt(life: &Lifecycle, surroundings: &Surroundings, now: Timestamp) -> NextAttempt {
     if life.paused {
         return NextAttempt::Untimed("none while it is paused");
     }
@@ -93,11 +96,11 @@ fn next_attempt(life: &Lifecycle, circumstances: &Circumstances, now: Timestamp)
         });
     };
     // A throttle outlasts its own timer. Once both have passed, it may still wait for its turn.
-    let free_at = circumstances.scope_held_until.map_or(timer, |until| until.max(timer));
-    let turn_by = circumstances.turn_by.filter(|_| free_at <= now);
+    let free_at = surroundings.scope_held_until.map_or(timer, |until| until.max(timer));
+    let turn_by = surroundings.turn_by.filter(|_| free_at <= now);
     let due = turn_by.map_or(free_at, |by| by.max(free_at));
     // Without the queue's times, one that waits for its turn would be taken for overdue.
-    if due <= now && !circumstances.knows_queue {
+    if due <= now && !surroundings.knows_queue {
         return NextAttempt::Untimed("as soon as its turn comes");
     }
     let reason = match life.state {
@@ -105,7 +108,7 @@ fn next_attempt(life: &Lifecycle, circumstances: &Circumstances, now: Timestamp)
         _ if turn_by == Some(due) => {
             "at the latest, since it waits for its turn among those that fail as it does"
         }
-        _ if circumstances.scope_held_until == Some(due) => "when the throttle on its scope ends",
+        _ if surroundings.scope_held_until == Some(due) => "when the throttle on its scope ends",
         State::TerminalFailed => "a timed re-arm; sooner if its spec or a dependency changes",
         State::RetryBackoff => "when its backoff ends; sooner if its spec or a dependency changes",
         State::AwaitingDependency if life.wait_reason().is_none() => "a check; at once when someone decides",
@@ -122,13 +125,13 @@ mod tests {
     use super::*;
 
     /// For a resource in backoff whose timer is at second 100.
-    fn next_at(now: i64, circumstances: &Circumstances) -> (Option<i64>, &'static str) {
+    fn next_at(now: i64, surroundings: &Surroundings) -> (Option<i64>, &'static str) {
         let life = Lifecycle {
             state: State::RetryBackoff,
             next_attempt_at: Some(second(100)),
             ..Lifecycle::default()
         };
-        match Explanation::of(&life, circumstances, second(now)).next_attempt {
+        match Explanation::of(&life, surroundings, second(now)).next_attempt {
             NextAttempt::At(due, reason) => (Some(due.as_second()), reason),
             NextAttempt::Untimed(reason) => (None, reason),
         }
@@ -140,17 +143,17 @@ mod tests {
 
     #[test]
     fn an_attempt_is_overdue_only_if_no_throttle_and_no_turn_can_explain_it() {
-        let known = || Circumstances { knows_queue: true, ..Circumstances::default() };
-        let throttled = Circumstances { scope_held_until: Some(second(300)), ..known() };
-        let in_line = Circumstances { turn_by: Some(second(400)), ..known() };
-        for (now, circumstances, due, words) in [
+        let known = || Surroundings { knows_queue: true, ..Surroundings::default() };
+        let throttled = Surroundings { scope_held_until: Some(second(300)), ..known() };
+        let in_line = Surroundings { turn_by: Some(second(400)), ..known() };
+        for (now, surroundings, due, words) in [
             (50, &in_line, Some(100), "when its backoff ends"),
             (200, &known(), Some(100), "overdue"),
             (200, &throttled, Some(300), "when the throttle"),
             (200, &in_line, Some(400), "at the latest"),
-            (200, &Circumstances::default(), None, "as soon as its turn comes"),
+            (200, &Surroundings::default(), None, "as soon as its turn comes"),
         ] {
-            let (at, reason) = next_at(now, circumstances);
+            let (at, reason) = next_at(now, surroundings);
             assert!(at == due && reason.starts_with(words), "{at:?} {reason}");
         }
     }

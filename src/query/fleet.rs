@@ -1,16 +1,21 @@
 //! Many resources at once.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Criteria, Query, Resource, grouping::Fingerprints};
-use crate::{lifecycle::Cause, store::ResourceId};
+use super::{
+    Criteria, Query, Resource,
+    graph::{Name, Visit, walk},
+    grouping::Fingerprints,
+};
+use crate::lifecycle::Cause;
 
 /// How many resources a group names.
 const SAMPLE: usize = 10;
-
-type Members<'a> = Vec<(&'a Cause, &'a Resource)>;
 
 /// Part of a long result.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,6 +44,46 @@ pub struct CauseGroup {
     pub resources: Vec<Resource>,
 }
 
+/// For each object, those that wait for it and have no failure of their own.
+struct Waiters<'a>(HashMap<Name<'a>, Vec<Name<'a>>>);
+
+impl<'a> Waiters<'a> {
+    fn among(resources: &'a [Resource]) -> Self {
+        let mut waiters = HashMap::<_, Vec<_>>::new();
+        for Resource { id, lifecycle: life } in resources {
+            if let Some(awaited) = life.waiting_for.as_deref()
+                && life.root_cause().is_none()
+                && life.closed.is_none()
+            {
+                waiters.entry(Name::from(awaited)).or_default().push(Name::from(&**id));
+            }
+        }
+        Self(waiters)
+    }
+
+    /// How many wait for one of `failing`, directly or through others.
+    fn behind(&self, failing: &[&'a Resource]) -> usize {
+        let mut starts = Vec::from_iter(failing.iter().map(|one| Name::from(&*one.id)));
+        // A deleted resource can have the name of one that exists.
+        starts.sort();
+        starts.dedup();
+        let waiting_for = |visit: &Visit<Name<'a>>| self.0.get(&visit.node).cloned().unwrap_or_default();
+        walk(starts, |name| *name, waiting_for).filter(|visit| visit.depth > 0 && !visit.is_repeat).count()
+    }
+}
+
+impl CauseGroup {
+    fn of(failing: &[&Resource], waiting: usize) -> Option<Self> {
+        let root_causes = failing.iter().filter_map(|one| one.lifecycle.root_cause());
+        Some(Self {
+            cause: root_causes.min_by_key(|cause| cause.first_seen)?.clone(),
+            failing: failing.len() as u64,
+            waiting: waiting as u64,
+            resources: failing.iter().take(SAMPLE).copied().cloned().collect(),
+        })
+    }
+}
+
 impl Query {
     /// The resources that meet `criteria`, in order of UID. The archive is asked only for a name
     /// [with its deleted holders](Criteria::with_deleted).
@@ -52,55 +97,26 @@ impl Query {
 
     /// The current root causes of the resources that meet `criteria`, the widest first.
     pub fn causes(&self, criteria: &Criteria) -> Page<CauseGroup> {
-        let troubled: Vec<_> = self
-            .sources
-            .all()
-            .filter(|Resource { lifecycle: life, .. }| {
-                life.root_cause().is_some() || life.waiting_for.is_some()
-            })
-            .collect();
-        let mut waiters = BTreeMap::<_, Vec<&ResourceId>>::new();
-        for Resource { id, lifecycle } in troubled.iter().filter(|found| found.lifecycle.closed.is_none()) {
-            if let (Some(on), None) = (&lifecycle.waiting_for, lifecycle.root_cause()) {
-                waiters
-                    .entry((on.kind.as_str(), on.namespace.as_deref(), on.name.as_deref()))
-                    .or_default()
-                    .push(id);
+        // Waiters and fingerprints are taken from the whole fleet, so that a filter changes no count and no grouping.
+        let is_troubled =
+            |one: &Resource| one.lifecycle.root_cause().is_some() || one.lifecycle.waiting_for.is_some();
+        let troubled: Vec<_> = self.sources.all().filter(is_troubled).collect();
+        let waiters = Waiters::among(&troubled);
+        let fingerprints =
+            Fingerprints::of(troubled.iter().filter_map(|one| Some((&*one.id, one.lifecycle.root_cause()?))));
+
+        let (selected, _) = self.select(criteria);
+        let mut by_cause = BTreeMap::<&str, Vec<&Resource>>::new();
+        for resource in &selected {
+            if let Some(root) = resource.lifecycle.root_cause() {
+                by_cause.entry(fingerprints.shared(&resource.id, root)).or_default().push(resource);
             }
         }
-
-        let (kept, _) = self.select(criteria);
-        let fingerprints = Fingerprints::of(
-            troubled.iter().filter_map(|found| Some((&*found.id, found.lifecycle.root_cause()?))),
+        let mut groups = Vec::from_iter(
+            by_cause.values().filter_map(|failing| CauseGroup::of(failing, waiters.behind(failing))),
         );
-        let mut groups = BTreeMap::<&str, Members<'_>>::new();
-        for found in &kept {
-            if let Some(root) = found.lifecycle.root_cause() {
-                groups.entry(fingerprints.shared(&found.id, root)).or_default().push((root, found));
-            }
-        }
-        let mut ranked = Vec::new();
-        for members in groups.into_values() {
-            let (mut count, mut reached) = (0, Vec::from_iter(members.iter().map(|&(_, found)| &*found.id)));
-            while let Some(id) = reached.pop() {
-                let key = (id.kind.as_str(), id.namespace.as_deref(), Some(id.name.as_str()));
-                let more = waiters.remove(&key).unwrap_or_default();
-                count += more.len();
-                reached.extend(more);
-            }
-            ranked.push((count, members));
-        }
-        ranked.sort_by_key(|(waiting, members)| Reverse(waiting + members.len()));
-
-        let (page, next) = criteria.numbered_page(ranked);
-        let group = |(waiting, members): (usize, Members<'_>)| {
-            Some(CauseGroup {
-                cause: members.iter().map(|(cause, _)| *cause).min_by_key(|cause| cause.first_seen)?.clone(),
-                failing: members.len() as u64,
-                waiting: waiting as u64,
-                resources: members.iter().take(SAMPLE).map(|(_, found)| Resource::clone(found)).collect(),
-            })
-        };
-        Page { items: page.into_iter().filter_map(group).collect(), next, skipped: Vec::new() }
+        groups.sort_by_key(|group| Reverse(group.failing + group.waiting));
+        let (items, next) = criteria.numbered_page(groups);
+        Page { items, next, skipped: Vec::new() }
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Coverage, Gap, Resource,
-    sources::{Sources, last_known},
+    sources::{LastKnown, Sources, last_known},
 };
 use crate::{
     history::{Findings, Terms, Wanted},
@@ -17,6 +17,7 @@ use crate::{
 /// How many restores from a backup a history is followed through.
 const MAX_RESTORES: usize = 8;
 
+/// One resource's whole history.
 pub(crate) struct MergedHistory {
     pub resource: Resource,
     pub steps: Vec<Step>,
@@ -43,14 +44,16 @@ fn runs(sources: &Sources, uid: &str, findings: &mut Findings) -> Result<Vec<(St
     Ok(runs)
 }
 
+/// The events of all runs of one UID, each once, oldest first.
 fn in_order(runs: &[(String, Run)]) -> Result<Vec<Step>, StoreError> {
     let mut stores = BTreeMap::<_, BTreeMap<_, Step>>::new();
     for (store, run) in runs {
         let steps = stores.entry(store).or_default();
         run.replay(|record, life| {
-            // What retention has folded may still be in the archive.
-            let is_known = |known: &Step| !matches!(known.record.event.0, Fact::Trimmed { .. });
-            if !steps.get(&(record.sequence, record.at)).is_some_and(is_known) {
+            // The store and the archive overlap. Where retention has put a snapshot in an event's place, the
+            // event itself may still be in the archive, and is preferred.
+            let is_original = |known: &Step| !matches!(known.record.event.0, Fact::Trimmed { .. });
+            if !steps.get(&(record.sequence, record.at)).is_some_and(is_original) {
                 let episode = life.recent.episode_since.zip(life.root_cause().cloned());
                 let step = Step {
                     place: 0,
@@ -82,12 +85,19 @@ fn in_order(runs: &[(String, Run)]) -> Result<Vec<Step>, StoreError> {
     Ok(all.into_iter().map(|(_, step)| step).collect())
 }
 
+/// What may be missing before each of these steps.
 fn gaps(steps: &[Step], terms: &Terms, live_store: Option<&str>) -> Vec<Gap> {
-    let (mut gaps, mut known) = (Vec::new(), BTreeSet::new());
-    for (index, Step { store, record, .. }) in steps.iter().enumerate() {
-        let (previous, to) = (steps[..index].last(), record.at);
-        let mut from = previous.map(|step| step.record.at);
-        let unsent = previous.filter(|step| step.store != *store && Some(step.store.as_str()) != live_store);
+    let mut gaps = Vec::new();
+    // Each event so far, by its store and sequence number.
+    let mut known = BTreeSet::new();
+    let mut previous: Option<&Step> = None;
+    for step @ Step { store, record, .. } in steps {
+        let mut from = previous.map(|previous| previous.record.at);
+        let skips_a_number = record.sequence > 1 && !known.contains(&(store, record.sequence - 1));
+        // The store that is asked has all of its own events, sent or not.
+        let handed_over_by = previous
+            .map(|previous| previous.store.as_str())
+            .filter(|other| other != store && Some(*other) != live_store);
         let why = match &record.event.0 {
             Fact::Trimmed { .. } => Some("retention has dropped the events"),
             Fact::Restored { origin, .. }
@@ -95,22 +105,24 @@ fn gaps(steps: &[Step], terms: &Terms, live_store: Option<&str>) -> Vec<Gap> {
             {
                 Some("another replica or a lost store kept some events")
             }
-            _ if record.sequence > 1 && !known.contains(&(store, record.sequence - 1)) => {
-                Some("some events are missing from the archive")
+            _ if skips_a_number => Some("some events are missing from the archive"),
+            _ if let Some(sent_until) =
+                handed_over_by.and_then(|other| terms.cut_short(other, record.at)) =>
+            {
+                from = from.max(Some(sent_until));
+                Some("a replica stopped without sending its last events, if it had any")
             }
-            _ => unsent.and_then(|step| terms.cut_short(&step.store, to)).map(|through| {
-                from = from.max(Some(through));
-                "a replica stopped without sending its last events, if it had any"
-            }),
+            _ => None,
         };
-        gaps.extend(why.map(|why| Gap { from, to, why: why.into() }));
+        gaps.extend(why.map(|why| Gap { from, to: record.at, why: why.into() }));
         known.insert((store, record.sequence));
+        previous = Some(step);
     }
     gaps
 }
 
 /// The object that this one was restored from: the last of its name before it.
-fn forebear(
+fn predecessor(
     sources: &Sources,
     id: &ResourceId,
     steps: &[Step],
@@ -131,21 +143,29 @@ fn forebear(
 impl MergedHistory {
     pub fn of(sources: &Sources, uid: &str) -> Result<Option<Self>, StoreError> {
         let mut findings = Findings::default();
-        let (own, known) = (sources.resource(uid), runs(sources, uid, &mut findings)?);
-        let is_live = sources.are_live() && own.is_some();
-        let found =
-            if own.is_some() { own.map(|own| (own, None)) } else { last_known(&known, &findings.terms)? };
-        let Some((resource, gone_by)) = found else { return Ok(None) };
-        let mut lives = vec![in_order(&known)?];
-        while let Some(steps) = lives.last().filter(|_| lives.len() <= MAX_RESTORES)
-            && let Some(earlier) = forebear(sources, &resource.id, steps, &mut findings)?
+        let own_runs = runs(sources, uid, &mut findings)?;
+        let present = sources.resource(uid);
+        let is_live = sources.are_live() && present.is_some();
+        let found = match present {
+            Some(resource) => Some(LastKnown { resource, gone_by: None }),
+            None => last_known(&own_runs, &findings.terms)?,
+        };
+        let Some(LastKnown { resource, gone_by }) = found else { return Ok(None) };
+
+        // A restore from a backup gives an object a new UID. This has the steps of each UID, the newest first.
+        let mut by_uid = vec![in_order(&own_runs)?];
+        while by_uid.len() <= MAX_RESTORES
+            && let Some(oldest) = by_uid.last()
+            && let Some(earlier) = predecessor(sources, &resource.id, oldest, &mut findings)?
         {
-            lives.push(in_order(&runs(sources, &earlier.id.uid, &mut findings)?)?);
+            by_uid.push(in_order(&runs(sources, &earlier.id.uid, &mut findings)?)?);
         }
         let live_store = sources.store.as_ref().map(|store| store.id());
         let mut gaps: Vec<_> =
-            lives.iter().flat_map(|steps| gaps(steps, &findings.terms, live_store)).collect();
-        let (mut steps, mut place) = (Vec::from_iter(lives.into_iter().rev().flatten()), 0_u64);
+            by_uid.iter().flat_map(|steps| gaps(steps, &findings.terms, live_store)).collect();
+
+        let mut steps = Vec::from_iter(by_uid.into_iter().rev().flatten());
+        let mut place = 0_u64;
         for step in &mut steps {
             place = step.record.sequence.max(place.saturating_add(1));
             step.place = place;
@@ -156,6 +176,7 @@ impl MergedHistory {
             to,
             why: "it was deleted, and a replica stopped before it had sent that".into(),
         }));
+        // A quiet resource is covered for as long as its last store went on sending.
         let sent = findings
             .terms
             .iter()

@@ -21,8 +21,8 @@
 
 // For a maintainer: each question has a file of its name, and asks `sources` for the store, the archive and statuses.
 // `merged` puts one resource's events from all of those in order, for `history` and `errors`. `grouping` finds what
-// resources have in common, for `overview` and `outages`. `coverage` says what an answer rests on.
-// `explanation` and `advice` hold the words that the page and the plugin both show.
+// resources have in common, for `overview` and `outages`. `graph` is the one walk over dependencies.
+// `coverage` says what an answer rests on. `explanation` and `advice` hold the words that the page and the plugin both show.
 
 mod advice;
 pub(crate) mod command;
@@ -32,16 +32,19 @@ mod errors;
 #[cfg(any(feature = "server", feature = "cli"))]
 pub(crate) mod explanation;
 mod fleet;
+mod graph;
 pub(crate) mod grouping;
 mod history;
 pub(crate) mod merged;
 mod orphans;
+mod outage_coverage;
 mod outages;
 mod overview;
 mod resource;
 mod runbook;
 mod select;
 mod sources;
+#[cfg(any(feature = "server", feature = "cli"))]
 mod tree;
 
 use std::{sync::Arc, time::Duration};
@@ -56,18 +59,20 @@ pub use outages::{Affected, Outage, Outages};
 pub use overview::{Latest, Overview, Problem, ProblemKind};
 pub use resource::Resource;
 use sources::Sources;
-pub use tree::{Node, Tree};
+#[cfg(any(feature = "server", feature = "cli"))]
+pub(crate) use tree::{Node, Tree};
 
 pub use crate::history::Orphan;
 use crate::store::Store;
 
-/// Read-only questions to a store, an archive or statuses. Its methods block, and hold up no writer.
+/// Read-only questions to a store, an archive or statuses. Its methods block their thread, and never a writer.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub(crate) sources: Sources,
     pub(crate) incident_gap: Duration,
 }
 
+/// The default of [`Query::incident_gap`].
 pub(crate) const INCIDENT_GAP: Duration = Duration::from_secs(5 * 60);
 
 impl Query {
@@ -81,6 +86,7 @@ impl Query {
     }
 
     /// Asks what objects' statuses hold: each one's present trouble and its last three episodes.
+    #[doc(hidden)]
     pub fn from_statuses(resources: impl IntoIterator<Item = Resource>) -> Self {
         let statuses = resources.into_iter().map(|one| (one.id.uid.clone(), one)).collect();
         Self::of(Sources { statuses: Some(Arc::new(statuses)), ..Sources::default() })

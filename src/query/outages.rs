@@ -2,28 +2,27 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Coverage, Criteria, Gap, Query,
-    grouping::{Group, group},
-    sources::Sources,
+    Coverage, Criteria, Query,
+    grouping::{Group, Share, group},
+    outage_coverage,
 };
 use crate::{
     history::{FailureSpans, Findings, Trouble, UNKNOWN_END},
     lifecycle::{
-        Cause, WaitReason,
-        time::{DAY, after, elapsed},
+        Cause, Note, WaitReason,
+        time::{DAY, elapsed},
     },
-    store::{ResourceId, Run, Store, StoreError},
+    store::{ResourceId, Run, StoreError},
 };
 
+/// How many request ids an outage keeps.
 const REQUEST_IDS: usize = 5;
 /// Objects that are applied together wait this long for each other.
 const MOMENT: Duration = Duration::from_secs(1);
-/// A Lease that is given up is taken within this.
-const HANDOVER: Duration = Duration::from_secs(5);
 
 /// The outages that overlap a span.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -85,76 +84,93 @@ pub struct Affected {
     pub deleted: bool,
 }
 
-fn latest(one: Option<Timestamp>, other: Option<Timestamp>) -> Option<Timestamp> {
+/// The later of two ends, where none means that it goes on.
+fn later_end(one: Option<Timestamp>, other: Option<Timestamp>) -> Option<Timestamp> {
     Some(one?.max(other?))
+}
+
+/// A share's end, unless it goes on.
+fn finite(end: Timestamp) -> Option<Timestamp> {
+    (end != Timestamp::MAX).then_some(end)
+}
+
+/// Whether these waits are short enough to be ordinary work, and no outage.
+fn is_ordinary_wait(waits: &[Share<'_>], note: &Note, now: Timestamp, gap: Duration) -> bool {
+    let longest =
+        waits.iter().map(|share| elapsed(share.began, share.end.min(now))).max().unwrap_or_default();
+    match WaitReason::of(note) {
+        // What it waits for is being made, which takes a while.
+        Some(WaitReason::NotReady) | None => longest < gap,
+        // What is missing or forbidden is trouble at once, unless it came a moment later.
+        Some(_) => longest < MOMENT && waits.iter().all(|share| share.end <= now),
+    }
+}
+
+/// What ended most of these shares. An end that is known beats any number that are not.
+fn most_common_end(shares: &[Share<'_>]) -> Option<String> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for ended_by in shares.iter().filter_map(|share| share.span.ended_by.as_deref()) {
+        *counts.entry(ended_by).or_default() += 1;
+    }
+    let (ended_by, _) =
+        counts.into_iter().max_by_key(|(by, count)| (*by != UNKNOWN_END, *count, by.len()))?;
+    Some(ended_by.into())
+}
+
+impl Affected {
+    /// Takes in another time of the same resource in the same outage.
+    fn absorb(&mut self, other: &Self) {
+        self.failed |= other.failed;
+        self.deleted |= other.deleted;
+        self.began = self.began.min(other.began);
+        self.ended = later_end(self.ended, other.ended);
+    }
 }
 
 impl Outage {
     /// None where no resource meets `criteria`, and for the short waits of ordinary work.
     fn of(
         group: &Group<'_>,
-        failure_spans: &FailureSpans,
+        spans: &FailureSpans,
         criteria: &Criteria,
         now: Timestamp,
         gap: Duration,
     ) -> Option<Self> {
-        let (first, began) = (group.first()?, group.first_hand.first()?.began);
-        let end = group.first_hand.iter().map(|share| share.end).max()?;
-        let finite = |end: Timestamp| Some(end).filter(|end| *end != Timestamp::MAX);
-        let (summary, waiting_for) = match &first.trouble {
+        let first = group.first_hand.first()?;
+        let (summary, waiting_for) = match &first.span.trouble {
             Trouble::Failure { cause, .. } => (cause.to_string(), None),
-            Trouble::Wait { on, note } => {
-                let longest =
-                    group.first_hand.iter().map(|share| elapsed(share.began, share.end.min(now))).max()?;
-                let is_ordinary = match WaitReason::of(note) {
-                    Some(WaitReason::NotReady) | None => longest < gap,
-                    Some(_) => longest < MOMENT && end <= now,
-                };
-                (Some(note.message.clone()).filter(|_| !is_ordinary)?, Some(on.to_string()))
-            }
+            Trouble::Wait { note, .. } if is_ordinary_wait(&group.first_hand, note, now, gap) => return None,
+            Trouble::Wait { on, note } => (note.message.clone(), Some(on.to_string())),
         };
-        let mut endings = BTreeMap::<_, usize>::new();
-        group
-            .first_hand
-            .iter()
-            .filter_map(|share| share.failure_span.ended_by.as_deref())
-            .for_each(|by| *endings.entry(by).or_default() += 1);
-        let ended_by = endings.into_iter().max_by_key(|(by, count)| (*by != UNKNOWN_END, *count, by.len()));
-        let kept = || {
-            group
-                .first_hand
-                .iter()
-                .chain(&group.behind)
-                .filter(|share| criteria.keeps_id(&share.failure_span.id))
-        };
+        let ended = finite(group.first_hand.iter().map(|share| share.end).max()?);
         let mut outage = Self {
             id: group.id.clone(),
             summary,
-            cause: first.cause().cloned(),
+            cause: first.span.cause().cloned(),
             waiting_for,
             scope: group.scope.into(),
-            began,
-            ended: finite(end),
-            ended_by: finite(end).and(ended_by).map(|(by, _)| by.into()),
+            began: first.began,
+            ended,
+            ended_by: ended.and(most_common_end(&group.first_hand)),
             request_ids: Vec::new(),
             failed: 0,
             waited: 0,
             resources: Vec::new(),
         };
-        let resources = kept().map(|share| Affected {
-            id: share.failure_span.id.clone(),
-            failed: share.failure_span.cause().is_some(),
-            began: share.began,
-            ended: finite(share.end),
-            deleted: failure_spans.is_deleted(&share.failure_span.id.uid),
-        });
-        outage.add(
-            resources,
-            group.first_hand.iter().filter_map(|share| share.failure_span.cause()?.request_id.clone()),
-        );
-        Some(outage).filter(|outage| !outage.resources.is_empty())
+        let resources =
+            group.shares().filter(|share| criteria.keeps_id(&share.span.id)).map(|share| Affected {
+                id: share.span.id.clone(),
+                failed: share.span.cause().is_some(),
+                began: share.began,
+                ended: finite(share.end),
+                deleted: spans.is_deleted(&share.span.id.uid),
+            });
+        let request_ids = group.first_hand.iter().filter_map(|share| share.span.cause()?.request_id.clone());
+        outage.add(resources, request_ids);
+        (!outage.resources.is_empty()).then_some(outage)
     }
 
+    /// Each resource and each request id is kept once, and the counts follow.
     fn add(
         &mut self,
         resources: impl IntoIterator<Item = Affected>,
@@ -165,9 +181,7 @@ impl Outage {
         self.resources.dedup_by(|again, known| {
             let is_same = again.id == known.id;
             if is_same {
-                (known.failed, known.deleted) =
-                    (known.failed || again.failed, known.deleted || again.deleted);
-                (known.began, known.ended) = (known.began.min(again.began), latest(known.ended, again.ended));
+                known.absorb(again);
             }
             is_same
         });
@@ -185,6 +199,7 @@ impl Outage {
         self.began <= until && self.ended.is_none_or(|ended| ended >= since)
     }
 
+    /// Those that go on come first, and then the newest.
     fn rank(&self) -> impl Ord + use<> {
         (self.ended.is_some(), Reverse(self.began), self.id.clone(), self.scope.clone())
     }
@@ -192,122 +207,25 @@ impl Outage {
 
 impl Outages {
     /// Adds another operator's answer to the same question. What both have is counted once.
+    #[doc(hidden)]
     pub fn merge(&mut self, other: Self) {
         self.coverage.join(other.coverage);
         for new in other.items {
             let span = (new.began, new.ended.unwrap_or(Timestamp::MAX));
-            match self
-                .items
-                .iter_mut()
-                .find(|own| (&own.id, &own.scope) == (&new.id, &new.scope) && own.overlaps(span))
-            {
-                None => self.items.push(new),
-                Some(own) => {
-                    (own.began, own.ended) = (own.began.min(new.began), latest(own.ended, new.ended));
-                    own.ended_by = own.ended.and(own.ended_by.take());
-                    own.add(new.resources, new.request_ids);
-                }
+            let is_same =
+                |own: &&mut Outage| own.id == new.id && own.scope == new.scope && own.overlaps(span);
+            let Some(own) = self.items.iter_mut().find(is_same) else {
+                self.items.push(new);
+                continue;
+            };
+            own.began = own.began.min(new.began);
+            own.ended = later_end(own.ended, new.ended);
+            if own.ended.is_none() {
+                own.ended_by = None;
             }
+            own.add(new.resources, new.request_ids);
         }
         self.items.sort_by_cached_key(Outage::rank);
-    }
-}
-
-/// From when the archive has events, if it has any.
-fn archived_since(findings: &Findings, gaps: &mut Vec<Gap>) -> Option<Timestamp> {
-    let began = findings.terms.iter().map(|term| term.since).min()?;
-    if findings.is_cut {
-        return Some(Timestamp::MIN);
-    }
-    // A term goes on saying when it began, after the bucket's lifecycle rule has removed its first days.
-    let first_day = findings.first_day?.to_zoned(TimeZone::UTC).ok()?.timestamp();
-    if began < first_day {
-        let why = "the archive no longer has the days before this one, and may lack part of it".into();
-        gaps.push(Gap { from: None, to: after(first_day, DAY), why });
-    }
-    Some(began.max(first_day))
-}
-
-/// The time up to which the store may have dropped a deleted resource, for its age or for their number.
-fn dropped_until(store: &Store, now: Timestamp) -> Option<Timestamp> {
-    let retention = store.retention();
-    let closed = store.resources().filter(|(_, life)| life.closed.is_some());
-    let closed = Vec::from_iter(closed.map(|(_, life)| life.updated_at));
-    let for_number =
-        (closed.len() >= retention.max_deleted).then(|| closed.iter().min().copied().unwrap_or(now));
-    now.checked_sub(retention.deleted_age).ok().max(for_number)
-}
-
-/// What the terms vouch for, and what the store and statuses know of the time before.
-fn coverage(sources: &Sources, findings: Findings) -> Coverage {
-    let (mut since, mut until) = (None::<Timestamp>, sources.are_live().then(|| sources.now()));
-    let (mut forgetful, mut forgotten, mut gaps) = (0, None, Vec::new());
-    let mut last_event = None;
-    for one in sources.all() {
-        last_event = last_event.max(Some(one.lifecycle.updated_at));
-        let life = &one.lifecycle;
-        let first = life.first_seen();
-        (since, until) = (Some(since.unwrap_or(first).min(first)), until.max(Some(life.updated_at)));
-        let known = sources
-            .store
-            .as_ref()
-            .map_or(life.recent.forgotten_until, |store| store.whole_since(&one.id.uid));
-        forgetful += usize::from(known.is_some());
-        forgotten = forgotten.max(known);
-    }
-    let archived = archived_since(&findings, &mut gaps);
-    if let Some(to) = forgotten.filter(|_| archived.is_none() || archived > since) {
-        let why = format!("{forgetful} of the resources have only their last episodes from before then");
-        gaps.push(Gap { from: None, to: to.min(archived.unwrap_or(to)), why });
-    }
-    let dropped = sources.store.as_ref().zip(until).and_then(|(store, until)| dropped_until(store, until));
-    // The archive has those that were deleted since it begins.
-    let dropped = dropped.map(|to| to.min(archived.unwrap_or(to)));
-    if let Some(to) = dropped.filter(|to| since.is_some_and(|since| since < *to)) {
-        gaps.push(Gap {
-            from: None,
-            to,
-            why: "retention has dropped the resources that were deleted by then".into(),
-        });
-    }
-    let (terms, own) =
-        (Vec::from_iter(findings.terms.iter()), sources.store.as_ref().map(|store| store.id()));
-    for shard in terms.chunk_by(|a, b| a.shard == b.shard) {
-        let mut through = Timestamp::MIN;
-        for (term, next) in shard.iter().zip(shard.iter().skip(1).map(Some).chain([None])) {
-            if term.lost > 0 {
-                let why = format!("retention dropped {} events before they could be archived", term.lost);
-                gaps.push(Gap { from: Some(term.since), to: term.through, why });
-            }
-            through = through.max(term.through);
-            // What it had not sent is in the store itself.
-            if Some(term.store.as_str()) == own {
-                through = through
-                    .max(last_event.filter(|at| next.is_none_or(|next| *at < next.since)).unwrap_or(through));
-            }
-            until = until.max(Some(through));
-            let Some(to) = next.map(|next| next.since).filter(|to| *to > through) else { continue };
-            if Some(term.store.as_str()) != own && findings.terms.cut_short(&term.store, to).is_some() {
-                gaps.push(Gap {
-                    from: Some(through),
-                    to,
-                    why: "a replica stopped without sending its last events, if it had any".into(),
-                });
-            } else if elapsed(through, to) > HANDOVER {
-                gaps.push(Gap {
-                    from: Some(through),
-                    to,
-                    why: "no operator ran, or it never reached the archive".into(),
-                });
-            }
-        }
-    }
-    Coverage {
-        since: since.into_iter().chain(archived).min(),
-        until,
-        sources: sources.names(),
-        gaps,
-        skipped: findings.skipped,
     }
 }
 
@@ -316,37 +234,56 @@ impl Query {
     ///
     /// A resource that was rid of an outage more than a day before that span may be left out.
     pub fn outages(&self, criteria: &Criteria) -> Result<Outages, StoreError> {
-        let (sources, span @ (since, until)) = (&self.sources, criteria.span());
-        let (mut failure_spans, mut findings) = (FailureSpans::default(), Findings::default());
-        for one in sources.all() {
-            failure_spans.add(&Run { id: one.id, before: one.lifecycle, records: Vec::new() })?;
-        }
-        for id in
-            sources.store.iter().flat_map(|store| store.eased_since(since.checked_sub(DAY).unwrap_or(since)))
-        {
-            sources.log(&id.uid)?.map(|log| failure_spans.add(&log)).transpose()?;
-        }
-        sources.ask_archive(&mut findings, |archive, findings| {
-            archive.failure_spans(since, until, &mut failure_spans, findings)
-        })?;
-        failure_spans.bury(&findings.terms, |uid| sources.resource(uid).is_some());
-        let coverage = coverage(sources, findings);
-        let (all, now) = (failure_spans.take(), coverage.until.unwrap_or(sources.now()));
+        let asked @ (since, _) = criteria.span();
+        let mut findings = Findings::default();
+        let mut spans = self.failure_spans(asked, &mut findings)?;
+        let coverage = outage_coverage::of(&self.sources, findings);
+        // A copy of a store, or an archive, knows nothing after its last event.
+        let known_until = coverage.until.unwrap_or(self.sources.now());
+        // An outage that goes on overlaps every later span, and nothing is known of the future.
+        let asks_for_the_future = since > known_until.max(self.sources.now());
         let is_wanted = |outage: &Outage| {
-            outage.overlaps(span)
-                && since <= now.max(sources.now())
-                && criteria
-                    .class
-                    .is_none_or(|class| outage.cause.as_ref().is_some_and(|cause| cause.class == class))
+            !asks_for_the_future
+                && outage.overlaps(asked)
+                && criteria.keeps_class(outage.cause.as_ref())
                 && criteria.cause.as_ref().is_none_or(|start| outage.id.starts_with(start))
         };
-        let groups = group(&all, self.incident_gap);
-        let outages = groups
+
+        let all = spans.take();
+        let mut outages: Vec<_> = group(&all, self.incident_gap)
             .iter()
-            .filter_map(|group| Outage::of(group, &failure_spans, criteria, now, self.incident_gap));
-        let mut outages = Vec::from_iter(outages.filter(is_wanted));
+            .filter_map(|group| Outage::of(group, &spans, criteria, known_until, self.incident_gap))
+            .filter(is_wanted)
+            .collect();
         outages.sort_by_cached_key(Outage::rank);
         let (items, next) = criteria.numbered_page(outages);
-        Ok(Outages { items, next, coverage: coverage.within(span) })
+        Ok(Outages { items, next, coverage: coverage.within(asked) })
+    }
+
+    /// At least the failure spans that overlap this time, from every source.
+    fn failure_spans(
+        &self,
+        (since, until): (Timestamp, Timestamp),
+        findings: &mut Findings,
+    ) -> Result<FailureSpans, StoreError> {
+        let sources = &self.sources;
+        let mut spans = FailureSpans::default();
+        // A lifecycle has the trouble that goes on, and its last few episodes.
+        for one in sources.all() {
+            spans.add(&Run { id: one.id, before: one.lifecycle, records: Vec::new() })?;
+        }
+        // Only a log in which some trouble has ended can add to that. The extra day finds those that left an
+        // outage before the span began.
+        let a_day_earlier = since.checked_sub(DAY).unwrap_or(since);
+        for id in sources.store.iter().flat_map(|store| store.eased_since(a_day_earlier)) {
+            if let Some(log) = sources.log(&id.uid)? {
+                spans.add(&log)?;
+            }
+        }
+        sources.ask_archive(findings, |archive, findings| {
+            archive.failure_spans(since, until, &mut spans, findings)
+        })?;
+        spans.end_those_of_the_deleted(&findings.terms, |uid| sources.resource(uid).is_some());
+        Ok(spans)
     }
 }

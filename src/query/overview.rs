@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Criteria, NextStep, Query, Resource,
     command::Reach,
+    graph::Name,
     grouping::{Group, group, scoped},
 };
 use crate::{
@@ -21,7 +22,9 @@ use crate::{
     text::digest,
 };
 
+/// How many resources a problem names.
 const SAMPLE: usize = 10;
+/// How many newer failures a problem lists beside its root cause.
 const LATEST: usize = 3;
 
 /// The fleet as it stands, without what is deleted.
@@ -88,7 +91,7 @@ pub enum ProblemKind {
     Deletion,
     /// Someone has paused them.
     Pause,
-    /// An attempt or an operation is owed or under way.
+    /// An attempt or an operation is due or under way.
     Work,
 }
 
@@ -123,11 +126,7 @@ impl<'a> Draft<'a> {
             ),
             Trouble::Wait { note, .. } => (ProblemKind::Wait, note.message.clone()),
         };
-        let members = group
-            .first_hand
-            .iter()
-            .chain(&group.behind)
-            .filter_map(|share| by_uid.get(share.failure_span.id.uid.as_str()).copied());
+        let members = group.shares().filter_map(|share| by_uid.get(share.span.id.uid.as_str()).copied());
         let id = scoped(&group.id, group.scope);
         Some(Self {
             id,
@@ -139,25 +138,20 @@ impl<'a> Draft<'a> {
         })
     }
 
+    /// The problem as it concerns the resources that meet `criteria`, if it concerns any.
     fn finish(self, criteria: &Criteria) -> Option<Problem> {
         let first = *self.members.first()?;
+        let cause = first.lifecycle.root_cause();
         let mut members =
             Vec::from_iter(self.members.into_iter().filter(|one| criteria.keeps_id(&one.id)).cloned());
+        if members.is_empty() || !criteria.keeps_class(cause) {
+            return None;
+        }
         members.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
-        let count =
-            |test: fn(&Lifecycle) -> bool| members.iter().filter(|one| test(&one.lifecycle)).count() as u64;
-        let failing = count(|life| life.root_cause().is_some());
-        let waiting = count(|life| life.root_cause().is_none() && life.waiting_for.is_some());
-        // The advice is that of a member which has the problem itself. A paused one would only be told to resume.
-        let has_it_itself = |one: &&Resource| {
-            let (own, theirs) = (&one.lifecycle, &first.lifecycle);
-            !own.paused
-                && if failing > 0 {
-                    own.root_cause().is_some()
-                } else {
-                    own.waiting_for == theirs.waiting_for
-                }
-        };
+
+        let fails = |one: &&Resource| one.lifecycle.root_cause().is_some();
+        let failing = members.iter().filter(fails).count();
+        let waiting = members.iter().filter(|one| !fails(one) && one.lifecycle.waiting_for.is_some()).count();
         let reach = if failing <= 1 {
             Reach::One
         } else if members.iter().all(|one| one.id.namespace == first.id.namespace) {
@@ -165,33 +159,61 @@ impl<'a> Draft<'a> {
         } else {
             Reach::Everywhere(&self.id)
         };
-        let next_step = members.iter().find(has_it_itself).unwrap_or(first).next_step_reaching(None, reach);
-        let problem = Problem {
+        // The advice is that of a member which has the problem itself. A paused one would only be told to resume.
+        let has_it_itself = |one: &&Resource| match failing {
+            0 => one.lifecycle.waiting_for == first.lifecycle.waiting_for,
+            _ => fails(one),
+        };
+        let example = members.iter().filter(|one| !one.lifecycle.paused).find(has_it_itself).unwrap_or(first);
+        let next_step = example.next_step_reaching(None, reach);
+        Some(Problem {
             id: self.id,
             kind: self.kind,
             title: self.title,
-            cause: first.lifecycle.root_cause().cloned(),
+            cause: cause.cloned(),
             scope: self.scope.into(),
             since: self.since,
             size: members.len() as u64,
-            failing,
-            waiting,
+            failing: failing as u64,
+            waiting: waiting as u64,
             latest: latest(&members),
             next_step,
             resources: members.iter().take(SAMPLE).cloned().collect(),
             members,
-        };
-        Some(problem).filter(|problem| {
-            problem.size > 0
-                && criteria
-                    .class
-                    .is_none_or(|class| problem.cause.as_ref().is_some_and(|cause| cause.class == class))
         })
+    }
+
+    /// The problem of a resource that neither fails nor waits, with no members yet. None if it is at rest.
+    fn of_busy(life: &Lifecycle) -> Option<Self> {
+        let reason = life.note.as_ref().map(|note| format!(": {}", note.reason)).unwrap_or_default();
+        let draft = |kind, title: String, since| {
+            let id = format!("{:016x}", digest([&title]));
+            Some(Self { id, kind, title, scope: "", since, members: Vec::new() })
+        };
+        if let Some(since) = life.recent.paused_since {
+            draft(ProblemKind::Pause, "Paused".into(), since)
+        } else if let Some(plan) = life.open_plan() {
+            draft(ProblemKind::Approval, format!("Awaiting approval: {}", plan.reason), plan.since)
+        } else if life.deleting {
+            draft(ProblemKind::Deletion, format!("Being deleted{reason}"), life.trouble_since())
+        } else if life.state == State::Ready {
+            None
+        } else {
+            draft(ProblemKind::Work, format!("An attempt is due or under way{reason}"), life.since)
+        }
+    }
+
+    /// What its first member waits for, if that exists and the member has no failure of its own.
+    fn awaited(&self) -> Option<Name<'a>> {
+        let life = &self.members.first()?.lifecycle;
+        let only_waits = life.root_cause().is_none() && life.wait_reason() == Some(WaitReason::NotReady);
+        life.waiting_for.as_deref().filter(|_| only_waits).map(Name::from)
     }
 }
 
+/// What the failing members have met since their root cause, the most common first.
 fn latest(members: &[Resource]) -> Vec<Latest> {
-    let mut all = BTreeMap::<&str, Latest>::new();
+    let mut by_key = BTreeMap::<&str, Latest>::new();
     for life in members.iter().map(|one| &one.lifecycle) {
         let Some(root) = life.root_cause() else { continue };
         let (key, news): (_, &dyn ToString) = match (life.note.as_deref(), life.latest_failure()) {
@@ -199,66 +221,40 @@ fn latest(members: &[Resource]) -> Vec<Latest> {
             (None, Some(latest)) if !latest.repeats(root) => (&latest.fingerprint, latest),
             _ => continue,
         };
-        all.entry(key).or_insert_with(|| Latest { summary: news.to_string(), resources: 0 }).resources += 1;
+        let entry = by_key.entry(key).or_insert_with(|| Latest { summary: news.to_string(), resources: 0 });
+        entry.resources += 1;
     }
-    let mut all = Vec::from_iter(all.into_values());
+    let mut all = Vec::from_iter(by_key.into_values());
     all.sort_by_key(|one| Reverse(one.resources));
     all.truncate(LATEST);
     all
 }
 
-/// Why one that neither fails nor waits is not at rest, and since when.
-fn otherwise(life: &Lifecycle) -> Option<(ProblemKind, String, Timestamp)> {
-    let reason = life.note.as_ref().map(|note| format!(": {}", note.reason)).unwrap_or_default();
-    Some(match life.recent.paused_since {
-        Some(since) => (ProblemKind::Pause, "Paused".into(), since),
-        None if let Some(plan) = life.open_plan() => {
-            (ProblemKind::Approval, format!("Awaiting approval: {}", plan.reason), plan.since)
-        }
-        None if life.deleting => {
-            (ProblemKind::Deletion, format!("Being deleted{reason}"), life.trouble_since())
-        }
-        None if life.state == State::Ready => return None,
-        None => (ProblemKind::Work, format!("An attempt is owed or under way{reason}"), life.since),
-    })
-}
-
-fn drafts<'a>(unsettled: &'a [Resource], failure_spans: &'a [FailureSpan]) -> Vec<Draft<'a>> {
-    // The problems of those that neither fail nor wait, and the id of each such resource's problem.
-    let mut others = BTreeMap::<_, Draft<'_>>::new();
-    let mut busy = HashMap::new();
+fn drafts<'a>(unsettled: &'a [Resource], spans: &'a [FailureSpan]) -> Vec<Draft<'a>> {
+    // First those that neither fail nor wait: the paused, the deleted and so on.
+    let mut busy = BTreeMap::<String, Draft<'_>>::new();
+    let mut problem_of_busy = HashMap::<Name<'_>, String>::new();
     for one in unsettled.iter().filter(|one| one.lifecycle.trouble_marks() == [None; 4]) {
-        let Some((kind, title, since)) = otherwise(&one.lifecycle) else { continue };
-        let id = format!("{:016x}", digest([&title]));
-        busy.insert((&one.id.kind, &one.id.namespace, Some(&one.id.name)), id.clone());
-        let draft = others.entry(id.clone()).or_insert(Draft {
-            id,
-            kind,
-            title,
-            scope: "",
-            since,
-            members: Vec::new(),
-        });
+        let Some(own) = Draft::of_busy(&one.lifecycle) else { continue };
+        problem_of_busy.insert(Name::from(&*one.id), own.id.clone());
+        let since = own.since;
+        let draft = busy.entry(own.id.clone()).or_insert(own);
         draft.since = draft.since.min(since);
         draft.members.push(one);
     }
+
     let by_uid = unsettled.iter().map(|one| (one.id.uid.as_str(), one)).collect();
     let mut drafts = Vec::new();
-    for draft in group(failure_spans, Duration::MAX).iter().filter_map(|group| Draft::of(group, &by_uid)) {
+    // All of these spans go on, so no gap parts them.
+    for draft in group(spans, Duration::MAX).iter().filter_map(|group| Draft::of(group, &by_uid)) {
         // To wait for what is only paused or busy is no problem of its own.
-        let first =
-            draft.members.first().map(|first| &first.lifecycle).filter(|life| {
-                life.root_cause().is_none() && life.wait_reason() == Some(WaitReason::NotReady)
-            });
-        let awaited = first
-            .and_then(|life| life.waiting_for.as_deref())
-            .and_then(|on| busy.get(&(&on.kind, &on.namespace, on.name.as_ref())));
-        match awaited.and_then(|id| others.get_mut(id)) {
+        let behind = draft.awaited().and_then(|name| problem_of_busy.get(&name));
+        match behind.and_then(|id| busy.get_mut(id)) {
             Some(other) => other.members.extend(draft.members),
             None => drafts.push(draft),
         }
     }
-    drafts.extend(others.into_values());
+    drafts.extend(busy.into_values());
     drafts
 }
 
@@ -273,7 +269,7 @@ impl Overview {
 
 impl Problem {
     /// All of its resources, the failing ones first. JSON does not carry them.
-    pub fn members(&self) -> &[Resource] {
+    pub(crate) fn members(&self) -> &[Resource] {
         &self.members
     }
 }
@@ -298,13 +294,11 @@ impl Query {
             }
         }
         // Each counts once: under its root cause, or with none under its wait.
-        let failure_spans = Vec::from_iter(
+        let spans = Vec::from_iter(
             unsettled.iter().filter_map(|one| FailureSpan::open(&one.id, &one.lifecycle).into_iter().next()),
         );
-        overview.problems = drafts(&unsettled, &failure_spans)
-            .into_iter()
-            .filter_map(|draft| draft.finish(criteria))
-            .collect();
+        overview.problems =
+            drafts(&unsettled, &spans).into_iter().filter_map(|draft| draft.finish(criteria)).collect();
         overview.problems.sort_by(|a, b| {
             // Failures and waits rank together, by size.
             let rank = |one: &Problem| (one.kind.max(ProblemKind::Wait), Reverse(one.size), one.since);

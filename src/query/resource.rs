@@ -1,3 +1,5 @@
+//! One resource in an answer: its name, and its lifecycle in the JSON shape of a checkpoint.
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -33,31 +35,38 @@ fn with_orphaned<S: Serializer>(lifecycle: &Arc<Lifecycle>, serializer: S) -> Re
 
 impl Resource {
     /// For [`Query::from_statuses`](super::Query::from_statuses).
+    #[doc(hidden)]
     pub fn new(id: impl Into<Arc<ResourceId>>, lifecycle: impl Into<Arc<Lifecycle>>) -> Self {
         Self { id: id.into(), lifecycle: lifecycle.into() }
     }
 
-    /// What fails comes first, the oldest trouble first, and what is deleted last.
+    /// A key to sort by: what fails comes first, the oldest trouble first, and what has gone last.
     pub(crate) fn urgency(&self) -> impl Ord + '_ {
         let life = &self.lifecycle;
         let rank = match life.root_cause() {
-            _ if life.closed.is_some() => 6,
-            Some(_) if life.episode.stalled => 0,
-            Some(_) => 1,
-            None if life.waiting_for.is_some() => 3,
-            None if life.deleting || life.paused => 2,
-            None if life.is_at_rest() => 5,
-            None => 4,
+            _ if life.closed.is_some() => Rank::Gone,
+            Some(_) if life.episode.stalled => Rank::Stalled,
+            Some(_) => Rank::Failing,
+            None if life.waiting_for.is_some() => Rank::Waiting,
+            None if life.deleting || life.paused => Rank::PausedOrDeleting,
+            None if life.is_at_rest() => Rank::AtRest,
+            None => Rank::Working,
         };
         // Whole minutes, so that rows do not change places over nothing.
-        (
-            rank,
-            (rank < 4).then(|| life.trouble_since().as_second() / 60),
-            &self.id.namespace,
-            &self.id.kind,
-            &self.id.name,
-        )
+        let troubled_since = (rank <= Rank::Waiting).then(|| life.trouble_since().as_second() / 60);
+        (rank, troubled_since, &self.id.namespace, &self.id.kind, &self.id.name)
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Stalled,
+    Failing,
+    PausedOrDeleting,
+    Waiting,
+    Working,
+    AtRest,
+    Gone,
 }
 
 #[cfg(test)]

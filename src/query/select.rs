@@ -1,4 +1,4 @@
-//! Which resources meet some criteria, where that takes more than a look at each.
+//! Which resources meet some criteria, where a resource's own fields do not settle that.
 
 use std::collections::HashSet;
 
@@ -18,40 +18,34 @@ fn mentions(cause: &Cause, word: &str) -> bool {
     has(cause, word) || cause.request_id.as_ref().is_some_and(|id| has(id, word))
 }
 
+/// Whether a lower-case `word` is in the resource's name, its note, or a cause that its lifecycle keeps.
 fn shows(Resource { id, lifecycle: life }: &Resource, word: &str) -> bool {
+    let is_named = has(id, word) || has(&format_args!("{}/{}", id.kind, id.name), word) || id.uid == word;
     let past = life.recent.past.iter().map(|episode| &episode.root_cause);
-    has(id, word)
-        || has(&format_args!("{}/{}", id.kind, id.name), word)
-        || id.uid == word
-        || life.note().is_some_and(|note| has(&note, word))
-        || life
-            .root_cause()
-            .into_iter()
-            .chain(life.latest_failure())
-            .chain(past)
-            .any(|cause| mentions(cause, word))
+    let mut causes = life.root_cause().into_iter().chain(life.latest_failure()).chain(past);
+    is_named || life.note().is_some_and(|note| has(&note, word)) || causes.any(|cause| mentions(cause, word))
+}
+
+/// The UIDs of those whose root cause has a fingerprint that begins with `start`.
+fn with_cause(resources: &[Resource], start: &str) -> HashSet<String> {
+    let failing = || resources.iter().filter_map(|one| Some((&*one.id, one.lifecycle.root_cause()?)));
+    let fingerprints = Fingerprints::of(failing());
+    failing()
+        .filter(|(id, root)| {
+            root.fingerprint.starts_with(start) || fingerprints.shared(id, root).starts_with(start)
+        })
+        .map(|(id, _)| id.uid.clone())
+        .collect()
 }
 
 impl Query {
-    /// In order of UID, with what could not be read. The archive is asked only for a name with its
-    /// deleted holders.
+    /// The resources that meet `criteria` in order of UID, and what could not be read of the archive.
     pub(crate) fn select(&self, criteria: &Criteria) -> (Vec<Resource>, Vec<String>) {
-        let (sources, mut findings) = (&self.sources, Findings::default());
-        let mut all = match &criteria.name {
-            Some(name) if criteria.deleted == Some(true) => sources
-                .holders(name, &mut findings)
-                .map_err(|error| findings.skipped.push(error.to_string()))
-                .unwrap_or_default(),
-            _ => sources.all().collect(),
-        };
+        let mut findings = Findings::default();
+        let mut all = self.candidates(criteria, &mut findings);
+        // Before any other filter, since a shared fingerprint is found among all that fail.
         if let Some(start) = &criteria.cause {
-            let failing =
-                Vec::from_iter(all.iter().filter_map(|one| Some((&*one.id, one.lifecycle.root_cause()?))));
-            let fingerprints = Fingerprints::of(failing.iter().copied());
-            let has_it = failing.iter().filter(|(id, root)| {
-                root.fingerprint.starts_with(start) || fingerprints.shared(id, root).starts_with(start)
-            });
-            let uids: HashSet<_> = has_it.map(|(id, _)| id.uid.clone()).collect();
+            let uids = with_cause(&all, start);
             all.retain(|one| uids.contains(&one.id.uid));
         }
         all.retain(|one| criteria.keeps_resource(&one.id, &one.lifecycle));
@@ -61,31 +55,39 @@ impl Query {
                 problems.iter().flat_map(|problem| problem.members()).map(|one| &one.id.uid).collect();
             all.retain(|one| uids.contains(&one.id.uid));
         }
-        if let Some(word) = criteria.search.as_ref().map(|text| text.trim().to_lowercase()) {
-            let (shown, others): (Vec<_>, _) = all.into_iter().partition(|one| shows(one, &word));
-            all = if shown.is_empty() && word.len() >= MIN_REQUEST_ID {
-                self.in_logs(others, &word)
-            } else {
-                shown
-            };
+        if let Some(text) = &criteria.search {
+            all = self.search(all, &text.trim().to_lowercase());
         }
         (all, findings.skipped)
     }
 
-    /// A lifecycle has only the first and the last request id of a cause.
-    fn in_logs(&self, mut candidates: Vec<Resource>, word: &str) -> Vec<Resource> {
-        let eased: HashSet<_> =
+    /// The archive lists nothing, so it is asked only for a name with its deleted holders.
+    fn candidates(&self, criteria: &Criteria, findings: &mut Findings) -> Vec<Resource> {
+        let Some(name) = criteria.name.as_ref().filter(|_| criteria.deleted == Some(true)) else {
+            return self.sources.all().collect();
+        };
+        self.sources.holders(name, findings).unwrap_or_else(|error| {
+            findings.skipped.push(error.to_string());
+            Vec::new()
+        })
+    }
+
+    fn search(&self, resources: Vec<Resource>, word: &str) -> Vec<Resource> {
+        let (found, mut others): (Vec<_>, Vec<_>) = resources.into_iter().partition(|one| shows(one, word));
+        if !found.is_empty() || word.len() < MIN_REQUEST_ID {
+            return found;
+        }
+        // A lifecycle has only the first and the last request id of a cause. The others are in the logs,
+        // which are slow to read, so only those that hold a failure are.
+        let recovered: HashSet<_> =
             self.sources.store.iter().flat_map(|store| store.eased_since(Timestamp::MIN)).collect();
-        candidates.retain(|one| {
-            let has_failed = one.lifecycle.root_cause().is_some() || eased.contains(&one.id);
-            let log = has_failed.then(|| self.sources.log(&one.id.uid).ok()?).flatten();
-            log.is_some_and(|log| {
-                log.records
-                    .iter()
-                    .filter_map(|record| record.event.failure())
-                    .any(|cause| mentions(cause, word))
-            })
-        });
-        candidates
+        others.retain(|one| one.lifecycle.root_cause().is_some() || recovered.contains(&one.id));
+        others.retain(|one| self.log_mentions(&one.id.uid, word));
+        others
+    }
+
+    fn log_mentions(&self, uid: &str, word: &str) -> bool {
+        let Ok(Some(log)) = self.sources.log(uid) else { return false };
+        log.records.iter().filter_map(|record| record.event.failure()).any(|cause| mentions(cause, word))
     }
 }

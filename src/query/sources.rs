@@ -20,6 +20,7 @@ pub(crate) struct Sources {
     /// By UID.
     pub statuses: Option<Arc<BTreeMap<String, Resource>>>,
     pub archive: Option<Arc<dyn Elsewhere>>,
+    /// The simulator's time. With none, it is the system's.
     pub now: Option<Timestamp>,
 }
 
@@ -58,13 +59,10 @@ impl Sources {
 
     /// All of a resource's log in the store.
     pub fn log(&self, uid: &str) -> Result<Option<Run>, StoreError> {
-        let Some((store, (id, _))) =
-            self.store.as_ref().and_then(|store| Some((store, store.resource(uid)?)))
-        else {
-            return Ok(None);
-        };
-        Ok(Some(Run { id, before: Arc::default(), records: store.records(uid)? })
-            .filter(|run| !run.records.is_empty()))
+        let Some(store) = &self.store else { return Ok(None) };
+        let Some((id, _)) = store.resource(uid) else { return Ok(None) };
+        let records = store.records(uid)?;
+        Ok((!records.is_empty()).then(|| Run { id, before: Arc::default(), records }))
     }
 
     /// An archive that cannot be read is an error only where there is nothing else to ask.
@@ -75,11 +73,12 @@ impl Sources {
     ) -> Result<T, StoreError> {
         let is_alone = self.store.is_none() && self.statuses.is_none();
         let refuse = |why: &str| Err(std::io::Error::other(why).into());
-        match self.archive.as_deref().map(|archive| question(archive, findings)).transpose() {
+        let Some(archive) = self.archive.as_deref() else { return Ok(T::default()) };
+        match question(archive, findings) {
             Ok(_) if is_alone && findings.is_empty => {
                 refuse("there is no archive there: give the URL that REARM_ARCHIVE has")
             }
-            Ok(answer) => Ok(answer.unwrap_or_default()),
+            Ok(answer) => Ok(answer),
             Err(why) if is_alone => refuse(&why),
             Err(why) => {
                 findings.skipped.push(why);
@@ -90,37 +89,44 @@ impl Sources {
 
     /// Every holder of this name, deleted ones too, as each was last known.
     pub fn holders(&self, name: &str, findings: &mut Findings) -> Result<Vec<Resource>, StoreError> {
-        let mut runs = BTreeMap::<_, Vec<_>>::new();
-        for (store, run) in
-            self.ask_archive(findings, |archive, findings| archive.runs(Wanted::Name(name), findings))?
-        {
-            runs.entry(run.id.uid.clone()).or_default().push((store, run));
+        let archived =
+            self.ask_archive(findings, |archive, findings| archive.runs(Wanted::Name(name), findings))?;
+        let mut runs_by_uid = BTreeMap::<_, Vec<_>>::new();
+        for (store, run) in archived {
+            runs_by_uid.entry(run.id.uid.clone()).or_default().push((store, run));
         }
         let mut holders = BTreeMap::new();
-        for (uid, runs) in runs {
-            holders.extend(last_known(&runs, &findings.terms)?.map(|(holder, _)| (uid, holder)));
+        for (uid, runs) in runs_by_uid {
+            if let Some(last) = last_known(&runs, &findings.terms)? {
+                holders.insert(uid, last.resource);
+            }
         }
+        // The store and the statuses are newer than the archive, so they replace what it said.
         holders.extend(self.all().filter(|one| one.id.name == name).map(|own| (own.id.uid.clone(), own)));
         Ok(holders.into_values().collect())
     }
 }
 
-/// As the latest of its runs left it. One that no later leader found is taken for deleted, and comes
-/// with the time by which it had gone.
-pub(crate) fn last_known(
-    runs: &[(String, Run)],
-    terms: &Terms,
-) -> Result<Option<(Resource, Option<Timestamp>)>, StoreError> {
-    let Some((_, run)) =
-        runs.iter().max_by_key(|(_, run)| run.records.last().map(|last| (last.at, last.sequence)))
-    else {
-        return Ok(None);
-    };
+/// A resource as its newest events left it.
+pub(crate) struct LastKnown {
+    pub resource: Resource,
+    /// Where its deletion is not on record, the time by which it had gone.
+    pub gone_by: Option<Timestamp>,
+}
+
+/// Replays the newest of one resource's runs, each of which comes with the id of its store. A resource that
+/// no later leader found is taken for deleted.
+pub(crate) fn last_known(runs: &[(String, Run)], terms: &Terms) -> Result<Option<LastKnown>, StoreError> {
+    let newest = runs
+        .iter()
+        .map(|(_, run)| run)
+        .max_by_key(|run| run.records.last().map(|last| (last.at, last.sequence)));
+    let Some(run) = newest else { return Ok(None) };
     let mut lifecycle = run.replay(|_, _| ())?;
     let stores = BTreeSet::from_iter(runs.iter().map(|(store, _)| store.as_str()));
     let gone_by = terms.outlived(stores).filter(|_| lifecycle.closed.is_none());
     if gone_by.is_some() {
         Arc::make_mut(&mut lifecycle).closed = Some(Closure::Deleted);
     }
-    Ok(Some((Resource { id: run.id.clone(), lifecycle }, gone_by)))
+    Ok(Some(LastKnown { resource: Resource { id: run.id.clone(), lifecycle }, gone_by }))
 }

@@ -23,7 +23,7 @@ pub struct Link {
     pub name: String,
 }
 
-/// Derived from other objects, so it is kept fresh without an event.
+/// A chain of waits. It is derived from other objects, so it is kept fresh without an event.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Chain {
     pub links: Vec<Link>,
@@ -46,9 +46,8 @@ impl Link {
 
     pub(crate) fn to(target: &Target) -> Self {
         let name = target.name.clone().unwrap_or_else(|| "*".into());
-        let group = target.api_version.rsplit_once('/').map_or("", |(group, _)| group);
         Self {
-            group: Some(group.into()),
+            group: Some(target.group().into()),
             kind: target.kind.clone(),
             namespace: target.namespace.clone(),
             name,
@@ -72,7 +71,12 @@ impl fmt::Display for Link {
 }
 
 impl Chain {
-    /// Of each link, up to the first that does not say.
+    /// The last link, and why it cannot be had.
+    pub fn end(&self) -> Option<(Link, WaitReason)> {
+        Some((self.links.last()?.clone(), self.reason.unwrap_or(WaitReason::NotReady)))
+    }
+
+    /// The API group of each link, up to the first that does not say.
     pub fn groups(&self) -> Vec<String> {
         self.links.iter().map_while(|link| link.group.clone()).collect()
     }

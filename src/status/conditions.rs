@@ -5,17 +5,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::{chain::Chain, published::Published};
 use crate::{
-    lifecycle::{Cause, Lifecycle, State, WaitReason},
+    lifecycle::{Cause, Lifecycle, MAX_MESSAGE, State, WaitReason},
     text::cut,
 };
 
 /// Every type of condition that the library writes.
 pub(crate) const TYPES: [&str; 5] = ["Ready", "Reconciling", "Stalled", "Paused", "AwaitingApproval"];
 
-pub(crate) fn condition(kind: &str, holds: bool, reason: &str, message: &str) -> Condition {
+pub(crate) fn condition(kind: &str, is_true: bool, reason: &str, message: &str) -> Condition {
     Condition {
         type_: kind.into(),
-        status: if holds { "True" } else { "False" }.into(),
+        status: if is_true { "True" } else { "False" }.into(),
         reason: reason.into(),
         message: message.into(),
         observed_generation: None,
@@ -45,8 +45,9 @@ pub(crate) fn conditions(published: &Published, now: Timestamp) -> Vec<Condition
     list
 }
 
+/// The reason and the message of a resource that is not Ready. The message leads with the root cause.
 fn explain(life: &Lifecycle, chain: &Chain) -> (String, String) {
-    let (trouble, names) = (causes(life, 2048), chain.names());
+    let names = chain.names();
     let (reason, message) = match (&life.note, life.root_cause()) {
         (Some(_), _) if chain.reason == Some(WaitReason::Cycle) => (
             WaitReason::Cycle.code().into(),
@@ -65,9 +66,9 @@ fn explain(life: &Lifecycle, chain: &Chain) -> (String, String) {
         }
         (None, None) if life.deleting => ("Deleting".into(), "cleanup has not finished".into()),
         (None, None) if life.is_running() => ("Provisioning".into(), "an attempt is under way".into()),
-        (None, None) => ("Pending".into(), "an attempt is owed".into()),
+        (None, None) => ("Pending".into(), "an attempt is due".into()),
     };
-    let parts = [trouble, message].into_iter().filter(|part| !part.is_empty());
+    let parts = [causes(life, MAX_MESSAGE), message].into_iter().filter(|part| !part.is_empty());
     (reason, parts.collect::<Vec<_>>().join(" Now: "))
 }
 
@@ -85,7 +86,7 @@ pub(crate) fn causes(life: &Lifecycle, max: usize) -> String {
     }
 }
 
-/// A condition's reason is an identifier.
+/// Makes a condition's reason of any text. The API server takes only an identifier there.
 pub(crate) fn reason_from(text: &str) -> Option<String> {
     let reason: String = text.chars().filter(char::is_ascii_alphanumeric).take(128).collect();
     let (first, rest) = reason.split_at_checked(1)?;

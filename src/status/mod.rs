@@ -2,8 +2,9 @@
 //!
 //! A lifecycle goes out as a `Published`: `stored` writes it as the checkpoint, `conditions` says it in conditions, and
 //! `patch` makes a merge patch of both. Start with `stored`, which also reads a checkpoint back. Anyone who may write
-//! a status chooses what that holds, so it is kept within `limits`.
+//! a status chooses what that holds, so `bounds` keeps it within `limits`.
 
+mod bounds;
 pub(crate) mod chain;
 pub(crate) mod conditions;
 mod crd;
@@ -16,7 +17,7 @@ use std::borrow::Cow;
 
 pub use chain::Link;
 pub use crd::crd;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -63,48 +64,15 @@ pub struct Status {
 pub struct Checkpoint(Value);
 
 impl Checkpoint {
-    /// Whether it was written for this object, and did not come with a backup or a copy of another.
-    pub fn is_about(&self, object: &ObjectMeta) -> bool {
-        self.published().is_some_and(|published| published.is_about(object))
-    }
-
     /// The state as it was published, unless it is garbled. Of a later release's, it is what this
     /// one understands.
     pub fn lifecycle(&self) -> Option<Lifecycle> {
         self.published().map(|published| published.lifecycle)
     }
 
-    /// What it waits for, what that waits for, and so on, each as `Kind namespace/name`.
-    pub fn chain(&self) -> Vec<String> {
-        self.published().map(|published| published.chain.names()).unwrap_or_default()
-    }
-
-    /// The last link of that chain, and why it cannot be had.
+    /// What the object waits for in the end, through whatever waits between, and why that cannot be had.
     pub fn chain_end(&self) -> Option<(Link, WaitReason)> {
-        let mut chain = self.published()?.chain;
-        Some((chain.links.pop()?, chain.reason.unwrap_or(WaitReason::NotReady)))
-    }
-
-    /// The trouble at the end of that chain, if it is in the same namespace.
-    pub fn chain_cause(&self) -> Option<String> {
-        self.published()?.chain.cause
-    }
-
-    /// Until when a throttle holds this resource's scope.
-    pub fn scope_held_until(&self) -> Option<jiff::Timestamp> {
-        self.published()?.scope_held_until
-    }
-
-    /// When it is tried at the latest, if it takes turns with any others that fail as it does. Its
-    /// next attempt is then the earliest that its turn can come.
-    pub fn turn_by(&self) -> Option<jiff::Timestamp> {
-        self.published()?.turn_by
-    }
-
-    /// Where its history is served: `pod/NAMESPACE/NAME:PORT`, or `lease/NAMESPACE/NAME` for a
-    /// Lease whose `kube-rearm.io/history` annotation names the leader's pod.
-    pub fn history_address(&self) -> Option<String> {
-        self.published()?.operator
+        self.published()?.chain.end()
     }
 
     fn published(&self) -> Option<Published> {

@@ -41,6 +41,11 @@ fn condition_list(status: &Fields) -> Vec<Value> {
     status.get("conditions").and_then(Value::as_array).cloned().unwrap_or_default()
 }
 
+fn conditions_by_type(status: &Fields) -> Fields {
+    let with_type = |condition: Value| Some((condition["type"].as_str()?.to_owned(), condition));
+    condition_list(status).into_iter().filter_map(with_type).collect()
+}
+
 /// What is in `after` and differs, and null for what has gone.
 fn changes(before: &Fields, mut after: Fields) -> Fields {
     for key in before.keys() {
@@ -51,16 +56,16 @@ fn changes(before: &Fields, mut after: Fields) -> Fields {
 }
 
 impl StatusChange {
+    /// `removed` names the conditions that the author has asked to remove.
     pub fn between(before: &Fields, after: Fields, removed: &[String]) -> Self {
-        let by_type = |status: &Fields| -> Fields {
-            condition_list(status)
-                .into_iter()
-                .filter_map(|c| Some((c["type"].as_str()?.to_owned(), c)))
-                .collect()
-        };
-        let (old, mut new) = (by_type(before), by_type(&after));
-        new.iter_mut().for_each(|(kind, condition)| keep_transition_time(old.get(kind), condition));
+        let old = conditions_by_type(before);
+        let mut new = conditions_by_type(&after);
         new.retain(|kind, _| !removed.contains(kind));
+        for (kind, condition) in &mut new {
+            keep_transition_time(old.get(kind), condition);
+        }
+        // A condition that the author's new status merely lacks may be someone else's, so it stays unless it
+        // was removed by name.
         let is_meant = |(kind, condition): &(String, Value)| !condition.is_null() || removed.contains(kind);
         let conditions = changes(&old, new).into_iter().filter(is_meant).collect();
         let mut fields = changes(before, after);
@@ -93,12 +98,13 @@ impl StatusChange {
     pub fn apply(&self, status: &mut Fields) {
         status.extend(self.fields.clone());
         status.retain(|_, value| !value.is_null());
-        self.conditions.iter().for_each(|(kind, condition)| {
-            set_condition(status, kind, Some(condition.clone()).filter(Value::is_object))
-        });
+        for (kind, condition) in &self.conditions {
+            set_condition(status, kind, Some(condition.clone()).filter(Value::is_object));
+        }
     }
 }
 
+/// A condition's time is that of the last change of its status, whatever else changes.
 fn keep_transition_time(old: Option<&Value>, new: &mut Value) {
     let since =
         old.filter(|old| old["status"] == new["status"]).and_then(|old| old.get("lastTransitionTime"));
@@ -107,6 +113,7 @@ fn keep_transition_time(old: Option<&Value>, new: &mut Value) {
     }
 }
 
+/// Puts `condition` in the place of the one of this type, or with none removes that.
 pub(crate) fn set_condition(status: &mut Fields, kind: &str, condition: Option<Value>) {
     let mut list = condition_list(status);
     match (list.iter().position(|known| known["type"] == kind), condition) {

@@ -16,16 +16,23 @@ use crate::{
 /// How far the operator's clock may be behind the API server's.
 const SKEW: Duration = Duration::from_secs(5);
 
+/// A checkpoint, decoded.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Published {
     pub lifecycle: Lifecycle,
+    /// The id of the store whose log it is the end of.
     pub store: String,
-    /// Format 1 names no object.
+    /// The object that it was written for. Format 1 names none.
     pub uid: Option<String>,
+    /// Of that object's kind, namespace and name. It tells a restored backup from a copy under another name.
     pub name_digest: Option<String>,
     pub chain: Chain,
+    /// Until when the resource's scope is throttled.
     pub scope_held_until: Option<Timestamp>,
+    /// When the resource is tried at the latest, if it takes turns with others that fail as it does.
     pub turn_by: Option<Timestamp>,
+    /// Where its history is served: `pod/NAMESPACE/NAME:PORT`, or `lease/NAMESPACE/NAME` for a
+    /// Lease whose `kube-rearm.io/history` annotation names the leader's pod.
     pub operator: Option<String>,
 }
 
@@ -63,11 +70,11 @@ impl Published {
 
     /// False where it came with a backup or a copy of another object.
     pub fn is_about(&self, object: &ObjectMeta) -> bool {
-        match (&self.uid, &object.creation_timestamp) {
-            (Some(uid), _) => object.uid.as_ref() == Some(uid),
-            (None, created) => {
-                created.as_ref().is_none_or(|made| elapsed(self.lifecycle.updated_at, made.0) <= SKEW)
-            }
+        if let Some(uid) = &self.uid {
+            return object.uid.as_ref() == Some(uid);
         }
+        // Format 1 names no object, but it cannot be about one that was made after it was written.
+        let created = object.creation_timestamp.as_ref();
+        created.is_none_or(|created| elapsed(self.lifecycle.updated_at, created.0) <= SKEW)
     }
 }

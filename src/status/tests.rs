@@ -1,3 +1,4 @@
+use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::*;
@@ -79,7 +80,7 @@ fn of_a_later_releases_checkpoint_only_what_is_unknown_is_left_out() {
 }
 
 #[test]
-fn an_edge_or_a_value_past_its_bounds_is_left_out_and_an_attempt_is_owed() {
+fn an_edge_or_a_value_past_its_bounds_is_left_out_and_an_attempt_is_due() {
     let edge = |more: Value| {
         let mut edge = json!({"apiVersion": "apps/v1", "kind": "Deployment", "plural": "deployments", "name": "a", "version": 1});
         crate::engine::tests::merge(&mut edge, more);
@@ -129,16 +130,21 @@ fn a_chain_ends_in_a_link_and_a_reason() {
     let long = blocked(
         json!({"chain": vec!["A \u{1b}"; 99], "chainCause": "why\n", "scopeHeldUntil": "2030-01-01T00:00:00Z"}),
     );
-    assert_eq!((long.chain(), long.chain_cause()), (vec!["A \\u{1b}".to_owned(); 16], Some("why".into())));
-    assert_eq!(long.scope_held_until(), "2030-01-01T00:00:00Z".parse().ok());
-    assert_eq!(long.history_address().unwrap(), "pod/default/operator-0:39717");
+    let long = long.published().unwrap();
+    assert_eq!(
+        (long.chain.names(), long.chain.cause),
+        (vec!["A \\u{1b}".to_owned(); 16], Some("why".into()))
+    );
+    assert_eq!(long.scope_held_until, "2030-01-01T00:00:00Z".parse().ok());
+    assert_eq!(long.operator.unwrap(), "pod/default/operator-0:39717");
 }
 
 #[test]
 fn a_checkpoint_is_about_the_object_that_it_names() {
     let object = ObjectMeta { uid: Some("u".into()), ..ObjectMeta::default() };
     assert_eq!(
-        [json!("u"), json!("other"), Value::Null].map(|uid| blocked(json!({"uid": uid})).is_about(&object)),
+        [json!("u"), json!("other"), Value::Null]
+            .map(|uid| blocked(json!({"uid": uid})).published().unwrap().is_about(&object)),
         [true, false, true]
     );
 }
@@ -157,7 +163,7 @@ fn conditions_say_what_is_going_on() {
         format!("{}: {}", ready.reason, ready.message)
     };
     let mut rig = Rig::new();
-    assert_eq!(say(&rig, &[]), "Pending: an attempt is owed");
+    assert_eq!(say(&rig, &[]), "Pending: an attempt is due");
     rig.start();
     assert_eq!(say(&rig, &[]), "Provisioning: an attempt is under way");
     rig.end(Outcome::waiting("A", "a"));

@@ -300,7 +300,7 @@ impl Host for TrialHost {
         let mut done = self.done.lock();
         match news {
             News::Note { reason, message } => done.notes.push((reason, message)),
-            News::Mended { message, .. } => done.notes.push(("DriftMended".into(), message)),
+            News::DriftCorrected { message, .. } => done.notes.push(("DriftMended".into(), message)),
             News::Work(facts) => done.work.extend(facts),
             News::Remembered { .. } => {}
         }

@@ -165,7 +165,7 @@ fn the_argo_script_reads_each_state() {
         ("Provisioning", "Progressing: half done"),
         ("TerminalFailed", "Degraded: Invalid: bad"),
         ("RetryBackoff", "Progressing: Throttled"),
-        ("Pending", "Progressing: an attempt is owed"),
+        ("Pending", "Progressing: an attempt is due"),
     ] {
         let object = format!("Thing/{}", state.to_lowercase());
         bed.apply(&object, json!({}));

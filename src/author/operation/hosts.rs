@@ -45,7 +45,7 @@ pub(super) fn judge(stored: &Handle, hosts: &[String]) -> Verdict {
     let shown = clean(&host, 256);
     if hosts.contains(&host) {
         Verdict::Allowed
-    } else if !hosts.is_empty() || is_link_local(&host) {
+    } else if !hosts.is_empty() || may_be_link_local(&host) {
         Verdict::Refused(format!("its host {shown} is not allowed"))
     } else if stored.from_status && !is_on_azure_or_google_api(handle) {
         Verdict::Unconfirmed(format!(
@@ -148,12 +148,18 @@ fn goes_to_same_server(one: &str, other: &str) -> bool {
     one == other || server(one).is_some_and(|own| Some(own) == server(other))
 }
 
-/// Whether a host is a link-local address, such as that of a cloud's metadata service.
-fn is_link_local(host: &str) -> bool {
+/// Whether a host may be a link-local address, such as that of a cloud's metadata service.
+fn may_be_link_local(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse().map(|ip: IpAddr| ip.to_canonical()) {
         Ok(IpAddr::V4(ip)) => ip.is_link_local(),
         Ok(IpAddr::V6(ip)) => ip.is_unicast_link_local(),
-        Err(_) => false,
+        // Clients take a host that ends in a number for an address too, in decimal, octal or hexadecimal.
+        // No top-level domain begins with a digit.
+        Err(_) => host
+            .trim_end_matches('.')
+            .rsplit('.')
+            .next()
+            .is_some_and(|last| last.starts_with(|c: char| c.is_ascii_digit())),
     }
 }
 
@@ -162,6 +168,15 @@ mod tests {
     use serde_json::json;
 
     use super::{super::handle::KEY, *};
+
+    #[test]
+    fn an_address_in_any_other_spelling_may_be_link_local() {
+        assert!(
+            ["2852039166", "0xa9fea9fe", "169.254.43518", "0251.0376.1.1."].map(may_be_link_local)
+                == [true; 4]
+        );
+        assert!(["10.0.0.1", "1password.example", "localhost"].map(may_be_link_local) == [false; 3]);
+    }
 
     fn stored(handle: &str, from_status: bool) -> String {
         json!({"handle": handle, "since": "2030-01-01T00:00:00Z", "generation": 1, "fromStatus": from_status})

@@ -55,7 +55,7 @@ impl Conclusion<'_> {
     fn as_wait(&self, failure: &Failure) -> Option<AttemptResult> {
         let is_deleting = self.resource.life.deleting;
         let note = || self.note(failure.code().unwrap_or_default(), failure.message());
-        if failure.0.is_held {
+        if failure.0.is_stopped_by_gate {
             // What the gate has stopped is then the cleanup, so it is the deletion that is blocked.
             return Some(AttemptResult::AwaitingApproval { note: Note { held: is_deleting, ..note() } });
         }

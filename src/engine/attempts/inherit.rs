@@ -38,11 +38,11 @@ pub(super) async fn take_orphan(
         return Ok(());
     }
     if inheritance::is_presumed(options) {
-        attempt.keep_from_start(INHERITED, resource.id.uid.clone());
+        attempt.remember_from_start(INHERITED, resource.id.uid.clone());
     }
-    attempt.keep_from_start(IDENTITY, seed);
+    attempt.remember_from_start(IDENTITY, seed);
     // This stays until `remove_record` has succeeded.
-    attempt.keep_from_start(ORPHAN, cut(&orphan.id.unwrap_or_default(), MAX_ID));
+    attempt.remember_from_start(ORPHAN, cut(&orphan.id.unwrap_or_default(), MAX_ID));
     let message = format!("it takes the seed of the earlier object {}", orphan.object.uid);
     attempt.note("OrphanTakenBack", &message);
     Ok(())

@@ -179,7 +179,8 @@ impl Attempts {
         let link = Arc::new(self.link(Uid::default(), id, 0));
         let attempt =
             Attempt::new(nobody, Packed::new(object, None), Arc::default(), Earlier::default(), link);
-        let answer = self.config.guarded("a reconciler", || kind.driver.has_cleanup(object, &attempt));
+        let answer =
+            self.config.catching_panics("a reconciler", || kind.driver.has_cleanup(object, &attempt));
         let Some(has_cleanup) = answer else { return false };
         kind.options.has_cleanup.set(has_cleanup).is_ok()
     }

@@ -209,7 +209,7 @@ pub(super) async fn run(
 fn has_looked_for_resource(result: &Result<Progress, Failure>) -> bool {
     match result {
         Ok(progress) => progress.is_ready(),
-        Err(failure) => failure.0.is_held,
+        Err(failure) => failure.0.is_stopped_by_gate,
     }
 }
 

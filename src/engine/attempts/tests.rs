@@ -173,10 +173,10 @@ async fn doubt_lasts_until_a_success_whatever_fails_later_and_a_contradiction_br
 
 #[tokio::test(start_paused = true)]
 async fn an_attempt_that_is_cut_short_or_an_object_that_went_brings_doubt_back() {
-    for occasion in [Occasion::Told, Occasion::Gone] {
+    for occasion in [Occasion::OtherInput, Occasion::Gone] {
         let mut bench = Bench::new("a");
         bench.run(None).await;
-        if occasion == Occasion::Told {
+        if occasion == Occasion::OtherInput {
             bench.start().await;
             bench.next().await;
             bench.sample.activity = Activity::Idle;

@@ -97,13 +97,13 @@ impl Calls {
     }
 
     /// Carries out an order of `watches`.
-    pub fn obey(&mut self, order: Order) {
+    pub fn carry_out(&mut self, order: Order) {
         match order {
-            Order::Stand(source) => {
+            Order::StartStanding(source) => {
                 let feed = self.feeds.clone().standing(source.clone());
                 self.start_watch(source, feed);
             }
-            Order::Start(source) => {
+            Order::StartOnDemand(source) => {
                 let feed = self.feeds.clone().on_demand(source.clone());
                 self.start_watch(source, feed);
             }

@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 
-use crate::{author::Packed, failure::Failure, lifecycle::Target, store::ResourceId};
+use crate::{
+    annotations::LAST_APPLIED, author::Packed, failure::Failure, lifecycle::Target, store::ResourceId,
+};
 
 /// An API server, real or simulated.
 #[async_trait]
@@ -118,9 +120,6 @@ pub(crate) fn api_resource(target: &Target) -> ApiResource {
     let gvk = kube::api::GroupVersionKind::gvk(target.group(), version, &target.kind);
     ApiResource::from_gvk_with_plural(&gvk, &target.plural)
 }
-
-/// kubectl's annotation, which repeats a Secret's values.
-pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// All that is kept of a Secret: its metadata, without the parts that tell of its values.
 pub(crate) fn metadata_only(mut metadata: ObjectMeta) -> DynamicObject {

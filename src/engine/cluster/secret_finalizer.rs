@@ -37,7 +37,7 @@ pub(in crate::engine) struct Finalizers(Vec<String>);
 
 impl Finalizers {
     pub fn of(config: &Config) -> Self {
-        let kinds = config.kinds.iter().filter(|kind| kind.options.holds_secrets);
+        let kinds = config.kinds.iter().filter(|kind| kind.options.protects_secrets);
         let mut names: Vec<_> = kinds.map(|kind| finalizer_name(config, kind)).collect();
         names.sort();
         Self(names)

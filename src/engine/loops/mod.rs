@@ -88,7 +88,7 @@ impl Loops {
         for reason in change.records.iter().filter_map(|record| record.event.rearm_reason()) {
             loop_counts.extend(self.count_wake(change, reason, now));
         }
-        for field in change.notices.iter().filter_map(|notice| notice.mended.as_ref()) {
+        for field in change.notices.iter().filter_map(|notice| notice.corrected_field.as_ref()) {
             loop_counts.extend(self.count_correction(uid, field, now));
         }
         loop_counts
@@ -105,7 +105,7 @@ impl Loops {
         // A wake adds no round where an attempt was due anyway. And a blocked deletion is woken as
         // each of its users leaves, which is progress.
         let is_deletion_blocked = before.note.as_ref().is_some_and(|note| note.held);
-        if before.is_owed(now) || is_deletion_blocked {
+        if before.has_pending_attempt(now) || is_deletion_blocked {
             return None;
         }
         let streak = self.wakes.entry(change.resource.uid.clone()).or_default();

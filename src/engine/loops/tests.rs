@@ -30,8 +30,10 @@ fn wakes_that_are_far_apart_or_come_from_outside_are_no_loop() {
 fn the_third_correction_of_one_field_is_a_loop_unless_a_quiet_day_came_between() {
     let (mut loops, mut sample) = (Loops::default(), Sample::new("a"));
     let mut correct = |field: &str, hour: i64| {
-        let mut change = sample.change(Occasion::Told);
-        change.notices.push(Notice { mended: Some(field.into()), ..Notice::warning("DriftMended", "") });
+        let mut change = sample.change(Occasion::OtherInput);
+        change
+            .notices
+            .push(Notice { corrected_field: Some(field.into()), ..Notice::warning("DriftMended", "") });
         loops.follow(&change, at(hour * 3600)).len()
     };
     let corrections = [("mtu", 0), ("mtu", 1), ("name", 2), ("mtu", 3), ("mtu", 28)];

@@ -38,7 +38,7 @@ pub(in crate::engine) struct Resource {
     /// Whether the object has ever had the finalizer. If so a cleanup is due, and a missing finalizer is put back.
     pub needs_finalizer: bool,
     /// Whether another store has written the object's checkpoint while this replica led.
-    pub contested: bool,
+    pub has_other_writer: bool,
     /// Whether the log is closed, the orphan recorded and the children released. See [`Self::awaits_handover`].
     pub is_handed_over: bool,
 }
@@ -51,7 +51,7 @@ pub(in crate::engine) enum Activity {
     /// without an event.
     Attempting,
     /// This engine has yielded the resource to a second operator, and makes no attempts and no writes.
-    StandingBack,
+    Yielded,
 }
 
 /// What one input did to one resource, perhaps nothing.
@@ -84,7 +84,7 @@ pub(in crate::engine) enum Occasion {
         authored: bool,
     },
     /// This engine yielded the resource to a second operator.
-    StoodBack,
+    Yielded,
     /// The second operator has been silent for long enough, so this engine manages the resource again.
     TakenBack,
     /// The queue asked for an attempt. The resource's activity says whether one began.
@@ -95,7 +95,7 @@ pub(in crate::engine) enum Occasion {
         recheck: Option<Duration>,
     },
     /// Any other input, such as a wake, a remembered value or a refused write.
-    Told,
+    OtherInput,
     /// The watch has lost the object, which was deleted or has left the selector.
     Gone,
 }
@@ -107,7 +107,7 @@ pub(in crate::engine) struct Notice {
     pub reason: String,
     pub message: String,
     /// The field whose drift was corrected, if the notice is about that.
-    pub mended: Option<String>,
+    pub corrected_field: Option<String>,
 }
 
 /// How a resource can go round without getting anywhere.
@@ -209,7 +209,7 @@ impl Change {
 
     /// Whether this engine is to stop acting on the resource: it has gone, or a second operator has it.
     pub fn is_no_longer_ours(&self) -> bool {
-        self.occasion == Occasion::Gone || self.resource.activity == Activity::StandingBack
+        self.occasion == Occasion::Gone || self.resource.activity == Activity::Yielded
     }
 
     /// Whether the resource has stopped being a user of anything, since it has no cleanup left to run.
@@ -220,7 +220,7 @@ impl Change {
 
 impl Notice {
     pub fn normal(reason: &str, message: impl Into<String>) -> Self {
-        Self { warning: false, reason: reason.into(), message: message.into(), mended: None }
+        Self { warning: false, reason: reason.into(), message: message.into(), corrected_field: None }
     }
 
     pub fn warning(reason: &str, message: impl Into<String>) -> Self {

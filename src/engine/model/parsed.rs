@@ -7,9 +7,11 @@ use kube::{ResourceExt, api::DynamicObject};
 
 use super::version::{spec_version, version_of};
 use crate::{
-    annotations::{ADOPT, APPROVE, DELETION_POLICY, IDENTITY, MANAGEMENT, PAUSED, RESYNC_PERIOD, RETRY},
+    annotations::{
+        ADOPT, APPROVE, DELETION_POLICY, IDENTITY, LAST_APPLIED, MANAGEMENT, PAUSED, RESYNC_PERIOD, RETRY,
+    },
     author::Kind,
-    engine::{cluster::LAST_APPLIED, config::Config},
+    engine::config::Config,
     lifecycle::Period,
     plan::{DeletionPolicy, Management},
     status::limits::MAX_SCOPE,
@@ -32,8 +34,6 @@ pub(in crate::engine) struct ParsedObject {
     pub created_at: Option<Timestamp>,
     /// The `deletionTimestamp`.
     pub deleted_at: Option<Timestamp>,
-    /// The same as [`Self::is_deleting`].
-    pub deleting: bool,
     /// Whether the object has this operator's finalizer.
     pub has_finalizer: bool,
     pub seed: SeedAnnotation,
@@ -97,7 +97,7 @@ impl SeedAnnotation {
 impl ParsedObject {
     pub fn of(object: &DynamicObject, kind: &Kind, config: &Config) -> Self {
         let metadata = &object.metadata;
-        let scope = config.guarded("a scope function", || kind.driver.scope(object));
+        let scope = config.catching_panics("a scope function", || kind.driver.scope(object));
         let adopted_id = annotation(object, ADOPT).map(|id| id.to_lowercase());
         let mut parsed = Self {
             generation: metadata.generation.unwrap_or(0),
@@ -113,7 +113,6 @@ impl ParsedObject {
             seed: SeedAnnotation::of(object, kind),
             ..Self::default()
         };
-        parsed.deleting = parsed.is_deleting();
         parsed.parse_pause(object, kind, config);
         parsed.parse_resync_period(object, config);
         parsed.parse_deletion_policy(object);
@@ -142,7 +141,7 @@ impl ParsedObject {
             }
         }
         if let Some(test) = &kind.options.is_paused {
-            self.paused |= config.guarded("a pause test", || test(object));
+            self.paused |= config.catching_panics("a pause test", || test(object));
         }
     }
 
@@ -200,7 +199,7 @@ fn metadata_version(object: &DynamicObject, kind: &Kind, config: &Config) -> u64
         if is_seed || NO_WAKE.contains(&key) {
             return false;
         }
-        !config.guarded("a metadata filter", || (kind.options.ignores_key)(key))
+        !config.catching_panics("a metadata filter", || (kind.options.ignores_key)(key))
     };
     let mut version = 0;
     // `part` keeps a label apart from an annotation of the same key and value, which XOR would cancel.

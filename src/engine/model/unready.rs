@@ -30,7 +30,7 @@ pub(crate) fn reason(config: &Config, kind: &Target, object: &DynamicObject) -> 
     let Some(test) = config.ready_tests.get(&Config::key(kind)) else {
         return judge(config, kind, object).err();
     };
-    if config.guarded("a readiness test", || test(object)) {
+    if config.catching_panics("a readiness test", || test(object)) {
         return None;
     }
     // The author's test gives no reason, so the object's own message stands in.

@@ -51,10 +51,10 @@ fn makes_user(config: &Config, reader: &Resource, edge: &Edge) -> bool {
         let is_named_in_own_namespace = target.namespace == reader.id.namespace && target.name.is_some();
         // An edge with fields is a child's, and a child goes with its owner.
         let is_input = edge.required || edge.fields.is_empty();
-        let protects_secrets = config.kind(reader.kind).options.holds_secrets;
+        let protects_secrets = config.kind(reader.kind).options.protects_secrets;
         return protects_secrets && is_named_in_own_namespace && is_input;
     }
-    edge.required && users_policy(config, target).is_some_and(|policy| policy > Users::Unknown)
+    edge.required && users_policy(config, target).is_some_and(|policy| policy > Users::Untracked)
 }
 
 /// What the kind of `target` does about its users. None if this operator does not manage that kind.
@@ -68,7 +68,7 @@ fn users_policy(config: &Config, target: &Target) -> Option<Users> {
 /// With no record to go by, whoever requires the object and has been Ready at its own present generation counts.
 pub(in crate::engine) fn is_untracked_user(config: &Config, reader: &Resource, edge: &Edge) -> bool {
     let has_been_ready = reader.life.last_applied() == Some(reader.life.generation);
-    edge.required && has_been_ready && users_policy(config, &edge.target) == Some(Users::Unknown)
+    edge.required && has_been_ready && users_policy(config, &edge.target) == Some(Users::Untracked)
 }
 
 /// The key of the use that a read amounts to, if any.

@@ -24,7 +24,7 @@ pub(super) fn is_worth_showing(change: &Change, is_throttled: bool, now: Timesta
     let stays_pending = life.state == State::Pending && (life.paused || is_throttled);
     match change.occasion {
         Occasion::TakenUp { unpublished } => {
-            let attempt_is_coming = unpublished || life.is_owed(now);
+            let attempt_is_coming = unpublished || life.has_pending_attempt(now);
             stays_pending || !attempt_is_coming
         }
         Occasion::Seen => stays_pending,
@@ -59,7 +59,7 @@ fn is_news(fact: &Fact) -> bool {
 
 /// What is to be done about the finalizer, even if no attempt asks.
 pub(super) fn finalizer_change(resource: &Resource) -> Option<FinalizerChange> {
-    if resource.parsed.deleting {
+    if resource.parsed.is_deleting() {
         let may_go = resource.life.closed.is_some() && !resource.awaits_handover();
         return (may_go && resource.parsed.has_finalizer).then_some(FinalizerChange::Remove);
     }

@@ -81,7 +81,7 @@ impl Renderer {
         let is_said =
             |said: Published| said.store == self.store && repeats::is_repeat(&said.lifecycle, &resource.life);
         resource.life.latest_failure().is_some()
-            && !resource.contested
+            && !resource.has_other_writer
             && stored::of(object).is_some_and(is_said)
             && authored_status(object, self.config.kind(resource.kind), change)
                 == fields(&object.data["status"])
@@ -133,7 +133,7 @@ impl Renderer {
     fn set_conditions(&self, status: &mut Fields, kind: &Kind, published: &Published, now: Timestamp) {
         // A condition's time is in whole seconds.
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        let (wanted, every_type): (Vec<_>, _) = self.config.guarded("a condition mapper", || {
+        let (wanted, every_type): (Vec<_>, _) = self.config.catching_panics("a condition mapper", || {
             let wanted = conditions(published, now).into_iter().filter_map(&kind.options.map_condition);
             (wanted.collect(), kind.sample_conditions())
         });
@@ -203,7 +203,7 @@ fn keeps_its_checkpoint(resource: &Resource, current: &Value, new: &Fields) -> b
     };
     came_from_it
         && life.status_sequence == 0
-        && !resource.contested
+        && !resource.has_other_writer
         && without_store(fields(current)) == without_store(new.clone())
 }
 

@@ -54,7 +54,7 @@ impl Publish {
     ) -> Option<Prepared> {
         let pending = self.pending_writes.get_mut(&resource.uid)?;
         // The API server lets no finalizer be added once deletion has begun.
-        let finalizer = if pending.wants_finalizer() && !resource.parsed.deleting {
+        let finalizer = if pending.wants_finalizer() && !resource.parsed.is_deleting() {
             Some(FinalizerChange::Add)
         } else {
             due::finalizer_change(resource)

@@ -227,7 +227,7 @@ impl Queue {
 
     /// Sets up the entry of a resource that this engine sees for the first time.
     fn take_up(&mut self, entry: &mut Entry, resource: &Resource, now: Timestamp) {
-        self.restore_hold(&resource.life, now);
+        self.restore_throttle(&resource.life, now);
         let needs_check = self.needs_check_at_once(resource, now);
         if needs_check {
             entry.check_at = Some(now);
@@ -309,7 +309,7 @@ impl Queue {
     }
 
     /// Throttles a scope again, if this stored lifecycle shows a throttle that has not run out.
-    pub fn restore_hold(&mut self, life: &Lifecycle, now: Timestamp) {
+    pub fn restore_throttle(&mut self, life: &Lifecycle, now: Timestamp) {
         if life.throttled
             && let Some(until) = life.held_until
             && until > now
@@ -319,7 +319,7 @@ impl Queue {
     }
 
     /// Tells the scope how an attempt went. After a throttle, the hint in `result` is replaced by how long
-    /// the scope waits, so that the log keeps it for [`Self::restore_hold`].
+    /// the scope waits, so that the log keeps it for [`Self::restore_throttle`].
     pub fn conclude(&mut self, uid: &Uid, result: &mut AttemptResult, now: Timestamp) {
         let Some(scope) = self.started.get(uid) else { return };
         let limiter = self.scheduler.limiter(scope);
@@ -333,7 +333,7 @@ impl Queue {
     }
 
     /// The end of the throttle on this resource's scope, if there is one.
-    pub fn held_until(&self, resource: &Resource, now: Timestamp) -> Option<Timestamp> {
+    pub fn throttled_until(&self, resource: &Resource, now: Timestamp) -> Option<Timestamp> {
         self.scheduler.throttled_until(&resource.parsed.scope, now)
     }
 

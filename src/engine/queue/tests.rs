@@ -23,7 +23,7 @@ fn ready(name: &str) -> Sample {
 
 #[test]
 fn a_worker_is_held_from_the_start_until_a_change_shows_no_attempt() {
-    for ending in [Occasion::Told, Occasion::Gone] {
+    for ending in [Occasion::OtherInput, Occasion::Gone] {
         let (mut queue, [mut a, mut b]) = (workers(1), ["a", "b"].map(Sample::new));
         [a.take_up(), b.take_up()].iter().for_each(|change| queue.follow(change, at(0)));
         assert_eq!(due(&mut queue, at(0)), ["a"]);
@@ -94,10 +94,10 @@ fn a_throttle_holds_its_own_scope_and_a_restart_keeps_the_hold() {
     let mut outcome = Outcome::failed(&Failure::new(Class::Throttled, "slow down"), at(0));
     queue.conclude(&a.uid(), &mut outcome.result, at(0));
     a.rig.run(outcome);
-    assert_eq!([&a, &other].map(|one| queue.held_until(&one.resource(), at(0))), [Some(at(2)), None]);
+    assert_eq!([&a, &other].map(|one| queue.throttled_until(&one.resource(), at(0))), [Some(at(2)), None]);
     let mut restarted = workers(8);
     restarted.follow(&a.resume(), at(1));
-    assert_eq!(restarted.held_until(&a.resource(), at(1)), Some(at(2)));
+    assert_eq!(restarted.throttled_until(&a.resource(), at(1)), Some(at(2)));
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl Place {
         let due = life.next_attempt_at?;
         let waits_for_timer = match life.state {
             State::RetryBackoff | State::TerminalFailed => true,
-            State::Ready => !life.is_owed(due),
+            State::Ready => !life.has_pending_attempt(due),
             _ => false,
         };
         if !waits_for_timer || !can_start(resource) {
@@ -127,7 +127,7 @@ impl Place {
             failed,
             due,
             latest: after(failed, longest_wait).max(due),
-            min_gap: hint.max(resource.policy.authors_floor(cause)).unwrap_or_default(),
+            min_gap: hint.max(resource.policy.non_default_floor(cause)).unwrap_or_default(),
             is_newcomer: cause.count == 1 && life.episode.backoff_since == Some(cause.last_seen),
         })
     }

@@ -20,7 +20,7 @@ pub(super) enum CleanupBy {
 impl CleanupBy {
     /// The answer for a resource that this engine has been watching.
     pub fn of(resource: &Resource) -> Self {
-        if resource.contested { Self::PerhapsAnother } else { Self::OnlyThisEngine }
+        if resource.has_other_writer { Self::PerhapsAnother } else { Self::OnlyThisEngine }
     }
 }
 

@@ -239,7 +239,7 @@ impl Resources {
             commit: self.store.commit(),
             activity: Activity::Idle,
             needs_finalizer: false,
-            contested: false,
+            has_other_writer: false,
             is_handed_over: false,
         }
     }
@@ -260,7 +260,7 @@ impl Resources {
 
     /// Opens a draft. None for a resource that has gone, or that a second operator has.
     fn draft(&mut self, uid: &str, now: Timestamp) -> Option<Draft> {
-        let resource = self.all.get(uid).filter(|resource| resource.activity != Activity::StandingBack)?;
+        let resource = self.all.get(uid).filter(|resource| resource.activity != Activity::Yielded)?;
         Some(Draft::new(resource.clone(), now, self.random.u32(..)))
     }
 
@@ -268,7 +268,7 @@ impl Resources {
     pub fn give(&mut self, uid: &str, input: Input, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         draft.give(input);
-        Some(self.commit(draft, Occasion::Told))
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     /// Records the uses that each resource's edges imply. This is for when a kind turns out to wait for its
@@ -289,7 +289,7 @@ impl Resources {
     pub fn notice(&mut self, uid: &str, notice: Notice, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         draft.notify(notice);
-        Some(self.commit(draft, Occasion::Told))
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     /// Records what the resource's attempt has done, or has learnt of the outside resource.
@@ -305,7 +305,7 @@ impl Resources {
         if sends_create && sends_present_spec {
             draft.record_fields_of_spec();
         }
-        Some(self.commit(draft, Occasion::Told))
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     /// Closes a deleted object's log with no cleanup, since its CRD is deleted.
@@ -315,7 +315,7 @@ impl Resources {
         draft.resource.activity = Activity::Idle;
         draft.remember_seed();
         draft.give(Input::Close(Closure::Uninstalled));
-        Some(self.commit(draft, Occasion::Told))
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     /// Records that a restore of etcd has taken back something that the resource reads.
@@ -333,14 +333,14 @@ impl Resources {
         // A running attempt does not know of the restore, and could still send what it reads next.
         draft.interrupt();
         draft.contradict(Contradiction::OlderInput);
-        Some(self.commit(draft, Occasion::Told))
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     /// Notes that the resource's handover is done, so that its finalizer may be removed.
     pub fn handed_over(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
         let mut draft = self.draft(uid, now)?;
         draft.resource.is_handed_over = true;
-        Some(self.commit(draft, Occasion::Told))
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     /// Whether another object of the same kind owns the outside resource that `seen` is about.
@@ -401,7 +401,7 @@ impl Resources {
         let policy = draft.resource.policy.clone();
         let random = self.random.u32(..);
         draft.record(|life, now| life.refuse(cause.clone(), &policy, now, random));
-        Some(self.commit(draft, Occasion::Told))
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
@@ -412,7 +412,7 @@ impl Resources {
     pub fn take_back(&mut self, now: Timestamp) -> Option<Change> {
         let uid = self.observer.next_silent(now)?;
         let resource = self.all.get(&uid)?;
-        debug_assert_eq!(resource.activity, Activity::StandingBack, "only a yielded resource has this timer");
+        debug_assert_eq!(resource.activity, Activity::Yielded, "only a yielded resource has this timer");
         let mut draft = Draft::new(resource.clone(), now, self.random.u32(..));
         self.observer.take_back(&self.config, &mut draft);
         Some(self.commit(draft, Occasion::TakenBack))

@@ -179,7 +179,7 @@ impl Observer {
         let is_foreign = stamps.after != stamps.before && self.own_sequence(&stamps.after, was).is_none();
         let foreign = if is_foreign { checkpoint(config, &draft.resource) } else { None };
         let of_other_operator = foreign.as_ref().filter(|found| found.is_about(&seen.metadata));
-        if was.activity == Activity::StandingBack {
+        if was.activity == Activity::Yielded {
             self.see_while_yielded(config, draft, of_other_operator);
             return Occasion::Seen;
         }
@@ -202,7 +202,7 @@ impl Observer {
                 backups::inherit(draft, backup, &self.store, &config.kind(was.kind).options);
             }
         }
-        if occasion == Occasion::StoodBack {
+        if occasion == Occasion::Yielded {
             return occasion;
         }
 
@@ -272,7 +272,7 @@ impl Observer {
 
     /// Answers a checkpoint of this object that another store has just written.
     fn meet_other_operator(&mut self, draft: &mut Draft, was: &Resource, found: &Published) -> Occasion {
-        draft.resource.contested = true;
+        draft.resource.has_other_writer = true;
         let verdict = self.other_operators.note_write(&was.uid, found, self.store.id(), draft.now);
         // To yield now would leave the call in doubt, and to answer would only be answered.
         // The attempt's outcome is written soon, and the two then settle who goes on.
@@ -284,7 +284,7 @@ impl Observer {
             Verdict::Yield if trust::lacks_own_answer(draft.life(), found, self.store.id()) => {}
             Verdict::Yield => {
                 self.yield_to(draft, found);
-                return Occasion::StoodBack;
+                return Occasion::Yielded;
             }
             Verdict::FirstWrite => {
                 let theirs = &found.store;
@@ -309,7 +309,7 @@ impl Observer {
             self.store.id()
         );
         draft.warn("SecondOperator", message);
-        draft.resource.activity = Activity::StandingBack;
+        draft.resource.activity = Activity::Yielded;
         self.other_operators.expect_write(Some(found), &draft.resource, draft.now);
     }
 
@@ -358,7 +358,7 @@ impl Observer {
 /// to look for that orphan.
 fn drop_unused_seed(draft: &mut Draft) {
     let life = draft.life();
-    let has_made_nothing = life.outside.as_ref().is_some_and(|outside| !outside.may_hold_resource());
+    let has_made_nothing = life.outside.as_ref().is_some_and(|outside| !outside.may_own_resource());
     let is_unused = has_made_nothing && !life.finalizer;
     if is_unused && draft.resource.wrong_seed().is_some() {
         draft.interrupt();

@@ -259,7 +259,7 @@ fn the_store_with_the_higher_id_yields_at_the_second_write() {
             bench.see(object).occasion
         });
         let overwritten = Occasion::Overwritten { authored: false };
-        assert_eq!(occasions, [overwritten, if yields { Occasion::StoodBack } else { overwritten }]);
+        assert_eq!(occasions, [overwritten, if yields { Occasion::Yielded } else { overwritten }]);
         assert_eq!(bench.resources.give("a", Input::Paused(true), at(0)).is_none(), yields);
     }
 }

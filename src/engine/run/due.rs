@@ -24,7 +24,7 @@ impl Engine {
         if has_health_changed {
             self.report_health();
         }
-        if self.watches.is_untidy(self.now) {
+        if self.watches.should_stop_unused(self.now) {
             self.stop_unused_watches();
         }
     }
@@ -95,7 +95,7 @@ impl Engine {
                     .waiting_for
                     .clone()
                     .map(|target| self.watches.read(&Edge { target: *target, ..Edge::default() })),
-                scope_held_until: self.queue.held_until(resource, self.now),
+                scope_held_until: self.queue.throttled_until(resource, self.now),
                 turn_by: self.queue.turn_by(&uid),
             };
             if let Some(write) = self.publish.write(resource, surroundings, self.now) {
@@ -107,7 +107,7 @@ impl Engine {
     /// Starts and stops watches, and posts Events.
     pub(super) fn start_other_calls(&mut self) {
         for order in self.watches.take_orders() {
-            self.calls.obey(order);
+            self.calls.carry_out(order);
         }
         while let Some(event) = self.publish.outbox.next() {
             self.calls.post(event);

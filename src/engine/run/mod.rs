@@ -246,7 +246,7 @@ impl Engine {
     /// Tells the owners what the store knows, before any watch has answered.
     fn recall_stored_resources(&mut self) {
         for (id, life) in self.resources.begin(&self.watches.managed_sources(), self.now) {
-            self.queue.restore_hold(&life, self.now);
+            self.queue.restore_throttle(&life, self.now);
             self.deletion.recall(&id, &life, self.now);
             // What each resource has read is watched again, to find what changed while the operator was down.
             if life.closed.is_none() {
@@ -301,7 +301,7 @@ impl Engine {
         self.watches.follow(&change, now);
         self.wakes.follow(&change, now);
         self.queue.follow(&change, now);
-        let is_scope_throttled = self.queue.held_until(resource, now).is_some();
+        let is_scope_throttled = self.queue.throttled_until(resource, now).is_some();
         self.publish.follow(&change, is_scope_throttled, now);
         self.deletion.follow(&change, now);
         for loop_count in self.loops.follow(&change, now) {

@@ -101,8 +101,11 @@ impl Engine {
                 self.record(uid, facts);
             }
             News::Note { reason, message } => self.notice(uid, Notice::normal(&reason, message)),
-            News::Mended { field, message } => {
-                self.notice(uid, Notice { mended: Some(field), ..Notice::warning("DriftMended", message) });
+            News::DriftCorrected { field, message } => {
+                self.notice(
+                    uid,
+                    Notice { corrected_field: Some(field), ..Notice::warning("DriftMended", message) },
+                );
             }
         }
     }

@@ -174,9 +174,9 @@ impl Meter {
     /// Counts the resources that are left to another operator.
     fn count_yielded(&self, change: &Change) {
         let step = match change.occasion {
-            Occasion::StoodBack => 1,
+            Occasion::Yielded => 1,
             Occasion::TakenBack => -1,
-            Occasion::Gone if change.resource.activity == Activity::StandingBack => -1,
+            Occasion::Gone if change.resource.activity == Activity::Yielded => -1,
             _ => return,
         };
         self.metrics.standing_back.get_or_create(&by_kind(&change.resource.id.kind)).inc_by(step);

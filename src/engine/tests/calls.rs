@@ -16,12 +16,12 @@ fn at_version(version: &str) -> DynamicObject {
 async fn a_watch_waits_for_an_engine_that_is_behind_and_one_that_is_started_anew_or_stopped_ends() {
     let cluster = Puppet::answering([]);
     let (mut calls, answers) = Calls::new(cluster.clone(), Fence::new(|| true));
-    [0, 1].into_iter().for_each(|_| calls.obey(Order::Stand(source())));
+    [0, 1].into_iter().for_each(|_| calls.carry_out(Order::StartStanding(source())));
     for _ in 0..100 {
         cluster.send(WatchEvent::Listing).await;
     }
     assert_eq!((answers.len(), cluster.open_watches()), (64, vec![false, true]));
-    calls.obey(Order::Stop(source()));
+    calls.carry_out(Order::Stop(source()));
     tokio::time::sleep(Duration::from_millis(1)).await;
     assert_eq!(cluster.open_watches(), [false, false]);
 }
@@ -31,7 +31,7 @@ async fn past_the_bound_a_watch_is_polled_until_there_is_room() {
     let cluster = Puppet::answering([]);
     let (mut calls, mut answers) = Calls::new(cluster.clone(), Fence::new(|| true));
     let place = |number: u32| Arc::new(Source { target: target(&number.to_string()), labels: None });
-    (0..200).for_each(|number| calls.obey(Order::Start(place(number))));
+    (0..200).for_each(|number| calls.carry_out(Order::StartOnDemand(place(number))));
     let mut lists = std::collections::BTreeMap::<_, u32>::new();
     let mut run = async |seconds: u32| {
         for _ in 0..seconds * 100 {
@@ -49,7 +49,7 @@ async fn past_the_bound_a_watch_is_polled_until_there_is_room() {
     };
     assert_eq!(run(1).await, (136, 136));
     assert_eq!(run(20).await, (136, 136 + 160));
-    (0..136).for_each(|number| calls.obey(Order::Stop(place(number))));
+    (0..136).for_each(|number| calls.carry_out(Order::Stop(place(number))));
     run(1).await;
     assert_eq!(cluster.open_watches().iter().filter(|open| **open).count(), 64);
 }

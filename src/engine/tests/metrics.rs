@@ -50,8 +50,8 @@ fn what_is_cleaned_up_or_gone_is_counted_nowhere() {
     meter.follow(&cleaned.give(Input::Deleting(2)), at(0));
     meter.follow(&cleaned.start(), at(0));
     meter.follow(&cleaned.end(Outcome::ready()), at(0));
-    left.activity = Activity::StandingBack;
-    meter.follow(&left.change(Occasion::StoodBack), at(0));
+    left.activity = Activity::Yielded;
+    meter.follow(&left.change(Occasion::Yielded), at(0));
     meter.follow(&left.change(Occasion::Seen), at(0));
     meter.follow(&gone.change(Occasion::Gone), at(0));
     assert_eq!(shown(&metrics), ["resources,state=Pending 1", "standing_back 1"]);

@@ -177,7 +177,7 @@ impl Sample {
             commit: STORE.commit(),
             activity: self.activity,
             needs_finalizer: self.needs_finalizer,
-            contested: false,
+            has_other_writer: false,
             is_handed_over: false,
         }
     }
@@ -202,7 +202,7 @@ impl Sample {
 
     pub(super) fn give(&mut self, input: Input) -> Change {
         self.rig.give(input);
-        self.change(Occasion::Told)
+        self.change(Occasion::OtherInput)
     }
 
     pub(super) fn start(&mut self) -> Change {

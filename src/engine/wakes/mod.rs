@@ -133,7 +133,7 @@ impl Wakes {
             self.ask(uid.clone(), Reason::Unpublished);
         }
         // These two change neither the object nor what its last attempt saw.
-        if !matches!(change.occasion, Occasion::Told | Occasion::Started) {
+        if !matches!(change.occasion, Occasion::OtherInput | Occasion::Started) {
             self.check(uid.clone());
         }
     }
@@ -312,7 +312,7 @@ impl Wakes {
             return false;
         }
         // Where an attempt is coming anyway, a wake adds none, and so is free.
-        if !entry.life.is_owed(now) {
+        if !entry.life.has_pending_attempt(now) {
             entry.limit.refill(now);
             if let Some(allowed) = entry.limit.next_allowed()
                 && allowed > now

@@ -115,7 +115,7 @@ impl Watches {
     }
 
     /// Whether it is time to call [`Self::keep_only`].
-    pub fn is_untidy(&self, now: Timestamp) -> bool {
+    pub fn should_stop_unused(&self, now: Timestamp) -> bool {
         self.stop_unused_at.is_some_and(|at| at <= now)
     }
 

@@ -29,9 +29,9 @@ const CONSOLIDATE_ABOVE: usize = 16;
 #[derive(Debug, PartialEq)]
 pub(in crate::engine) enum Order {
     /// Start a watch that always stays open, or start it anew if it runs.
-    Stand(Arc<Source>),
+    StartStanding(Arc<Source>),
     /// The same for one that attempts have asked for, of which there may be too many to keep open.
-    Start(Arc<Source>),
+    StartOnDemand(Arc<Source>),
     Stop(Arc<Source>),
     /// Get one object that the watch's cache has not kept.
     Fetch(Arc<Source>, Name),
@@ -144,7 +144,11 @@ impl Pool {
         // A new allocation, so that `is_current` can tell this start from the last by its address.
         let source = Arc::new(source.clone());
         watch.started_with = Arc::downgrade(&source);
-        self.orders.push(if stays_open { Order::Stand(source) } else { Order::Start(source) });
+        self.orders.push(if stays_open {
+            Order::StartStanding(source)
+        } else {
+            Order::StartOnDemand(source)
+        });
     }
 
     /// Stops a consolidated watch that the cluster refuses. Its entry stays, so that it is not tried again.

@@ -36,7 +36,7 @@ pub(super) fn still_serves(config: &Config, edge: &Edge, object: &DynamicObject)
 fn serves_while_deleted(config: &Config, kind: KindId, object: &DynamicObject) -> bool {
     let options = &config.kind(kind).options;
     let waits_for_users =
-        options.users() > Users::Unknown && object.finalizers().contains(&options.finalizer);
+        options.users() > Users::Untracked && object.finalizers().contains(&options.finalizer);
     // With no checkpoint there is no telling.
     let may_have_been_ready = has_been_ready(object) || !options.checkpoint;
     // A cleanup that is put off has a note that is marked as `held`. Any other note is of one under way.
@@ -115,7 +115,7 @@ pub(super) fn plain_version(config: &Config, kind: &Target, object: &DynamicObje
 /// The parts of a managed kind's status that the library does not write. Its own change with every retry.
 fn authored_parts(config: &Config, kind: KindId, status: &Value) -> Vec<String> {
     let mut parts: Vec<_> = authored(status).map(|(key, value)| format!("{key}={value}")).collect();
-    let of_library = config.guarded("a condition mapper", || config.kind(kind).sample_conditions());
+    let of_library = config.catching_panics("a condition mapper", || config.kind(kind).sample_conditions());
     for condition in status["conditions"].as_array().into_iter().flatten() {
         if of_library.iter().all(|own| condition["type"] != own.type_) {
             parts.extend(["type", "status", "reason", "message"].map(|key| condition[key].to_string()));

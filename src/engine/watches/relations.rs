@@ -128,7 +128,7 @@ impl Contribution {
         let relation = &config.kind(id.kind).options.relations[id.number];
         // A set, since a name that the mapper gave twice would cancel out.
         let resources: BTreeSet<_> =
-            config.guarded("a mapper", || (relation.wakes)(object)).into_iter().collect();
+            config.catching_panics("a mapper", || (relation.wakes)(object)).into_iter().collect();
         let is_managed = config.find_kind(relation.target.group(), &relation.target.kind).is_some();
         let state = if is_managed {
             // Every retry would change its resourceVersion.

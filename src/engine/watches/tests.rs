@@ -43,7 +43,7 @@ fn list(watches: &mut Watches, objects: Vec<DynamicObject>) -> Vec<String> {
 
 fn started(watches: &mut Watches) -> Vec<Arc<Source>> {
     let start = |order| match order {
-        Order::Start(source) | Order::Stand(source) => source,
+        Order::StartOnDemand(source) | Order::StartStanding(source) => source,
         other => panic!("{other:?}"),
     };
     watches.take_orders().into_iter().map(start).collect()

@@ -311,7 +311,7 @@ impl Outside {
     }
 
     /// Whether a resource may exist that no other object is known to own.
-    pub fn may_hold_resource(&self) -> bool {
+    pub fn may_own_resource(&self) -> bool {
         // The reads that lost a resource may have been wrong.
         let may_exist = !self.is_absent() || self.lost.is_some();
         may_exist && self.ownership != Some(Ownership::Superseded)

@@ -19,9 +19,19 @@ fn duration(time: Duration) -> String {
 }
 
 fn failure(failure: &Failure) -> String {
-    let mut code = match failure.0.answered {
-        true => format!("Failure::new(Class::{}, {:?})", failure.class(), failure.message()),
-        false => format!("Failure::unanswered({:?})", failure.message()),
+    let class = failure.class();
+    let message = failure.message();
+    let mut code = match failure.http_status() {
+        _ if !failure.0.answered => format!("Failure::unanswered({message:?})"),
+        // The status decides whether the call is in doubt, where the class alone would say otherwise.
+        Some(status)
+            if failure.may_have_taken_effect() != Failure::new(class, message).may_have_taken_effect() =>
+        {
+            format!(
+                "Failure::from_reply({status}.try_into().unwrap(), &Default::default(), {message:?}).with_class(Class::{class})"
+            )
+        }
+        _ => format!("Failure::new(Class::{class}, {message:?})"),
     };
     code.extend(failure.code().map(|text| format!(".with_code({text:?})")));
     code.extend(failure.request_id().map(|id| format!(".with_request_id({id:?})")));

@@ -164,7 +164,7 @@ impl Secrets {
     pub fn follow(&mut self, change: &Change) {
         let resource = &change.resource;
         let uid = &resource.uid;
-        if !self.config.kind(resource.kind).options.holds_secrets {
+        if !self.config.kind(resource.kind).options.protects_secrets {
             return;
         }
         let used: Vec<Target> = if change.ends_uses() {
