@@ -1,3 +1,5 @@
+//! The store's error, and how sled's errors and panics become one.
+
 use std::{io, path::PathBuf};
 
 use super::format::CURRENT;
@@ -42,10 +44,12 @@ pub enum StoreError {
     Io(#[from] io::Error),
 }
 
-/// Not a `From`, which would make sled part of the public API.
+/// sled's error as the store's. It is not a `From`, which would make sled part of the public API.
 pub(super) fn from_sled(error: sled::Error) -> StoreError {
     use io::ErrorKind::{InvalidData, InvalidInput, NotFound, UnexpectedEof};
     match error {
+        // Those four kinds are about what the files contain. Any other, such as a full disk, must not have
+        // a sound store set aside.
         sled::Error::Io(error)
             if !matches!(error.kind(), InvalidData | InvalidInput | NotFound | UnexpectedEof) =>
         {
@@ -55,8 +59,8 @@ pub(super) fn from_sled(error: sled::Error) -> StoreError {
     }
 }
 
-/// sled panics on some damage, and on some write errors.
-pub(super) fn contained<T>(work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
+/// Runs `work`, and reports a panic as damage. sled panics on some damage, and on some write errors.
+pub(super) fn catch_panic<T>(work: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let message = crate::text::one_line(crate::text::panic_message(&*panic));
         Err(StoreError::Damaged(format!("sled panicked: {}", crate::text::cut(&message, 200))))

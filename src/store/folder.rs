@@ -1,4 +1,14 @@
-//! The files around sled: the lock, the format, the commit counter, and swaps of the whole log.
+//! The files around sled: the lock, the format, the commit counter, and swaps of the whole database.
+//!
+//! A compaction, a migration or an import builds a new database, and *swaps* it in by three renames. Each lock
+//! of the folder first puts right what a crash between them has left:
+//!
+//! | After | The folder has | The next lock |
+//! |---|---|---|
+//! | No rename | `log`, `log.new` | deletes `log.new`, so the old database counts |
+//! | The first | `log`, `log.ready` | does the other two, so the new one counts |
+//! | The second | `log.old`, `log.ready` | does the third |
+//! | The third | `log.old`, `log` | deletes `log.old` |
 
 use std::{
     fs::{self, File, TryLockError},
@@ -8,57 +18,70 @@ use std::{
 
 use super::{StoreError, codec, format::CURRENT};
 
-pub(super) const LOG: &str = "log";
+/// sled's own folder.
+pub(super) const DATABASE: &str = "log";
 const FORMAT: &str = "FORMAT";
 const FORMAT_PREFIX: &str = "kube-rearm store format ";
 const LOCK: &str = "lock";
 const COUNTER: &str = "commits";
+/// A file with one byte for each open that has not ended.
 const OPENING: &str = "opening";
-/// A replacement for the log while it is written, once it is whole, and the log that it replaced.
+/// A replacement for the database, while it is written.
 const NEW: &str = "log.new";
+/// A replacement that is whole and synced.
 const READY: &str = "log.ready";
+/// The database that was replaced.
 const OLD: &str = "log.old";
 
-/// Kept outside sled, which reads a truncated file as a shorter history. It is written after each
-/// sync and never synced itself, so it may lag but is never ahead.
+/// How far the database had got, kept outside sled, which reads a truncated file as a shorter history.
+///
+/// It is written after each sync and never synced itself, so it may lag but is never ahead.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Counter {
     pub commits: u64,
+    /// The length of sled's data file.
     pub size: u64,
 }
 
 /// A store's folder, locked for as long as this lives.
 pub(super) struct Folder {
     pub path: PathBuf,
+    /// The counter's file, kept open since every commit writes it.
     counter: Option<File>,
     lock: File,
 }
 
-pub(super) fn holds_store(path: &Path) -> bool {
-    [LOG, READY].iter().any(|name| path.join(name).exists())
+fn has_any(path: &Path, names: &[&str]) -> bool {
+    names.iter().any(|name| path.join(name).exists())
+}
+
+pub(super) fn has_store(path: &Path) -> bool {
+    has_any(path, &[DATABASE, READY])
 }
 
 /// Refuses someone else's files, before anything is touched.
 pub(super) fn check_is_ours(path: &Path) -> Result<(), StoreError> {
-    let is_ours = [FORMAT, LOCK].iter().any(|name| path.join(name).exists());
-    let mut replaced = [LOG, NEW, READY, OLD, COUNTER, OPENING].iter().map(|name| path.join(name));
-    match replaced.find(|file| !is_ours && file.exists()) {
+    if has_any(path, &[FORMAT, LOCK]) {
+        return Ok(());
+    }
+    let would_replace = [DATABASE, NEW, READY, OLD, COUNTER, OPENING];
+    match would_replace.iter().map(|name| path.join(name)).find(|file| file.exists()) {
         Some(foreign) => Err(StoreError::ForeignFile(foreign)),
         None => Ok(()),
     }
 }
 
-/// What the file beside the log says. It has no checksum, so the log's own word counts for more.
+/// The format that the `FORMAT` file names. That has no checksum, so the database's own record counts for more.
 pub(super) fn read_format(path: &Path) -> Option<u32> {
     fs::read_to_string(path.join(FORMAT)).ok()?.trim().strip_prefix(FORMAT_PREFIX)?.parse().ok()
 }
 
-/// Whether a replacement for the log waits to take its place.
+/// Whether a swap of the database has begun and not ended.
 pub(super) fn is_being_swapped(path: &Path) -> bool {
-    [NEW, READY, OLD].iter().any(|name| path.join(name).exists())
+    has_any(path, &[NEW, READY, OLD])
 }
 
-/// A missing or torn counter reads as zero: the log's own checksums still hold.
+/// The counter. One that is missing or torn reads as zero, which leaves the database's own checks.
 pub(super) fn read_counter(path: &Path) -> Counter {
     let bytes = fs::read(path.join(COUNTER)).unwrap_or_default();
     let payload = codec::unseal(COUNTER.as_bytes(), &bytes).ok();
@@ -67,6 +90,7 @@ pub(super) fn read_counter(path: &Path) -> Counter {
     Counter { commits: u64::from_be_bytes(commits), size: u64::from_be_bytes(size) }
 }
 
+/// Whether the store is open, in this process or another.
 pub(super) fn is_locked(path: &Path) -> bool {
     File::open(path.join(LOCK)).is_ok_and(|file| {
         let is_locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
@@ -75,8 +99,8 @@ pub(super) fn is_locked(path: &Path) -> bool {
     })
 }
 
-/// Copies the newest whole log of the store in `from` to the folder `to`.
-pub(super) fn copy_log(from: &Path, to: &Path) -> io::Result<()> {
+/// Copies the newest whole database of the store in `from` to the folder `to`.
+pub(super) fn copy_database(from: &Path, to: &Path) -> io::Result<()> {
     fn copy(from: &Path, to: &Path) -> io::Result<()> {
         fs::create_dir_all(to)?;
         fs::read_dir(from)?.try_for_each(|entry| {
@@ -89,35 +113,41 @@ pub(super) fn copy_log(from: &Path, to: &Path) -> io::Result<()> {
             io::copy(&mut File::open(entry.path())?, &mut File::create(target)?).map(drop)
         })
     }
-    copy(&from.join(if from.join(READY).exists() { READY } else { LOG }), &to.join(LOG))
+    let newest = if from.join(READY).exists() { READY } else { DATABASE };
+    copy(&from.join(newest), &to.join(DATABASE))
 }
 
 fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }
 
-/// A little at a time, since the file system holds up every sync while it frees a large file.
-pub(super) fn remove_gently(log: &Path) -> io::Result<()> {
-    let file = File::options().write(true).open(log.join("db"))?;
-    for length in (0..file.metadata()?.len() >> 21).rev() {
-        file.set_len(length << 21)?;
+/// Deletes a database a little at a time, since the file system delays every sync while it frees a large file.
+pub(super) fn remove_gently(database: &Path) -> io::Result<()> {
+    const STEP: u64 = 2 << 20;
+    let file = File::options().write(true).open(database.join("db"))?;
+    for steps_left in (0..file.metadata()?.len() / STEP).rev() {
+        file.set_len(steps_left * STEP)?;
         file.sync_data()?;
     }
-    remove(log)
+    remove(database)
 }
 
-fn remove(log: &Path) -> io::Result<()> {
-    ignore_missing(fs::remove_dir_all(log))
+fn remove(database: &Path) -> io::Result<()> {
+    ignore_missing(fs::remove_dir_all(database))
 }
 
-/// To close the file is not enough: a child that another thread is starting shares it until it execs.
 impl Drop for Folder {
     fn drop(&mut self) {
+        // To close the file is not enough: a child that another thread is starting shares it until it execs.
         self.lock.unlock().ok();
     }
 }
 
 impl Folder {
+    /// Makes the folder if need be, locks it, and ends any swap that a crash cut short.
     pub fn lock(path: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(path)?;
         let lock = File::options().create(true).append(true).open(path.join(LOCK))?;
@@ -131,17 +161,20 @@ impl Folder {
         Ok(folder)
     }
 
-    pub fn log(&self) -> PathBuf {
-        self.path.join(LOG)
+    /// Where the database is.
+    pub fn database(&self) -> PathBuf {
+        self.path.join(DATABASE)
     }
 
+    /// Makes the folder's own entries durable: what was created or renamed in it.
     fn sync(&self) -> io::Result<()> {
         File::open(&self.path)?.sync_all()
     }
 
     pub fn write_format(&self, format: u32) -> io::Result<()> {
         let text = format!("{FORMAT_PREFIX}{format}\n");
-        if fs::read(self.path.join(FORMAT)).ok().as_deref() != Some(text.as_bytes()) {
+        let is_written = fs::read(self.path.join(FORMAT)).is_ok_and(|found| found == text.as_bytes());
+        if !is_written {
             let mut file = File::create(self.path.join(FORMAT))?;
             file.write_all(text.as_bytes())?;
             file.sync_all()?;
@@ -150,6 +183,7 @@ impl Folder {
     }
 
     pub fn write_counter(&mut self, counter: Counter) -> Result<(), StoreError> {
+        // As arrays, since bincode writes a number in as few bytes as it can, and the file is overwritten in place.
         let payload = codec::encode(&(counter.commits.to_be_bytes(), counter.size.to_be_bytes()))?;
         let sealed = codec::seal(COUNTER.as_bytes(), &payload);
         let file = match &mut self.counter {
@@ -177,50 +211,56 @@ impl Folder {
         ignore_missing(fs::remove_file(self.path.join(OPENING)))
     }
 
-    /// Moves the log out of the way, and never deletes it.
+    /// Moves a damaged database out of the way, and never deletes it. Gives where it went.
     pub fn set_aside(&mut self) -> io::Result<PathBuf> {
         let free = (1..).map(|n| self.path.join(format!("damaged-{n}"))).find(|path| !path.exists());
         let aside = free.unwrap_or_default();
         fs::create_dir(&aside)?;
+        // The open file would follow the rename.
         self.counter = None;
-        for name in [LOG, COUNTER, FORMAT] {
+        for name in [DATABASE, COUNTER, FORMAT] {
             ignore_missing(fs::rename(self.path.join(name), aside.join(name)))?;
         }
         self.write_format(CURRENT)?;
         Ok(aside)
     }
 
-    /// Where to write a replacement for the log.
+    /// Clears the place for a replacement of the database, and gives its path.
     pub fn begin_swap(&self) -> io::Result<PathBuf> {
         self.discard_swap()?;
         Ok(self.path.join(NEW))
     }
 
+    /// Deletes a replacement that has not been swapped in.
     pub fn discard_swap(&self) -> io::Result<()> {
         remove(&self.path.join(NEW))
     }
 
+    /// Swaps the replacement in, and deletes the old database.
     pub fn swap(&self) -> io::Result<()> {
         remove(&self.exchange()?)
     }
 
-    /// The first rename decides it: a crash before leaves the old log, and one after the new.
-    /// Gives the old log's folder, to be removed.
+    /// Swaps the replacement in, which must be whole and synced. Gives the old database's path, to be removed.
     pub fn exchange(&self) -> io::Result<PathBuf> {
+        // This rename decides it: a crash before leaves the old database, and one after the new.
         fs::rename(self.path.join(NEW), self.path.join(READY))?;
         self.sync()?;
         self.put_in_place()
     }
 
+    /// Does the renames that are left once a replacement is ready. Gives the old database's path.
     fn put_in_place(&self) -> io::Result<PathBuf> {
         if self.path.join(READY).exists() {
-            ignore_missing(fs::rename(self.log(), self.path.join(OLD)))?;
-            fs::rename(self.path.join(READY), self.log())?;
+            // There is no old database after a crash between these two, or before an import.
+            ignore_missing(fs::rename(self.database(), self.path.join(OLD)))?;
+            fs::rename(self.path.join(READY), self.database())?;
             self.sync()?;
         }
         Ok(self.path.join(OLD))
     }
 
+    /// Completes a swap that was cut short after its first rename, and undoes one that was cut short before.
     pub fn finish_swap(&self) -> io::Result<()> {
         remove(&self.put_in_place()?)?;
         self.discard_swap()

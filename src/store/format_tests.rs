@@ -28,7 +28,7 @@ fn hex(store: &Store) -> String {
     let mut text = String::new();
     for (id, _) in store.resources() {
         for (key, value) in
-            store.shared.read(|log| log.entries(store.shared.number(&id.uid).unwrap())).unwrap()
+            store.shared.read(|database| database.entries(store.shared.log_number(&id.uid).unwrap())).unwrap()
         {
             let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
             writeln!(text, "{} {}", hex(&key), hex(&value)).unwrap();
@@ -78,7 +78,7 @@ fn the_frozen_events_of_actions_the_outside_resource_and_the_gate_are_stored_who
 #[test]
 fn a_store_of_format_1_is_migrated_in_place_and_goes_on() {
     let dir = tempfile::tempdir().unwrap();
-    folder::copy_log(&frozen("format-1/store"), dir.path()).unwrap();
+    folder::copy_database(&frozen("format-1/store"), dir.path()).unwrap();
     std::fs::write(dir.path().join("FORMAT"), read("format-1/store/FORMAT")).unwrap();
     let store = Store::open(&dir).unwrap();
     assert_eq!((store.damage(), export(&store)), (None, read("format-1/export.jsonl")));

@@ -19,7 +19,7 @@ pub struct ResourceId {
 }
 
 impl ResourceId {
-    /// `network/a -n default`, as the plugin takes it.
+    /// The resource as an argument of the plugin: `network/a -n default`.
     pub(crate) fn argument(&self) -> String {
         let place = self.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
         format!("{}/{}{place}", self.kind.to_lowercase(), self.name)

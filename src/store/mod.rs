@@ -17,26 +17,52 @@
 //! assert_eq!(store.records("uid-1")?, records);
 //! # Ok(()) }
 //! ```
+//!
+//! # After a crash
+//!
+//! Whether the process is killed or the power is cut, the next [`Store::open`] finds:
+//!
+//! - Every event whose [`Commit::durable`] had returned, less what [`Retention`] has dropped.
+//! - Perhaps some that were appended after those. Each [`Store::append`] is kept whole or not at all, and
+//!   none is kept without those before it.
+//! - No half-done upkeep. A trim is one commit. A compaction, a migration or an import builds a new database
+//!   beside the old, and one rename decides which of them counts.
+//!
+//! Nothing else has to survive, since each resource's [`Lifecycle`] is replayed from its events. Only how far
+//! an archive has got may be forgotten, and then events are sent to it twice.
+//!
+//! Files that were truncated or changed are another matter. No part of such a store is used: it is moved
+//! aside, an empty one takes its place, and [`Store::damage`] says why. The same is done if the process
+//! has died three times in a row while it opened the store, since some damage shows in no other way.
 
-// For a maintainer: `append` folds the events into `index`, in memory, and gives a `Commit`. The one thread in `writer`
-// then writes them to sled through `log`, syncs the file, and only then ends that commit. So after a crash the store has
-// every event whose `Commit::durable` had returned, and perhaps a few more, less what retention has dropped. A store that
-// is found damaged is set aside, and an empty one is begun.
+// For a maintainer. A *log* is one resource's records, and the *database* is the sled instance that has every log.
 //
-// `open` reads it all back and tells damage from a clean end, with the counter that `folder` keeps outside sled. `codec`,
-// `v1` and `v2` are the bytes. `sweep` applies retention, `compaction` frees the room, and `backlog` feeds the archive.
+// An append goes this way:
+//
+// 1. `Store::append` folds the records into the `index`, in memory, which refuses any that do not follow. Their
+//    bytes are queued in `shared`, and the append is given the next *ticket*, which its `Commit` waits for.
+// 2. The one thread in `writer` takes all that is queued, and has `disk` write it to the `database` as one atomic
+//    batch. A crash from here on may keep it.
+// 3. `disk` syncs the file. A crash from here on does keep it.
+// 4. `disk` counts the commit in a file outside sled (see `folder`), by which a truncated database is found out.
+// 5. `writer` publishes the ticket, and `Commit::durable` returns.
+//
+// Start with `writer::drain` for that path, and with `open` for the way back: it lists the checks that tell damage
+// from a crash. `codec`, `v1` and `v2` are the bytes, and `migrate` brings older ones up to date. Between commits,
+// `sweep` applies retention and `compaction` frees the room. `backlog` feeds the archive, and `transfer` is export
+// and import.
 
 #[cfg(feature = "archive")]
 mod backlog;
 mod codec;
 mod compaction;
+mod database;
 mod disk;
 mod error;
 mod folder;
 mod format;
 mod id;
 mod index;
-mod log;
 mod migrate;
 mod open;
 mod retention;
@@ -75,6 +101,7 @@ pub struct Store {
 #[derive(Clone, Debug)]
 pub struct Commit {
     ticket: u64,
+    /// It waits for a sweep to end, and not for an append to be on disk.
     is_sweep: bool,
     progress: watch::Receiver<Progress>,
 }
@@ -84,8 +111,9 @@ impl Commit {
     ///
     /// While the disk is full it waits. It fails only if the store closes first.
     pub async fn durable(mut self) -> Result<(), StoreError> {
-        let mark = |progress: &Progress| if self.is_sweep { progress.swept } else { progress.durable };
-        let reached = self.progress.wait_for(|progress| mark(progress) >= self.ticket).await;
+        let done_through =
+            |progress: &Progress| if self.is_sweep { progress.swept } else { progress.durable };
+        let reached = self.progress.wait_for(|progress| done_through(progress) >= self.ticket).await;
         reached.map(drop).map_err(|_| StoreError::Unavailable("it was closed".into()))
     }
 }
@@ -112,6 +140,7 @@ impl Store {
 
     /// Rewrites the store in `folder` into the least space, and gives its new size. An open store
     /// does this by itself. `progress` is told how many resources are done, and of how many.
+    #[doc(hidden)]
     pub fn compact(folder: impl AsRef<Path>, progress: impl FnMut(u64, u64)) -> Result<u64, StoreError> {
         let store = Self::new(open::live(folder.as_ref(), open::OnDamage::Refuse)?);
         store.shared.compact(progress)?;
@@ -126,7 +155,7 @@ impl Store {
         Ok(self.commit())
     }
 
-    /// Everything appended so far.
+    /// A commit of everything that has been appended so far.
     pub(crate) fn commit(&self) -> Commit {
         Commit {
             ticket: self.shared.state.lock().ticket,
@@ -135,7 +164,7 @@ impl Store {
         }
     }
 
-    /// The fold of a resource's log.
+    /// The fold of a resource's log. It includes appends that are not durable yet.
     pub fn lifecycle(&self, uid: &str) -> Option<Arc<Lifecycle>> {
         self.resource(uid).map(|(_, lifecycle)| lifecycle)
     }
@@ -145,9 +174,14 @@ impl Store {
     }
 
     /// A resource's log, oldest first. It is empty for an unknown UID.
+    ///
+    /// It is read from the disk, so it may lack appends that are not durable yet.
     pub fn records(&self, uid: &str) -> Result<Vec<Record>, StoreError> {
-        let number = self.shared.number(uid);
-        self.shared.read(|log| number.map_or(Ok(Vec::new()), |number| log.records(number, log::WHOLE)))
+        let number = self.shared.log_number(uid);
+        self.shared.read(|database| match number {
+            Some(number) => database.records(number, database::ALL_RECORDS),
+            None => Ok(Vec::new()),
+        })
     }
 
     /// Every resource, deleted ones too, in order of UID.
@@ -157,15 +191,15 @@ impl Store {
 
     /// The resources whose logs may tell of a failure or a wait that ended at or after `time`.
     pub(crate) fn eased_since(&self, time: Timestamp) -> impl Iterator<Item = Arc<ResourceId>> + use<> {
-        self.shared.heads().filter(move |head| head.eased >= Some(time)).map(|head| head.id)
+        self.shared.heads().filter(move |head| head.trouble_ended_at >= Some(time)).map(|head| head.id)
     }
 
-    /// From when it has all of a resource's events, unless that is from its first.
+    /// The time from which the store has all of a resource's events. None if it has them from the first.
     pub(crate) fn whole_since(&self, uid: &str) -> Option<Timestamp> {
         self.shared.state.lock().index.heads.get(uid)?.whole_since
     }
 
-    /// Nothing is appended to a copy, so it ends where its last event does.
+    /// Whether this is a read-only copy. Nothing is appended to one, so it ends where its last event does.
     pub(crate) fn is_copy(&self) -> bool {
         self.writer.check_writable().is_err()
     }
@@ -174,18 +208,20 @@ impl Store {
         self.shared.state.lock().retention
     }
 
-    /// From now on, retention waits for the archive with this name.
+    /// What the archive with this name lacks. From this call on, retention waits for that archive.
     #[cfg(feature = "archive")]
     pub(crate) fn backlog(&self, archive: &str) -> Backlog {
         Backlog::attach(self.shared.clone(), archive)
     }
 
     /// Sets how much history is kept.
+    #[doc(hidden)]
     pub fn set_retention(&self, retention: Retention) {
         self.shared.state.lock().retention = retention;
     }
 
     /// Drops what is past its age at `now`. An operator does this every hour.
+    #[doc(hidden)]
     pub fn sweep(&self, now: Timestamp) -> Result<Commit, StoreError> {
         self.writer.check_writable()?;
         let ticket = self.shared.request_sweep(now);
@@ -199,16 +235,18 @@ impl Store {
     }
 
     /// Why nothing can be written at present, such as a full disk. It keeps trying by itself.
-    pub fn outage(&self) -> Option<String> {
+    #[cfg(feature = "operator")]
+    pub(crate) fn outage(&self) -> Option<String> {
         self.shared.progress.borrow().outage.clone()
     }
 
-    /// The bytes that it takes on disk.
+    /// The bytes that the store takes on disk.
+    #[doc(hidden)]
     pub fn size_on_disk(&self) -> u64 {
         self.shared.size_on_disk()
     }
 
-    /// Made at random with the store. Checkpoints name the store that wrote them.
+    /// The store's id, made at random with it. Checkpoints name the store that wrote them.
     pub(crate) fn id(&self) -> &str {
         &self.shared.id
     }
@@ -218,16 +256,17 @@ impl Store {
         self.shared.progress.subscribe()
     }
 
-    /// The real log with no thread and no syncing, so that virtual time stays in charge.
+    /// A store on a temporary database, with no thread and no syncing, so that virtual time stays in charge.
     #[cfg(any(test, feature = "testing"))]
     pub(crate) fn scratch(id: String) -> Result<Self, StoreError> {
         open::scratch(id).map(Self::new)
     }
 
-    /// Forgets what is in memory, and reads the log again as a restart would.
+    /// Forgets what is in memory, and reads the database again as a restart would.
     #[cfg(any(test, feature = "testing"))]
     pub(crate) fn reload(&self) -> Result<(), StoreError> {
-        let index = self.shared.read(log::Log::scan)?;
+        let index = self.shared.read(database::Database::scan)?;
+        // A crash loses what is still queued.
         drop(self.shared.take_work());
         self.shared.state.lock().index = index;
         self.stall(false);
@@ -240,7 +279,7 @@ impl Store {
         self.shared.state.lock().ticket > self.shared.progress.borrow().durable
     }
 
-    /// While a scratch store is stalled, nothing that is appended reaches its log.
+    /// While a scratch store is stalled, nothing that is appended reaches its database.
     #[cfg(any(test, feature = "testing"))]
     pub(crate) fn stall(&self, stalled: bool) {
         self.writer.stall(stalled);

@@ -1,3 +1,5 @@
+//! A stretch of one log, which is how history passes from the store to the archive and to queries.
+
 use std::sync::Arc;
 
 use super::{ResourceId, StoreError};
@@ -23,12 +25,14 @@ impl Run {
         Ok(life)
     }
 
-    /// Cuts it into runs. `first` says how many of the remaining records go into the next.
+    /// Cuts the run into shorter ones. `next_length` says how many of the remaining records go into the next.
     #[cfg(feature = "archive")]
-    pub fn split(mut self, first: impl Fn(&[Record]) -> usize) -> Result<Vec<Self>, StoreError> {
+    pub fn split(mut self, next_length: impl Fn(&[Record]) -> usize) -> Result<Vec<Self>, StoreError> {
         let mut runs = Vec::new();
         while !self.records.is_empty() {
-            let records = self.records.split_off(first(&self.records).clamp(1, self.records.len()));
+            let length = next_length(&self.records).clamp(1, self.records.len());
+            let records = self.records.split_off(length);
+            // An empty rest ends the loop and is not kept, so it is not worth a replay.
             let before = if records.is_empty() { self.before.clone() } else { self.replay(|_, _| ())? };
             let rest = Self { id: self.id.clone(), before, records };
             runs.push(std::mem::replace(&mut self, rest));

@@ -1,4 +1,7 @@
-//! What appenders, readers and the writer share: the index, the queue and the log.
+//! What appenders, readers and the writer share: the index, the queue and the database.
+//!
+//! Each append, and each request for a sweep, takes the next *ticket*. The writer reports in [`Progress`] which
+//! ticket it has reached, and that is all that a `Commit` waits on.
 
 use std::{collections::BTreeSet, mem, path::PathBuf, sync::Arc, thread, time::Duration};
 
@@ -9,22 +12,26 @@ use tokio::sync::watch;
 use super::{
     ResourceId, Retention, StoreError,
     codec::Entry,
+    database::{Change, Database},
     disk::{self, Disk, Slot},
-    error::contained,
-    index::{Head, Index},
-    log::{Change, Log},
+    error::catch_panic,
+    index::{Appended, Head, Index},
 };
 use crate::lifecycle::Record;
 
-const RETRY: Duration = Duration::from_secs(1);
-/// How many entries a step copies while nobody appends.
+/// How long the writer waits before it tries a failed commit again.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// How many entries a step of compaction copies while nobody appends.
 const OFFLINE_STEP: usize = 16_384;
 
+/// How far the writer has got.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Progress {
+    /// Each append up to this ticket is on disk.
     pub(super) durable: u64,
     /// Each sweep that was asked for up to this ticket has ended.
     pub(super) swept: u64,
+    /// Why commits fail at present, if they do.
     pub outage: Option<String>,
 }
 
@@ -33,17 +40,31 @@ pub(crate) struct Progress {
 pub(super) struct State {
     pub index: Index,
     pub retention: Retention,
+    /// The last ticket that was given out. It starts from 0 at each open.
     pub ticket: u64,
-    /// How many logs are closed, perhaps counting some that were opened again.
-    pub closed: usize,
+    /// An estimate of how many logs are closed, which only decides when to sweep. A full sweep counts them anew.
+    pub closed_logs: usize,
+    /// The entries that are yet to be written.
     queue: Vec<Entry>,
+    /// The UIDs of the logs that have grown past `max_events`.
     too_long: BTreeSet<String>,
-    sweep: Option<Timestamp>,
+    /// A full sweep is wanted, with ages measured from this time.
+    full_sweep_at: Option<Timestamp>,
+    /// The last `Store` has been dropped.
     pub closing: bool,
     /// An archive follows the store, so retention waits for it.
-    pub is_archived: bool,
-    /// How many events retention has dropped all the same, that the archive has not been told of.
+    pub has_archive: bool,
+    /// How many events retention has dropped unsent, that the archive has not been told of.
     pub lost: u64,
+}
+
+impl State {
+    /// Counts events that retention has dropped unsent. With no archive, that is no loss.
+    pub fn count_lost(&mut self, events: u64) {
+        if self.has_archive {
+            self.lost += events;
+        }
+    }
 }
 
 /// All that was queued up to a ticket.
@@ -51,130 +72,160 @@ pub(super) struct Work {
     pub insert: Vec<Entry>,
     pub ticket: u64,
     pub too_long: BTreeSet<String>,
-    pub sweep: Option<Timestamp>,
+    pub full_sweep_at: Option<Timestamp>,
 }
 
 pub(super) struct Shared {
     pub id: String,
-    /// None for a copy.
+    /// The store's folder. None for a copy or a scratch store.
     #[cfg_attr(not(feature = "archive"), expect(dead_code, reason = "only the archiver reads it"))]
     pub folder: Option<PathBuf>,
+    /// What was wrong with the store that this one replaced.
     pub damage: Option<String>,
     pub state: Mutex<State>,
     pub progress: watch::Sender<Progress>,
-    log: Slot,
+    database: Slot,
     disk: Mutex<Disk>,
+    /// Wakes the writer's thread, which waits on it with `state`.
     work: Condvar,
 }
 
 impl Shared {
-    pub fn new(log: Log, index: Index, disk: Disk, damage: Option<String>) -> Arc<Self> {
+    pub fn new(database: Database, index: Index, disk: Disk, damage: Option<String>) -> Arc<Self> {
         Arc::new(Self {
             id: disk.meta.id.clone(),
             folder: disk.path(),
             damage,
             state: Mutex::new(State { index, ..State::default() }),
             progress: watch::Sender::default(),
-            log: RwLock::new(Some(log)),
+            database: RwLock::new(Some(database)),
             disk: Mutex::new(disk),
             work: Condvar::new(),
         })
     }
 
+    /// Folds `records` into the index, and queues them for the writer.
     pub fn enqueue(&self, id: &ResourceId, records: &[Record]) -> Result<(), StoreError> {
         let Some(last) = records.last() else { return Ok(()) };
+        // The writer takes the queue under this lock too, so an append is never split between two commits.
         let mut state = self.state.lock();
-        let (entries, head) = state.index.append(id, records)?;
+        let Appended { entries, head } = state.index.append(id, records)?;
         state.queue.extend(entries);
         state.ticket += 1;
-        if head.len() > state.retention.max_events {
+
+        if head.kept_events() > state.retention.max_events {
             state.too_long.insert(id.uid.clone());
         }
-        state.closed += usize::from(head.lifecycle.closed.is_some());
-        // With slack, so that each sweep drops many.
-        if state.closed > state.retention.max_deleted.saturating_add(state.retention.max_deleted / 8) {
-            state.sweep = Some(last.at);
+        if head.lifecycle.closed.is_some() {
+            state.closed_logs += 1;
+        }
+        // An eighth of slack, so that each sweep drops many.
+        let max_deleted = state.retention.max_deleted;
+        if state.closed_logs > max_deleted.saturating_add(max_deleted / 8) {
+            state.full_sweep_at = Some(last.at);
         }
         Ok(())
     }
 
+    /// Asks for a full sweep, and gives the ticket to wait for.
     pub fn request_sweep(&self, now: Timestamp) -> u64 {
         let mut state = self.state.lock();
-        state.sweep = Some(now);
+        state.full_sweep_at = Some(now);
         state.ticket += 1;
         state.ticket
     }
 
-    pub fn read<T>(&self, read: impl FnOnce(&Log) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        let outage = || self.progress.borrow().outage.clone().unwrap_or_else(|| "it is closed".into());
-        let log = self.log.read();
-        let log = log.as_ref().ok_or_else(|| StoreError::Unavailable(outage()))?;
-        contained(|| read(log))
+    /// Reads from the database, unless a write error or the end of the store has closed it.
+    pub fn read<T>(&self, read: impl FnOnce(&Database) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let slot = self.database.read();
+        let Some(database) = slot.as_ref() else {
+            let outage = self.progress.borrow().outage.clone();
+            return Err(StoreError::Unavailable(outage.unwrap_or_else(|| "it is closed".into())));
+        };
+        catch_panic(|| read(database))
     }
 
-    /// In order of UID.
+    /// Every head, in order of UID. It is no snapshot: appends go on between one chunk and the next.
     pub fn heads(self: &Arc<Self>) -> impl Iterator<Item = Head> + use<> {
-        let (shared, first) = (self.clone(), self.state.lock().index.chunk(None));
-        let next =
-            move |chunk: &Vec<Head>| Some(shared.state.lock().index.chunk(Some(&chunk.last()?.id.uid)));
-        std::iter::successors(Some(first), next).flatten()
+        let shared = self.clone();
+        let first_chunk = self.state.lock().index.chunk(None);
+        let next_chunk = move |chunk: &Vec<Head>| {
+            let last = chunk.last()?;
+            Some(shared.state.lock().index.chunk(Some(&last.id.uid)))
+        };
+        std::iter::successors(Some(first_chunk), next_chunk).flatten()
     }
 
     /// Whether retention leaves alone what the archive lacks.
     pub fn waits_for_archive(&self) -> bool {
-        let (size, state) = (self.size_on_disk(), self.state.lock());
-        state.is_archived && size < state.retention.max_unarchived
+        let size = self.size_on_disk();
+        let state = self.state.lock();
+        state.has_archive && size < state.retention.max_unarchived
     }
 
     /// The number of a resource's log.
-    pub fn number(&self, uid: &str) -> Option<u64> {
-        self.state.lock().index.heads.get(uid).map(|head| head.log)
+    pub fn log_number(&self, uid: &str) -> Option<u64> {
+        self.state.lock().index.heads.get(uid).map(|head| head.number)
     }
 
     pub fn size_on_disk(&self) -> u64 {
-        disk::size(&self.log)
+        disk::size(&self.database)
     }
 
     pub fn take_work(&self) -> Work {
         let mut state = self.state.lock();
-        let (insert, too_long) = (mem::take(&mut state.queue), mem::take(&mut state.too_long));
-        Work { insert, ticket: state.ticket, too_long, sweep: state.sweep.take() }
+        Work {
+            insert: mem::take(&mut state.queue),
+            ticket: state.ticket,
+            too_long: mem::take(&mut state.too_long),
+            full_sweep_at: state.full_sweep_at.take(),
+        }
     }
 
-    /// Keeps trying until the change is on disk. It gives up only when the store closes.
+    /// Makes `change` durable, however many tries that takes. It gives up only when the store closes.
+    ///
+    /// The index already shows the change, so to skip it would leave a gap before the next.
     pub fn commit(&self, change: &Change) -> Result<(), StoreError> {
-        if change.insert.is_empty() && change.remove.is_empty() {
+        if change.is_empty() {
             return Ok(());
         }
         let mut disk = self.disk.lock();
-        while let Err(error) = disk.commit(&self.log, change) {
+        while let Err(error) = disk.commit(&self.database, change) {
             if self.progress.borrow().outage.is_none() {
                 tracing::error!(%error, "cannot write to the store: no attempt starts until it can");
             }
             self.progress.send_modify(|progress| progress.outage = Some(error.to_string()));
-            let broken = self.log.write().take();
-            contained(|| Ok(broken.map(drop))).ok();
+            // sled's reads would show the failed batch, so the database is closed. The next try opens it again.
+            let broken = self.database.write().take();
+            catch_panic(|| Ok(broken.map(drop))).ok();
+            // The disk may be full, and a compaction's copy takes room.
             disk.give_up_compaction();
             if self.state.lock().closing {
                 return Err(error);
             }
-            thread::sleep(RETRY);
+            thread::sleep(RETRY_DELAY);
         }
-        if self.progress.send_if_modified(|progress| progress.outage.take().is_some()) {
+        let has_recovered = self.progress.send_if_modified(|progress| progress.outage.take().is_some());
+        if has_recovered {
             tracing::info!("the store can be written again");
         }
         Ok(())
     }
 
-    /// One step, if any is due. Tells whether more are.
+    /// Does one step of compaction, if any is due. Tells whether more are.
     pub fn compact_if_wasteful(&self, count: usize) -> Result<bool, StoreError> {
         let mut disk = self.disk.lock();
-        Ok(disk.wants_compaction(&self.log) && disk.compact(&self.log, count)?.is_some())
+        if !disk.wants_compaction(&self.database) {
+            return Ok(false);
+        }
+        Ok(disk.compact(&self.database, count)?.is_some())
     }
 
+    /// Does a whole compaction, due or not. No commit can be made meanwhile.
     pub fn compact(&self, mut progress: impl FnMut(u64, u64)) -> Result<(), StoreError> {
-        let (mut disk, total) = (self.disk.lock(), self.state.lock().index.heads.len() as u64);
-        while let Some(done) = disk.compact(&self.log, OFFLINE_STEP)? {
+        let mut disk = self.disk.lock();
+        let total = self.state.lock().index.heads.len() as u64;
+        while let Some(done) = disk.compact(&self.database, OFFLINE_STEP)? {
             progress(done.min(total), total);
         }
         progress(total, total);
@@ -202,9 +253,9 @@ impl Shared {
         self.announce_work();
     }
 
-    /// Lets go of sled's file and of the folder's lock.
+    /// Closes the database, and then releases the folder's lock.
     pub fn close(&self) {
-        *self.log.write() = None;
+        *self.database.write() = None;
         self.disk.lock().close();
     }
 }

@@ -1,137 +1,225 @@
-//! Keeps the log within its retention, and still replayable.
+//! Keeps each log within its retention, and still replayable.
+//!
+//! A log is *trimmed* by putting one `Trimmed` record, with the state so far, in the place of its oldest
+//! records. A deleted resource's log is *dropped* whole. Each is part of one commit, so a crash leaves the log
+//! as it was before or after.
+//!
+//! A log that grows too long is trimmed at once. Ages are checked only by a *full sweep*, over all logs.
 
 use std::{collections::BTreeSet, ops::Bound};
 
 use jiff::Timestamp;
 
 use super::{
-    Retention, StoreError, codec,
-    log::{Change, WHOLE},
+    Retention, StoreError,
+    codec::{self, Position},
+    database::{ALL_RECORDS, Change},
     shared::Shared,
 };
 use crate::lifecycle::{Event, Fact, Lifecycle, Record, time::elapsed};
 
-/// How many logs a step looks over in memory, for each entry that it could have read.
-const SCAN: usize = 16;
+/// How many heads a step searches in memory, for each entry that it could have read from disk.
+const HEADS_PER_ENTRY: usize = 16;
 
-/// The logs that are still to be looked at.
+/// The work of retention that is still to be done.
 #[derive(Default)]
 pub(super) struct Sweep {
-    whole: Option<Whole>,
-    /// The time and the ticket of the next sweep over all logs.
-    asked: Option<(Timestamp, u64)>,
+    /// The full sweep that is under way.
+    full: Option<FullSweep>,
+    /// The next full sweep. A later request replaces an earlier one, and answers both.
+    requested: Option<Request>,
+    /// The UIDs of the logs that have too many events.
     too_long: BTreeSet<String>,
 }
 
-/// A sweep over all logs: it finds the closed and the old, and then drops and trims them.
-struct Whole {
+/// A request for a full sweep.
+struct Request {
+    /// The time from which ages are measured.
     now: Timestamp,
+    /// The ticket that is reported as swept at the end.
     ticket: u64,
+}
+
+/// A sweep over all logs. It first searches the index for the closed and the old, and then drops and trims them.
+struct FullSweep {
+    request: Request,
     retention: Retention,
-    /// Where the search goes on, until it is over.
+    /// The UID at which the search goes on. None once the search is over.
     cursor: Option<Bound<Box<str>>>,
+    /// The closed logs, by the time of their last event and their UID, so that the oldest is first.
     closed: BTreeSet<(Timestamp, String)>,
+    /// The UIDs of the logs that have an event past its age.
     old: Vec<String>,
 }
 
-impl Whole {
-    fn begin(shared: &Shared, (now, ticket): (Timestamp, u64)) -> Self {
+/// What is to be done to the log with this UID.
+enum Task {
+    Drop(String),
+    Trim(String),
+}
+
+/// What one step has gathered for its commit.
+#[derive(Default)]
+struct Batch {
+    change: Change,
+    /// About how many entries were read for it.
+    entries_read: usize,
+    /// The full sweep, if there is one, has no task left.
+    ends_full_sweep: bool,
+}
+
+impl FullSweep {
+    fn begin(shared: &Shared, request: Request) -> Self {
         let mut state = shared.state.lock();
         // Those that stay are counted again at the end.
-        state.closed = 0;
-        let (retention, cursor) = (state.retention, Some(Bound::Unbounded));
-        Self { now, ticket, retention, cursor, closed: BTreeSet::new(), old: Vec::new() }
-    }
-
-    /// False once the search is over.
-    fn search(&mut self, shared: &Shared, count: usize) -> bool {
-        let Some(start) = self.cursor.take() else { return false };
-        let state = shared.state.lock();
-        let heads = state.index.heads.range((start, Bound::Unbounded)).take(count);
-        let last = heads.fold(None, |_, (uid, head)| {
-            let is_old = head.oldest.is_some_and(|at| elapsed(at, self.now) > self.retention.max_age);
-            self.old.extend(is_old.then(|| uid.to_string()));
-            self.closed.extend(head.lifecycle.closed.map(|_| (head.lifecycle.updated_at, uid.to_string())));
-            Some(uid)
-        });
-        self.cursor = last.cloned().map(Bound::Excluded);
-        true
-    }
-
-    /// With whether it is to be dropped.
-    fn next(&mut self) -> Option<(String, bool)> {
-        let is_expired = |(at, _): &(Timestamp, _)| elapsed(*at, self.now) > self.retention.deleted_age;
-        if self.closed.len() > self.retention.max_deleted || self.closed.first().is_some_and(is_expired) {
-            return self.closed.pop_first().map(|(_, uid)| (uid, true));
+        state.closed_logs = 0;
+        Self {
+            request,
+            retention: state.retention,
+            cursor: Some(Bound::Unbounded),
+            closed: BTreeSet::new(),
+            old: Vec::new(),
         }
-        self.old.pop().map(|uid| (uid, false))
+    }
+
+    fn is_searching(&self) -> bool {
+        self.cursor.is_some()
+    }
+
+    /// Searches the next `count` heads. The search is over when there are none.
+    fn search(&mut self, shared: &Shared, count: usize) {
+        let Some(start) = self.cursor.take() else { return };
+        let state = shared.state.lock();
+        let mut last_uid = None;
+        for (uid, head) in state.index.heads.range((start, Bound::Unbounded)).take(count) {
+            if head.oldest_event_at.is_some_and(|at| elapsed(at, self.request.now) > self.retention.max_age) {
+                self.old.push(uid.to_string());
+            }
+            if head.lifecycle.closed.is_some() {
+                self.closed.insert((head.lifecycle.updated_at, uid.to_string()));
+            }
+            last_uid = Some(uid);
+        }
+        self.cursor = last_uid.cloned().map(Bound::Excluded);
+    }
+
+    fn next_task(&mut self) -> Option<Task> {
+        debug_assert!(
+            !self.is_searching(),
+            "which closed logs are the oldest is known only after the search"
+        );
+        let are_too_many = self.closed.len() > self.retention.max_deleted;
+        let is_oldest_expired = self
+            .closed
+            .first()
+            .is_some_and(|(at, _)| elapsed(*at, self.request.now) > self.retention.deleted_age);
+        if are_too_many || is_oldest_expired {
+            return self.closed.pop_first().map(|(_, uid)| Task::Drop(uid));
+        }
+        self.old.pop().map(Task::Trim)
     }
 
     fn end(self, shared: &Shared) {
-        shared.state.lock().closed += self.closed.len();
-        shared.progress.send_modify(|progress| progress.swept = self.ticket);
+        shared.state.lock().closed_logs += self.closed.len();
+        shared.progress.send_modify(|progress| progress.swept = self.request.ticket);
     }
 }
 
 impl Sweep {
-    /// All that was appended up to `ticket` is on disk.
-    pub fn add(&mut self, too_long: BTreeSet<String>, whole: Option<Timestamp>, ticket: u64) {
+    /// Takes on more work. All that was appended up to `ticket` must be on disk, since logs are read from there.
+    pub fn add(&mut self, too_long: BTreeSet<String>, full_sweep_at: Option<Timestamp>, ticket: u64) {
         self.too_long.extend(too_long);
-        self.asked = whole.map(|now| (now, ticket)).or(self.asked);
-    }
-
-    pub fn is_whole(&self) -> bool {
-        self.whole.is_some()
-    }
-
-    /// Drops or trims logs until it has read about `count` entries, and tells whether it did anything.
-    pub fn step(&mut self, shared: &Shared, count: usize) -> Result<bool, StoreError> {
-        if self.whole.is_none() {
-            self.whole = self.asked.take().map(|asked| Whole::begin(shared, asked));
+        if let Some(now) = full_sweep_at {
+            self.requested = Some(Request { now, ticket });
         }
-        if self.whole.as_mut().is_some_and(|whole| whole.search(shared, count * SCAN)) {
+    }
+
+    pub fn is_in_full_sweep(&self) -> bool {
+        self.full.is_some()
+    }
+
+    /// Drops or trims logs until it has read about `count` entries. Tells whether more may be left to do.
+    pub fn step(&mut self, shared: &Shared, count: usize) -> Result<bool, StoreError> {
+        if self.full.is_none() {
+            self.full = self.requested.take().map(|request| FullSweep::begin(shared, request));
+        }
+        if let Some(full) = &mut self.full
+            && full.is_searching()
+        {
+            full.search(shared, count * HEADS_PER_ENTRY);
             return Ok(true);
         }
-        let (mut change, mut seen, mut read) = (Change::default(), BTreeSet::new(), 0);
-        let (now, mut planned) = (self.whole.as_ref().map(|whole| whole.now), Ok(()));
-        let mut is_over = false;
-        while read < count && planned.is_ok() {
-            let next = self.whole.as_mut().and_then(Whole::next);
-            is_over |= next.is_none();
-            let Some((uid, is_deleted)) = next.or_else(|| Some((self.too_long.pop_first()?, false))) else {
+
+        let was_in_full_sweep = self.is_in_full_sweep();
+        let mut batch = Batch::default();
+        let gathered = self.gather(shared, count, &mut batch);
+        // What was gathered before an error is committed all the same, since the index already shows it.
+        shared.commit(&batch.change)?;
+        if batch.ends_full_sweep
+            && let Some(full) = self.full.take()
+        {
+            full.end(shared);
+        }
+        gathered?;
+        // Another full sweep may have been requested behind one that has just ended.
+        Ok(batch.entries_read > 0 || was_in_full_sweep)
+    }
+
+    /// Carries tasks out on the index, and gathers in `batch` what does the same to the database.
+    fn gather(&mut self, shared: &Shared, count: usize, batch: &mut Batch) -> Result<(), StoreError> {
+        let now = self.full.as_ref().map(|full| full.request.now);
+        let mut seen = BTreeSet::new();
+        while batch.entries_read < count {
+            let of_full_sweep = self.full.as_mut().and_then(FullSweep::next_task);
+            batch.ends_full_sweep |= of_full_sweep.is_none();
+            let Some(task) = of_full_sweep.or_else(|| self.too_long.pop_first().map(Task::Trim)) else {
                 break;
             };
-            let head = shared.state.lock().index.heads.get(&*uid).map(|head| (head.log, head.len()));
-            // Twice in one commit, its entries would be taken from the totals twice.
-            let Some((number, length)) = head.filter(|_| seen.insert(uid.clone())) else { continue };
-            read += length as usize + 1;
-            planned = match is_deleted {
-                true => drop_log(shared, &uid, number, &mut change),
-                false => trim(shared, &uid, number, now, &mut change),
-            };
+            let (Task::Drop(uid) | Task::Trim(uid)) = &task;
+
+            let state = shared.state.lock();
+            let Some(head) = state.index.heads.get(uid.as_str()) else { continue };
+            // If a log were in one commit twice, its entries would be taken from the totals twice.
+            if !seen.insert(uid.clone()) {
+                continue;
+            }
+            let number = head.number;
+            batch.entries_read += head.kept_events() as usize + 1;
+            drop(state);
+
+            match &task {
+                Task::Drop(uid) => drop_log(shared, uid, number, &mut batch.change)?,
+                Task::Trim(uid) => trim(shared, uid, number, now, &mut batch.change)?,
+            }
         }
-        shared.commit(&change)?;
-        self.whole.take_if(|_| is_over).into_iter().for_each(|whole| whole.end(shared));
-        planned.map(|()| read > 0 || now.is_some())
+        Ok(())
     }
 }
 
+/// Drops a closed log. One that has been opened again, or has events still queued or unsent, waits for the
+/// next full sweep.
 fn drop_log(shared: &Shared, uid: &str, number: u64, change: &mut Change) -> Result<(), StoreError> {
-    let entries = shared.read(|log| log.entries(number))?;
-    let stored = entries.last().map(|(key, _)| codec::split_key(key)).transpose()?;
-    let (waits, mut state) = (shared.waits_for_archive(), shared.state.lock());
-    // One that has been opened again, or has events still queued or unsent, waits for the next sweep.
-    let head = state.index.heads.get(uid).filter(|head| head.lifecycle.closed.is_some());
-    let head = head.filter(|head| Some((number, head.lifecycle.sequence)) == stored);
-    let unsent = head.map(|head| head.lifecycle.sequence.saturating_sub(head.sent.max(head.trimmed)));
-    if let Some(unsent) = unsent.filter(|unsent| *unsent == 0 || !waits) {
-        state.index.heads.remove(uid);
-        state.lost += if state.is_archived { unsent } else { 0 };
-        change.remove.extend(entries);
+    let entries = shared.read(|database| database.entries(number))?;
+    let last_stored = entries.last().map(|(key, _)| codec::position(key)).transpose()?;
+    let waits_for_archive = shared.waits_for_archive();
+
+    // The checks and the removal are under one lock, so that no append comes between them.
+    let mut state = shared.state.lock();
+    let Some(head) = state.index.heads.get(uid) else { return Ok(()) };
+    let sequence = head.lifecycle.sequence;
+    let is_reopened = head.lifecycle.closed.is_none();
+    let has_queued_events = last_stored != Some(Position { log: number, sequence });
+    let unarchived = head.unarchived_up_to(sequence);
+    if is_reopened || has_queued_events || (waits_for_archive && unarchived > 0) {
+        return Ok(());
     }
+    state.index.heads.remove(uid);
+    state.count_lost(unarchived);
+    change.remove.extend(entries);
     Ok(())
 }
 
+/// Folds a log's oldest records into one. With no `now`, it goes by their number alone.
 fn trim(
     shared: &Shared,
     uid: &str,
@@ -139,35 +227,60 @@ fn trim(
     now: Option<Timestamp>,
     change: &mut Change,
 ) -> Result<(), StoreError> {
-    let (waits, state) = (shared.waits_for_archive(), shared.state.lock());
+    let waits_for_archive = shared.waits_for_archive();
+    let state = shared.state.lock();
     let Some(head) = state.index.heads.get(uid) else { return Ok(()) };
-    let (retention, limit) = (state.retention, if waits { head.sent } else { u64::MAX });
-    if limit <= head.trimmed {
+    let retention = state.retention;
+    let may_trim_through = if waits_for_archive { head.archived_through } else { u64::MAX };
+    if may_trim_through <= head.trimmed_through {
         return Ok(());
     }
+    // Appends go on while the log is read.
     drop(state);
-    let records = shared.read(|log| log.records(number, WHOLE))?;
-    let max = usize::try_from(retention.max_events).unwrap_or(usize::MAX);
-    let surplus = if records.len() > max { records.len() - (max - max / 4) } else { 0 };
-    let is_old = |record: &&Record| now.is_some_and(|now| elapsed(record.at, now) > retention.max_age);
-    let due = surplus.max(records.iter().take_while(is_old).count());
-    let (gone, kept) = records.split_at(due.min(records.partition_point(|record| record.sequence <= limit)));
-    let Some(last) = gone.last() else { return Ok(()) };
 
-    let snapshot = Box::new(Lifecycle::replay(gone)?);
-    let folded = Record { sequence: last.sequence, at: last.at, event: Event(Fact::Trimmed { snapshot }) };
-    let (insert, mut remove) =
-        (codec::record_entries(number, &folded)?, shared.read(|log| log.entries(number))?);
-    remove.retain(|(key, _)| codec::split_key(key).is_ok_and(|(_, n)| (1..=last.sequence).contains(&n)));
+    let records = shared.read(|database| database.records(number, ALL_RECORDS))?;
+    let due = count_past_retention(&records, retention, now);
+    let allowed = records.partition_point(|record| record.sequence <= may_trim_through);
+    let (folded, kept) = records.split_at(due.min(allowed));
+    let Some(last) = folded.last() else { return Ok(()) };
+
+    // The snapshot takes the sequence number of the last record that it replaces, so the next still follows.
+    let snapshot = Box::new(Lifecycle::replay(folded)?);
+    let trimmed = Record { sequence: last.sequence, at: last.at, event: Event(Fact::Trimmed { snapshot }) };
+    let insert = codec::record_entries(number, &trimmed)?;
+    let mut remove = shared.read(|database| database.entries(number))?;
+    // From 1, so that the header stays.
+    remove.retain(|(key, _)| codec::position(key).is_ok_and(|at| (1..=last.sequence).contains(&at.sequence)));
     change.remove.extend(remove);
     change.insert.extend(insert);
-    let state = &mut *shared.state.lock();
-    if let Some(head) = state.index.heads.get_mut(uid) {
-        state.lost +=
-            if state.is_archived { last.sequence.saturating_sub(head.sent.max(head.trimmed)) } else { 0 };
-        let queued = (head.lifecycle.sequence > last.sequence).then_some(head.lifecycle.updated_at);
-        head.whole_since = head.whole_since.max(Some(last.at));
-        (head.trimmed, head.oldest) = (last.sequence, kept.first().map(|record| record.at).or(queued));
-    }
+    note_trim(shared, uid, last, kept);
     Ok(())
+}
+
+/// How many records at the start of a log are too many or too old.
+fn count_past_retention(records: &[Record], retention: Retention, now: Option<Timestamp>) -> usize {
+    let max = usize::try_from(retention.max_events).unwrap_or(usize::MAX);
+    // A quarter more goes than must, so that the log is not trimmed again at its next event.
+    let too_many = if records.len() > max { records.len() - (max - max / 4) } else { 0 };
+    let too_old = match now {
+        Some(now) => records.iter().take_while(|record| elapsed(record.at, now) > retention.max_age).count(),
+        None => 0,
+    };
+    too_many.max(too_old)
+}
+
+/// Tells the index that a log is folded up to `last`, and that `kept` are its stored records after that.
+fn note_trim(shared: &Shared, uid: &str, last: &Record, kept: &[Record]) {
+    let mut state = shared.state.lock();
+    let Some(head) = state.index.heads.get_mut(uid) else { return };
+    let unarchived = head.unarchived_up_to(last.sequence);
+    head.trimmed_through = last.sequence;
+    head.whole_since = head.whole_since.max(Some(last.at));
+    head.oldest_event_at = match kept.first() {
+        Some(record) => Some(record.at),
+        // More events are queued, and the index knows only the time of the latest.
+        None if head.lifecycle.sequence > last.sequence => Some(head.lifecycle.updated_at),
+        None => None,
+    };
+    state.count_lost(unarchived);
 }

@@ -1,5 +1,8 @@
 //! The stored types of format 1. They are frozen: bincode keeps no names, so a change of order or
 //! type here needs a new format and a step under `migrations/`.
+//!
+//! Each mirrors the live type of its name. `store` converts from that, and gives None for what this format
+//! cannot express, which `v2` then stores by name. `load` converts back, and gives None for an impossible value.
 
 use bincode::{Decode, Encode};
 use jiff::Timestamp;
@@ -18,7 +21,7 @@ const CLASSES: &[Class] = {
     use Class::{Aftermath, Auth, Conflict, Dependency, Invalid, Quota, Throttled, Transient, Unknown};
     &[Transient, Throttled, Dependency, Quota, Conflict, Auth, Invalid, Aftermath, Unknown]
 };
-/// Frozen: add nothing. `v2` stores any later reason by its name.
+/// The reasons of format 1. Add nothing: `v2` stores any later reason by its name.
 const REASONS: &[Reason] = &[
     Reason::Spec,
     Reason::Manual,
@@ -36,12 +39,15 @@ const HANDLINGS: &[Handling] = &[Handling::ByClass, Handling::Terminal, Handling
 const VERDICTS: &[Verdict] = &[Verdict::Tolerate, Verdict::Retry, Verdict::Terminal];
 const CLOSURES: &[Closure] = &[Closure::Cleaned, Closure::Abandoned, Closure::Deleted, Closure::Left];
 
+/// A resource's group, kind, namespace, name and UID.
 #[derive(Encode, Decode)]
 pub(super) struct Header(String, String, Option<String>, String, String);
 
+/// An event and its time. Its sequence number is in the key.
 #[derive(Encode, Decode)]
 pub(super) struct Record(Time, Fact);
 
+/// An event. [`Record::load`] names each field.
 #[derive(Encode, Decode)]
 #[expect(clippy::large_enum_variant, reason = "it lives only while it is encoded or decoded")]
 enum Fact {
@@ -61,6 +67,7 @@ enum Fact {
     Closed(usize),
 }
 
+/// How an attempt ended. [`Ending::load`] names each field.
 #[derive(Encode, Decode)]
 enum Ending {
     Succeeded(Option<u64>, Option<Time>),
@@ -71,6 +78,7 @@ enum Ending {
 
 #[derive(Encode, Decode)]
 struct Report {
+    /// Each edge's target, its fields, whether it is required, and its version.
     edges: Vec<(Target, Vec<String>, bool, u64)>,
     metadata_version: u64,
     related_version: u64,
@@ -80,10 +88,11 @@ struct Report {
     status_changed: bool,
 }
 
+/// An API version, kind, plural, namespace, name and selector.
 #[derive(Encode, Decode)]
 struct Target(String, String, String, Option<String>, Option<String>, Option<String>);
 
-/// One sighting: counts and times follow from the log.
+/// One occurrence of a failure. Its count and its first time follow from the log.
 #[derive(Encode, Decode)]
 struct Cause {
     class: usize,
@@ -105,8 +114,12 @@ fn time(millis: Time) -> Option<Timestamp> {
     Timestamp::from_millisecond(millis).ok()
 }
 
+/// The outer None is an impossible time, and the inner one is no time.
 fn optional_time(millis: Option<Time>) -> Option<Option<Timestamp>> {
-    millis.map_or(Some(None), |millis| time(millis).map(Some))
+    match millis {
+        Some(millis) => time(millis).map(Some),
+        None => Some(None),
+    }
 }
 
 fn millis(time: Option<Timestamp>) -> Option<Time> {
@@ -124,7 +137,7 @@ impl Header {
 }
 
 impl Record {
-    /// None for an event that this format does not know.
+    /// The stored form of a record. None for an event that this format does not know.
     pub fn store(record: &live::Record) -> Option<Self> {
         use live::Fact as Live;
         let fact = match record.event.0.clone() {
@@ -187,6 +200,7 @@ impl Ending {
         use live::Ending as Live;
         Some(match ending {
             Live::Succeeded { recheck_ms, next } => Self::Succeeded(recheck_ms, millis(next)),
+            // This format has no place for that flag.
             Live::InProgress { note, .. } if note.held => return None,
             Live::AwaitingApproval { .. } => return None,
             Live::InProgress { note, next } => {
@@ -227,7 +241,8 @@ impl Ending {
 }
 
 impl Report {
-    /// Each field is named, so that a new one cannot be left out of the later formats unnoticed.
+    /// The stored form of a report. The patterns name each field, so that a new one cannot be left out unnoticed.
+    /// The two that they pass over are stored by `v2`, as tagged numbers.
     fn store(live::Report { inputs, passed, forgotten, status_changed, finalizer: _ }: live::Report) -> Self {
         let live::Inputs { edges, metadata_version, related_version, scope, spec_version: _ } = inputs;
         let edges = edges.into_iter().map(|e| (Target::store(e.target), e.fields, e.required, e.version));

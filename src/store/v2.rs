@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::{StoreError, v1};
 use crate::lifecycle::{self as live, Fact};
 
+// The tags of the numbers about an attempt.
 const SPEC_VERSION: u8 = 0;
 const FINALIZER: u8 = 1;
 
@@ -23,6 +24,7 @@ pub(super) enum Record {
 }
 
 impl Record {
+    /// The compact form where format 1 can express the event, and else the named one.
     pub fn store(record: &live::Record) -> Option<Self> {
         let Some(compact) = v1::Record::store(record) else {
             return Some(Self::Named(record.at.as_millisecond(), serde_json::to_string(&record.event).ok()?));
@@ -45,14 +47,14 @@ impl Record {
                 let number =
                     |tag| numbers.iter().find(|(own, _)| *own == tag).map_or(0, |(_, number)| *number);
                 if let Fact::Finished { report, .. } = &mut record.event.0 {
-                    (report.inputs.spec_version, report.finalizer) =
-                        (number(SPEC_VERSION), number(FINALIZER) != 0);
+                    report.inputs.spec_version = number(SPEC_VERSION);
+                    report.finalizer = number(FINALIZER) != 0;
                 }
                 Ok(record)
             }
             Self::Named(at, json) => {
                 let json: serde_json::Map<_, _> = serde_json::from_str(&json).map_err(|_| impossible())?;
-                // Its checksum held, so it is no damage, and the store must not be set aside.
+                // Sound JSON that matches its checksum is no damage, so the store must not be set aside for it.
                 let event = serde_json::from_value(json.into()).map_err(|_| {
                     StoreError::Unavailable(
                         "it holds an event of a later release: use that, or another folder".into(),

@@ -3,26 +3,26 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::*;
-use crate::store::folder::copy_log;
+use crate::store::folder::copy_database;
 
 const ADD_A: Step = |_, bytes| Ok([bytes, b"A"].concat());
 const ADD_B: Step = |_, bytes| Ok([bytes, b"B"].concat());
 
 fn format_one() -> tempfile::TempDir {
     let dir = tempfile::tempdir().unwrap();
-    copy_log("migrations/format-1/store".as_ref(), dir.path()).unwrap();
+    copy_database("migrations/format-1/store".as_ref(), dir.path()).unwrap();
     dir
 }
 
 /// The format, and every payload.
 fn migrate(dir: &tempfile::TempDir, steps: &[Step]) -> Result<(u32, Vec<Vec<u8>>), StoreError> {
     let folder = Folder::lock(dir.path())?;
-    let (log, mut payloads) = (run(&folder, Log::open(&folder.log())?, steps)?, Vec::new());
-    log.each(|_, _, payload| {
+    let (database, mut payloads) = (run(&folder, Database::open(&folder.database())?, steps)?, Vec::new());
+    database.each(|_, payload| {
         payloads.push(payload.to_vec());
         Ok(())
     })?;
-    Ok((log.meta()?.unwrap().format, payloads))
+    Ok((database.meta()?.unwrap().format, payloads))
 }
 
 fn with_suffix(payloads: &[Vec<u8>], suffix: &[u8]) -> Vec<Vec<u8>> {
@@ -60,9 +60,9 @@ fn a_crash_between_any_two_renames_of_the_swap_is_recovered() {
         let dir = format_one();
         let (_, before) = migrate(&dir, &[]).unwrap();
         let folder = Folder::lock(dir.path()).unwrap();
-        let log = Log::open(&folder.log()).unwrap();
-        copy(&folder, &log, &Meta { format: 2, ..log.meta().unwrap().unwrap() }, ADD_A).unwrap();
-        drop((log, folder));
+        let database = Database::open(&folder.database()).unwrap();
+        copy(&folder, &database, &Meta { format: 2, ..database.meta().unwrap().unwrap() }, ADD_A).unwrap();
+        drop((database, folder));
         renames[..done]
             .iter()
             .for_each(|(from, to)| std::fs::rename(dir.path().join(from), dir.path().join(to)).unwrap());
