@@ -1,5 +1,5 @@
 //! Blocking calls to object storage. They run on a thread of their own, so any thread may make them,
-//! and a bucket that hangs holds up nothing else.
+//! and a bucket that hangs delays nothing else.
 
 use std::{
     collections::HashMap,
@@ -14,17 +14,19 @@ use tokio::{runtime, sync::oneshot};
 
 use super::{ArchiveError, error::describe};
 
-const AT_ONCE: usize = 32;
+const CALLS_AT_ONCE: usize = 32;
+/// How many files a read fetches before it hands them over, which bounds its memory.
+const FILES_AT_ONCE: usize = 8 * CALLS_AT_ONCE;
 const LIST_TIME: Duration = Duration::from_secs(5);
 const TRANSFER_TIME: Duration = Duration::from_secs(20);
 const MAX_FILE: u64 = 256 << 20;
-/// Files never change, and a page that refreshes asks for the same ones again.
-const CACHE: usize = 16 << 20;
+/// Past this size the cache of files is emptied.
+const CACHE_BYTES: usize = 16 << 20;
 /// How long the listing of an old day's folder is kept. A replica that was cut off can still add to it.
 const LISTING_LIFE: Duration = Duration::from_secs(600);
 
 pub(super) struct Client {
-    /// Or why no call can be made.
+    /// The provider's client, or why no call can be made.
     pub objects: Result<Arc<dyn ObjectStore>, String>,
     /// What to say first if a list or a put fails.
     pub likely_cause: Option<&'static str>,
@@ -32,12 +34,15 @@ pub(super) struct Client {
 
 pub(super) struct Bucket {
     client: Client,
+    /// The listings of old folders, each with when it was made.
     listings: Mutex<HashMap<Path, (Instant, Listing)>>,
     runtime: runtime::Handle,
     cache: Mutex<Cache>,
+    /// Dropping this ends the runtime's thread.
     _stop: oneshot::Sender<()>,
 }
 
+/// Files that were read. They never change, and a page that refreshes asks for the same ones again.
 #[derive(Default)]
 struct Cache {
     files: HashMap<Path, Arc<[u8]>>,
@@ -51,28 +56,60 @@ pub(super) struct Listing {
     pub files: Vec<Path>,
 }
 
+/// How the reading of one file went.
+pub(super) enum FileRead {
+    Done,
+    Missing,
+    /// It could not be fetched or understood, for this reason.
+    Failed(String),
+}
+
 fn unavailable(error: impl std::error::Error + 'static) -> ArchiveError {
     ArchiveError::Unavailable(describe(&error))
 }
 
+async fn list_folder(objects: Arc<dyn ObjectStore>, folder: Path) -> Result<Listing, ArchiveError> {
+    let found = objects.list_with_delimiter(Some(&folder)).await.map_err(unavailable)?;
+    let mut folders = found.common_prefixes;
+    let mut files = Vec::from_iter(found.objects.into_iter().map(|file| file.location));
+    folders.sort();
+    files.sort();
+    Ok(Listing { folders, files })
+}
+
+/// A file's bytes. None if it does not exist.
+async fn get_file(objects: Arc<dyn ObjectStore>, path: Path) -> Result<Option<Arc<[u8]>>, String> {
+    let found = match objects.get(&path).await {
+        Err(object_store::Error::NotFound { .. }) => return Ok(None),
+        found => found.map_err(|error| describe(&error))?,
+    };
+    if found.meta.size > MAX_FILE {
+        return Err("it is over 256 MiB".into());
+    }
+    let bytes = found.bytes().await.map_err(|error| describe(&error))?;
+    Ok(Some(Arc::from(&*bytes)))
+}
+
 impl Bucket {
     pub fn new(client: Client) -> Result<Self, ArchiveError> {
-        let own = runtime::Builder::new_current_thread()
+        let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .thread_name("rearm-bucket")
             .build()
             .map_err(unavailable)?;
-        let (runtime, (_stop, stopped)) = (own.handle().clone(), oneshot::channel::<()>());
+        let handle = runtime.handle().clone();
+        let (_stop, stopped) = oneshot::channel::<()>();
         let run = move || {
-            own.block_on(stopped).ok();
-            own.shutdown_background();
+            // A runtime of one thread runs its tasks only while something blocks on it.
+            runtime.block_on(stopped).ok();
+            runtime.shutdown_background();
         };
         std::thread::Builder::new().name("rearm-bucket".into()).spawn(run).map_err(unavailable)?;
-        Ok(Self { client, listings: Mutex::default(), runtime, cache: Mutex::default(), _stop })
+        Ok(Self { client, listings: Mutex::default(), runtime: handle, cache: Mutex::default(), _stop })
     }
 
     /// Makes one call for each path, and gives the answers in order. One that takes too long ends them all.
-    fn each<T, F>(
+    fn call_each<T, F>(
         &self,
         paths: Vec<Path>,
         limit: Duration,
@@ -83,61 +120,65 @@ impl Bucket {
         F: Future<Output = T> + Send + 'static,
     {
         let objects = self.client.objects.clone().map_err(ArchiveError::Unavailable)?;
-        let (count, (send, answers)) = (paths.len(), mpsc::channel());
+        let count = paths.len();
+        let (sender, receiver) = mpsc::channel();
         let calls =
             stream::iter(paths).map(move |path| tokio::time::timeout(limit, call(objects.clone(), path)));
         self.runtime.spawn(async move {
-            let mut calls = calls.buffered(AT_ONCE);
+            let mut calls = calls.buffered(CALLS_AT_ONCE);
             while let Some(Ok(answer)) = calls.next().await {
-                send.send(answer).ok();
+                sender.send(answer).ok();
             }
         });
-        let answers = Some(Vec::from_iter(answers)).filter(|answers| answers.len() == count);
-        answers.ok_or_else(|| ArchiveError::Unavailable(format!("it did not answer within {limit:?}")))
+        // This blocks until the task drops its sender: after the last answer, or at the first time-out.
+        let answers = Vec::from_iter(receiver);
+        if answers.len() != count {
+            return Err(ArchiveError::Unavailable(format!("it did not answer within {limit:?}")));
+        }
+        Ok(answers)
     }
 
-    fn explained<T>(&self, result: Result<T, ArchiveError>) -> Result<T, ArchiveError> {
-        result.map_err(|error| match self.client.likely_cause {
+    fn with_likely_cause(&self, error: ArchiveError) -> ArchiveError {
+        match self.client.likely_cause {
             Some(cause) => ArchiveError::Unavailable(format!("{cause} ({error})")),
             None => error,
-        })
+        }
     }
 
-    /// A folder that `is_old` seldom changes, so it is listed only now and then.
+    /// Lists each folder, in order. One that `is_old` seldom changes, so its listing is kept for a while.
     pub fn list(
         &self,
         folders: Vec<Path>,
         is_old: impl Fn(&Path) -> bool,
     ) -> Result<Vec<Listing>, ArchiveError> {
-        let mut listings = self.listings.lock();
-        listings.retain(|_, (at, _)| at.elapsed() < LISTING_LIFE);
-        let known = Vec::from_iter(folders.iter().map(|folder| Some(listings.get(folder)?.1.clone())));
-        drop(listings);
-        let unknown = folders.iter().zip(&known).filter(|(_, known)| known.is_none());
-        let mut fresh =
-            self.explained(self.list_now(unknown.map(|(folder, _)| folder.clone()).collect()))?.into_iter();
+        let kept = self.kept_listings(&folders);
+        let mut fresh = self
+            .list_now(uncached(&folders, &kept))
+            .map_err(|error| self.with_likely_cause(error))?
+            .into_iter();
         let mut all = Vec::new();
-        for (folder, known) in folders.into_iter().zip(known) {
-            let is_fresh = known.is_none();
-            let Some(listing) = known.or_else(|| fresh.next()) else { break };
-            if is_fresh && is_old(&folder) {
-                self.listings.lock().insert(folder, (Instant::now(), listing.clone()));
+        for (folder, kept) in folders.into_iter().zip(kept) {
+            if let Some(listing) = kept {
+                all.push(listing);
+            } else if let Some(listing) = fresh.next() {
+                if is_old(&folder) {
+                    self.listings.lock().insert(folder, (Instant::now(), listing.clone()));
+                }
+                all.push(listing);
             }
-            all.push(listing);
         }
         Ok(all)
     }
 
+    /// For each folder, its kept listing, if that has not expired.
+    fn kept_listings(&self, folders: &[Path]) -> Vec<Option<Listing>> {
+        let mut listings = self.listings.lock();
+        listings.retain(|_, (at, _)| at.elapsed() < LISTING_LIFE);
+        folders.iter().map(|folder| listings.get(folder).map(|(_, listing)| listing.clone())).collect()
+    }
+
     fn list_now(&self, folders: Vec<Path>) -> Result<Vec<Listing>, ArchiveError> {
-        let list = |objects: Arc<dyn ObjectStore>, folder| async move {
-            let found = objects.list_with_delimiter(Some(&folder)).await.map_err(unavailable)?;
-            let (mut folders, mut files) =
-                (found.common_prefixes, Vec::from_iter(found.objects.into_iter().map(|file| file.location)));
-            folders.sort();
-            files.sort();
-            Ok(Listing { folders, files })
-        };
-        self.each(folders, LIST_TIME, list)?.into_iter().collect()
+        self.call_each(folders, LIST_TIME, list_folder)?.into_iter().collect()
     }
 
     pub fn put(&self, path: Path, bytes: Vec<u8>) -> Result<(), ArchiveError> {
@@ -146,50 +187,59 @@ impl Bucket {
             let payload = payload.clone();
             async move { objects.put(&path, payload).await.map(drop).map_err(unavailable) }
         };
-        let result =
-            self.each(vec![path.clone()], TRANSFER_TIME, put).and_then(|all| all.into_iter().collect());
+        let result: Result<(), _> =
+            self.call_each(vec![path.clone()], TRANSFER_TIME, put).and_then(|all| all.into_iter().collect());
+        // Even a put that failed may have landed, so the listings above it are stale either way.
         self.listings.lock().retain(|folder, _| !path.prefix_matches(folder));
-        self.explained(result)
+        result.map_err(|error| self.with_likely_cause(error))
     }
 
-    /// Hands each file that exists to `take`. It gives what `take` made of each, or why it could not be read.
-    pub fn read<T>(
+    /// Hands each file that exists to `visit`, and tells for each path how that went.
+    pub fn read(
         &self,
         paths: &[Path],
-        mut take: impl FnMut(&Path, &[u8]) -> Result<T, String>,
-    ) -> Result<Vec<Option<Result<T, String>>>, ArchiveError> {
-        let get = |objects: Arc<dyn ObjectStore>, path| async move {
-            let found = match objects.get(&path).await {
-                Err(object_store::Error::NotFound { .. }) => return Ok(None),
-                found => found.map_err(|error| describe(&error))?,
-            };
-            if found.meta.size > MAX_FILE {
-                return Err("it is over 256 MiB".into());
-            }
-            Ok(Some(Arc::from(&*found.bytes().await.map_err(|error| describe(&error))?)))
-        };
-        let mut results = Vec::new();
-        for paths in paths.chunks(8 * AT_ONCE) {
+        mut visit: impl FnMut(&Path, &[u8]) -> Result<(), String>,
+    ) -> Result<Vec<FileRead>, ArchiveError> {
+        let mut reads = Vec::new();
+        for paths in paths.chunks(FILES_AT_ONCE) {
             let cached = Vec::from_iter(paths.iter().map(|path| self.cache.lock().files.get(path).cloned()));
-            let missing =
-                paths.iter().zip(&cached).filter(|(_, bytes)| bytes.is_none()).map(|(path, _)| path.clone());
-            let mut fetched = self.each(missing.collect(), TRANSFER_TIME, get)?.into_iter();
+            let mut fetched = self.call_each(uncached(paths, &cached), TRANSFER_TIME, get_file)?.into_iter();
             for (path, cached) in paths.iter().zip(cached) {
-                let bytes = cached.map(Ok).or_else(|| fetched.next()?.transpose());
-                results.push(bytes.map(|bytes| {
-                    bytes.and_then(|bytes| take(path, &bytes).inspect(|_| self.remember(path, bytes)))
-                }));
+                let found = match cached {
+                    Some(bytes) => Ok(Some(bytes)),
+                    None => fetched.next().unwrap_or(Ok(None)),
+                };
+                reads.push(match found {
+                    Ok(Some(bytes)) => match visit(path, &bytes) {
+                        Ok(()) => {
+                            // Only a sound file is cached, so that a damaged one is fetched again.
+                            self.add_to_cache(path, bytes);
+                            FileRead::Done
+                        }
+                        Err(why) => FileRead::Failed(why),
+                    },
+                    Ok(None) => FileRead::Missing,
+                    Err(why) => FileRead::Failed(why),
+                });
             }
         }
-        Ok(results)
+        Ok(reads)
     }
 
-    fn remember(&self, path: &Path, bytes: Arc<[u8]>) {
+    fn add_to_cache(&self, path: &Path, bytes: Arc<[u8]>) {
         let mut cache = self.cache.lock();
-        if cache.size > CACHE {
-            *cache = Default::default();
+        if cache.size > CACHE_BYTES {
+            *cache = Cache::default();
         }
         let size = bytes.len();
-        cache.size += if cache.files.insert(path.clone(), bytes).is_none() { size } else { 0 };
+        if cache.files.insert(path.clone(), bytes).is_none() {
+            cache.size += size;
+        }
     }
+}
+
+/// The paths for which `cached`, in the same order, has nothing.
+fn uncached<T>(paths: &[Path], cached: &[Option<T>]) -> Vec<Path> {
+    debug_assert_eq!(paths.len(), cached.len());
+    paths.iter().zip(cached).filter(|(_, found)| found.is_none()).map(|(path, _)| path.clone()).collect()
 }

@@ -15,14 +15,18 @@ pub enum ArchiveError {
     Store(#[from] StoreError),
 }
 
-/// With its causes, on one line, and with no credential.
+/// An error's text with its causes, on one line, and with no credential.
 pub(super) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     let mut text = String::new();
     for link in std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string) {
-        if !text.contains(&link) {
-            text += if text.is_empty() { "" } else { ": " };
-            text += &link;
+        // Many errors already print their source.
+        if text.contains(&link) {
+            continue;
         }
+        if !text.is_empty() {
+            text += ": ";
+        }
+        text += &link;
     }
     crate::text::clean(&crate::Redactor::default().redact(&text), 600)
 }

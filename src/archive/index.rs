@@ -1,5 +1,7 @@
-//! What a part holds, so that a question need not read its segments. It is derived from them, and a
+//! What a part contains, so that a question need not read all of its segments. It is derived from them, and a
 //! reader does without it where it is missing.
+//!
+//! An index is two files, one for each sort of question. Each is gzip around the JSON `[terms, body]`.
 
 use std::{collections::BTreeSet, io, sync::Arc};
 
@@ -18,10 +20,13 @@ use crate::{
     text::digest,
 };
 
+/// The extension of the file whose body is [`Names`].
 pub(super) const NAMES: &str = "names";
+/// The extension of the file whose body is [`FailureSpans`]. It is a stored format, and so keeps its word.
 pub(super) const FAILURE_SPANS: &str = "spells";
 
-/// A digest of a name, one of a UID, and a segment that has events of that resource.
+/// Which segments have events of which resource. Each item is a digest of a name, one of a UID, and a segment's
+/// number.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Names(BTreeSet<(u32, u32, u32)>);
 
@@ -32,31 +37,38 @@ pub(super) struct Index {
     terms: Terms,
 }
 
-/// Two that are equal by chance cost a segment that is read in vain.
-fn short(text: &str) -> u32 {
+/// A digest of 32 bits. Two that are equal by chance cost only a segment that is read in vain.
+fn short_digest(text: &str) -> u32 {
     digest([text]) as u32
 }
 
 impl Names {
+    /// The numbers of the segments that may have events of this resource.
     pub fn segments(&self, wanted: Wanted<'_>) -> BTreeSet<u32> {
-        let (name, uid) = match wanted {
-            Wanted::Name(name) => (Some(short(name)), None),
-            Wanted::Uid(uid) => (None, Some(short(uid))),
-        };
-        self.0.iter().filter(|one| Some(one.0) == name || Some(one.1) == uid).map(|one| one.2).collect()
+        let (Wanted::Name(text) | Wanted::Uid(text)) = wanted;
+        let wanted_digest = short_digest(text);
+        let matching = self.0.iter().filter(|&&(name, uid, _)| match wanted {
+            Wanted::Name(_) => name == wanted_digest,
+            Wanted::Uid(_) => uid == wanted_digest,
+        });
+        matching.map(|&(_, _, number)| number).collect()
     }
 }
 
+/// The terms and the body of either file.
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(Vec<Term>, T), String> {
     serde_json::from_str(&segment::unpack(bytes)?).map_err(|error| format!("it is not understood ({error})"))
 }
 
 impl Index {
-    /// Gives the state at the end of each run.
+    /// Adds the segment with this number, and gives the state at the end of each of its runs.
     pub fn add(&mut self, number: u32, segment: &Segment) -> Result<Vec<Arc<Lifecycle>>, StoreError> {
-        segment.terms.iter().for_each(|term| self.terms.add(term.clone()));
-        let with_events = segment.runs.iter().filter(|run| !run.records.is_empty());
-        self.names.0.extend(with_events.map(|run| (short(&run.id.name), short(&run.id.uid), number)));
+        for term in &segment.terms {
+            self.terms.add(term.clone());
+        }
+        for run in segment.runs.iter().filter(|run| !run.records.is_empty()) {
+            self.names.0.insert((short_digest(&run.id.name), short_digest(&run.id.uid), number));
+        }
         segment.runs.iter().map(|run| self.failure_spans.add(run)).collect()
     }
 
@@ -65,12 +77,12 @@ impl Index {
         segment::pack(|out| Ok(serde_json::to_writer(out, &whole).map_err(io::Error::from)?))
     }
 
-    /// A put that fails holds nothing up. The file may be there already, in a bucket that forbids
-    /// overwriting, and then no later try could pass.
+    /// Writes both files of `part`'s index.
     pub fn put(&self, bucket: &Bucket, part: &Part) -> Result<(), ArchiveError> {
-        for (extension, bytes) in
-            [(FAILURE_SPANS, self.encode(&self.failure_spans)?), (NAMES, self.encode(&self.names)?)]
-        {
+        let files = [(FAILURE_SPANS, self.encode(&self.failure_spans)?), (NAMES, self.encode(&self.names)?)];
+        for (extension, bytes) in files {
+            // A put that fails must not stop the sending. The file may be there already, in a bucket that
+            // forbids overwriting, and then no later try could pass.
             if let Err(error) = bucket.put(part.index(extension), bytes) {
                 tracing::info!(%error, "could not write {}", part.index(extension));
             }

@@ -7,7 +7,9 @@ use object_store::path::Path;
 
 use crate::lifecycle::time::HOUR;
 
+/// The `format` column of each line.
 pub(super) const FORMAT: u32 = 1;
+/// The top folder. A new format gets a new one.
 pub(super) const VERSION: &str = "v1";
 /// A part gets no more segments after this long, so another replica can index what was left open.
 pub(super) const PART_LIFE: Duration = HOUR.saturating_mul(6);
@@ -16,15 +18,18 @@ pub(super) const PART_LIFE: Duration = HOUR.saturating_mul(6);
 #[derive(Clone, Debug)]
 pub(super) struct Part {
     pub day: Date,
+    /// The store's id, as a path can have it.
     pub store: String,
-    /// When it was begun, in seconds, and a random number.
+    /// When the part was begun, in seconds, and a random number.
     pub name: String,
 }
 
+/// The day of `time`, in UTC.
 pub(super) fn day(time: Timestamp) -> Date {
     Offset::UTC.to_datetime(time).date()
 }
 
+/// The folder that has a folder for each day.
 pub(super) fn events() -> Path {
     Path::from_iter([VERSION, "events"])
 }
@@ -41,8 +46,10 @@ impl Part {
         Self { day, store, name: format!("{}-{:08x}", now.as_second(), fastrand::u32(..)) }
     }
 
+    /// When the part was begun. None if its name is not one that [`Self::begin`] makes.
     pub fn began(&self) -> Option<Timestamp> {
-        Timestamp::from_second(self.name.rsplit_once('-')?.0.parse().ok()?).ok()
+        let (seconds, _random) = self.name.rsplit_once('-')?;
+        Timestamp::from_second(seconds.parse().ok()?).ok()
     }
 
     fn path(&self, tree: &str, last: &str) -> Path {
@@ -66,6 +73,7 @@ pub(super) fn segment_number(path: &Path) -> Option<u32> {
     path.filename()?.strip_suffix(".jsonl.gz")?.parse().ok()
 }
 
+/// The id of the store that sent a segment.
 pub(super) fn store_of(segment: &Path) -> String {
     segment
         .parts()

@@ -18,9 +18,19 @@
 //! # Ok(()) }
 //! ```
 
-// For a maintainer: `archiver` takes events from the store and puts them as a `segment`, at a path from `layout`. Each
-// folder of segments gets an `index`. `reader` finds the few files that a question needs. Both go through `bucket`, whose
-// client `address` makes from the URL and the `settings`.
+// For a maintainer. The archive's words, from the smallest:
+//
+// - A *run* is some records of one resource that follow one another, with the state before them.
+// - A *term* is a replica's time as the leader. It vouches that all of its store's events in that time were sent.
+// - A *segment* is one file of runs and terms. It never changes.
+// - A *part* is a folder of segments, of one store and one day. Once it is closed, it gets an *index*.
+//
+// On the way out, `archiver` takes the unsent runs from the store's backlog, `segment` encodes them, and `layout`
+// names the path. Only after the put are they marked as sent, so a crash sends an event twice rather than not at
+// all. On the way back, `reader` lists the parts, asks each `index` which segments it needs, and decodes those.
+// Both go through `bucket`, whose client `address` makes from the URL and the `settings`.
+//
+// Start with `Archiver::send_backlog`, and then `Reader::runs`.
 
 mod address;
 mod archiver;

@@ -1,4 +1,8 @@
 //! Finding and reading the few files that a question needs.
+//!
+//! Each question goes down the same way: from days to parts, then to each part's index, and last to segments.
+//! A file that cannot be used is named in the [`Findings`] and skipped. Only a failed listing or a time-out fails
+//! the whole question.
 
 use std::{
     collections::BTreeMap,
@@ -15,7 +19,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     ArchiveError, address,
-    bucket::{Bucket, Listing},
+    bucket::{Bucket, FileRead, Listing},
     index::{self, FAILURE_SPANS, Index, NAMES, Names},
     layout::{self, PART_LIFE, Part, VERSION},
     segment::Segment,
@@ -27,25 +31,26 @@ use crate::{
     text::clean,
 };
 
-/// After a failed read, others fail at once for this long, so that a page does not wait each time.
-const REST: Duration = Duration::from_secs(10);
-/// How many days back a replica looks for parts that were left without an index.
-const TIDY_DAYS: i32 = 7;
+/// After a failed question, others fail at once for this long, so that a page does not wait each time.
+const FAIL_FAST: Duration = Duration::from_secs(10);
+/// How many days back a replica searches for parts that were left without an index.
+const INDEX_DAYS: i32 = 7;
 
 /// An archive. Clones share one client.
 #[derive(Clone)]
 pub struct Archive {
     pub(super) url: Arc<str>,
     pub(super) bucket: Arc<Bucket>,
+    /// When a question last failed, and why.
     last_failure: Arc<Mutex<Option<(Instant, String)>>>,
 }
 
-/// One question's look into the archive.
+/// The reading that one question does.
 struct Reader<'a> {
     bucket: &'a Bucket,
     findings: &'a mut Findings,
-    /// Days before this one are seldom written to.
-    recent: Date,
+    /// Days before this one are seldom written to, so their listings may be kept. [`Self::days`] sets it.
+    first_recent_day: Date,
 }
 
 impl Archive {
@@ -63,10 +68,12 @@ impl Archive {
         findings: &mut Findings,
         question: impl FnOnce(Reader<'_>) -> Result<T, ArchiveError>,
     ) -> Result<T, String> {
-        if let Some((_, why)) = self.last_failure.lock().clone().filter(|(at, _)| at.elapsed() < REST) {
-            return Err(why);
+        if let Some((at, why)) = &*self.last_failure.lock()
+            && at.elapsed() < FAIL_FAST
+        {
+            return Err(why.clone());
         }
-        question(Reader { bucket: &self.bucket, findings, recent: Date::MIN }).map_err(|error| {
+        question(Reader::new(&self.bucket, findings)).map_err(|error| {
             let why = format!("the archive at {self} cannot be read: {error}");
             *self.last_failure.lock() = Some((Instant::now(), why.clone()));
             why
@@ -74,23 +81,11 @@ impl Archive {
     }
 
     /// Indexes the parts that a replica left open when it stopped.
-    pub(super) fn tidy(&self, now: Timestamp) -> Result<(), ArchiveError> {
-        let mut reader =
-            Reader { bucket: &self.bucket, findings: &mut Findings::default(), recent: Date::MIN };
-        let recent = reader.days()?.split_off(&layout::day(now).saturating_sub(TIDY_DAYS.days()));
-        let mut parts = reader.parts(&recent, Date::MIN..=Date::MAX)?;
-        parts.retain(|part| part.began().is_some_and(|began| elapsed(began, now) > 2 * PART_LIFE));
-        let mut lacking = reader.indexes(parts.clone(), NAMES, |_, _: Names| ())?;
-        parts.retain(|part| lacking.iter().all(|other| other.folder() != part.folder()));
-        lacking.extend(reader.indexes(parts, FAILURE_SPANS, |_, _: FailureSpans| ())?);
-        for part in lacking {
-            let (mut index, mut is_whole, before) = (Index::default(), true, reader.findings.skipped.len());
-            let files = reader.files(vec![part.clone()])?;
-            reader.segments(&files, None, |path, segment| {
-                is_whole &=
-                    layout::segment_number(path).is_some_and(|number| index.add(number, &segment).is_ok());
-            })?;
-            if is_whole && reader.findings.skipped.len() == before {
+    pub(super) fn index_abandoned_parts(&self, now: Timestamp) -> Result<(), ArchiveError> {
+        let mut findings = Findings::default();
+        let mut reader = Reader::new(&self.bucket, &mut findings);
+        for part in reader.abandoned_parts(now)? {
+            if let Some(index) = reader.build_index(&part)? {
                 index.put(&self.bucket, &part)?;
             }
         }
@@ -98,192 +93,254 @@ impl Archive {
     }
 }
 
-impl Reader<'_> {
+/// The steps that questions share.
+impl<'a> Reader<'a> {
+    fn new(bucket: &'a Bucket, findings: &'a mut Findings) -> Self {
+        Self { bucket, findings, first_recent_day: Date::MIN }
+    }
+
     fn skip(&mut self, path: &Path, why: &str) {
         self.findings.skipped.push(clean(&format!("{path}: {why}"), 1024));
     }
 
     fn list(&self, folders: Vec<Path>) -> Result<Vec<Listing>, ArchiveError> {
-        self.bucket.list(folders, |folder| layout::day_of(folder).is_some_and(|day| day < self.recent))
+        self.bucket
+            .list(folders, |folder| layout::day_of(folder).is_some_and(|day| day < self.first_recent_day))
     }
 
     /// The folder of each day.
     fn days(&mut self) -> Result<BTreeMap<Date, Path>, ArchiveError> {
+        // The top is listed too, to tell of the folders of other formats.
+        let listings = self.list(vec![Path::default(), layout::events()])?;
         let mut days = BTreeMap::<Date, Path>::new();
-        for folder in
-            self.list(vec![Path::default(), layout::events()])?.into_iter().flat_map(|found| found.folders)
-        {
-            let is_version =
-                |name: &str| name.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok());
-            if folder.filename().is_some_and(|name| is_version(name) && name != VERSION) {
+        for folder in listings.into_iter().flat_map(|listing| listing.folders) {
+            if folder.filename().is_some_and(is_other_version) {
                 self.skip(&folder, "it has a newer format than this release reads");
             }
-            days.extend(
-                layout::value(&folder, "day")
-                    .and_then(|day| day.parse().ok())
-                    .map(|day| (day, folder.clone())),
-            );
+            if let Some(day) = layout::value(&folder, "day").and_then(|day| day.parse().ok()) {
+                days.insert(day, folder);
+            }
         }
-        self.recent = days.keys().next_back().map_or(Date::MIN, |last| last.saturating_sub(1.day()));
+        self.first_recent_day =
+            days.keys().next_back().map_or(Date::MIN, |last| last.saturating_sub(1.day()));
         self.findings.is_empty = days.is_empty() && self.findings.skipped.is_empty();
         Ok(days)
     }
 
+    /// The parts of every store on the `wanted` days.
     fn parts(
         &self,
         days: &BTreeMap<Date, Path>,
         wanted: RangeInclusive<Date>,
     ) -> Result<Vec<Part>, ArchiveError> {
-        let (days, folders): (Vec<Date>, _) = days
-            .iter()
-            .filter(|(day, _)| wanted.contains(day))
-            .map(|(day, folder)| (*day, folder.clone()))
-            .unzip();
-        let stores = days
-            .into_iter()
-            .zip(self.list(folders)?)
-            .flat_map(|(day, found)| found.folders.into_iter().map(move |store| (day, store)));
-        let stores = Vec::from_iter(stores);
+        // Each level is listed in one go, so that its calls run side by side.
+        let days = Vec::from_iter(days.iter().filter(|(day, _)| wanted.contains(day)));
+        let day_listings = self.list(days.iter().map(|&(_, folder)| folder.clone()).collect())?;
+        let mut stores = Vec::new();
+        for ((&day, _), listing) in days.into_iter().zip(day_listings) {
+            stores.extend(listing.folders.into_iter().map(|folder| (day, folder)));
+        }
+
+        let store_listings = self.list(stores.iter().map(|(_, folder)| folder.clone()).collect())?;
         let mut parts = Vec::new();
-        for ((day, store), found) in
-            stores.iter().zip(self.list(stores.iter().map(|(_, store)| store.clone()).collect())?)
-        {
-            let part = |folder| {
-                Some(Part {
-                    day: *day,
-                    store: layout::value(store, "store")?.into(),
-                    name: layout::value(folder, "part")?.into(),
-                })
-            };
-            parts.extend(found.folders.iter().filter_map(part));
+        for ((day, store_folder), listing) in stores.into_iter().zip(store_listings) {
+            let Some(store) = layout::value(&store_folder, "store") else { continue };
+            let names = listing.folders.iter().filter_map(|folder| layout::value(folder, "part"));
+            parts.extend(names.map(|name| Part { day, store: store.into(), name: name.into() }));
         }
         Ok(parts)
     }
 
-    /// Hands over each part's index, and gives the parts that have none to use.
-    fn indexes<T: DeserializeOwned>(
+    /// Hands `visit` the body of each part's index file with this extension. Gives the parts that have none to use.
+    fn read_indexes<T: DeserializeOwned>(
         &mut self,
         parts: Vec<Part>,
         extension: &str,
-        mut take: impl FnMut(&Part, T),
+        mut visit: impl FnMut(&Part, T),
     ) -> Result<Vec<Part>, ArchiveError> {
         let by_path: BTreeMap<_, _> = parts.into_iter().map(|part| (part.index(extension), part)).collect();
-        let read = self.bucket.read(&Vec::from_iter(by_path.keys().cloned()), |path, bytes| {
+        let reads = self.bucket.read(&Vec::from_iter(by_path.keys().cloned()), |path, bytes| {
             let (terms, body) = index::decode(bytes)?;
-            terms.into_iter().for_each(|term| self.findings.terms.add(term));
-            self.findings.has_day(layout::day_of(path));
-            Ok(by_path.get(path).map(|part| take(part, body)))
-        })?;
-        let mut bare = Vec::new();
-        for ((path, part), read) in by_path.into_iter().zip(read) {
-            match read {
-                Some(Ok(_)) => continue,
-                Some(Err(why)) => self.skip(&path, &format!("{why}, so its segments were read in its place")),
-                None => {}
+            for term in terms {
+                self.findings.terms.add(term);
             }
-            bare.push(part);
-        }
-        Ok(bare)
-    }
-
-    fn files(&self, parts: Vec<Part>) -> Result<Vec<Path>, ArchiveError> {
-        Ok(self
-            .list(parts.iter().map(Part::folder).collect())?
-            .into_iter()
-            .flat_map(|found| found.files)
-            .collect())
-    }
-
-    fn segments(
-        &mut self,
-        paths: &[Path],
-        word: Option<&str>,
-        mut take: impl FnMut(&Path, Segment),
-    ) -> Result<(), ArchiveError> {
-        let read = self.bucket.read(paths, |path, bytes| {
-            let segment = Segment::decode(bytes, word)?;
-            segment.terms.iter().for_each(|term| self.findings.terms.add(term.clone()));
             self.findings.has_day(layout::day_of(path));
-            take(path, segment);
+            if let Some(part) = by_path.get(path) {
+                visit(part, body);
+            }
             Ok(())
         })?;
-        for (path, read) in paths.iter().zip(read) {
-            if let Err(why) = read.unwrap_or(Err("it is missing".into())) {
-                self.skip(path, &why);
+        let mut unindexed = Vec::new();
+        for ((path, part), read) in by_path.into_iter().zip(reads) {
+            match read {
+                FileRead::Done => {}
+                // This is no fault: a part has no index while it is open.
+                FileRead::Missing => unindexed.push(part),
+                FileRead::Failed(why) => {
+                    self.skip(&path, &format!("{why}, so its segments were read in its place"));
+                    unindexed.push(part);
+                }
+            }
+        }
+        Ok(unindexed)
+    }
+
+    /// The path of every segment in these parts.
+    fn segment_paths(&self, parts: &[Part]) -> Result<Vec<Path>, ArchiveError> {
+        let listings = self.list(parts.iter().map(Part::folder).collect())?;
+        Ok(listings.into_iter().flat_map(|listing| listing.files).collect())
+    }
+
+    /// Hands `visit` each segment that can be read. For `needle`, see [`Segment::decode`].
+    fn read_segments(
+        &mut self,
+        paths: &[Path],
+        needle: Option<&str>,
+        mut visit: impl FnMut(&Path, Segment),
+    ) -> Result<(), ArchiveError> {
+        let reads = self.bucket.read(paths, |path, bytes| {
+            let segment = Segment::decode(bytes, needle)?;
+            for term in &segment.terms {
+                self.findings.terms.add(term.clone());
+            }
+            self.findings.has_day(layout::day_of(path));
+            visit(path, segment);
+            Ok(())
+        })?;
+        for (path, read) in paths.iter().zip(reads) {
+            match read {
+                FileRead::Done => {}
+                FileRead::Missing => self.skip(path, "it is missing"),
+                FileRead::Failed(why) => self.skip(path, &why),
             }
         }
         Ok(())
     }
+}
 
+/// Whether a folder has a name like `v2`, and is not this release's.
+fn is_other_version(name: &str) -> bool {
+    name != VERSION && name.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok())
+}
+
+/// Indexing what others have left.
+impl Reader<'_> {
+    /// The recent parts that nobody adds to, and that lack either file of their index.
+    fn abandoned_parts(&mut self, now: Timestamp) -> Result<Vec<Part>, ArchiveError> {
+        let days = self.days()?;
+        let first_day = layout::day(now).saturating_sub(INDEX_DAYS.days());
+        let mut parts = self.parts(&days, first_day..=Date::MAX)?;
+        // An index would hide any segment that came after it, so this waits well past a part's life.
+        parts.retain(|part| part.began().is_some_and(|began| elapsed(began, now) > 2 * PART_LIFE));
+        let mut abandoned = self.read_indexes(parts.clone(), NAMES, |_, _: Names| ())?;
+        parts.retain(|part| abandoned.iter().all(|other| other.folder() != part.folder()));
+        abandoned.extend(self.read_indexes(parts, FAILURE_SPANS, |_, _: FailureSpans| ())?);
+        Ok(abandoned)
+    }
+
+    /// A part's index, from its segments. None unless all could be read, since an index would hide the others.
+    fn build_index(&mut self, part: &Part) -> Result<Option<Index>, ArchiveError> {
+        let skipped_before = self.findings.skipped.len();
+        let mut index = Index::default();
+        let mut all_added = true;
+        let paths = self.segment_paths(std::slice::from_ref(part))?;
+        self.read_segments(&paths, None, |path, segment| {
+            all_added &=
+                layout::segment_number(path).is_some_and(|number| index.add(number, &segment).is_ok());
+        })?;
+        let none_skipped = self.findings.skipped.len() == skipped_before;
+        Ok((all_added && none_skipped).then_some(index))
+    }
+}
+
+/// The questions of [`Elsewhere`].
+impl Reader<'_> {
+    /// One resource's runs, each with the id of the store that it came from.
     fn runs(mut self, wanted: Wanted<'_>) -> Result<Vec<(String, Run)>, ArchiveError> {
-        let (days, mut paths, mut runs) = (self.days()?, Vec::new(), Vec::new());
-        let bare = self.indexes(self.parts(&days, Date::MIN..=Date::MAX)?, NAMES, |part, names: Names| {
+        let days = self.days()?;
+        let parts = self.parts(&days, Date::MIN..=Date::MAX)?;
+        let mut paths = Vec::new();
+        let unindexed = self.read_indexes(parts, NAMES, |part, names: Names| {
             paths.extend(names.segments(wanted).into_iter().map(|number| part.segment(number)));
         })?;
-        paths.extend(self.files(bare)?);
+        paths.extend(self.segment_paths(&unindexed)?);
+
         let (column, value) = match wanted {
             Wanted::Name(name) => ("name", name),
             Wanted::Uid(uid) => ("uid", uid),
         };
-        self.segments(
-            &paths,
-            Some(&format!(r#""{column}":{}"#, serde_json::json!(value))),
-            |path, segment| {
-                let store = layout::store_of(path);
-                let is_wanted = |run: &Run| {
-                    !run.records.is_empty() && [&run.id.name, &run.id.uid].iter().any(|own| *own == value)
-                };
-                runs.extend(segment.runs.into_iter().filter(is_wanted).map(|run| (store.clone(), run)));
-            },
-        )?;
+        let needle = format!(r#""{column}":{}"#, serde_json::json!(value));
+        let is_wanted = |run: &Run| !run.records.is_empty() && (run.id.name == value || run.id.uid == value);
+        let mut runs = Vec::new();
+        self.read_segments(&paths, Some(&needle), |path, segment| {
+            let store = layout::store_of(path);
+            runs.extend(segment.runs.into_iter().filter(is_wanted).map(|run| (store.clone(), run)));
+        })?;
         Ok(runs)
     }
 
+    /// Hands `visit` the state at the end of each run since about `since`.
     fn states(
         mut self,
         since: Timestamp,
-        take: &mut dyn FnMut(&Arc<ResourceId>, &Lifecycle),
+        visit: &mut dyn FnMut(&Arc<ResourceId>, &Lifecycle),
     ) -> Result<(), ArchiveError> {
         let days = self.days()?;
         // A part that began the day before can reach into this one.
-        let files = self.files(self.parts(&days, layout::day(since).saturating_sub(1.day())..=Date::MAX)?)?;
-        self.segments(&files, None, |_, segment| {
+        let first_day = layout::day(since).saturating_sub(1.day());
+        let parts = self.parts(&days, first_day..=Date::MAX)?;
+        let paths = self.segment_paths(&parts)?;
+        self.read_segments(&paths, None, |_, segment| {
             for run in &segment.runs {
                 // Decoding has replayed each run, so none fails here.
-                run.replay(|_, _| ()).iter().for_each(|life| take(&run.id, life));
+                if let Ok(life) = run.replay(|_, _| ()) {
+                    visit(&run.id, &life);
+                }
             }
         })
     }
 
-    fn failure_spans_of(&mut self, parts: Vec<Part>, into: &mut FailureSpans) -> Result<(), ArchiveError> {
-        let bare =
-            self.indexes(parts, FAILURE_SPANS, |part, failure_spans| into.merge(failure_spans, &part.store))?;
-        self.segments(&self.files(bare)?, None, |path, segment| {
-            let mut failure_spans = FailureSpans::default();
-            // Decoding has replayed each run, so none fails here.
-            segment.runs.iter().for_each(|run| drop(failure_spans.add(run)));
-            into.merge(failure_spans, &layout::store_of(path));
-        })
-    }
-
-    /// Each day names every trouble that goes on, so those around the span are enough.
+    /// Adds at least the failure spans that overlap `since` to `until`.
     fn failure_spans(
         mut self,
         since: Timestamp,
         until: Timestamp,
         into: &mut FailureSpans,
     ) -> Result<(), ArchiveError> {
-        let (days, mut last) = (self.days()?, layout::day(until).saturating_add(1.day()));
-        let earlier = days.range(..layout::day(since)).next_back();
-        let first = earlier.map_or(Date::MIN, |(day, _)| *day);
-        self.failure_spans_of(self.parts(&days, first..=last)?, into)?;
-        // In a folder, a day whose files have expired may still be listed.
-        self.findings.is_cut = days.range(..first).next().is_some() && self.findings.first_day == Some(first);
-        while let Some(&next) = days.keys().find(|day| **day > last).filter(|_| into.any_open(until)) {
-            self.failure_spans_of(self.parts(&days, next..=next)?, into)?;
+        let days = self.days()?;
+        // Each day names every trouble that goes on, so the days around the span are enough.
+        let day_before = days.range(..layout::day(since)).next_back();
+        let first = day_before.map_or(Date::MIN, |(day, _)| *day);
+        let mut last = layout::day(until).saturating_add(1.day());
+        self.add_failure_spans(self.parts(&days, first..=last)?, into)?;
+
+        let has_older_days = days.range(..first).next().is_some();
+        // In a folder, a day whose files have expired may still be listed. If the first day had no file to
+        // read, the older ones are taken to have none either.
+        self.findings.is_cut = has_older_days && self.findings.first_day == Some(first);
+
+        // Later days are read only to learn how the spans that are still open ended.
+        while let Some(&next) = days.keys().find(|day| **day > last)
+            && into.any_open(until)
+        {
+            self.add_failure_spans(self.parts(&days, next..=next)?, into)?;
             last = next;
         }
         Ok(())
+    }
+
+    fn add_failure_spans(&mut self, parts: Vec<Part>, into: &mut FailureSpans) -> Result<(), ArchiveError> {
+        let unindexed =
+            self.read_indexes(parts, FAILURE_SPANS, |part, spans| into.merge(spans, &part.store))?;
+        let paths = self.segment_paths(&unindexed)?;
+        self.read_segments(&paths, None, |path, segment| {
+            let mut spans = FailureSpans::default();
+            for run in &segment.runs {
+                // Decoding has replayed each run, so none fails here.
+                spans.add(run).ok();
+            }
+            into.merge(spans, &layout::store_of(path));
+        })
     }
 }
 

@@ -1,4 +1,7 @@
 //! One file of events: gzip around JSON Lines. `docs/archive.md` describes each column.
+//!
+//! A line is an event, a `Standing` line for a run with no record, or a `Sent` line for a term. The first line
+//! of a run carries the state before it, so a segment can be replayed without any other.
 
 use std::{
     borrow::Cow,
@@ -19,8 +22,11 @@ use crate::{
     store::{ResourceId, Run, StoreError},
 };
 
+/// The most bytes that a file may unpack to.
 const MAX_TEXT: u64 = 512 << 20;
+/// The `event` of a line that repeats how a resource stands.
 const STANDING: &str = "Standing";
+/// The `event` of a line that carries a term.
 const SENT: &str = "Sent";
 
 #[derive(Default)]
@@ -29,6 +35,9 @@ pub(super) struct Segment {
     pub terms: Vec<Term>,
 }
 
+/// A line as it is written. Its field names are a stored format, and [`Segment::decode`] counts on `format`
+/// being the first.
+///
 /// Every line has every column, and none is nested, so that any SQL engine takes them as they are.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,7 +67,7 @@ struct Row<'a> {
     prior: Option<String>,
 }
 
-/// The columns that the others are derived from.
+/// A line as it is read: only the columns that the others are derived from.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Line {
@@ -74,6 +83,7 @@ struct Line {
     prior: Option<String>,
 }
 
+/// What `write` writes, as gzip.
 pub(super) fn pack(
     write: impl FnOnce(&mut BufWriter<GzEncoder<Vec<u8>>>) -> Result<(), StoreError>,
 ) -> Result<Vec<u8>, StoreError> {
@@ -82,7 +92,7 @@ pub(super) fn pack(
     Ok(out.into_inner().map_err(io::Error::from)?.finish()?)
 }
 
-/// gzip's own length and checksum show any damage.
+/// The text in a gzip file, or why it cannot be had. gzip's own length and checksum show any damage.
 pub(super) fn unpack(bytes: &[u8]) -> Result<String, String> {
     let mut text = String::new();
     match MultiGzDecoder::new(bytes).take(MAX_TEXT).read_to_string(&mut text) {
@@ -93,11 +103,12 @@ pub(super) fn unpack(bytes: &[u8]) -> Result<String, String> {
     }
 }
 
-fn text(value: &impl Serialize) -> Option<String> {
+fn json(value: &impl Serialize) -> Option<String> {
     serde_json::to_string(value).ok()
 }
 
 impl<'a> Row<'a> {
+    /// The columns of a resource in the state `life`.
     fn about(id: &'a ResourceId, life: &'a Lifecycle) -> Self {
         Self {
             api_group: Some(&id.group),
@@ -111,16 +122,19 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// The line of a record, which led to the state `life`.
     fn event(id: &'a ResourceId, record: &'a Record, life: &'a Lifecycle) -> Self {
         let failure = record.event.failure();
         let action = record.event.action();
+        let message = match failure {
+            Some(cause) => Cow::from(&cause.message),
+            None => Cow::from(record.event.to_string()),
+        };
         Self {
             time: record.at,
             event: record.event.name(),
             sequence: Some(record.sequence),
-            message: Some(
-                failure.map_or_else(|| record.event.to_string().into(), |cause| Cow::from(&cause.message)),
-            ),
+            message: Some(message),
             class: failure.map(|cause| cause.class),
             code: failure.and_then(|cause| cause.code.as_deref()),
             request_id: failure.and_then(|cause| cause.request_id.as_deref()),
@@ -130,7 +144,7 @@ impl<'a> Row<'a> {
             target_id: action.and_then(|action| action.id.as_deref()),
             trigger: action.map(|action| action.trigger),
             outcome: record.event.outcome(),
-            data: text(&record.event),
+            data: json(&record.event),
             ..Self::about(id, life)
         }
     }
@@ -141,88 +155,106 @@ impl<'a> Row<'a> {
     }
 }
 
+fn write_run(run: &Run, out: &mut impl Write) -> Result<(), StoreError> {
+    let Run { id, before, records } = run;
+    // Only the first line takes this. At the start of a log there is no state to give.
+    let mut prior = if before.sequence > 0 { json(before) } else { None };
+    if records.is_empty() {
+        Row { time: before.updated_at, event: STANDING, prior, ..Row::about(id, before) }.write(out)?;
+        return Ok(());
+    }
+    let mut written = Ok(());
+    run.replay(|record, life| {
+        if written.is_ok() {
+            written = Row { prior: prior.take(), ..Row::event(id, record, life) }.write(out);
+        }
+    })?;
+    Ok(written?)
+}
+
 impl Segment {
     pub fn encode(&self) -> Result<Vec<u8>, StoreError> {
         pack(|out| {
-            for run @ Run { id, before, records } in &self.runs {
-                let (mut prior, mut written) =
-                    (Some(before).filter(|life| life.sequence > 0).and_then(text), Ok(()));
-                if records.is_empty() {
-                    Row {
-                        time: before.updated_at,
-                        event: STANDING,
-                        prior: prior.take(),
-                        ..Row::about(id, before)
-                    }
-                    .write(out)?;
-                }
-                run.replay(|record, life| {
-                    if written.is_ok() {
-                        written = Row { prior: prior.take(), ..Row::event(id, record, life) }.write(out);
-                    }
-                })?;
-                written?;
+            for run in &self.runs {
+                write_run(run, out)?;
             }
-            let sent =
-                |term: &Term| Row { time: term.through, event: SENT, data: text(term), ..Row::default() };
-            Ok(self.terms.iter().try_for_each(|term| sent(term).write(out))?)
+            for term in &self.terms {
+                Row { time: term.through, event: SENT, data: json(term), ..Row::default() }.write(out)?;
+            }
+            Ok(())
         })
     }
 
-    /// With `word`, only the runs whose lines hold it. It is all read, or none of it.
-    pub fn decode(bytes: &[u8], word: Option<&str>) -> Result<Self, String> {
+    /// Reads a segment, or says why it cannot be used. One bad line refuses all of it.
+    ///
+    /// With `needle`, a line that is no term and does not contain that text may be passed over unparsed. So the
+    /// caller may get runs that it does not want, and must check them.
+    pub fn decode(bytes: &[u8], needle: Option<&str>) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Format {
             format: u32,
         }
-        let (mut segment, text, own) = (Self::default(), unpack(bytes)?, format!(r#"{{"format":{FORMAT},"#));
-        let sent = format!(r#""event":"{SENT}""#);
+        let text = unpack(bytes)?;
+        let usual_start = format!(r#"{{"format":{FORMAT},"#);
+        let sent_column = format!(r#""event":"{SENT}""#);
+        let is_wanted =
+            |line: &str| needle.is_none_or(|needle| line.contains(needle) || line.contains(&sent_column));
+
+        let mut segment = Self::default();
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
             let refuse = |error: serde_json::Error| format!("line {number} is not understood ({error})");
-            if !line.starts_with(&own) {
+            if line.starts_with(&usual_start) {
+                if !is_wanted(line) {
+                    continue;
+                }
+            } else {
+                // This release did not write the line, so its text cannot be searched, and its format must be asked.
                 let Format { format } = serde_json::from_str(line).map_err(refuse)?;
                 if format != FORMAT {
                     return Err(format!("it has format {format}, and this release reads format {FORMAT}"));
                 }
-            } else if word.is_some_and(|word| !line.contains(word) && !line.contains(&sent)) {
-                continue;
             }
-            serde_json::from_str(line).and_then(|line| segment.take(line)).map_err(refuse)?;
+            serde_json::from_str(line).and_then(|line| segment.add_line(line)).map_err(refuse)?;
         }
-        segment
-            .runs
-            .iter()
-            .try_for_each(|run| run.replay(|_, _| ()).map(drop))
-            .map_err(|error| error.to_string())?;
+        // A run that does not replay is refused here, so that no caller has to handle one.
+        for run in &segment.runs {
+            run.replay(|_, _| ()).map_err(|error| error.to_string())?;
+        }
         Ok(segment)
     }
 
-    fn take(&mut self, line: Line) -> serde_json::Result<()> {
+    fn add_line(&mut self, line: Line) -> serde_json::Result<()> {
         let data = line.data.unwrap_or_default();
         if line.event == SENT {
             self.terms.push(serde_json::from_str(&data)?);
             return Ok(());
         }
-        let [group, kind, name, uid] =
-            [line.api_group, line.kind, line.name, line.uid].map(Option::unwrap_or_default);
-        let record = line
-            .sequence
-            .map(|sequence| {
-                serde_json::from_str(&data).map(|event| Record { sequence, at: line.time, event })
-            })
-            .transpose()?;
-        let follows = |run: &&mut Run| {
-            run.id.uid == uid
-                && run.records.last().and_then(|last| last.sequence.checked_add(1)) == line.sequence
+        let record = match line.sequence {
+            Some(sequence) => Some(Record { sequence, at: line.time, event: serde_json::from_str(&data)? }),
+            // A `Standing` line.
+            None => None,
         };
-        match self.runs.last_mut().filter(|run| line.prior.is_none() && follows(run)) {
-            Some(run) => run.records.extend(record),
-            None => self.runs.push(Run {
-                id: Arc::new(ResourceId { group, kind, namespace: line.namespace, name, uid }),
-                before: line.prior.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default(),
-                records: Vec::from_iter(record),
-            }),
+        let uid = line.uid.unwrap_or_default();
+        if let Some(run) = self.runs.last_mut() {
+            let next_sequence = run.records.last().and_then(|last| last.sequence.checked_add(1));
+            let continues_run = line.prior.is_none() && run.id.uid == uid && line.sequence == next_sequence;
+            if continues_run {
+                run.records.extend(record);
+                return Ok(());
+            }
         }
+        let id = ResourceId {
+            group: line.api_group.unwrap_or_default(),
+            kind: line.kind.unwrap_or_default(),
+            namespace: line.namespace,
+            name: line.name.unwrap_or_default(),
+            uid,
+        };
+        let before = match &line.prior {
+            Some(prior) => serde_json::from_str(prior)?,
+            None => Arc::default(),
+        };
+        self.runs.push(Run { id: Arc::new(id), before, records: Vec::from_iter(record) });
         Ok(())
     }
 }

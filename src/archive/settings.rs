@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, str::FromStr};
 
 use super::ArchiveError;
 
-const OWN: &str = "REARM_ARCHIVE_";
+const OWN_PREFIX: &str = "REARM_ARCHIVE_";
 
 /// Variables that work only together. Where the archive has one of a group, it shares none of that group:
 /// its own access key must not be sent with the SDK's session token.
@@ -25,6 +25,7 @@ fn group(name: &str) -> Option<Group> {
         "AWS_REGION" | "AWS_DEFAULT_REGION" => Some(Group::Region),
         // The pod's own token, with which the archive may take another role than the SDK does.
         "AWS_WEB_IDENTITY_TOKEN_FILE" | "AZURE_FEDERATED_TOKEN_FILE" | "AZURE_TENANT_ID" => None,
+        // Server-side encryption has keys too, which are no credentials.
         _ if name.contains("SSE_") => None,
         _ => credentials.iter().any(|word| name.contains(word)).then_some(Group::Credentials),
     }
@@ -32,12 +33,14 @@ fn group(name: &str) -> Option<Group> {
 
 /// One provider's variables, by their usual names.
 pub(super) struct Settings {
+    /// Those that were set for the archive alone.
     own: BTreeMap<String, String>,
+    /// Those that the SDK reads too, less any that `own` replaces.
     shared: BTreeMap<String, String>,
 }
 
 impl Settings {
-    /// `provider` is what those names begin with, such as `AWS_`. An empty value is not set.
+    /// Reads the variables whose usual names begin with `provider`, such as `AWS_`. An empty one counts as not set.
     pub fn from_env(provider: &str) -> Self {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -46,9 +49,10 @@ impl Settings {
     }
 
     fn among(variables: impl IntoIterator<Item = (String, String)>, provider: &str) -> Self {
-        let (mut own, mut shared) = (BTreeMap::new(), BTreeMap::new());
+        let mut own = BTreeMap::new();
+        let mut shared = BTreeMap::new();
         for (name, value) in variables.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
-            let (into, name) = match name.strip_prefix(OWN) {
+            let (into, name) = match name.strip_prefix(OWN_PREFIX) {
                 Some(name) => (&mut own, name),
                 None => (&mut shared, name.as_str()),
             };
@@ -57,7 +61,9 @@ impl Settings {
             }
         }
         let is_replaced = |name: &String| {
-            own.keys().any(|other| other == name || (group(name).is_some() && group(other) == group(name)))
+            let its_group = group(name);
+            own.contains_key(name)
+                || (its_group.is_some() && own.keys().any(|other| group(other) == its_group))
         };
         shared.retain(|name, _| !is_replaced(name));
         Self { own, shared }
@@ -67,14 +73,16 @@ impl Settings {
         self.own.keys().any(|name| group(name) == Some(Group::Credentials))
     }
 
-    /// As the client's builder takes them. A shared one that it does not know is the SDK's, and is passed over.
+    /// The settings as the client's builder takes them, with the archive's own last, so that those win.
+    ///
+    /// A shared one that the builder does not know is the SDK's, and is passed over. One of its own is a mistake.
     pub fn keys<Key: FromStr>(&self) -> Result<Vec<(Key, &str)>, ArchiveError> {
         let key = |name: &String| name.to_ascii_lowercase().parse::<Key>().ok();
         let shared = self.shared.iter().filter_map(|(name, value)| Some((key(name)?, value.as_str())));
         let mut all = Vec::from_iter(shared);
         for (name, value) in &self.own {
             let unknown =
-                || ArchiveError::Setting(format!("{OWN}{name} is no setting of the archive's client"));
+                || ArchiveError::Setting(format!("{OWN_PREFIX}{name} is no setting of the archive's client"));
             all.push((key(name).ok_or_else(unknown)?, value));
         }
         Ok(all)

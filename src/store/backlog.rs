@@ -130,7 +130,7 @@ impl Backlog {
     }
 
     /// Notes that the archive has been told of this many lost events. More may have been lost meanwhile.
-    pub fn confess(&self, lost: u64) {
+    pub fn note_lost_reported(&self, lost: u64) {
         let mut state = self.shared.state.lock();
         state.lost = state.lost.saturating_sub(lost);
     }
