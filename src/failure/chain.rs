@@ -7,10 +7,12 @@ use super::{Class, Failure};
 /// A source chain can be made circular.
 const MAX_SOURCES: usize = 32;
 
+/// One error in a chain of sources.
 pub(super) type Link<'a> = &'a (dyn Error + 'static);
 
+/// `error`, and then each of its sources.
 pub(super) fn chain(error: Link<'_>) -> impl Iterator<Item = Link<'_>> {
-    // An `io::Error` passes over the error that it wraps.
+    // The `source` of an `io::Error` passes over the error that it wraps, so that is asked for apart.
     std::iter::successors(Some(error), |&link| match link.downcast_ref().and_then(io::Error::get_ref) {
         Some(inner) => Some(inner),
         None => link.source(),
@@ -18,7 +20,7 @@ pub(super) fn chain(error: Link<'_>) -> impl Iterator<Item = Link<'_>> {
     .take(MAX_SOURCES)
 }
 
-/// Many errors already print their source.
+/// `message` with the text of `link` after it, unless it has that already: many errors print their source.
 pub(super) fn join(mut message: String, link: Link<'_>) -> String {
     let text = link.to_string();
     if !message.contains(&text) {
@@ -28,30 +30,34 @@ pub(super) fn join(mut message: String, link: Link<'_>) -> String {
     message
 }
 
-/// For a type that nothing knows.
+/// The failure for an error of a type that nothing knows, from the text of its whole chain.
 pub(super) fn by_its_words(error: Link<'_>) -> Failure {
     let text = chain(error).fold(String::new(), join);
     let mut failure = Failure::from_text(&text);
-    match chain(error).filter_map(|link| link.downcast_ref().map(io::Error::kind)).find(is_of_network) {
-        Some(kind) => {
-            (failure.0.class, failure.0.answered) = (Class::Transient, false);
-            failure.0.effect = Some(kind != io::ErrorKind::ConnectionRefused);
-        }
-        // "Invalid" may as well be about a reply that did not decode, so `?` alone means retry.
-        None if failure.code().is_none() && matches!(failure.class(), Class::Invalid | Class::Aftermath) => {
-            failure.0.class = Class::Unknown
-        }
-        None => {}
+    let network_error =
+        chain(error).filter_map(|link| link.downcast_ref().map(io::Error::kind)).find(is_of_network);
+    if let Some(kind) = network_error {
+        failure.0.class = Class::Transient;
+        failure.0.answered = false;
+        // Only a refused connection shows that nothing was sent.
+        failure.0.effect = Some(kind != io::ErrorKind::ConnectionRefused);
+    } else if failure.code().is_none() && matches!(failure.class(), Class::Invalid | Class::Aftermath) {
+        // Both are terminal, and "invalid" may as well be about a reply that did not decode. So with no code
+        // to go by, `?` means retry.
+        failure.0.class = Class::Unknown;
     }
+    // Again, since a retry counts for more than the effect that was set above.
     failure.noting_retries(&text)
 }
 
-/// For one that is known to have had no reply. Its words may still tell of a name or a certificate.
+/// The failure for an error that is known to have had no reply. Where its words tell of an unknown host or
+/// a bad certificate, that class stays.
 #[cfg(any(feature = "aws", feature = "azure", feature = "reqwest"))]
 pub(super) fn unanswered(error: Link<'_>) -> Failure {
     let mut failure = by_its_words(error);
     if matches!(failure.class(), Class::Transient | Class::Unknown) {
-        (failure.0.class, failure.0.answered) = (Class::Transient, false);
+        failure.0.class = Class::Transient;
+        failure.0.answered = false;
     }
     failure
 }

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 pub enum Class {
     /// The service is busy or briefly broken.
     Transient,
-    /// Too many calls. It holds the whole scope, and never turns terminal.
+    /// Too many calls. It delays the whole scope, and never turns terminal.
     Throttled,
     /// Something that the request names is missing or not ready.
     Dependency,
     /// A quota or the provider's capacity is used up.
     Quota,
-    /// Something else holds the name, the address or the resource.
+    /// Something else has taken the name, the address or the resource.
     Conflict,
     /// The credentials are wrong, or may not do this.
     Auth,

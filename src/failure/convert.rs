@@ -12,7 +12,7 @@ use super::{
 
 type Converter = Arc<dyn Fn(Link<'_>) -> Option<Failure> + Send + Sync>;
 
-/// `From` can be given no context, so there is one list for the process.
+/// The converters that authors have registered. `From` can be given no context, so there is one list for the process.
 static CONVERTERS: RwLock<Vec<Converter>> = RwLock::new(Vec::new());
 
 /// A failure in the form of an error.
@@ -42,7 +42,8 @@ impl Failure {
     }
 
     /// Teaches `?` an error type, wherever that stands in a chain of sources, for the whole process.
-    /// The last converter goes first, and all go before the built-in ones. None passes it on.
+    /// The last converter goes first, and all go before the built-in ones. One that gives None passes
+    /// the error on to the next.
     ///
     /// ```
     /// use kube_rearm::{Class, Failure};
@@ -73,23 +74,33 @@ impl<E: Into<Box<dyn Error + Send + Sync>> + 'static> From<E> for Failure {
     }
 }
 
+/// The failure for the outermost link whose type is known, with what the links above it say in front.
 fn from_chain(error: Link<'_>) -> Failure {
-    let (converters, mut message) = (CONVERTERS.read().clone(), String::new());
+    // A copy, so that no converter runs under the lock.
+    let converters = CONVERTERS.read().clone();
+    let mut wrappers_text = String::new();
     for link in chain(error) {
-        let carried = link.downcast_ref().map(|Carried(failure)| failure.clone());
-        let known = carried.or_else(|| converters.iter().rev().find_map(|convert| convert(link)));
-        if let Some(mut failure) = known.or_else(|| sdk::convert(link)) {
-            // Wrappers usually end with its own text, which can be a debug dump.
-            let text = link.to_string();
-            let context = message.split(&text).next().unwrap_or_default().trim_end_matches([':', ' ']);
-            if !context.is_empty() {
-                failure.0.message =
-                    crate::text::cut(&format!("{context}: {}", failure.0.message), super::MAX_MESSAGE);
-            }
-            // A client tells of its retries in a wrapper around the last try's error.
-            return failure.noting_retries(&join(message, link));
+        let Some(mut failure) = convert_link(link, &converters) else {
+            wrappers_text = join(wrappers_text, link);
+            continue;
+        };
+        // Wrappers usually end with the link's own text, which can be a debug dump. Only what is before it is kept.
+        let own_text = link.to_string();
+        let context = wrappers_text.split(&own_text).next().unwrap_or_default().trim_end_matches([':', ' ']);
+        if !context.is_empty() {
+            failure.0.message =
+                crate::text::cut(&format!("{context}: {}", failure.0.message), super::MAX_MESSAGE);
         }
-        message = join(message, link);
+        // A client tells of its retries in a wrapper around the last try's error.
+        return failure.noting_retries(&join(wrappers_text, link));
     }
     by_its_words(error)
+}
+
+/// The failure for one link, if its type is known.
+fn convert_link(link: Link<'_>, converters: &[Converter]) -> Option<Failure> {
+    if let Some(Carried(failure)) = link.downcast_ref() {
+        return Some(failure.clone());
+    }
+    converters.iter().rev().find_map(|convert| convert(link)).or_else(|| sdk::convert(link))
 }

@@ -17,8 +17,9 @@ static RETRIED: LazyLock<Regex> = LazyLock::new(|| {
 static NOT_FOUND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i)not_?found|no_?such|does_?not_?exist|non_?existent"));
 
-/// Only the service's own refusal shows that a call did no work. A 503 does not, since a proxy
-/// also sends one for a call that it has forwarded.
+/// Whether a reply is the service's own refusal, which alone shows that a call did no work.
+///
+/// A 503 is none, since a proxy also sends one for a call that it has forwarded.
 pub(super) fn is_refusal(status: u16, class: Class) -> bool {
     matches!(class, Class::Quota | Class::Throttled) || (matches!(status, 400..500) && status != 408)
 }
@@ -64,7 +65,8 @@ impl Failure {
     pub(crate) fn is_not_found(&self) -> bool {
         // These speak of a Kubernetes object that the verb read, or of the credentials.
         let is_about_another = self.0.waits_on.is_some() || self.0.class == Class::Auth;
-        !is_about_another
-            && (self.0.status == Some(404) || self.code().is_some_and(|code| NOT_FOUND.is_match(code)))
+        let says_not_found =
+            self.0.status == Some(404) || self.code().is_some_and(|code| NOT_FOUND.is_match(code));
+        says_not_found && !is_about_another
     }
 }

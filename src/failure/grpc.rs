@@ -1,6 +1,6 @@
 //! The codes of gRPC.
 
-/// In the order of their numbers.
+/// The name of each code, at the index of its number.
 #[rustfmt::skip]
 pub(super) const CODES: &[&str] = &[
     "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND", "ALREADY_EXISTS",
@@ -10,12 +10,14 @@ pub(super) const CODES: &[&str] = &[
 
 /// Each failure's code, as the specification and as Go and Rust print it.
 pub(super) fn spellings() -> Vec<String> {
-    let camel =
+    let camel_case =
         |code: &str| code.split('_').map(|word| word[..1].to_owned() + &word[1..].to_lowercase()).collect();
-    CODES[1..].iter().flat_map(|code| [(*code).into(), camel(code)]).chain(["Canceled".into()]).collect()
+    let failures = &CODES[1..];
+    // Go spells that one with a single L.
+    failures.iter().flat_map(|code| [(*code).into(), camel_case(code)]).chain(["Canceled".into()]).collect()
 }
 
-/// With these, the call may have done its work. In any spelling.
+/// Whether a call that got this code, in any spelling, may have done its work.
 pub(super) fn leaves_doubt(code: &str) -> bool {
     let code = code.replace('_', "").to_lowercase();
     ["cancelled", "canceled", "unknown", "deadlineexceeded", "internal", "unavailable", "dataloss"]

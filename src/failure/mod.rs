@@ -3,9 +3,16 @@
 //! [`Failure::from_reply`] reads an HTTP reply, [`Failure::from_text`] an error that has none, and
 //! `?` converts any other error.
 
-// For a maintainer: `reply` has `body` find the code and the message, `hint` the delay, and `rules` the class. `convert`
-// does the same for an error value, with `sdk` for the types that it knows. `doubt` says whether the call may have taken
-// effect, `fingerprint` whether two failures are the same, and `redact` what may be shown.
+// For a maintainer. There are three ways in: `reply` for an HTTP reply, `printed` for an error's text, and `convert`
+// for an error value, which asks `sdk` about the types that it knows and leaves the rest to `chain` and `printed`.
+//
+// A reply or a text then goes the same way. `tree` parses it, `body` takes that apart into layers with the help of
+// `object`, `rules` picks the class from the layers, and `hint` finds the delay.
+//
+// The engine later asks `rule` for the author's own class, `doubt` whether the call may have taken effect, `redact`
+// what may be shown, and `fingerprint` whether two failures are the same.
+//
+// Start with `Failure::from_coded_reply`, in `reply`.
 
 mod body;
 mod chain;
@@ -15,6 +22,7 @@ mod doubt;
 mod fingerprint;
 mod grpc;
 mod hint;
+mod object;
 mod printed;
 mod redact;
 mod reply;
@@ -65,37 +73,41 @@ pub(crate) struct Details {
     pub class: Class,
     pub code: Option<String>,
     pub message: String,
+    /// The HTTP status, if there was a reply.
     pub status: Option<u16>,
     pub request_id: Option<String>,
     pub hint: Option<Hint>,
+    /// The service itself answered. A failure with no answer is the root cause only until one comes.
     pub answered: bool,
     /// Whether the call may have done its work, where someone knows better than class and status.
     pub effect: Option<bool>,
-    /// Kubernetes said so, and not the cloud.
+    /// The failure came from Kubernetes, and not from the cloud.
     pub from_api_server: bool,
+    /// The named step of the attempt in which it happened.
     pub step: Option<String>,
     pub handling: Handling,
     /// Set by `require`: no failure at all, but a wait on the attempt's edge with this index.
     pub waits_on: Option<usize>,
     /// Set by the gate: no failure either, but a wait for a person.
-    pub is_held: bool,
+    pub is_stopped_by_gate: bool,
 }
 
+/// When the service asks to be called again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Hint {
     After(Duration),
     At(Timestamp),
 }
 
-/// What the author asked for, over what the class implies.
+/// What the author asked for, over what the class implies. The names of its variants are a stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Handling {
     #[default]
     ByClass,
     Terminal,
     UntilEdited,
-    /// The engine's own: a 400 that nothing explains keeps coming back. It is terminal, and still
-    /// tried as often as before.
+    /// Set by the engine, and never by an author: a 400 that nothing explains keeps coming back. It is
+    /// terminal, and still tried as often as before.
     Stubborn,
 }
 
@@ -115,7 +127,7 @@ impl Failure {
             step: None,
             handling: Handling::ByClass,
             waits_on: None,
-            is_held: false,
+            is_stopped_by_gate: false,
         }))
     }
 

@@ -4,14 +4,16 @@ use http::{HeaderMap, StatusCode};
 
 use super::{
     Class, Failure, Hint,
-    body::{Body, aws_code},
+    body::Body,
     fingerprint::request_id_in,
     hint::{self, header},
-    rules::classify,
+    object::aws_code,
+    rules::{Evidence, classify},
 };
 
 const MAX_BODY: usize = 2 << 20;
 
+/// The headers that carry a request id. A provider's own come before those that any proxy may add.
 const REQUEST_IDS: &[&str] = &[
     "x-ms-request-id",
     "x-amzn-requestid",
@@ -47,7 +49,7 @@ impl Failure {
         Self::from_coded_reply(status, headers, body.as_ref(), None)
     }
 
-    /// `code` is what a client has already found.
+    /// Reads a reply. `code` is what a client has already found in it, and goes before any other.
     pub(super) fn from_coded_reply(
         status: StatusCode,
         headers: &HeaderMap,
@@ -57,34 +59,50 @@ impl Failure {
         let body = Body::read(&String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BODY)]));
         let code = code
             .or_else(|| header(headers, "x-amzn-errortype").map(aws_code))
-            .or_else(|| body.said().find_map(|(code, _)| code))
+            .or_else(|| body.code())
             .or_else(|| header(headers, "x-ms-error-code"));
-        let message = body.said().find_map(|(_, message)| message).filter(|message| !message.is_empty());
-        let quota = body.quota.as_deref().map(|quota| (Some(quota), None));
-        let class =
-            classify(Some(status.as_u16()), quota.into_iter().chain([(code, message)]).chain(body.said()));
+        let message = body.messages().next().filter(|message| !message.is_empty());
+        // The quota's name goes first, since only that tells a limit for a minute from one for a day.
+        let quota = body.quota.as_deref().map(|quota| Evidence { code: Some(quota), message: None });
+        let evidence = quota.into_iter().chain([Evidence { code, message }]).chain(body.evidence());
+        let class = classify(Some(status.as_u16()), evidence);
 
         let mut failure = Self::new(class, message.unwrap_or(&format!("HTTP {status}")));
         failure.0.code = code.map(Into::into);
         failure.0.status = Some(status.as_u16());
         // A gateway that gave up says nothing about what the service did.
-        failure.0.answered = !(matches!(status.as_u16(), 502 | 504) && code.is_none());
+        let is_from_gateway = matches!(status.as_u16(), 502 | 504) && code.is_none();
+        failure.0.answered = !is_from_gateway;
         failure.take_id_and_hint(headers, &body);
         failure
     }
 
+    /// Sets the request id and the retry hint. The class must be set already, since the hint depends on it.
     pub(super) fn take_id_and_hint(&mut self, headers: &HeaderMap, body: &Body) {
-        let messages = || body.said().filter_map(|(_, message)| message);
-        let may_wait = !matches!(self.class(), Class::Invalid | Class::Aftermath);
-        self.0.hint = hint::retry_after(headers)
-            .or(body.retry_after.map(Hint::After))
-            .or_else(|| (self.class() == Class::Throttled).then(|| hint::reset(headers))?)
-            .or_else(|| messages().filter(|_| may_wait).find_map(|message| hint::in_prose(message, headers)));
+        self.0.hint = find_hint(self.class(), headers, body);
         self.0.request_id = REQUEST_IDS
             .iter()
             .find_map(|name| header(headers, name))
             .or(body.request_id.as_deref())
-            .or_else(|| messages().find_map(request_id_in))
+            .or_else(|| body.messages().find_map(request_id_in))
             .map(Into::into);
     }
+}
+
+/// The retry hint, from the most explicit place that has one.
+fn find_hint(class: Class, headers: &HeaderMap, body: &Body) -> Option<Hint> {
+    if let Some(stated) = hint::retry_after(headers).or(body.retry_after.map(Hint::After)) {
+        return Some(stated);
+    }
+    // The headers of a rate limit come with every reply, so they say nothing of any other failure.
+    if class == Class::Throttled
+        && let Some(reset) = hint::rate_limit_reset(headers)
+    {
+        return Some(reset);
+    }
+    // Waiting does not cure these, so a time in their message is about something else.
+    if matches!(class, Class::Invalid | Class::Aftermath) {
+        return None;
+    }
+    body.messages().find_map(|message| hint::in_prose(message, headers))
 }

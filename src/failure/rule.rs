@@ -1,8 +1,10 @@
+//! The author's own rules. The built-in ones are in `rules`.
+
 use super::{Class, Failure};
 
 /// An author's own classification, tried before the built-in table.
 ///
-/// A rule matches when every condition given to it holds. Letter case is ignored.
+/// A rule matches when every condition given to it is met. Letter case is ignored.
 ///
 /// ```
 /// use kube_rearm::{Class, Failure, Rule};
@@ -39,7 +41,7 @@ impl Rule {
         self
     }
 
-    /// Only failures whose message holds this phrase.
+    /// Only failures whose message contains this phrase.
     #[must_use]
     pub fn message_contains(mut self, phrase: impl AsRef<str>) -> Self {
         self.phrases.push(phrase.as_ref().to_lowercase());

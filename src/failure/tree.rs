@@ -11,10 +11,14 @@ use super::pattern;
 const MAX_DEPTH: usize = 64;
 /// The XML parser recurses, so this bounds its stack too.
 const MAX_XML_NODES: u32 = 256;
+/// The XML parser compares each attribute with every other, so their number is bounded before it runs.
+const MAX_XML_ATTRIBUTES: usize = 4096;
 
+/// An element that begins with text. The groups are its name and that text.
 static XML_LEAF: LazyLock<Regex> = LazyLock::new(|| pattern(r"<(\w+)>([^<]*[^<\s][^<]*)"));
 static HTML: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)<(!doctype html|html|body|h1|p)\b"));
 
+/// The tree of a body. None for prose, and for HTML, whose elements say nothing of an error.
 pub(super) fn tree(text: &str) -> Option<Value> {
     match text.as_bytes().first()? {
         b'{' | b'[' => serde_json::from_str(text).ok().or_else(|| start_of_json(text)),
@@ -25,36 +29,51 @@ pub(super) fn tree(text: &str) -> Option<Value> {
     }
 }
 
-/// Closes what is open at the end of the text, or else at its last comma.
+/// The tree of JSON that is cut short. It closes what is open at the end of the text, or else at its last comma.
 fn start_of_json(text: &str) -> Option<Value> {
-    let (mut open, mut in_string, mut escape_end) = (Vec::new(), false, 0);
-    let (mut comma, mut end) = (None, text.len());
+    // The closing bracket of each object and array that is open, outermost first.
+    let mut closers = Vec::new();
+    let mut in_string = false;
+    let mut escape_end = 0;
+    // Where the last comma is, and how many brackets were open there.
+    let mut last_comma = None;
+    let mut usable_end = text.len();
     for (at, byte) in text.bytes().enumerate() {
         match byte {
             _ if at < escape_end => {}
             b'\\' if in_string => {
                 escape_end = at + if text[at..].starts_with("\\u") { 6 } else { 2 };
-                end = if escape_end > text.len() { at } else { end };
+                // Half an escape would not parse.
+                if escape_end > text.len() {
+                    usable_end = at;
+                }
             }
             b'"' => in_string = !in_string,
             _ if in_string => {}
-            b'{' | b'[' if open.len() == MAX_DEPTH => {
-                end = at;
+            b'{' | b'[' if closers.len() == MAX_DEPTH => {
+                usable_end = at;
                 break;
             }
-            b'{' | b'[' => open.push(if byte == b'{' { '}' } else { ']' }),
-            b'}' | b']' => drop(open.pop()?),
-            b',' => comma = Some((at, open.len())),
+            b'{' => closers.push('}'),
+            b'[' => closers.push(']'),
+            b'}' | b']' => drop(closers.pop()?),
+            b',' => last_comma = Some((at, closers.len())),
             _ => {}
         }
     }
-    let close = |end: usize, quote: &str, depth: usize| {
-        let closers: String = open.get(..depth)?.iter().rev().collect();
-        serde_json::from_str(&[&text[..end], quote, &closers].concat()).ok()
+    let close_at = |end: usize, quote: &str, depth: usize| {
+        let brackets: String = closers.get(..depth)?.iter().rev().collect();
+        serde_json::from_str(&[&text[..end], quote, &brackets].concat()).ok()
     };
-    close(end, if in_string { "\"" } else { "" }, open.len()).or_else(|| close(comma?.0, "", comma?.1))
+    let quote = if in_string { "\"" } else { "" };
+    close_at(usable_end, quote, closers.len()).or_else(|| {
+        // The text ends where brackets cannot complete it, as within a key.
+        let (comma, depth) = last_comma?;
+        close_at(comma, "", depth)
+    })
 }
 
+/// The tree of whole XML. Attributes are left out, and of elements with one name only the first is kept.
 fn xml(text: &str) -> Option<Value> {
     fn tree(node: roxmltree::Node<'_, '_>) -> Value {
         let mut object = Map::new();
@@ -63,9 +82,10 @@ fn xml(text: &str) -> Option<Value> {
         }
         if object.is_empty() { node.text().unwrap_or_default().into() } else { object.into() }
     }
+    if text.matches('=').count() > MAX_XML_ATTRIBUTES {
+        return None;
+    }
     let options = roxmltree::ParsingOptions { nodes_limit: MAX_XML_NODES, ..Default::default() };
-    // The parser compares each attribute with every other.
-    let text = Some(text).filter(|text| text.matches('=').count() <= 4096)?;
     Some(tree(roxmltree::Document::parse_with_options(text, options).ok()?.root_element()))
 }
 

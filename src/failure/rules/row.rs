@@ -6,20 +6,23 @@
 use super::words::Phrase;
 use crate::failure::Class;
 
+/// What a row looks for.
 #[derive(Clone, Copy)]
 pub(super) enum Sign {
-    /// With spaces between. Case and punctuation do not count, and `*` stands for any start or end.
+    /// Any of these codes, with spaces between. Case and punctuation do not count, and `*` stands for any start or end.
     Code(&'static str),
-    /// With commas between: see [`Phrase`].
+    /// Any of these phrases in the message, with commas between: see [`Phrase`].
     Words(&'static str),
 }
 
+/// How much a row counts. The stronger come first, and are tried first. The first two are *firm*, and the last *weak*.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Strength {
-    /// Whatever else the reply says.
+    /// The row decides, whatever else the same layer says.
     Always,
+    /// The usual strength.
     Means,
-    /// Only where nothing firmer is found, and the status does not speak against it.
+    /// The row counts only where nothing firmer is found, and the status does not speak against it.
     Suggests,
 }
 
@@ -57,6 +60,7 @@ impl Row {
     pub fn phrases(&self) -> Vec<Phrase> {
         match self.sign {
             Sign::Code(codes) => {
+                // As `Words::of_code` spells a code, which is then one word.
                 let kept = |c: &char| c.is_ascii_alphanumeric() || *c == '*';
                 let plain = |code: &str| code.to_lowercase().chars().filter(kept).collect::<String>();
                 vec![Phrase::new(&Vec::from_iter(codes.split_whitespace().map(plain)).join("|"))]
@@ -65,8 +69,12 @@ impl Row {
         }
     }
 
-    /// A code that says no more than "bad request". It does not count where the message names
-    /// something that may only be missing.
+    pub fn is_weak(&self) -> bool {
+        self.strength == Strength::Suggests
+    }
+
+    /// Whether the row is for codes that say no more than "bad request". Such a row does not count where the
+    /// message names something that may only be missing.
     pub fn is_vague(&self) -> bool {
         matches!((self.sign, self.strength, self.class), (Sign::Code(_), Strength::Suggests, Class::Invalid))
     }

@@ -3,7 +3,7 @@
 //! A name is no evidence. So a URL, a path or a quoted name becomes one word that nothing matches,
 //! and `rateLimit` or `spec.quota` stays one word.
 
-use std::sync::LazyLock;
+use std::{ops::RangeInclusive, sync::LazyLock};
 
 use regex::Regex;
 
@@ -11,33 +11,41 @@ use crate::text::{cut, pattern};
 
 /// Enough for any real message, and a bound on the time spent.
 const MAX_MESSAGE: usize = 2048;
+/// How many words `...` can stand for.
 const MAX_GAP: usize = 8;
-/// These count even in quotes.
+/// The word that stands for any name.
+const NAME: &str = "\"";
+/// The word that stands for any number.
+const NUMBER: &str = "#";
+/// The names of states, which count even in quotes.
 const STATES: &str = "failed|error|*_failed|*rollback_complete|*in_progress|pending*|updating|creating|deleting\
     |modifying|provisioning|starting|stopping|stopped|running|available|active|succeeded";
 
+/// A URL, an ARN, a quoted name, a word or a path, or the full stop that ends a sentence.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"[a-z]+://\S+|arn:\S+|"[^"\s]*"|'[^'\s]*'|`[^`\s]*`|[/\w]([-./\w]*\w)?('[a-z]{1,2}\b)?|\.(\s|$)"#,
     )
 });
 
+/// A message or a code, in lower case, word by word.
 pub(super) struct Words(Vec<String>);
 
 impl Words {
     pub fn of(message: &str) -> Self {
-        static QUOTABLE: LazyLock<Step> = LazyLock::new(|| Step::new(STATES));
+        static STATE: LazyLock<Step> = LazyLock::new(|| Step::new(STATES));
         let message = cut(message, MAX_MESSAGE).to_lowercase().replace('’', "'").replace("can not", "cannot");
         let mut all = Vec::new();
         for word in WORD.find_iter(&message).map(|word| word.as_str().trim_end()) {
-            let bare = word.trim_matches(['"', '\'', '`']);
+            let unquoted = word.trim_matches(['"', '\'', '`']);
             let parts: &[&str] = match (word, word.strip_suffix("n't")) {
+                // Contractions are spelt out, so that a phrase needs only one form.
                 ("can't", _) => &["cannot"],
                 ("won't", _) => &["will", "not"],
                 (_, Some(verb)) => &[verb, "not"],
-                _ if bare != word => &[if QUOTABLE.fits(bare) { bare } else { "\"" }],
-                _ if word.contains(['/', ':']) => &["\""],
-                _ if word.starts_with(|c: char| c.is_ascii_digit()) => &["#"],
+                _ if unquoted != word => &[if STATE.fits(unquoted) { unquoted } else { NAME }],
+                _ if word.contains(['/', ':']) => &[NAME],
+                _ if word.starts_with(|c: char| c.is_ascii_digit()) => &[NUMBER],
                 _ => &[word.trim_end_matches("'s")],
             };
             all.extend(parts.iter().map(|part| (*part).to_owned()));
@@ -45,13 +53,14 @@ impl Words {
         Self(all)
     }
 
+    /// A code as one word with no punctuation, so that `NotFound` and `NOT_FOUND` are the same.
     pub fn of_code(code: &str) -> Self {
         let kept = code.chars().take(256).filter(char::is_ascii_alphanumeric);
         Self(vec![kept.collect::<String>().to_ascii_lowercase()])
     }
 }
 
-/// Words in lower case, with spaces between.
+/// A pattern of words, written in lower case with spaces between.
 ///
 /// | | Stands for |
 /// |---|---|
@@ -63,15 +72,20 @@ impl Words {
 /// | `...` | up to eight words of the same sentence |
 pub(super) struct Phrase(Vec<Step>);
 
+/// One element of a phrase.
 struct Step {
     choices: Vec<String>,
-    /// How many words it takes at least, and at most.
-    count: (usize, usize),
+    /// How many words it takes.
+    count: RangeInclusive<usize>,
 }
 
 impl Step {
     fn new(text: &str) -> Self {
-        let count = if text == "..." { (0, MAX_GAP) } else { (usize::from(!text.ends_with('?')), 1) };
+        let count = match text {
+            "..." => 0..=MAX_GAP,
+            _ if text.ends_with('?') => 0..=1,
+            _ => 1..=1,
+        };
         Self { choices: text.trim_end_matches('?').split('|').map(Into::into).collect(), count }
     }
 
@@ -80,7 +94,9 @@ impl Step {
             (Some(_), Some(_)) => word.contains(choice.trim_matches('*')),
             (Some(end), None) => word.ends_with(end),
             (None, Some(start)) => word.starts_with(start),
-            (None, None) => word == choice || (matches!(choice.as_str(), "_" | "...") && word != "."),
+            // No wildcard takes a full stop, so a phrase stays within one sentence.
+            (None, None) if matches!(choice.as_str(), "_" | "...") => word != ".",
+            (None, None) => word == choice,
         })
     }
 }
@@ -91,12 +107,14 @@ impl Phrase {
     }
 
     pub fn is_in(&self, words: &Words) -> bool {
-        (0..words.0.len()).any(|start| begins(&self.0, &words.0[start..]))
+        (0..words.0.len()).any(|start| matches_start(&self.0, &words.0[start..]))
     }
 }
 
-fn begins(steps: &[Step], words: &[String]) -> bool {
+/// Whether `words` begin with what `steps` describe.
+fn matches_start(steps: &[Step], words: &[String]) -> bool {
     let Some((step, rest)) = steps.split_first() else { return true };
-    let fitting = words.iter().take(step.count.1).take_while(|word| step.fits(word)).count();
-    (step.count.0..=fitting).any(|taken| begins(rest, &words[taken..]))
+    let fitting = words.iter().take(*step.count.end()).take_while(|word| step.fits(word)).count();
+    // Each length is tried, since a gap that took all it can might take the words of the next step.
+    (*step.count.start()..=fitting).any(|taken| matches_start(rest, &words[taken..]))
 }

@@ -1,3 +1,5 @@
+//! The errors of the AWS SDK.
+
 use std::{borrow::Borrow, error::Error};
 
 use aws_smithy_runtime_api::client::{
@@ -6,9 +8,11 @@ use aws_smithy_runtime_api::client::{
 };
 use aws_smithy_types::error::metadata::{ErrorMetadata, ProvideErrorMetadata};
 
+use super::parts;
 use crate::failure::{
     Class, Failure,
     chain::{Link, by_its_words, unanswered},
+    printed::Code,
 };
 
 impl Failure {
@@ -22,25 +26,20 @@ impl Failure {
     {
         match error.borrow() {
             SdkError::ServiceError(error) => {
-                let (reply, meta) = (error.raw(), error.err().meta());
-                let (status, headers) = (
-                    super::parts::status(reply.status().as_u16()),
-                    super::parts::headers(reply.headers().iter()),
-                );
-                Self::from_coded_reply(
-                    status,
-                    &headers,
-                    reply.body().bytes().unwrap_or_default(),
-                    meta.code(),
-                )
+                let reply = error.raw();
+                let status = parts::status(reply.status().as_u16());
+                let headers = parts::headers(reply.headers().iter());
+                let body = reply.body().bytes().unwrap_or_default();
+                Self::from_coded_reply(status, &headers, body, error.err().meta().code())
             }
             error @ SdkError::ConstructionFailure(_) => by_its_words(error).without_effect(),
-            // The SDK calls it that too where it has no credentials, and sent nothing.
+            // The SDK also reports a failed dispatch where it has no credentials, and sent nothing.
             error @ SdkError::DispatchFailure(dispatch) if !dispatch.is_io() && !dispatch.is_timeout() => {
                 let failure = by_its_words(error);
-                match failure.message().contains("credential") {
-                    true => failure.with_class(Class::Auth).without_effect(),
-                    false => failure,
+                if failure.message().contains("credential") {
+                    failure.with_class(Class::Auth).without_effect()
+                } else {
+                    failure
                 }
             }
             error => unanswered(error),
@@ -48,12 +47,14 @@ impl Failure {
     }
 }
 
+/// What a bare `?` can do. `SdkError` has another type for each operation, so only these links below it are known.
 pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
     if link.downcast_ref().is_some_and(|error: &ConnectorError| error.is_io() || error.is_timeout()) {
         return Some(unanswered(link));
     }
     let meta: &ErrorMetadata = link.downcast_ref()?;
-    let mut failure = Failure::from_parts(Some(("", meta.code()?)), meta.message().or(meta.code())?);
+    let code = meta.code()?;
+    let mut failure = Failure::from_coded_text(Some(Code::plain(code)), meta.message().unwrap_or(code));
     failure.0.request_id = meta.extra("aws_request_id").map(Into::into);
     Some(failure)
 }

@@ -1,3 +1,5 @@
+//! The errors of kube.
+
 use crate::failure::{Failure, chain::Link};
 
 pub(super) fn convert(link: Link<'_>) -> Option<Failure> {

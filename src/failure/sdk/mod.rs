@@ -1,4 +1,8 @@
 //! The error types of clients, each behind its feature.
+//!
+//! Each file has one `convert`, which gives None unless a link is of its client's type. A reply is handed on to
+//! `reply`, and an error with none to `chain`. What a file adds is what only the type can tell, above all whether
+//! the call was sent. `reqwest` is a short one to start with.
 
 #[cfg(feature = "aws")]
 mod aws;
@@ -15,7 +19,7 @@ mod tonic;
 
 use super::{Failure, chain::Link};
 
-/// What one link of a chain of sources is, with those below it.
+/// The failure for one link of a chain of sources, and those below it, if that is a client's error.
 pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
     const ALL: &[fn(Link<'_>) -> Option<Failure>] = &[
         #[cfg(feature = "operator")]

@@ -1,3 +1,5 @@
+//! The errors of reqwest.
+
 use crate::failure::{
     Failure,
     chain::{Link, by_its_words, unanswered},
@@ -13,7 +15,7 @@ pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
         None if error.is_builder() => by_its_words(link).without_effect(),
         None => by_its_words(link),
     };
-    // Its path and query differ between resources, and can hold a secret.
+    // The URL's path and query differ between resources, and can contain a secret.
     if let Some(url) = error.url() {
         failure.0.message = failure.0.message.replace(url.as_str(), &url.origin().ascii_serialization());
     }
