@@ -62,6 +62,8 @@ for extra in "$@"; do
   case $extra in
     test)
       once checkers conda "$home/checkers" lua strace minio-server
+      once postgres conda "$home/postgres" postgresql=18
+      once helm conda "$home/helm" kubernetes-helm=4
       once keystone "$home/neutron/bin/pip" install --quiet neutron==29.0.0 keystone==30.0.0
       once node conda "$home/node" nodejs=22
       once azurite node_packages "$home/azurite" azurite@3.37.0 @azure/storage-blob@12
