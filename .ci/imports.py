@@ -10,7 +10,7 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 # Each uses only those before it.
-ORDER = "text annotations failure plan lifecycle store history status author managed engine archive query web operator testing cli".split()
+ORDER = "text annotations failure plan lifecycle store history status author managed engine archive query web operator program testing cli".split()
 # None of them sees another.
 OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "deletion", "loops", "telemetry"}
 

@@ -47,6 +47,10 @@ pub const ORPHANS: &str = "kube-rearm.io/orphans";
 #[cfg(feature = "operator")]
 pub(crate) const APPLIED: &str = "kube-rearm.io/applied";
 
+/// The annotation that names the owner of a child which has no owner reference.
+#[cfg(feature = "operator")]
+pub(crate) const OWNER: &str = "kube-rearm.io/owner";
+
 /// kubectl's copy of the object as it was last applied. On a Secret it repeats the values.
 #[cfg(feature = "operator")]
 pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

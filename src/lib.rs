@@ -29,11 +29,12 @@
 //! | Feature | Default | Gives |
 //! |---|---|---|
 //! | `operator` | yes | `Operator`, `Reconciler` and the status types |
+//! | `program` | yes | `Program`, which is a whole `main` |
 //! | `server` | yes | History, the page, metrics and probes over HTTP |
 //! | `rustls-tls` | yes | kube's TLS through rustls and ring |
 //! | `openssl-tls` | | kube's TLS through OpenSSL |
 //! | `archive` | | History in a bucket or a folder, by `REARM_ARCHIVE` |
-//! | `aws`, `azure`, `reqwest`, `tonic` | | Their errors as failures, with class, code, request id and hint |
+//! | `aws`, `azure`, `postgres`, `reqwest`, `sqlx`, `tonic` | | Their errors as failures, with class, code, request id and hint |
 //! | `testing` | | The simulator and the proptest strategies |
 //! | `cli` | | The `kubectl-rearm` program |
 //!
@@ -73,6 +74,8 @@ mod operator;
     allow(dead_code, unused_imports, reason = "only the engine asks the gate")
 )]
 pub mod plan;
+#[cfg(feature = "program")]
+mod program;
 pub mod query;
 #[cfg(feature = "operator")]
 mod status;
@@ -86,12 +89,14 @@ mod web;
 pub use failure::{Class, Failure, Redactor, Rule};
 pub use lifecycle::{Backoff, Cause, Period, Policy, State};
 pub use plan::{Management, Verb};
+#[cfg(feature = "program")]
+pub use program::{Program, Settings};
 #[cfg(feature = "operator")]
 pub use {
     async_trait::async_trait,
     author::{
-        ActionBuilder, Applied, Around, Attempt, KindOptions, Operation, Progress, Reconciler, Reference,
-        Selection, WatchFilter, Work,
+        ActionBuilder, Applied, Around, Attempt, ConditionStatus, Foreign, KindOptions, Operation, Progress,
+        Reconciler, Reference, Selection, WatchFilter, Work, random_password,
     },
     operator::{Error, Handle, Operator},
     status::{Checkpoint, Link, Status, crd},
@@ -102,4 +107,5 @@ pub use {http, jiff};
 #[cfg(all(doctest, feature = "operator"))]
 #[doc = concat!(include_str!("../docs/failures.md"), include_str!("../docs/waking.md"), include_str!("../docs/actions.md"))]
 #[doc = concat!(include_str!("../docs/approvals.md"), include_str!("../docs/monitoring.md"))]
+#[doc = concat!(include_str!("../docs/children.md"), include_str!("../docs/any-kind.md"))]
 struct Manual;

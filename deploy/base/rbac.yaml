@@ -2,6 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: neutron-operator
+  namespace: neutron-operator
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -89,11 +90,13 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: neutron-operator
+  namespace: neutron-operator
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: neutron-operator-election
+  namespace: neutron-operator
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -108,6 +111,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: neutron-operator-election
+  namespace: neutron-operator
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -115,6 +119,7 @@ roleRef:
 subjects:
 - kind: ServiceAccount
   name: neutron-operator
+  namespace: neutron-operator
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -141,6 +146,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: neutron-operator-history
+  namespace: neutron-operator
 rules:
 - apiGroups:
   - ""

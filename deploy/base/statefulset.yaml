@@ -26,6 +26,8 @@ spec:
             - configMapRef: {name: neutron-operator-settings}
             # The bucket's credentials, such as AWS_ACCESS_KEY_ID.
             - secretRef: {name: neutron-operator-archive, optional: true}
+            # Any other setting that is a secret.
+            - secretRef: {name: neutron-operator-credentials, optional: true}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

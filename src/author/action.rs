@@ -97,10 +97,11 @@ impl ActionBuilder<'_> {
         let wanted = format!("{new_values:?}");
         // Nothing is kept of what a plain reconciler wanted last time.
         let trigger = attempt.circumstances().trigger(Wanted::NotKnown);
-        let action = Action::new(verb, &target, id.as_deref(), trigger).with_fields(fields);
         // Redacted ahead of the gate, since `made` builds a key of the target and the id, and status shows
-        // that key.
-        let action = attempt.redacted_action(action);
+        // that key. It comes before any cut, since a part of a secret is not recognised.
+        let id = id.map(|id| attempt.redacted(&id));
+        let action =
+            Action::new(verb, &attempt.redacted(&target), id.as_deref(), trigger).with_fields(fields);
 
         let purpose = attempt.purpose_of(&action);
         // A first create makes something new, and takes nothing of an earlier object's.
@@ -134,6 +135,14 @@ impl Attempt {
 
     /// What an action's trigger is worked out from, as far as this attempt has read.
     pub(crate) fn circumstances(&self) -> Circumstances {
+        if self.gathered.lock().is_upkeep {
+            // Upkeep only follows a rotated Secret.
+            return Circumstances {
+                inputs_changed: true,
+                has_succeeded_in_process: true,
+                ..Circumstances::default()
+            };
+        }
         let life = &self.lifecycle;
         // An object can be Ready while a change waits in its plan, as under `observe`. The change then looks
         // applied, and only the plan shows that it is not.

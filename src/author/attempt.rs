@@ -1,10 +1,18 @@
 //! What a reconciler can ask and tell during one attempt.
 
-use std::{fmt, future::Future, sync::Arc, time::Duration};
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    fmt,
+    future::Future,
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
+use tokio::sync::OnceCell;
 
 use super::{
     Earlier, Gathered, Packed,
@@ -54,6 +62,19 @@ pub struct Attempt {
     /// What the attempt has set and learnt so far. Its lock is not reentrant, and most methods here take it.
     pub(super) gathered: Arc<Mutex<Gathered>>,
     pub(super) host: Arc<dyn Host>,
+    /// For each type that [`once`](Self::once) was asked for, an `OnceCell<Arc<T>>`.
+    values: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+}
+
+/// Give this to [`Attempt::set_condition_status`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionStatus {
+    /// The condition holds.
+    True,
+    /// It does not hold.
+    False,
+    /// The operator cannot tell.
+    Unknown,
 }
 
 impl Attempt {
@@ -64,9 +85,19 @@ impl Attempt {
         earlier: Earlier,
         host: Arc<dyn Host>,
     ) -> Self {
-        let gathered = Gathered::new(&lifecycle);
+        let mut gathered = Gathered::new(&lifecycle);
+        gathered.sent_values = earlier.sent_values;
         let situation = Situation { rollback: lifecycle.gated.rollback, ..Situation::default() };
-        Self { id, object, lifecycle, earlier, situation, gathered: Arc::new(Mutex::new(gathered)), host }
+        Self {
+            id,
+            object,
+            lifecycle,
+            earlier,
+            situation,
+            gathered: Arc::new(Mutex::new(gathered)),
+            host,
+            values: Mutex::default(),
+        }
     }
 
     /// A handle on what the attempt gathers, which outlives the attempt.
@@ -84,7 +115,7 @@ impl Attempt {
     ///
     /// A restore from a backup changes the UID. To tag or name a resource, use [`identity`](Self::identity).
     pub fn idempotency_key(&self) -> &str {
-        &self.id.uid
+        self.id.object_uid()
     }
 
     /// Get the value to tag this object's outside resource with, so that you can find the resource again. It
@@ -161,7 +192,19 @@ impl Attempt {
 
     /// Set one condition of your own to true, and leave the rest of the status as it is.
     pub fn set_condition(&self, condition_type: &str, reason: &str, message: &str) {
+        self.set_condition_status(condition_type, ConditionStatus::True, reason, message);
+    }
+
+    /// Set one condition of your own to any status, such as false or unknown.
+    pub fn set_condition_status(
+        &self,
+        condition_type: &str,
+        status: ConditionStatus,
+        reason: &str,
+        message: &str,
+    ) {
         let mut condition = condition(condition_type, true, &self.reason(reason), &self.message(message));
+        condition.status = format!("{status:?}");
         // Kubernetes keeps such times in whole seconds.
         condition.last_transition_time.0 =
             jiff::Timestamp::from_second(self.now().as_second()).unwrap_or_default();
@@ -213,6 +256,29 @@ impl Attempt {
         self.host.tell(News::Note { reason: self.reason(reason), message: self.message(message) });
     }
 
+    /// Tell people about something that needs their attention, though the attempt has not failed. This works
+    /// like [`note`](Self::note), and the Event's type is Warning.
+    pub fn warn(&self, reason: &str, message: &str) {
+        self.host.tell(News::Warning { reason: self.reason(reason), message: self.message(message) });
+    }
+
+    /// Share a value, such as a connection, within this attempt. The first call for a type awaits `make`, and
+    /// later ones get the same value and drop their `make` unstarted. The value is dropped when the attempt ends.
+    ///
+    /// In a managed kind, call it from `prepare` and from each verb. A cleanup has no `prepare`, so there the
+    /// first verb makes the value.
+    pub async fn once<T: Send + Sync + 'static, E: Into<Failure>>(
+        &self,
+        make: impl Future<Output = Result<T, E>>,
+    ) -> Result<Arc<T>, Failure> {
+        let new_cell = || Arc::new(OnceCell::<Arc<T>>::new()) as Arc<dyn Any + Send + Sync>;
+        let cell = self.values.lock().entry(TypeId::of::<T>()).or_insert_with(new_cell).clone();
+        let cell = cell
+            .downcast::<OnceCell<Arc<T>>>()
+            .map_err(|_| Failure::from("a value is under another's type"))?;
+        cell.get_or_try_init(async || make.await.map(Arc::new).map_err(Into::into)).await.cloned()
+    }
+
     /// Report that you have corrected drift in `field`, as a [note](Self::note). A field that keeps drifting
     /// is reported as a loop.
     pub(crate) fn note_corrected_drift(&self, field: &str, message: &str) {
@@ -223,7 +289,7 @@ impl Attempt {
     /// wakes the object once.
     pub async fn annotate(&self, key: &str, value: Option<&str>) -> Result<(), Failure> {
         // With the UID, the API server refuses the patch if another object has taken this name.
-        let patch = json!({"metadata": {"uid": self.id.uid, "annotations": {key: value}}});
+        let patch = json!({"metadata": {"uid": self.id.object_uid(), "annotations": {key: value}}});
         self.host.patch(&self.own_target(), &patch).await
     }
 

@@ -1,23 +1,24 @@
 //! Kubernetes children, applied only where they differ.
 
-use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{Resource, ResourceExt, api::DynamicObject};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    Attempt, Found, Reference,
+    Applier, Attempt, Found, Reference,
+    body::{as_stored, digest_of, includes, items, satisfies},
     child_changes::{Extent, changes},
     decode,
-    object::{KindToRead, group_of},
+    inventory::{Item, Sort},
+    object::KindToRead,
+    owner::{Owner, Tie},
 };
 use crate::{
-    annotations::APPLIED,
+    annotations::{APPLIED, OWNER},
     failure::{Class, Failure},
     lifecycle::{Edge, OWNERS, Target},
     plan::{Action, Outcome, Proposal, Purpose, Trigger, Verb, Wanted},
     status::patch::fields,
-    text::digest,
 };
 
 /// Read this to learn what [`Attempt::apply`] did to a child, and whether the child is Ready.
@@ -32,49 +33,37 @@ pub struct Applied<K> {
     pub ready: bool,
 }
 
-/// A child as it is to be applied. Throughout this file, `live` is the same child as the cluster has it.
-struct Child {
-    target: Target,
-    owner: Target,
-    /// The body of the server-side apply.
-    json: Value,
-}
-
-/// Whether `live` has all of `wanted`. A list must have the same items, in the same order.
-fn satisfies(live: &Value, wanted: &Value) -> bool {
-    match (live, wanted) {
-        (_, Value::Object(wanted)) => wanted.iter().all(|(key, value)| satisfies(&live[key], value)),
-        (Value::Array(live), Value::Array(wanted)) => {
-            live.len() == wanted.len()
-                && live.iter().zip(wanted).all(|(live, wanted)| satisfies(live, wanted))
-        }
-        // The API server leaves most empty lists out.
-        (Value::Null, Value::Array(wanted)) => wanted.is_empty(),
-        _ => wanted.is_null() || live == wanted,
+impl Applied<DynamicObject> {
+    pub(super) fn decoded<K: DeserializeOwned>(self) -> Result<Applied<K>, Failure> {
+        Ok(Applied { object: decode(&self.object)?, changed: self.changed, ready: self.ready })
     }
 }
 
-/// The items of a list, and none for any other value.
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+/// A child as it is to be applied. Throughout this file, `live` is the same child as the cluster has it.
+pub(super) struct Child {
+    /// The edge by which it is watched.
+    edge: Edge,
+    tie: Tie,
+    /// `Sort::Child`, or `Sort::Secret` for one of the library's own.
+    sort: Sort,
+    /// The body of the server-side apply.
+    pub json: Value,
+    /// What an approval of this body is tied to.
+    public_digest: String,
 }
 
-/// Whether the list `live` has each item of the list `wanted`, in any order and beside any others.
-fn has_each_item(live: &Value, wanted: &Value) -> bool {
-    items(wanted).iter().all(|wanted| items(live).iter().any(|live| satisfies(live, wanted)))
-}
-
-/// The metadata to apply: the parts of `given` that an author decides, with `owner` as the controller.
-fn metadata_to_apply(mut given: Value, child: &Target, owner: &Target, owner_uid: &str) -> Value {
+/// The metadata to apply: the parts of `given` that an author decides, and the tie to the owner.
+fn metadata_to_apply(mut given: Value, child: &Target, owner: &Owner, tie: Tie) -> Value {
     let mut owners = items(&given["ownerReferences"]).to_vec();
-    // The author may have named the owner too, and it must be there only once.
-    owners.retain(|reference| reference["uid"] != owner_uid);
-    owners.push(json!({
-        "apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name,
-        "uid": owner_uid, "controller": true,
-    }));
+    // The author may have named the owner too. From another namespace that would get the child collected at once.
+    owners.retain(|reference| reference["uid"] != owner.uid);
+    match tie {
+        Tie::Reference => owners.push(owner.reference()),
+        Tie::Annotation => given["annotations"][OWNER] = owner.annotation(child).into(),
+    }
     let metadata = json!({
-        "name": child.name, "namespace": child.namespace, "ownerReferences": owners,
+        "name": child.name, "namespace": child.namespace,
+        "ownerReferences": (!owners.is_empty()).then_some(owners),
         "labels": given["labels"].take(), "annotations": given["annotations"].take(),
         "finalizers": given["finalizers"].take(),
     });
@@ -82,83 +71,32 @@ fn metadata_to_apply(mut given: Value, child: &Target, owner: &Target, owner_uid
     fields(&metadata).into()
 }
 
-/// The digest of a child's body, for its annotation [`APPLIED`].
-fn digest_of(mut body: Value, child: &Target) -> u64 {
-    // Whoever may read only a Secret's metadata could guess a value from its digest.
-    if child.is_secret()
-        && let Some(Value::Object(data)) = body.get_mut("data")
-    {
-        for value in data.values_mut() {
-            *value = Value::Null;
-        }
-    }
-    // The digest is stored, so it must not depend on the order of the keys.
-    body.sort_all_objects();
-    digest([body.to_string()])
-}
-
 impl Child {
-    fn new(target: Target, child: &impl Serialize, owner: Target, owner_uid: &str) -> Self {
-        let mut parts = fields(child);
-        parts.remove("status");
-        let string_data = parts.remove("stringData");
-        let mut json = Value::from(parts);
-        // The API server moves `stringData` into `data`, so only `data` can be compared with the live Secret.
-        if target.is_secret()
-            && let Some(Value::Object(string_data)) = &string_data
-        {
-            for (key, text) in string_data {
-                json["data"][key] = json!(ByteString(text.as_str().unwrap_or_default().into()));
-            }
+    pub fn new(attempt: &Attempt, edge: Edge, given: &impl Serialize, sort: Sort) -> Self {
+        let owner = attempt.owner();
+        let target = &edge.target;
+        // A Secret of the library's must stay with an orphan, however its object goes.
+        let tie = if sort == Sort::Secret { Tie::Annotation } else { owner.tie_to(target) };
+        let mut json = as_stored(target, given);
+        if let Some(parts) = json.as_object_mut() {
+            parts.remove("status");
         }
         let given_metadata = json["metadata"].take();
-        json["metadata"] = metadata_to_apply(given_metadata, &target, &owner, owner_uid);
+        json["metadata"] = metadata_to_apply(given_metadata, target, &owner, tie);
 
-        let digest = digest_of(json.clone(), &target);
-        json["metadata"]["annotations"][APPLIED] = format!("{owner} {digest:016x}").into();
-        Self { target, owner, json }
+        let public_digest = attempt.public_digest_of(json.clone(), target);
+        let digest = digest_of(json.clone(), target);
+        json["metadata"]["annotations"][APPLIED] = format!("{} {digest:016x}", owner.target).into();
+        Self { edge, tie, sort, json, public_digest }
+    }
+
+    fn target(&self) -> &Target {
+        &self.edge.target
     }
 
     /// The value of the annotation [`APPLIED`], such as `Site shop/web 0123456789abcdef`.
     fn applied_annotation(&self) -> &Value {
         &self.json["metadata"]["annotations"][APPLIED]
-    }
-
-    /// Fails if `live` is not the owner's to change.
-    fn check_owner(&self, live: &DynamicObject) -> Result<(), Failure> {
-        let controller = live.owner_references().iter().find(|owner| owner.controller == Some(true));
-        let whose = match controller {
-            Some(controller) if self.is_owner(controller) => return Ok(()),
-            Some(other) => format!("belongs to {} {}", other.kind, other.name),
-            // A backup may drop owner references, and keeps annotations.
-            None if live.annotations().get(APPLIED).is_some_and(|applied| self.names_owner(applied)) => {
-                return Ok(());
-            }
-            None => "is not this object's".to_owned(),
-        };
-        let message = format!("{} exists, and {whose}", self.target);
-        Err(Failure::new(Class::Conflict, message).with_code("ChildTaken"))
-    }
-
-    /// Whether `reference` is to the owner. It goes by kind and name, since a restore changes the UID.
-    fn is_owner(&self, reference: &OwnerReference) -> bool {
-        let group = group_of(&reference.api_version).unwrap_or_default();
-        let is_same_kind = group == self.owner.group() && reference.kind == self.owner.kind;
-        is_same_kind && self.owner.name.as_ref() == Some(&reference.name)
-    }
-
-    /// Whether a value of the annotation [`APPLIED`] was written for the owner.
-    fn names_owner(&self, applied: &str) -> bool {
-        let mut words = applied.split(' ');
-        let kind = words.next();
-        let path = words.next().unwrap_or_default();
-        // A restore into another namespace leaves the old one in the annotation. The namespace need not be
-        // compared, since a child is always in its owner's.
-        let name = match self.owner.namespace {
-            Some(_) => path.split_once('/').map(|(_, name)| name),
-            None => Some(path),
-        };
-        kind == Some(&self.owner.kind) && name == self.owner.name.as_deref()
     }
 
     /// How this child compares with the one that was last applied, which decides its action's trigger.
@@ -173,7 +111,7 @@ impl Child {
         let has_same_digest = last_applied.is_some_and(|applied| *self.applied_annotation() == *applied);
         // A Secret's values are no part of the digest. If it differs though nobody has touched it, other
         // values are wanted.
-        let has_new_values = self.target.is_secret() && !was_changed_outside;
+        let has_new_values = self.target().is_secret() && !was_changed_outside;
         if has_same_digest && !has_new_values { Wanted::Same } else { Wanted::Different }
     }
 
@@ -185,7 +123,7 @@ impl Child {
         let has_maps = ["labels", "annotations"].iter().all(|map| satisfies(&live[map], &wanted[map]));
         // Other controllers add to these lists.
         let has_lists =
-            ["ownerReferences", "finalizers"].iter().all(|list| has_each_item(&live[list], &wanted[list]));
+            ["ownerReferences", "finalizers"].iter().all(|list| includes(&live[list], &wanted[list]));
         has_maps && has_lists
     }
 
@@ -196,9 +134,14 @@ impl Child {
     }
 }
 
+fn bad_child(message: String) -> Failure {
+    Failure::invalid(message).with_code("BadChild")
+}
+
 impl Attempt {
     /// Create or update a Kubernetes object as a child of this one. It is written by server-side apply, with
-    /// an owner reference, and by default into the owner's namespace.
+    /// an owner reference, and by default into the owner's namespace. A child anywhere else needs
+    /// [`children_anywhere`](crate::KindOptions::children_anywhere).
     ///
     /// Nothing is written where nothing differs, and each write is recorded as an action. The child is
     /// watched as if you had [read](Self::read) it, so it needs no [`owns`](crate::KindOptions::owns), and
@@ -211,47 +154,84 @@ impl Attempt {
     where
         K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
     {
-        let edge = self.edge_to_child(child)?;
-        let child = Child::new(edge.target.clone(), child, self.own_target(), &self.id.uid);
-        let found = self.read_edge(edge.clone()).await?;
-        let live = self.live_child(&child, &found).await?;
-        let edge_as_found = Edge { version: found.version, ..edge.clone() };
+        let applied = self.apply_as_child(child).await;
+        // The author may go on past the failure, and what this child was to replace must then stay.
+        if applied.is_err() {
+            self.keep_children();
+        }
+        applied
+    }
 
-        match &live {
-            Some(live) if self.is_up_to_date(&child, live, &edge_as_found) => {
-                return Ok(Applied { object: decode(live)?, changed: false, ready: found.ready });
+    async fn apply_as_child<K>(&self, child: &K) -> Result<Applied<K>, Failure>
+    where
+        K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwned,
+    {
+        let Some(name) = &child.meta().name else {
+            return Err(bad_child(format!("a child {} has no name", K::kind(&()))));
+        };
+        let mut reference = Reference::new(name);
+        if let Some(namespace) = &child.meta().namespace {
+            reference = reference.namespace(namespace);
+        }
+        let edge = self.edge_to_child(KindToRead::of::<K>(), reference)?;
+        self.check_is_watched_whole(&edge.target)?;
+        self.apply_child(&Child::new(self, edge, child, Sort::Child)).await?.decoded()
+    }
+
+    pub(super) async fn apply_child(&self, child: &Child) -> Result<Applied<DynamicObject>, Failure> {
+        let target = child.target();
+        self.gathered.lock().applied.insert(child.sort.key(target));
+        let found = self.read_edge(child.edge.clone()).await?;
+        if target.is_secret() {
+            self.redact_secret_values(&serde_json::from_value(child.json.clone())?);
+        }
+        let live = self.live_object(target, &found).await?;
+        let edge_as_found = Edge { version: found.version, ..child.edge.clone() };
+
+        match live {
+            Some(live) if self.is_up_to_date(child, &live, &edge_as_found) => {
+                // It may have come with a backup, or be from before the kind was pruned.
+                if let Some(item) = self.item_of(child) {
+                    self.add_to_inventory(&item).await?;
+                }
+                return Ok(Applied { object: live, changed: false, ready: found.ready });
             }
-            Some(live) => child.check_owner(live)?,
+            Some(ref live) => self.owner().check_owns(target, live, child.tie)?,
             None => self.check_owner_is_alive().await?,
         }
 
         let was_changed_outside =
-            self.lifecycle.inputs.has_other_version(&edge_as_found) || self.has_planned_drift(&child.target);
+            self.lifecycle.inputs.has_other_version(&edge_as_found) || self.has_planned_drift(target);
         let wanted = child.compare_with_last_applied(live.as_ref(), was_changed_outside);
-        let (stored, ready) = match self.write_child(edge, &child, live.as_ref(), wanted).await {
+        let (stored, ready) = match self.write_child(child, live.as_ref(), wanted).await {
             Ok(written) => written,
             // The attempt goes on, so that its other children join the same plan.
             Err(failure) if failure.0.is_stopped_by_gate => {
-                let object = match &live {
-                    Some(live) => decode(live)?,
-                    None => K::deserialize(&child.json)?,
-                };
-                return Ok(Applied { object, changed: false, ready: found.ready && live.is_some() });
+                let ready = found.ready && live.is_some();
+                let object = live.map_or_else(|| serde_json::from_value(child.json.clone()), Ok)?;
+                return Ok(Applied { object, changed: false, ready });
             }
             Err(failure) => return Err(failure),
         };
-        // If the child is a Secret that this attempt has read, the next read must see what was written.
-        self.gathered.lock().fetched_secrets.remove(&child.target);
         let changed = live.is_none_or(|live| live.resource_version() != stored.resource_version());
-        Ok(Applied { object: decode(&stored)?, changed, ready })
+        Ok(Applied { object: stored, changed, ready })
     }
 
-    /// The child as the cluster has it. `found` is what the watch has of it.
-    async fn live_child(&self, child: &Child, found: &Found) -> Result<Option<DynamicObject>, Failure> {
+    /// The child's item in the inventory. One that is never pruned, and goes with its owner, needs none.
+    fn item_of(&self, child: &Child) -> Option<Item> {
+        let is_needed = child.tie == Tie::Annotation || self.host.options().prunes_children;
+        is_needed.then(|| Item::new(child.sort, child.target()))
+    }
+
+    /// An object that is about to be written, as the cluster has it. `found` is what the watch has of it.
+    pub(super) async fn live_object(
+        &self,
+        target: &Target,
+        found: &Found,
+    ) -> Result<Option<DynamicObject>, Failure> {
         // A watch has only the metadata of a Secret.
-        if child.target.is_secret() {
-            let live = self.fetch(&child.target).await?;
-            self.redact_secret_values(&serde_json::from_value(child.json.clone())?);
+        if target.is_secret() {
+            let live = self.fetch(target).await?;
             if let Some(live) = &live {
                 self.redact_secret_values(live);
             }
@@ -260,19 +240,22 @@ impl Attempt {
         match found.objects.last() {
             Some(cached) => Ok(Some(cached.whole())),
             // The watch may lag or be filtered, and an apply would take over an object that it has missed.
-            None => self.fetch(&child.target).await,
+            None => self.fetch(target).await,
         }
+    }
+
+    /// Whether the last attempt applied all that it wanted, and the object is at the version that it left.
+    pub(super) fn is_untouched(&self, edge_as_found: &Edge) -> bool {
+        let life = &self.lifecycle;
+        // With a plan, the last attempt may have seen this version and left it as it was.
+        life.is_at_rest() && life.plan().is_none() && life.inputs.edges.contains(edge_as_found)
     }
 
     /// Whether an apply of `child` would change nothing.
     fn is_up_to_date(&self, child: &Child, live: &DynamicObject, edge_as_found: &Edge) -> bool {
-        let life = &self.lifecycle;
-        // With a plan, the last attempt may have seen this version and left it as it was.
-        let was_applied = life.is_at_rest() && life.plan().is_none();
-        let is_untouched = was_applied && life.inputs.edges.contains(edge_as_found);
         // The API server spells some values its own way, such as `1` for `1000m`, and those would differ for
         // ever. So the digest speaks for a child that nobody has touched. A Secret's digest lacks its values.
-        let digest_is_enough = is_untouched && !child.target.is_secret();
+        let digest_is_enough = self.is_untouched(edge_as_found) && !child.target().is_secret();
 
         let live = json!(live);
         child.metadata_is_satisfied_by(&live) && (digest_is_enough || child.content_is_satisfied_by(&live))
@@ -288,12 +271,11 @@ impl Attempt {
     /// Sends the apply as an action. It gives the child as it was stored, and whether that is Ready.
     async fn write_child(
         &self,
-        edge: Edge,
         child: &Child,
         live: Option<&DynamicObject>,
         wanted: Wanted,
     ) -> Result<(DynamicObject, bool), Failure> {
-        let target = &child.target;
+        let target = child.target();
         let action_towards = |new: Value, extent: Extent| {
             let (verb, fields) = match live {
                 Some(live) => (Verb::Update, changes(self, json!(live), new, extent, target.is_secret())),
@@ -303,9 +285,10 @@ impl Attempt {
             Action::new(verb, &target.kind, Some(&target.path()), trigger).with_fields(fields)
         };
         let action = action_towards(child.json.clone(), Extent::AppliedFields);
-        let proposal = Proposal::new(action, Purpose::Child, child.applied_annotation().to_string());
-        let mut started = self.start_action(proposal, None).await?;
-        let result = self.host.apply(edge, &child.json).await;
+        let purpose = if child.sort == Sort::Secret { Purpose::OwnSecret } else { Purpose::Child };
+        let mut started =
+            self.start_action(Proposal::new(action, purpose, &child.public_digest), None).await?;
+        let result = self.send_apply(&child.edge, &child.json, self.item_of(child), Applier::Operator).await;
         if let Ok((stored, _)) = &result {
             // Only the answer shows a field that was dropped, or one that the server only spells otherwise.
             started.action = action_towards(json!(stored), Extent::WholeObject);
@@ -314,28 +297,39 @@ impl Attempt {
         result
     }
 
-    /// The edge by which `child` is watched. It fails for a child that this object cannot own.
-    fn edge_to_child<K>(&self, child: &K) -> Result<Edge, Failure>
-    where
-        K: Resource<DynamicType = (), Scope: 'static>,
-    {
-        let bad_child = |message: String| Failure::invalid(message).with_code("BadChild");
-        let Some(name) = &child.meta().name else {
-            return Err(bad_child(format!("a child {} has no name", K::kind(&()))));
-        };
+    /// Sends an apply, once status has its `item`. Otherwise a lost disk could leave the write on no record.
+    pub(super) async fn send_apply(
+        &self,
+        edge: &Edge,
+        body: &Value,
+        item: Option<Item>,
+        applier: Applier,
+    ) -> Result<(DynamicObject, bool), Failure> {
+        if let Some(item) = item {
+            self.add_to_inventory(&item).await?;
+            if !self.is_in_published_inventory(&item) {
+                self.publish_checkpoint().await?;
+            }
+        }
+        // If this is a Secret that the attempt has read, the next read must see what was written.
+        self.gathered.lock().fetched_secrets.remove(&edge.target);
+        self.host.apply(edge.clone(), body, applier).await
+    }
+
+    /// The edge by which a child is watched. It fails for a child that this object may not have.
+    pub(super) fn edge_to_child(&self, kind: KindToRead, reference: Reference) -> Result<Edge, Failure> {
         // A change of labels or owners does not raise the generation, so it would not count as a new version.
         // Watching the owners is also what marks an edge as a child's.
-        let mut reference = Reference::new(name).watch_field("metadata.labels").watch_field(OWNERS);
-        if let Some(namespace) = &child.meta().namespace {
-            reference = reference.namespace(namespace);
-        }
-        let edge = self.edge_to(KindToRead::of::<K>(), reference.0)?;
-
-        // Kubernetes lets a namespaced object own only what is in its own namespace.
+        let edge = self.edge_to(kind, reference.watch_field("metadata.labels").watch_field(OWNERS).0)?;
+        // A namespace that comes from a tenant's spec must not lead anywhere unless the author has thought of that.
         if let Some(own_namespace) = &self.id.namespace
-            && edge.target.namespace.as_ref() != Some(own_namespace)
+            && !self.owner().can_refer_from(&edge.target)
+            && !self.host.options().has_children_anywhere
         {
-            return Err(bad_child(format!("{} cannot be owned from namespace {own_namespace}", edge.target)));
+            let target = &edge.target;
+            return Err(bad_child(format!(
+                "{target} cannot be owned from namespace {own_namespace}, unless the kind has `children_anywhere`"
+            )));
         }
         Ok(edge)
     }
@@ -347,7 +341,7 @@ impl Attempt {
     async fn check_owner_is_alive(&self) -> Result<(), Failure> {
         let is_alive = match self.fetch(&self.own_target()).await? {
             // A cleanup knows of the deletion, and may make children of its own.
-            Some(owner) if owner.uid().as_ref() == Some(&self.id.uid) => {
+            Some(owner) if owner.uid().as_ref() == Some(&self.owner().uid) => {
                 owner.metadata.deletion_timestamp.is_none() || self.lifecycle.deleting
             }
             _ => false,

@@ -41,14 +41,36 @@ impl<R: Reconciler> Driver for R {
         // Taken from the author's type, so that `set_status` can remove only the fields that this type knows.
         attempt.gathered.lock().status_before = resource.status().map(fields).unwrap_or_default();
         if attempt.lifecycle.deleting {
-            return attempt.settle_plan(clean_up(self, &resource, attempt).await);
+            let result = match clean_up(self, &resource, attempt).await {
+                Ok(progress) if progress.is_ready() => attempt.release_inventory().await,
+                unfinished => unfinished,
+            };
+            return attempt.settle_plan(result);
         }
         // The finalizer comes first, or a deletion during this attempt would leave behind what it makes.
         if gets_finalizer_first(self, &resource, attempt) {
             attempt.add_finalizer().await?;
         }
-        attempt.settle_plan(self.reconcile(&resource, attempt).await)
+        attempt.settle_plan(reconcile(self, &resource, attempt).await)
     }
+}
+
+/// Runs `reconcile`, and then prunes if the kind asks for that.
+async fn reconcile<R: Reconciler>(
+    reconciler: &R,
+    resource: &R::Resource,
+    attempt: &Attempt,
+) -> Result<Progress, Failure> {
+    if !attempt.host.options().prunes_children {
+        return reconciler.reconcile(resource, attempt).await;
+    }
+    attempt.list_earlier_children()?;
+    let progress = reconciler.reconcile(resource, attempt).await?;
+    // Any other attempt may have ended before it had applied all that it wants.
+    if progress.is_ready() {
+        attempt.prune().await?;
+    }
+    Ok(progress)
 }
 
 /// Whether the reconciler overrides `cleanup`.

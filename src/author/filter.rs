@@ -8,6 +8,7 @@ pub struct WatchFilter {
     pub(crate) namespaces: Option<Vec<String>>,
     /// A label selector.
     pub(crate) labels: Option<String>,
+    pub(crate) is_metadata_only: bool,
 }
 
 impl WatchFilter {
@@ -31,6 +32,15 @@ impl WatchFilter {
     #[must_use]
     pub fn selector(mut self, selector: impl Into<String>) -> Self {
         self.labels = Some(selector.into());
+        self
+    }
+
+    /// Watch only the metadata of the kind's objects, which saves memory and traffic where they are large or many.
+    /// Attempts then read the kind with [`read_metadata`](crate::Attempt::read_metadata) and
+    /// [`list_metadata`](crate::Attempt::list_metadata), and any other read fails.
+    #[must_use]
+    pub fn metadata_only(mut self) -> Self {
+        self.is_metadata_only = true;
         self
     }
 }

@@ -46,6 +46,16 @@ pub(crate) struct Gathered {
     pub(super) inputs_changed: bool,
     /// The objects that its lists have left out, since they do not decode.
     pub(super) left_out: BTreeSet<Target>,
+    /// The inventory's key for each child and each set of fields that this attempt has applied, or tried to.
+    pub(super) applied: BTreeSet<String>,
+    /// This attempt prunes nothing, however it ends.
+    pub(super) keeps_children: bool,
+    /// The cleanup ends without having deleted a resource that may exist.
+    pub leaves_resource: bool,
+    /// The object's deletion waits, and what is being done is no part of that.
+    pub(super) is_upkeep: bool,
+    /// What becomes [`Earlier::sent_values`](super::Earlier::sent_values).
+    pub sent_values: Option<u64>,
     /// What the gate has answered.
     pub held: Held,
     last_action_number: u32,

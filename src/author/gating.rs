@@ -7,7 +7,7 @@ use crate::{
     annotations::INHERITED,
     failure::{Class, Failure},
     lifecycle::Fact,
-    plan::{Action, Hold, Management, Plan, Proposal, Situation, Subject, Verb, gate},
+    plan::{Action, Hold, Management, Plan, Proposal, Purpose, Situation, Subject, Verb, gate},
 };
 
 /// A condition that the library sets in the author's part of the status.
@@ -94,7 +94,22 @@ impl Attempt {
         let Some(plan) = self.lifecycle.plan() else { return false };
         // A plain reconciler's cleanup is approved as one delete, whatever calls it wraps.
         let is_plain_cleanup = self.lifecycle.deleting && !self.has_outside_resource();
-        plan.covers(proposal) || (plan.approved && is_plain_cleanup)
+        // Children would go with their owner unasked, if an owner reference could reach them.
+        let goes_with_owner = self.lifecycle.deleting && proposal.purpose == Purpose::Child;
+        plan.covers(proposal) || (plan.approved && (is_plain_cleanup || goes_with_owner))
+    }
+
+    /// Whether the gate would let an action run with no approval. Nothing joins the plan.
+    pub(crate) fn would_run(&self, proposal: &Proposal) -> bool {
+        gate(proposal, &Situation { holds_data: self.holds_data(), ..self.situation }, false).is_none()
+    }
+
+    /// Ends the attempt if the gate has held any of its actions back.
+    pub(super) fn check_nothing_is_held(&self) -> Result<(), Failure> {
+        match self.gathered.lock().held.reason() {
+            Some(hold) => Err(held_back(hold, "a Secret cannot be written until the plan may run")),
+            None => Ok(()),
+        }
     }
 
     /// Records the plan, and gives the attempt's outcome.
@@ -104,8 +119,12 @@ impl Attempt {
     pub(super) fn settle_plan(&self, result: Result<Progress, Failure>) -> Result<Progress, Failure> {
         let before = self.lifecycle.plan();
         let argument = self.id.argument();
-        let subject =
-            Subject { uid: &self.id.uid, generation: self.lifecycle.generation, argument: &argument };
+        let subject = Subject {
+            uid: &self.id.uid,
+            generation: self.lifecycle.generation,
+            argument: &argument,
+            has_checkpoint: self.host.options().checkpoint,
+        };
         let plan = self.gathered.lock().held.plan(&subject, before, self.now());
 
         self.show_observing(plan.as_ref(), &result);

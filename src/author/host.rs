@@ -32,6 +32,9 @@ pub(crate) trait Host: Send + Sync {
     /// The id of the operator's store, which tells this operator from another.
     fn store_id(&self) -> &str;
 
+    /// Whether the author has asked that this kind be watched by metadata only.
+    fn is_metadata_only(&self, kind: &Target) -> bool;
+
     /// Reads from the watches, and records the edge, so that a new version wakes the reader.
     async fn read(&self, edge: Edge) -> Result<Found, Failure>;
 
@@ -56,7 +59,31 @@ pub(crate) trait Host: Send + Sync {
 
     /// Applies a child, and gives it as it was stored, with whether it is Ready. The edge moves on to that
     /// version, so the write does not wake the writer.
-    async fn apply(&self, edge: Edge, child: &Value) -> Result<(DynamicObject, bool), Failure>;
+    async fn apply(
+        &self,
+        edge: Edge,
+        child: &Value,
+        applier: Applier,
+    ) -> Result<(DynamicObject, bool), Failure>;
+
+    /// Deletes the object of this name if it still has this UID, and has its own children collected.
+    async fn delete(&self, target: &Target, uid: &str) -> Result<(), Failure>;
+}
+
+/// Whose fields a server-side apply sets.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Applier {
+    /// The operator's field manager. It takes over any field, since the object is its own.
+    Operator,
+    /// One object's field manager, whose name is the operator's followed by `suffix`.
+    Object { suffix: String, on_conflict: OnConflict },
+}
+
+/// What an apply does about a field that another manager has set to another value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum OnConflict {
+    Fail,
+    TakeOver,
 }
 
 /// The answer to a read.
@@ -82,6 +109,8 @@ pub(crate) enum News {
     Work(Vec<Fact>),
     /// A line for history, which is also posted as an Event.
     Note { reason: String, message: String },
+    /// The same, as a Warning Event.
+    Warning { reason: String, message: String },
     /// Drift in a field has been corrected.
     DriftCorrected { field: String, message: String },
 }

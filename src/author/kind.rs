@@ -1,10 +1,13 @@
 //! One managed kind, with its types erased.
 
-use std::sync::Arc;
+use std::{any::TypeId, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::core::object::HasStatus;
 
-use super::{KindOptions, Reconciler, driver::Driver, options::Options, target_of};
+use super::{
+    KindOptions, Reconciler, Upkeep, driver::Driver, foreign::NoStatus, options::Options, target_of,
+};
 use crate::{
     lifecycle::Target,
     status::{
@@ -17,18 +20,22 @@ use crate::{
 pub(crate) struct Kind {
     pub target: Target,
     pub namespaced: bool,
+    /// The reconciler's resource is a `Foreign`, which is valid only with a name.
+    pub is_wrapped: bool,
     /// The `Default` of the author's status type, which an object's first status starts from.
     pub default_status: Fields,
     pub options: Options,
     pub driver: Arc<dyn Driver>,
+    pub upkeep: Option<Box<dyn Upkeep>>,
 }
 
 impl Kind {
     pub fn new<R: Reconciler>(reconciler: R, options: KindOptions<R::Resource>) -> Self {
         let (target, namespaced) = target_of::<R::Resource>();
-        let default_status = fields(&<R::Resource as kube::core::object::HasStatus>::Status::default());
-        let options = reconciler.configure(options).options;
-        Self { target, namespaced, default_status, options, driver: Arc::new(reconciler) }
+        let default_status = fields(&<R::Resource as HasStatus>::Status::default());
+        let is_wrapped = TypeId::of::<<R::Resource as HasStatus>::Status>() == TypeId::of::<NoStatus>();
+        let KindOptions { options, upkeep, .. } = reconciler.configure(options);
+        Self { target, namespaced, is_wrapped, default_status, options, driver: Arc::new(reconciler), upkeep }
     }
 
     /// One example of each condition that the library writes, after the author's `map_conditions`. The

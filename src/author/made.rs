@@ -35,7 +35,7 @@ impl Attempt {
         }
         let made = self.all_made();
         match proposed.verb {
-            Verb::Create if made.len() < MAX_MADE => {
+            Verb::Create if made.len() < MAX_MADE || self.remembered(&key_of(proposed)).is_some() => {
                 // The key is of the action as proposed, since a second create will not know the id either.
                 // With no room left, the create still counts as done.
                 self.remember_any_key(&key_of(proposed), done.subject()).ok();

@@ -51,7 +51,7 @@ impl Attempt {
     }
 
     /// [`remember_soon`](Self::remember_soon), for the library's own keys too.
-    pub(super) fn remember_any_key(&self, key: &str, value: String) -> Result<(), Failure> {
+    pub(crate) fn remember_any_key(&self, key: &str, value: String) -> Result<(), Failure> {
         // A reconciler may remember the same on every attempt, and a resync that finds nothing must write
         // nothing.
         if self.remembered(key).as_ref() == Some(&value) {
@@ -80,7 +80,7 @@ impl Attempt {
     }
 
     /// Forgets a value in the log at once, ahead of whatever the attempt records next.
-    pub(super) fn forget_soon(&self, key: &str) {
+    pub(crate) fn forget_soon(&self, key: &str) {
         if self.gathered.lock().remembered.remove(key).is_some() {
             self.host.tell(News::Remembered { key: key.into(), value: None });
         }

@@ -1,40 +1,23 @@
-//! What the author has chosen for one kind.
+//! What the author has chosen for one kind, as the rest of the library reads it.
 
-use std::{marker::PhantomData, sync::OnceLock, time::Duration};
+use std::{sync::OnceLock, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use kube::{Resource, api::DynamicObject, runtime::reflector::ObjectRef};
-use serde::de::DeserializeOwned;
+use kube::api::DynamicObject;
 
-use super::{Name, decode, object::group_of, target_of};
+use super::Name;
 use crate::{
     failure::Rule,
     lifecycle::{Policy, Target, time::DAY},
 };
 
+pub(super) const DEFAULT_FINALIZER: &str = "kube-rearm.io/cleanup";
+
 type Test<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 /// Names the objects to wake when an object of another kind changes.
-type Mapper = Box<dyn Fn(&DynamicObject) -> Vec<Name> + Send + Sync>;
+pub(super) type Mapper = Box<dyn Fn(&DynamicObject) -> Vec<Name> + Send + Sync>;
 
-/// Choose how one kind is managed with these options. Give them to
-/// [`Operator::manage_with`](crate::Operator::manage_with).
-///
-/// ```
-/// # use serde::{Deserialize, Serialize};
-/// # #[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
-/// # #[kube(group = "example.io", version = "v1", kind = "Site", namespaced, status = "kube_rearm::Status")]
-/// # struct SiteSpec {}
-/// use k8s_openapi::api::apps::v1::Deployment;
-///
-/// let options = kube_rearm::KindOptions::<Site>::new().finalizer("example.io/site").owns::<Deployment>();
-/// ```
-#[must_use]
-pub struct KindOptions<K> {
-    pub(super) options: Options,
-    kind: PhantomData<fn(K)>,
-}
-
-/// [`KindOptions`] with its type erased. The methods of `KindOptions` say what most fields mean.
+/// [`KindOptions`](super::KindOptions) with its type erased. The methods of `KindOptions` say what most fields mean.
 pub(crate) struct Options {
     pub policy: Policy,
     pub rules: Vec<Rule>,
@@ -54,15 +37,31 @@ pub(crate) struct Options {
     pub has_outside_resource: bool,
     pub is_disposable: bool,
     /// What the author has asked for about the object's users. [`users`](Self::users) has what applies.
-    asked_users: Users,
-    ignores_users: bool,
+    pub(super) asked_users: Users,
+    pub(super) ignores_users: bool,
     /// The Secrets that attempts read are protected by a finalizer.
     pub protects_secrets: bool,
     pub relations: Vec<Relation>,
+    /// The name of a reconciler that does not own the kind's status.
+    pub name: Option<String>,
+    pub prunes_children: bool,
+    pub has_children_anywhere: bool,
+    /// What the author has declared of the kinds that attempts touch. Only the roles go by it.
+    pub rights: Vec<(Target, Access)>,
     pub map_condition: Box<dyn Fn(Condition) -> Option<Condition> + Send + Sync>,
     pub is_paused: Option<Test<DynamicObject>>,
     /// Whether a change to the label or annotation with this key wakes nothing.
     pub ignores_key: Test<str>,
+}
+
+/// What attempts do with the objects of some kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    /// Apply fields of objects that are someone else's.
+    Patch,
+    /// Apply and delete children.
+    Apply,
 }
 
 /// How long an operation may run, and where it may be polled.
@@ -100,7 +99,8 @@ impl Options {
     /// Whether the kind's objects get an identity. A kind with a cleanup makes something outside, which it
     /// must find again after a restore.
     pub fn has_identity(&self) -> bool {
-        self.asks_for_identity || self.has_cleanup()
+        // The seed's annotation belongs to whoever owns the kind.
+        self.name.is_none() && (self.asks_for_identity || self.has_cleanup())
     }
 
     /// Whether losing what the kind makes would lose data, which the gate then guards against.
@@ -111,6 +111,10 @@ impl Options {
     /// What a deleted object does about its users. A cleanup waits for them, unless the author has chosen
     /// something else.
     pub fn users(&self) -> Users {
+        // A named reconciler does not say when the object is Ready, so nothing counts as its user.
+        if self.name.is_some() {
+            return Users::Untracked;
+        }
         let has_chosen = self.ignores_users || self.asked_users != Users::Untracked;
         if self.has_cleanup() && !has_chosen { Users::WaitedFor } else { self.asked_users }
     }
@@ -127,25 +131,12 @@ pub(crate) struct Relation {
     pub wakes: Mapper,
 }
 
-/// The objects of the kind `owner` that `child` has an owner reference to.
-fn owners_of(child: &DynamicObject, owner: &Target, owner_is_namespaced: bool) -> Vec<Name> {
-    // An owner reference has no namespace, since a namespaced owner is always in its child's.
-    let namespace = if owner_is_namespaced { child.metadata.namespace.clone() } else { None };
-    let group = group_of(&owner.api_version);
-    let references = child.metadata.owner_references.iter().flatten();
-    references
-        // The version is not compared, since every version of a kind names the same objects.
-        .filter(|reference| reference.kind == owner.kind && group_of(&reference.api_version) == group)
-        .map(|reference| (namespace.clone(), reference.name.clone()))
-        .collect()
-}
-
-impl<K> Default for KindOptions<K> {
+impl Default for Options {
     fn default() -> Self {
-        let options = Options {
+        Self {
             policy: Policy::default(),
             rules: Vec::new(),
-            finalizer: "kube-rearm.io/cleanup".into(),
+            finalizer: DEFAULT_FINALIZER.into(),
             attempt_timeout: None,
             operations: OperationLimits { timeout: DAY, hosts: Vec::new() },
             checkpoint: true,
@@ -159,219 +150,13 @@ impl<K> Default for KindOptions<K> {
             ignores_users: false,
             protects_secrets: false,
             relations: Vec::new(),
+            name: None,
+            prunes_children: false,
+            has_children_anywhere: false,
+            rights: Vec::new(),
             map_condition: Box::new(Some),
             is_paused: None,
             ignores_key: Box::new(|_| false),
-        };
-        Self { options, kind: PhantomData }
-    }
-}
-
-impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static> KindOptions<K> {
-    /// Start from the default options.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Give this kind a policy of its own. It overrides the operator's wherever it sets something.
-    pub fn policy(mut self, policy: Policy) -> Self {
-        self.options.policy = policy;
-        self
-    }
-
-    /// Classify this kind's failures by a rule of your own. It is tried before the operator's rules and the
-    /// built-in table.
-    pub fn rule(mut self, rule: Rule) -> Self {
-        self.options.rules.push(rule);
-        self
-    }
-
-    /// Choose the name of the finalizer. The default is `kube-rearm.io/cleanup`.
-    pub fn finalizer(mut self, name: impl Into<String>) -> Self {
-        self.options.finalizer = name.into();
-        self
-    }
-
-    /// Add the finalizer yourself, with [`Attempt::add_finalizer`](crate::Attempt::add_finalizer). An object
-    /// that never got as far as making anything is then deleted with no cleanup.
-    pub fn manual_finalizer(mut self) -> Self {
-        self.options.manual_finalizer = true;
-        self
-    }
-
-    /// Give each object an [identity](crate::Attempt::identity) that outlives its UID. A kind with a
-    /// `cleanup` has one without asking.
-    pub fn with_identity(mut self) -> Self {
-        self.options.asks_for_identity = true;
-        self
-    }
-
-    /// Declare that what this kind makes holds no data, so that it can be deleted, made again or rolled back
-    /// without asking anyone. Otherwise a kind with a `cleanup` is taken to hold data.
-    pub fn disposable(mut self) -> Self {
-        self.options.is_disposable = true;
-        self
-    }
-
-    pub(crate) fn with_outside_resource(mut self) -> Self {
-        self.options.has_outside_resource = true;
-        self
-    }
-
-    /// Keep a deleted object usable while its cleanup puts the deletion off with
-    /// [`Progress::held`](crate::Progress::held). Until the cleanup reports that it is in progress, the
-    /// object stays Ready for those that have already [required](crate::Attempt::require) it, and for no
-    /// newcomer.
-    ///
-    /// With this option alone, the cleanup starts even while the object is in use, and decides by itself how
-    /// long to wait.
-    pub fn usable_while_held(self) -> Self {
-        self.ask_for_at_least(Users::KeptUsable)
-    }
-
-    /// Delay an object's cleanup for as long as anything in its own namespace uses it. This includes
-    /// [`usable_while_held`](Self::usable_while_held), and is the default for a kind with a `cleanup`.
-    pub fn wait_for_users(self) -> Self {
-        self.ask_for_at_least(Users::WaitedFor)
-    }
-
-    /// Delay an object's cleanup for its users in other namespaces too, beyond
-    /// [`wait_for_users`](Self::wait_for_users). Any tenant that can name the object can then block its
-    /// deletion.
-    pub fn wait_for_users_anywhere(self) -> Self {
-        self.ask_for_at_least(Users::WaitedForAnywhere)
-    }
-
-    /// Start an object's cleanup at once, even while it is in use. You need this if the cleanup itself
-    /// removes the users.
-    pub fn ignore_users(mut self) -> Self {
-        self.options.ignores_users = true;
-        self
-    }
-
-    pub(crate) fn wait_for_users_unless_ignored(self) -> Self {
-        if self.options.ignores_users { self } else { self.wait_for_users() }
-    }
-
-    /// Keeps the strongest choice, so that the order of the author's calls does not matter.
-    fn ask_for_at_least(mut self, least: Users) -> Self {
-        self.options.asked_users = self.options.asked_users.max(least);
-        self
-    }
-
-    /// Protect the credentials that cleanup will need. Each Secret that an attempt reads by name in its
-    /// object's namespace gets a finalizer, until that object's cleanup is done.
-    ///
-    /// The operator needs the rights to patch Secrets and to get their namespace.
-    pub fn hold_secrets(mut self) -> Self {
-        self.options.protects_secrets = true;
-        self
-    }
-
-    /// Limit how long one attempt on this kind may take. This overrides the operator's time-out.
-    pub fn attempt_timeout(mut self, timeout: Duration) -> Self {
-        self.options.attempt_timeout = Some(timeout);
-        self
-    }
-
-    /// Limit how long an [operation](crate::Attempt::operation) may run before it counts as a failure. The
-    /// default is a day.
-    pub fn operation_timeout(mut self, timeout: Duration) -> Self {
-        self.options.operations.timeout = timeout;
-        self
-    }
-
-    /// Name a host on which your [operations](crate::Attempt::operation) are polled, such as
-    /// `management.azure.com`. Call it again to add another. A URL on any other host is then refused.
-    ///
-    /// With no host named, a URL that is known only from the object's status, as after a failover, is polled
-    /// only on Azure's and Google's API hosts. A handle that is a plain name is always polled.
-    pub fn operation_host(mut self, host: impl AsRef<str>) -> Self {
-        self.options.operations.hosts.push(host.as_ref().trim().to_lowercase());
-        self
-    }
-
-    /// Reconcile an object again when a `Child` that has an owner reference to it changes. A child that you
-    /// [apply](crate::Attempt::apply) is watched without this.
-    pub fn owns<Child: Resource<DynamicType = (), Scope: 'static>>(self) -> Self {
-        self.owns_matching::<Child>("")
-    }
-
-    /// Watch only the children that match a label selector, and otherwise do as [`owns`](Self::owns) does.
-    /// The selector does not narrow what attempts can read.
-    pub fn owns_matching<Child: Resource<DynamicType = (), Scope: 'static>>(
-        mut self,
-        selector: &str,
-    ) -> Self {
-        let (owner, owner_is_namespaced) = target_of::<K>();
-        let selector = selector.trim();
-        let labels = (!selector.is_empty()).then(|| selector.to_owned());
-        let wakes: Mapper = Box::new(move |child| owners_of(child, &owner, owner_is_namespaced));
-        let (target, namespaced) = target_of::<Child>();
-        self.options.relations.push(Relation { target, namespaced, labels, is_owned: true, wakes });
-        self
-    }
-
-    /// Reconcile objects again when an object of the kind `Other` changes. `mapper` is given that object, and
-    /// names the ones to wake. A Secret comes with its metadata only.
-    pub fn watches<Other, I>(mut self, mapper: impl Fn(Other) -> I + Send + Sync + 'static) -> Self
-    where
-        Other: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
-        I: IntoIterator<Item = ObjectRef<K>>,
-    {
-        let wakes: Mapper = Box::new(move |other| {
-            // The author's function cannot be asked about an object that does not decode.
-            let Ok(other) = decode::<Other>(other) else { return Vec::new() };
-            mapper(other).into_iter().map(|woken| (woken.namespace, woken.name)).collect()
-        });
-        let (target, namespaced) = target_of::<Other>();
-        self.options.relations.push(Relation { target, namespaced, labels: None, is_owned: false, wakes });
-        self
-    }
-
-    /// Pause the objects for which `test` is true, such as by a field of your spec. The annotation
-    /// [`PAUSED`](crate::annotations::PAUSED) still pauses an object too.
-    pub fn paused_when(mut self, test: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
-        self.options.is_paused =
-            Some(Box::new(move |object| decode(object).is_ok_and(|resource| test(&resource))));
-        self
-    }
-
-    /// Keep some labels and annotations from waking their object. A change to one whose key passes `test`
-    /// causes no attempt.
-    pub fn ignore_metadata_keys(mut self, test: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        self.options.ignores_key = Box::new(test);
-        self
-    }
-
-    /// Rewrite or drop the conditions that the library writes, for a CRD with a vocabulary of its own. `|_|
-    /// None` writes none.
-    ///
-    /// The type that comes out may depend only on the type that goes in. A type that is written here
-    /// overrides your own condition of that type.
-    pub fn map_conditions(
-        mut self,
-        map: impl Fn(Condition) -> Option<Condition> + Send + Sync + 'static,
-    ) -> Self {
-        self.options.map_condition = Box::new(map);
-        self
-    }
-
-    /// Leave `status.lifecycle` out, for a CRD that has no room for it.
-    ///
-    /// Losing the store then loses root causes, due times and remembered values, and every object is tried
-    /// again.
-    pub fn without_checkpoint(mut self) -> Self {
-        self.options.checkpoint = false;
-        self
-    }
-
-    /// Manage a kind that has no status at all. Implement kube's `HasStatus` for it by hand, with `()`.
-    ///
-    /// Such a kind has no [checkpoint](Self::without_checkpoint) either, so only Events and history say why
-    /// an object is not Ready.
-    pub fn without_status(mut self) -> Self {
-        self.options.status = false;
-        self.without_checkpoint()
+        }
     }
 }

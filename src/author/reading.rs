@@ -140,6 +140,7 @@ impl Attempt {
 
     /// Reads an edge, and remembers it if that makes this object a user of the other.
     async fn read_and_record_use(&self, edge: Edge) -> Result<Found, Failure> {
+        self.check_is_watched_whole(&edge.target)?;
         let found = self.read_edge(edge).await?;
         if let Some(key) = &found.used
             && self.remembered(key).is_none()

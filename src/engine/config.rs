@@ -14,12 +14,13 @@ use crate::{
         time::{DAY, MINUTE},
     },
     plan::Management,
+    store::ResourceId,
 };
 
 /// An author's own test of whether an object of some kind is Ready.
 type ReadyTest = Box<dyn Fn(&DynamicObject) -> bool + Send + Sync>;
 
-/// One of the kinds that the operator manages, as its index in [`Config::kinds`].
+/// One of the kinds that the operator manages, with one of its reconcilers, as its index in [`Config::kinds`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct KindId(usize);
 
@@ -129,12 +130,27 @@ impl Config {
         self.kinds.iter().enumerate().map(|(index, kind)| (KindId(index), kind))
     }
 
-    /// The managed kind of this group and name, if the operator manages it.
+    /// Each reconciler of the kind with this group and name.
+    pub fn reconcilers_of<'a>(&'a self, group: &'a str, kind: &'a str) -> impl Iterator<Item = KindId> + 'a {
+        let is_of_kind = move |known: &Kind| known.target.kind == kind && known.target.group() == group;
+        self.each_kind().filter(move |(_, known)| is_of_kind(known)).map(|(id, _)| id)
+    }
+
+    /// The reconciler that owns this kind, and so says when its objects are Ready. A named one never does.
     pub fn find_kind(&self, group: &str, kind: &str) -> Option<KindId> {
-        self.kinds
-            .iter()
-            .position(|known| known.target.kind == kind && known.target.group() == group)
-            .map(KindId)
+        self.reconcilers_of(group, kind).find(|id| self.kind(*id).options.name.is_none())
+    }
+
+    /// The reconciler whose log has this id, if the operator still has that.
+    pub fn kind_of_log(&self, id: &ResourceId) -> Option<KindId> {
+        self.reconcilers_of(&id.group, &id.kind)
+            .find(|kind| self.kind(*kind).options.name.as_deref() == id.reconciler())
+    }
+
+    /// Whether the watches have only the metadata of this kind.
+    pub fn is_metadata_only(&self, target: &Target) -> bool {
+        // Most operators have no filter, and making its key allocates.
+        target.is_secret() || (!self.filters.is_empty() && self.filter(target).is_metadata_only)
     }
 
     pub fn filter(&self, target: &Target) -> WatchFilter {

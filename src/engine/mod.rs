@@ -35,7 +35,7 @@ mod watches;
 
 pub(crate) use cluster::handover::record_names;
 pub(crate) use cluster::{
-    Cluster, ClusterEvent, PAGE, Part, Source, WatchEvent, api_resource, metadata_only,
+    Cluster, ClusterEvent, PAGE, Part, Source, Unchanged, WatchEvent, api_resource, metadata_only,
 };
 pub(crate) use config::Config;
 #[cfg(feature = "testing")]

@@ -52,7 +52,7 @@ pub(super) fn by_its_words(error: Link<'_>) -> Failure {
 
 /// The failure for an error that is known to have had no reply. Where its words tell of an unknown host or
 /// a bad certificate, that class stays.
-#[cfg(any(feature = "aws", feature = "azure", feature = "reqwest"))]
+#[cfg(any(feature = "aws", feature = "azure", feature = "reqwest", feature = "postgres", feature = "sqlx"))]
 pub(super) fn unanswered(error: Link<'_>) -> Failure {
     let mut failure = by_its_words(error);
     if matches!(failure.class(), Class::Transient | Class::Unknown) {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use kube::{Resource, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Comparison, Finds, Managing, Seen};
+use super::{Comparison, Connection, Finds, Managing, Seen, WriteOnly};
 use crate::{Failure, Operation};
 
 /// Implement this to manage one kind of outside resource, and wrap it in [`Managed`](super::Managed). You
@@ -82,9 +82,28 @@ pub trait External: Send + Sync + 'static {
     ) -> Result<(), Failure>;
 
     /// [Require](crate::Attempt::require) the objects that this one depends on, so that it waits for them
-    /// before any call to the cloud. Cleanup does not call this.
+    /// before any call to the cloud. Cleanup does not call this. To hand a value such as a connection to the
+    /// verbs, use [`once`](crate::Attempt::once).
     async fn prepare(&self, _resource: &Self::Resource, _attempt: &Managing<'_>) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// Name the fields that the cloud takes and never gives back, such as a password, and leave them out of
+    /// `compare`. Each is sent with the create, and in an update whenever its Secret changes. The object is not
+    /// Ready until it has been.
+    fn write_only(&self, _resource: &Self::Resource) -> Vec<WriteOnly> {
+        Vec::new()
+    }
+
+    /// Say what an application needs to reach the resource, and the layer keeps that in a Secret. It is called
+    /// once the resource is as the spec wants it.
+    async fn connection(
+        &self,
+        _resource: &Self::Resource,
+        _found: &Self::Found,
+        _attempt: &Managing<'_>,
+    ) -> Result<Option<Connection>, Failure> {
+        Ok(None)
     }
 
     /// Say in words where the spec and the credentials point, such as `account 7 in eu-west-1`. The layer
@@ -150,17 +169,26 @@ pub trait External: Send + Sync + 'static {
 #[derive(Clone, Debug)]
 pub struct Created {
     pub(super) id: Option<String>,
+    pub(super) connection: Option<Connection>,
 }
 
 impl Created {
     /// Report the id of the new resource, in the same form as [`External::describe`] will give it.
     pub fn id(id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()).filter(|id| !id.is_empty()) }
+        Self { id: Some(id.into()).filter(|id| !id.is_empty()), connection: None }
     }
 
     /// Report that the cloud has accepted the create without giving an id. [`External::find`] will give that
     /// later.
     pub fn accepted() -> Self {
-        Self { id: None }
+        Self { id: None, connection: None }
+    }
+
+    /// Pass on values that only this reply holds, such as an access key. They are written to the Secret at once.
+    /// Name them as [`kept`](Connection::kept) in [`External::connection`].
+    #[must_use]
+    pub fn connection(mut self, connection: Connection) -> Self {
+        self.connection = Some(connection);
+        self
     }
 }

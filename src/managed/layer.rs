@@ -1,14 +1,21 @@
 //! The reconciler that an [`External`] becomes, and its options.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use super::{External, adoption::AdoptionRule, field_names::Warned, requests, run::Run};
+use super::{
+    External,
+    adoption::AdoptionRule,
+    connection::Unpublished,
+    field_names::Warned,
+    requests,
+    rotation::Rotation,
+    run::Run,
+    shared::{Cloud, Layer},
+};
 use crate::{
-    Attempt, Failure, KindOptions, Progress, Reconciler,
-    annotations::ADOPTED,
-    lifecycle::{outside::Settings, time::MINUTE},
+    Attempt, Failure, KindOptions, Progress, Reconciler, annotations::ADOPTED, lifecycle::time::MINUTE,
 };
 
 /// Wrap your [`External`] in this to get a [`Reconciler`], and give that to
@@ -19,12 +26,8 @@ use crate::{
 #[derive(Debug)]
 #[must_use]
 pub struct Managed<E> {
-    external: E,
-    warned: Warned,
-    read_lag: Duration,
-    call_timeout: Option<Duration>,
-    token_life: Duration,
-    has_unique_names: bool,
+    layer: Arc<Layer<E>>,
+    cloud: Cloud,
     adoption: AdoptionRule,
     waits_for_users: bool,
     protects_secrets: bool,
@@ -35,12 +38,17 @@ impl<E: External> Managed<E> {
     /// Wrap `external`, with the default settings.
     pub fn new(external: E) -> Self {
         Self {
-            external,
-            warned: Warned::default(),
-            read_lag: 5 * MINUTE,
-            call_timeout: None,
-            token_life: 5 * MINUTE,
-            has_unique_names: false,
+            layer: Arc::new(Layer {
+                external,
+                warned: Warned::default(),
+                unpublished: Unpublished::default(),
+            }),
+            cloud: Cloud {
+                read_lag: 5 * MINUTE,
+                call_timeout: None,
+                token_life: 5 * MINUTE,
+                has_unique_names: false,
+            },
             adoption: AdoptionRule::None,
             waits_for_users: true,
             protects_secrets: true,
@@ -51,28 +59,28 @@ impl<E: External> Managed<E> {
     /// Tell the layer how long the cloud's reads may miss a write. The default is 5 min. Each wait for that
     /// ends as soon as a read shows the write, so a cloud that is prompt pays nothing for it.
     pub fn read_lag(mut self, lag: Duration) -> Self {
-        self.read_lag = lag;
+        self.cloud.read_lag = lag;
         self
     }
 
     /// Tell the layer how long a call can be under way, which is your client's time-out. A call with no clear
     /// answer may still take effect for that long. The default is the attempt's time-out.
     pub fn call_timeout(mut self, timeout: Duration) -> Self {
-        self.call_timeout = Some(timeout);
+        self.cloud.call_timeout = Some(timeout);
         self
     }
 
     /// Tell the layer how long the cloud remembers a create's token, for a kind that finds [by
     /// token](super::Finds::ByToken). The default is 5 min.
     pub fn token_life(mut self, life: Duration) -> Self {
-        self.token_life = life;
+        self.cloud.token_life = life;
         self
     }
 
     /// Declare that the cloud refuses a second resource of one name, and that `create` always sends the same
     /// name for the same spec. A create with no clear answer is then sent again at once.
     pub fn unique_names(mut self) -> Self {
-        self.has_unique_names = true;
+        self.cloud.has_unique_names = true;
         self
     }
 
@@ -112,23 +120,10 @@ impl<E: External> Managed<E> {
         self
     }
 
-    /// What the machine is told of the cloud and the kind.
-    fn settings(&self, attempt: &Attempt) -> Settings {
-        Settings {
-            finds: E::FINDS,
-            read_lag: self.read_lag,
-            call_timeout: self.call_timeout.unwrap_or(attempt.timeout()),
-            token_life: self.token_life,
-            has_unique_names: self.has_unique_names,
-            adoption: self.adoption.setting(),
-            holds_data: attempt.holds_data(),
-        }
-    }
-
     async fn run(&self, resource: &E::Resource, attempt: &Attempt) -> Result<Progress, Failure> {
-        let settings = self.settings(attempt);
-        let run = Run::new(&self.external, &self.warned, &self.adoption, resource, attempt, settings)?;
-        run.take_steps().await
+        let adoption = Some(&self.adoption);
+        let settings = self.cloud.settings::<E>(attempt, adoption);
+        Run::new(&self.layer, adoption, resource, attempt, settings)?.take_steps().await
     }
 }
 
@@ -144,12 +139,13 @@ impl<E: External> Reconciler for Managed<E> {
     }
 
     async fn cleanup(&self, resource: &E::Resource, attempt: &Attempt) -> Result<Progress, Failure> {
+        self.layer.unpublished.forget(attempt);
         // The run is the same, since the machine is told that the object is being deleted.
         self.run(resource, attempt).await
     }
 
     fn scope(&self, resource: &E::Resource) -> String {
-        self.external.scope(resource)
+        self.layer.external.scope(resource)
     }
 
     fn configure(&self, mut options: KindOptions<E::Resource>) -> KindOptions<E::Resource> {
@@ -164,6 +160,7 @@ impl<E: External> Reconciler for Managed<E> {
         if self.is_disposable {
             options = options.disposable();
         }
-        options.with_identity().with_outside_resource()
+        let rotation = Rotation { layer: self.layer.clone(), cloud: self.cloud };
+        options.with_identity().with_outside_resource().with_upkeep(rotation)
     }
 }

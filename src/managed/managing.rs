@@ -1,20 +1,21 @@
 //! What a verb is given.
 
-use std::ops::Deref;
+use std::{fmt, ops::Deref};
 
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
-use crate::{Attempt, Operation, lifecycle::outside::Object};
+use super::write_only::WriteOnlyFields;
+use crate::{Attempt, Failure, Operation, lifecycle::outside::Object};
 
 /// Use this in a verb to get what the layer knows for that call, such as the identity or the changes to send.
 ///
 /// It dereferences to an [`Attempt`], so a verb can also read other objects and
 /// [`remember`](Attempt::remember) values of its own. A verb cannot reach the layer's state.
-#[derive(Debug)]
 pub struct Managing<'a> {
     attempt: &'a Attempt,
     object: &'a Object,
+    write_only: &'a WriteOnlyFields,
     /// The token of a create. This field and the next two go in to a verb.
     pub(super) token: String,
     pub(super) is_holder: bool,
@@ -27,10 +28,11 @@ pub struct Managing<'a> {
 }
 
 impl<'a> Managing<'a> {
-    pub(super) fn new(attempt: &'a Attempt, object: &'a Object) -> Self {
+    pub(super) fn new(attempt: &'a Attempt, object: &'a Object, write_only: &'a WriteOnlyFields) -> Self {
         Self {
             attempt,
             object,
+            write_only,
             token: String::new(),
             is_holder: false,
             changes: Map::new(),
@@ -71,6 +73,15 @@ impl<'a> Managing<'a> {
         &self.changes
     }
 
+    /// Get the value of a [write-only field](super::External::write_only), in `create`, `update` or `connection`.
+    /// In `update`, [`changes`](Self::changes) has the field too, whenever it is to be sent.
+    pub fn write_only(&self, field: &str) -> Result<&str, Failure> {
+        let missing = || {
+            Failure::invalid(format!("the write-only field {field:?} has no value here")).with_code("NoValue")
+        };
+        self.write_only.value(field).ok_or_else(missing)
+    }
+
     /// Get the value that `stamp` is to write as the resource's holder. It is `None` until someone has
     /// confirmed that the resource is this object's.
     pub fn holder(&self) -> Option<&str> {
@@ -95,5 +106,15 @@ impl Deref for Managing<'_> {
 
     fn deref(&self) -> &Attempt {
         self.attempt
+    }
+}
+
+/// It leaves out the changes, which may hold secrets.
+impl fmt::Debug for Managing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Managing")
+            .field("attempt", self.attempt)
+            .field("write_only", self.write_only)
+            .finish_non_exhaustive()
     }
 }

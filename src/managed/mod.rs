@@ -13,10 +13,13 @@
 // 3. For a compare, `comparison` finds the fields that differ. `matching` compares two values, `removed`
 //    finds the fields that have left the spec, and `field_names` catches a misspelt name.
 // 4. For a write, `send` records the action, calls the verb, and follows any operation that it begins.
+// 5. `write_only` adds the fields that no comparison can see, and `connection` publishes a Secret at the end.
+//    `rotation` keeps both up while a deletion waits.
 #![doc = include_str!("../../docs/managed.md")]
 
 mod adoption;
 mod comparison;
+mod connection;
 mod external;
 mod field_names;
 mod layer;
@@ -24,12 +27,17 @@ mod managing;
 mod matching;
 mod removed;
 mod requests;
+mod rotation;
 mod run;
 mod send;
+mod shared;
+mod write_only;
 
 pub use comparison::Comparison;
+pub use connection::Connection;
 pub use external::{Created, External};
 pub use layer::Managed;
 pub use managing::Managing;
+pub use write_only::WriteOnly;
 
 pub use crate::lifecycle::outside::{Finds, Seen};

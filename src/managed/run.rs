@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use kube::{Resource, ResourceExt};
 
-use super::{External, Managing, Seen, adoption::AdoptionRule, field_names::Warned, requests};
+use super::{
+    External, Managing, Seen, adoption::AdoptionRule, requests, shared::Layer, write_only::WriteOnlyFields,
+};
 use crate::{
     Attempt, Failure, Progress, State,
     annotations::{ADOPTED, IDENTITY},
@@ -21,15 +23,17 @@ use crate::{
 
 /// One attempt of the layer on one object.
 pub(super) struct Run<'a, E: External> {
-    pub external: &'a E,
+    pub layer: &'a Layer<E>,
     pub resource: &'a E::Resource,
     pub attempt: &'a Attempt,
     /// What the machine is told beside each input. The steps keep it up to date.
     pub context: Context,
-    warned: &'a Warned,
-    adoption: &'a AdoptionRule,
+    pub write_only: WriteOnlyFields,
     /// The log's record of the outside resource, with the events of this attempt applied.
-    outside: Outside,
+    pub outside: Outside,
+    /// This attempt has sent a delete.
+    pub has_sent_delete: bool,
+    adoption: Option<&'a AdoptionRule>,
     /// The resources of the latest reading, by id. The machine knows each as a `Seen`, and the verbs take
     /// these.
     found: BTreeMap<String, E::Found>,
@@ -77,9 +81,8 @@ fn place_digest(words: &str) -> String {
 
 impl<'a, E: External> Run<'a, E> {
     pub fn new(
-        external: &'a E,
-        warned: &'a Warned,
-        adoption: &'a AdoptionRule,
+        layer: &'a Layer<E>,
+        adoption: Option<&'a AdoptionRule>,
         resource: &'a E::Resource,
         attempt: &'a Attempt,
         settings: Settings,
@@ -102,7 +105,17 @@ impl<'a, E: External> Run<'a, E> {
             has_updated: false,
         };
         let outside = life.outside.as_deref().cloned().unwrap_or_default();
-        Ok(Self { external, resource, attempt, context, warned, adoption, outside, found: BTreeMap::new() })
+        Ok(Self {
+            layer,
+            resource,
+            attempt,
+            context,
+            write_only: WriteOnlyFields::default(),
+            outside,
+            has_sent_delete: false,
+            adoption,
+            found: BTreeMap::new(),
+        })
     }
 
     /// Takes the steps that the machine names, until one ends the attempt.
@@ -200,6 +213,7 @@ impl<'a, E: External> Run<'a, E> {
                 Input::FieldsLeft(seen)
             }
             Step::Done(recheck) => {
+                self.finish().await?;
                 return Ok(Then::End(Ok(recheck.map_or(Progress::Ready, Progress::ReadyFor))));
             }
             Step::Wait { reason, message, poll } => {
@@ -214,7 +228,7 @@ impl<'a, E: External> Run<'a, E> {
     }
 
     pub fn managing(&self) -> Managing<'_> {
-        Managing::new(self.attempt, &self.context.object)
+        Managing::new(self.attempt, &self.context.object, &self.write_only)
     }
 
     /// The resource that `seen` describes, as the verbs take it.
@@ -227,12 +241,19 @@ impl<'a, E: External> Run<'a, E> {
 
     /// Waits for what the object depends on, and asks where its spec and credentials point.
     async fn locate(&mut self) -> Result<Input, Failure> {
-        let managing = self.managing();
         // A cleanup must not wait for what may be being deleted too.
         if !self.attempt.lifecycle().is_deleting() {
-            self.external.prepare(self.resource, &managing).await?;
+            // This goes before anything that can fail, since it has the only copy of its values.
+            self.layer.unpublished.publish(self.attempt).await?;
+            self.layer.external.prepare(self.resource, &self.managing()).await?;
+            // An object that only observes sends nothing, and need not be given a password.
+            if !self.context.requests.observe {
+                let declared = self.layer.external.write_only(self.resource);
+                self.write_only = WriteOnlyFields::read(declared, self.attempt).await?;
+            }
         }
-        let words = self.attempt.step("place", self.external.place(self.resource, &managing)).await?;
+        let managing = self.managing();
+        let words = self.attempt.step("place", self.layer.external.place(self.resource, &managing)).await?;
         let place = if words.trim().is_empty() {
             None
         } else {
@@ -247,7 +268,8 @@ impl<'a, E: External> Run<'a, E> {
     }
 
     async fn search(&mut self) -> Result<Input, Failure> {
-        let all = self.attempt.step("find", self.external.find_all(self.resource, &self.managing())).await?;
+        let all =
+            self.attempt.step("find", self.layer.external.find_all(self.resource, &self.managing())).await?;
         // A search begins a new reading, so nothing that was read before it counts.
         self.found.clear();
         let mut matches: Vec<Seen> = Vec::new();
@@ -263,8 +285,10 @@ impl<'a, E: External> Run<'a, E> {
     }
 
     async fn read_by_id(&mut self, id: String) -> Result<Input, Failure> {
-        let found =
-            self.attempt.step("find", self.external.find_by_id(self.resource, &id, &self.managing())).await?;
+        let found = self
+            .attempt
+            .step("find", self.layer.external.find_by_id(self.resource, &id, &self.managing()))
+            .await?;
         let seen = found.map(|found| self.describe_and_keep(found)).transpose()?;
         self.context.reading.by_id.push((id, seen));
         Ok(Input::Read)
@@ -272,8 +296,8 @@ impl<'a, E: External> Run<'a, E> {
 
     /// Describes a resource for the machine, and keeps it for the verbs.
     fn describe_and_keep(&mut self, found: E::Found) -> Result<Seen, Failure> {
-        let mut seen = self.external.describe(&found);
-        seen.passes_adoption_test = self.adoption.passes_test(self.resource, &found);
+        let mut seen = self.layer.external.describe(&found);
+        seen.passes_adoption_test = self.adoption.is_some_and(|rule| rule.passes_test(self.resource, &found));
         if seen.id.len() > MAX_ID {
             return Err(
                 Failure::invalid(format!("`describe` gave an id of over {MAX_ID} bytes")).with_code("BadId")
@@ -286,11 +310,57 @@ impl<'a, E: External> Run<'a, E> {
     async fn compare(&self, seen: Seen) -> Result<Input, Failure> {
         let compare = async {
             let comparison =
-                self.external.compare(self.resource, self.found(&seen)?, &self.managing()).await?;
-            comparison.differences(self.attempt, self.warned, self.outside.fields())
+                self.layer.external.compare(self.resource, self.found(&seen)?, &self.managing()).await?;
+            let mut differences =
+                comparison.differences(self.attempt, &self.layer.warned, self.outside.fields())?;
+            // Any other resource is compared only as a candidate for adoption.
+            if self.outside.id() == Some(&seen.id) {
+                self.write_only.check_none_is_lost(self.attempt)?;
+                self.write_only.add_to(&mut differences, &self.write_only.unsent(self.attempt, &seen.id)?);
+            }
+            Ok::<_, Failure>(differences)
         };
         let differences = self.attempt.step("compare", compare).await?;
         Ok(Input::Compared(seen, Box::new(differences)))
+    }
+
+    /// Does what comes last in an attempt that succeeds.
+    async fn finish(&self) -> Result<(), Failure> {
+        let life = self.attempt.lifecycle();
+        if !life.is_deleting() {
+            // Only now, so that the Secret never has a password that the resource has not.
+            return self.publish_connection().await;
+        }
+        let has_deleted = self.has_sent_delete || life.gated.cleanup_begun;
+        let never_had_one = self.context.object.is_first && self.outside.has_never_seen_one();
+        self.attempt.gathered().lock().leaves_resource = !has_deleted && !never_had_one;
+        Ok(())
+    }
+
+    /// Writes the connection Secret of the resource that was last read, if the kind has one.
+    pub async fn publish_connection(&self) -> Result<(), Failure> {
+        let Some(found) = self.outside.id().and_then(|id| self.found.get(id)) else { return Ok(()) };
+        if self.context.requests.observe {
+            return Ok(());
+        }
+        let publish = async {
+            self.layer.unpublished.publish(self.attempt).await?;
+            match self.layer.external.connection(self.resource, found, &self.managing()).await? {
+                Some(connection) => connection.publish(self.attempt).await,
+                None => Ok(()),
+            }
+        };
+        self.attempt.step("connection", publish).await
+    }
+
+    /// Reads the resource `id` without the machine, and gives it if it is beyond doubt the object's to change.
+    pub async fn read_own_resource(&mut self, id: &str) -> Result<Option<Seen>, Failure> {
+        self.locate().await?;
+        self.search().await?;
+        if !self.found.contains_key(id) {
+            self.read_by_id(id.into()).await?;
+        }
+        Ok(self.outside.undisputed(&self.context))
     }
 
     /// Records `event`, unless another object of the kind owns the resource.

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 
 use super::{
-    External, Seen,
+    External, Managing, Seen,
     run::{Run, Then},
+    write_only::Delivery,
 };
 use crate::{
     Class, Failure, Operation,
@@ -44,7 +45,10 @@ impl<E: External> Run<'_, E> {
         }
         self.context.has_updated |= matches!(call, Call::Update { .. });
 
-        let result = self.attempt.step(call.name(), self.call(&call)).await;
+        self.has_sent_delete |= matches!(call, Call::Delete(_));
+
+        let attempt = self.attempt;
+        let result = attempt.step(call.name(), self.call(&call)).await;
         match (call, result) {
             // The machine keeps no record of a stamp that is under way, so it needs no answer to the call.
             (Call::Stamp { seen, .. }, result) => {
@@ -91,34 +95,65 @@ impl<E: External> Run<'_, E> {
     fn has_stamp_verb(&self, seen: &Seen) -> Result<bool, Failure> {
         let managing = self.managing();
         // The default leaves a mark when it is called. An author's `async fn` runs nothing until it is polled.
-        drop(self.external.stamp(self.resource, self.found(seen)?, &managing));
+        drop(self.layer.external.stamp(self.resource, self.found(seen)?, &managing));
         Ok(!managing.called_default_stamp.into_inner())
     }
 
     /// Calls the author's verb.
-    async fn call(&self, call: &Call) -> Result<Reply, Failure> {
-        let Self { external, resource, .. } = *self;
+    async fn call(&mut self, call: &Call) -> Result<Reply, Failure> {
+        if let Call::Create { token, expires } = call {
+            // Past the gate, so that nothing is generated for a create that waits. A failure has sent nothing.
+            self.write_only.prepare_create(self.attempt).await.map_err(Failure::without_effect)?;
+            self.publish_create(*expires).await?;
+            return self.create(token).await;
+        }
+        let external = &self.layer.external;
         let mut managing = self.managing();
-        let mut id = None;
         match call {
-            Call::Create { token, expires } => {
-                self.publish_create(*expires).await?;
-                managing.token.clone_from(token);
-                let created = external.create(resource, &managing).await?;
-                // The create has succeeded, so an id that is too long to store counts as none, and no failure.
-                id = created.id.filter(|id| id.len() <= MAX_ID);
-            }
+            Call::Create { .. } => {}
             Call::Update { seen, changes } => {
                 managing.changes.clone_from(changes);
-                external.update(resource, self.found(seen)?, &managing).await?;
+                external.update(self.resource, self.found(seen)?, &managing).await?;
+                let delivery = self.delivery(Some(&seen.id), &managing);
+                // The call has been accepted, so a record that has no room only leads to another update.
+                self.write_only
+                    .record_sent(self.attempt, |field| changes.contains_key(field), &delivery)
+                    .ok();
             }
-            Call::Delete(seen) => external.delete(resource, self.found(seen)?, &managing).await?,
+            Call::Delete(seen) => external.delete(self.resource, self.found(seen)?, &managing).await?,
             Call::Stamp { seen, as_holder } => {
                 managing.is_holder = *as_holder;
-                external.stamp(resource, self.found(seen)?, &managing).await?;
+                external.stamp(self.resource, self.found(seen)?, &managing).await?;
             }
         }
+        Ok(Reply { id: None, operation: managing.operation.into_inner() })
+    }
+
+    async fn create(&self, token: &str) -> Result<Reply, Failure> {
+        let mut managing = self.managing();
+        managing.token = token.into();
+        let created = self.layer.external.create(self.resource, &managing).await?;
+        // The create has succeeded, so nothing from here on may look like its failure.
+        let id = created.id.filter(|id| id.len() <= MAX_ID);
+        // A cloud that recognises a repeat answers for the first create, which may have had older values.
+        // With no record, an update sends the present ones.
+        if !self.outside.repeats_a_create() {
+            self.write_only
+                .record_sent(self.attempt, |_| true, &self.delivery(id.as_deref(), &managing))
+                .ok();
+        }
+        if let Some(connection) = created.connection {
+            self.layer.unpublished.keep(self.attempt, connection);
+            // If this fails, the attempt's end or the next attempt tries again, and reports why.
+            self.layer.unpublished.publish(self.attempt).await.ok();
+        }
         Ok(Reply { id, operation: managing.operation.into_inner() })
+    }
+
+    fn delivery<'id>(&self, id: Option<&'id str>, managing: &Managing<'_>) -> Delivery<'id> {
+        let doubt_ends =
+            self.outside.doubt_ends(&self.context.settings).filter(|end| *end > self.attempt.now());
+        Delivery { id, has_begun_operation: managing.operation.lock().is_some(), doubt_ends }
     }
 
     /// Returns once status has the record of a create, if the create may then still be sent.
@@ -135,7 +170,8 @@ impl<E: External> Run<'_, E> {
 
     /// Polls the operation that an earlier attempt has left running.
     pub async fn poll(&mut self) -> Result<Then, Failure> {
-        let Self { external, resource, .. } = *self;
+        let external = &self.layer.external;
+        let resource = self.resource;
         let managing = self.managing();
         let poll_verb = |handle: String| async move { external.poll(resource, &handle, &managing).await };
         let Some(polled) = self.attempt.operation_slot().poll(poll_verb).await? else {
@@ -158,6 +194,9 @@ impl<E: External> Run<'_, E> {
             OperationState::Lost(failure) => Input::OperationLost(unless_overtaken(failure)),
         };
         self.context.has_operation = false;
+        let has_succeeded = matches!(input, Input::OperationSucceeded);
+        // A record that has no room only leads to another update.
+        self.write_only.record_end_of_operation(self.attempt, has_succeeded).ok();
         Then::Input(input)
     }
 }

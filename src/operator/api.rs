@@ -20,12 +20,12 @@ use super::{
     request,
     restores::Restores,
     uninstall,
-    watching::{self, POLL},
+    watching::{self, Extent, POLL},
 };
 use crate::{
     annotations::UNREADABLE,
-    author::{Packed, target_of},
-    engine::{Cluster, ClusterEvent, Config, Part, Source, WatchEvent, metadata_only},
+    author::{Applier, OnConflict, Packed, target_of},
+    engine::{Cluster, ClusterEvent, Config, Part, Source, Unchanged, WatchEvent, metadata_only},
     failure::Failure,
     lifecycle::Target,
 };
@@ -73,8 +73,8 @@ impl ApiServer {
         let next = |(this, target, wait): (Self, Target, Duration)| async move {
             tokio::time::sleep(wait).await;
             let event = match this.get(&target).await {
-                Ok(Some(secret)) if target.is_secret() => {
-                    WatchEvent::Listed(vec![metadata_only(secret.metadata)])
+                Ok(Some(found)) if this.config.is_metadata_only(&target) => {
+                    WatchEvent::Listed(vec![metadata_only(found.metadata)])
                 }
                 Ok(found) => WatchEvent::Listed(Vec::from_iter(found)),
                 Err(failure) => WatchEvent::Failed(failure),
@@ -91,7 +91,7 @@ impl ApiServer {
             "metadata": {"name": event_name(cluster_event)},
             "involvedObject": {
                 "apiVersion": cluster_event.api_version, "kind": about.kind,
-                "namespace": about.namespace, "name": about.name, "uid": about.uid,
+                "namespace": about.namespace, "name": about.name, "uid": about.object_uid(),
             },
             "type": if cluster_event.warning { "Warning" } else { "Normal" },
             "reason": cluster_event.reason, "message": cluster_event.message, "count": cluster_event.count,
@@ -143,7 +143,8 @@ impl Cluster for ApiServer {
         let events = if target.name.is_some() {
             self.poll(target.clone())
         } else {
-            watching::watch(self.client.clone(), source.clone(), self.restores.clone())
+            let extent = if self.config.is_metadata_only(target) { Extent::Metadata } else { Extent::Whole };
+            watching::watch(self.client.clone(), source.clone(), extent, self.restores.clone())
         };
         // The library judges a managed kind by its own status, and a built-in kind always has one.
         let is_custom = target.group().contains('.');
@@ -185,15 +186,32 @@ impl Cluster for ApiServer {
         self.put_status(target, object, patch).await
     }
 
-    async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
-        let params = PatchParams::apply(&self.manager).force();
+    async fn apply(
+        &self,
+        target: &Target,
+        object: &Value,
+        applier: &Applier,
+    ) -> Result<DynamicObject, Failure> {
+        let params = match applier {
+            Applier::Operator => PatchParams::apply(&self.manager).force(),
+            Applier::Object { suffix, on_conflict } => {
+                let params = PatchParams::apply(&format!("{}-{suffix}", self.manager));
+                if *on_conflict == OnConflict::TakeOver { params.force() } else { params }
+            }
+        };
         let request = request::to(target).patch(name(target), &params, &Patch::Apply(object))?;
         request::object(&self.client, request).await
     }
 
-    async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure> {
-        let same_version = Preconditions { resource_version: Some(version.into()), uid: None };
-        let params = DeleteParams::default().preconditions(same_version);
+    async fn delete(&self, target: &Target, unchanged: Unchanged<'_>) -> Result<(), Failure> {
+        let preconditions = match unchanged {
+            Unchanged::Version(version) => {
+                Preconditions { resource_version: Some(version.into()), uid: None }
+            }
+            Unchanged::Uid(uid) => Preconditions { resource_version: None, uid: Some(uid.into()) },
+        };
+        // Without it, a Job would leave its pods behind.
+        let params = DeleteParams::background().preconditions(preconditions);
         request::send(&self.client, request::to(target).delete(name(target), &params)?).await.map(drop)
     }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Operator;
 use crate::{
+    author::Access,
     engine::{Config, record_names},
     lifecycle::Target,
 };
@@ -13,8 +14,8 @@ use crate::{
 const GROUP: &str = "rbac.authorization.k8s.io";
 const READ: &[&str] = &["get", "list", "watch"];
 const READ_AND_PATCH: &[&str] = &["get", "list", "watch", "patch"];
-/// What an operator needs for the children that it applies.
-const READ_AND_APPLY: &[&str] = &["get", "list", "watch", "create", "patch"];
+/// What an operator needs for its children. OpenShift asks for `delete` even to change an owner reference.
+const READ_AND_APPLY: &[&str] = &["get", "list", "watch", "create", "patch", "delete"];
 /// What a user needs to edit objects, beside reading them.
 const EDIT: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
 
@@ -74,16 +75,25 @@ fn operator_rules(config: &Config) -> Vec<Value> {
     let relations = || config.kinds.iter().flat_map(|kind| &kind.options.relations);
     let owned = relations().filter(|relation| relation.is_owned).map(|relation| &relation.target);
     let watched = relations().filter(|relation| !relation.is_owned).map(|relation| &relation.target);
+    let declared = |wanted: Access| {
+        let rights = config.kinds.iter().flat_map(|kind| &kind.options.rights);
+        rights.filter(move |(_, access)| *access == wanted).map(|(kind, _)| kind)
+    };
 
     let mut all = rules(managed, "", READ_AND_PATCH);
     all.extend(rules(with_status, "/status", &["patch", "update"]));
-    all.extend(rules(owned, "", READ_AND_APPLY));
-    all.extend(rules(watched, "", READ));
+    all.extend(rules(owned.chain(declared(Access::Apply)), "", READ_AND_APPLY));
+    all.extend(rules(declared(Access::Patch), "", READ_AND_PATCH));
+    all.extend(rules(watched.chain(declared(Access::Read)), "", READ));
     if config.events {
         all.push(rule("", &["events"], &["create", "patch"]));
     }
-    let crd_names: Vec<_> =
-        custom_kinds(config).map(|kind| format!("{}.{}", kind.plural, kind.group())).collect();
+    let mut crd_names = Vec::new();
+    for name in custom_kinds(config).map(|kind| format!("{}.{}", kind.plural, kind.group())) {
+        if !crd_names.contains(&name) {
+            crd_names.push(name);
+        }
+    }
     // A rule with no names would allow them all.
     if !crd_names.is_empty() {
         let mut crds = rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]);
@@ -101,7 +111,8 @@ impl Operator {
     /// The ServiceAccount `name`, and the roles and bindings for what this operator manages, owns and
     /// watches, as manifests for kustomize to put into a namespace.
     ///
-    /// It cannot know what else an attempt reads or writes, so add rules for that.
+    /// Declare what else attempts touch with [`reads`](crate::KindOptions::reads),
+    /// [`applies`](crate::KindOptions::applies) and [`patches`](crate::KindOptions::patches).
     ///
     /// | Role | Is for | Bound |
     /// |---|---|---|
@@ -125,6 +136,9 @@ impl Operator {
             all.push(role("ClusterRole", &format!("{name}-secrets"), &secrets));
         }
 
+        // Who may use another operator's kind is not for this one to say.
+        let own_kinds =
+            || custom_kinds(config).filter(|kind| config.find_kind(kind.group(), &kind.kind).is_some());
         // The plugin finds the leader by its Lease, and reaches it by a port-forward.
         let history = [
             rule("", &["pods"], &["get", "list"]),
@@ -133,12 +147,8 @@ impl Operator {
         ];
         all.extend([
             role("Role", &format!("{name}-history"), &history),
-            aggregated(
-                &format!("{name}-view"),
-                &["view", "edit", "admin"],
-                &rules(custom_kinds(config), "", READ),
-            ),
-            aggregated(&format!("{name}-edit"), &["edit", "admin"], &rules(custom_kinds(config), "", EDIT)),
+            aggregated(&format!("{name}-view"), &["view", "edit", "admin"], &rules(own_kinds(), "", READ)),
+            aggregated(&format!("{name}-edit"), &["edit", "admin"], &rules(own_kinds(), "", EDIT)),
         ]);
         all
     }

@@ -93,6 +93,49 @@ fn is_name(name: &str, punctuation: &[char]) -> bool {
         && name.chars().all(|c| is_alphanumeric(c) || punctuation.contains(&c))
 }
 
+/// The longest name of a reconciler. With `cleanup-` in front it must fit a finalizer's 63 characters.
+const MAX_RECONCILER_NAME: usize = 40;
+
+/// What is wrong with one reconciler, alone or beside the `earlier` ones.
+fn problem_of(config: &Config, kind: &Kind, earlier: &[Kind]) -> Option<String> {
+    let options = &kind.options;
+    let mut of_same_kind =
+        earlier.iter().filter(|other| Config::key(&other.target) == Config::key(&kind.target));
+    match &options.name {
+        // Its default finalizer and its seed would be those of any other operator on that kind.
+        None if kind.is_wrapped => {
+            return Some("is foreign, so its reconciler needs `KindOptions::named`".into());
+        }
+        None if config.filter(&kind.target).is_metadata_only => {
+            return Some("is watched by metadata only, which only a named reconciler can work with".into());
+        }
+        Some(name)
+            if name.len() > MAX_RECONCILER_NAME || !is_name(name, &['-']) || *name != name.to_lowercase() =>
+        {
+            let name = cut(name, 64);
+            return Some(format!(
+                "has a reconciler named {name:?}: use up to 40 lower-case letters, digits and dashes"
+            ));
+        }
+        Some(_) if options.has_outside_resource => {
+            return Some(
+                "has a named reconciler, which keeps no checkpoint and so cannot use the managed layer"
+                    .into(),
+            );
+        }
+        _ => {}
+    }
+    of_same_kind.find_map(|other| {
+        if other.options.name == options.name {
+            Some("has two reconcilers: give all but one a name of its own with `KindOptions::named`".into())
+        } else if other.options.finalizer == options.finalizer {
+            Some(format!("has two reconcilers with the finalizer {}", options.finalizer))
+        } else {
+            (other.target != kind.target).then(|| "has reconcilers of two API versions".into())
+        }
+    })
+}
+
 /// The name of the default Lease. It is the same for two installations that would manage the same objects, in
 /// whatever order they name them. Releases must agree on it, so it never changes.
 pub(super) fn default_lease(config: &Config) -> String {
@@ -224,10 +267,9 @@ impl Operator {
     }
 
     fn validate_what_is_managed(&self) -> Result<(), Error> {
-        for (id, kind) in self.config.each_kind() {
-            let first_of_its_name = self.config.find_kind(kind.target.group(), &kind.target.kind);
-            if first_of_its_name != Some(id) {
-                return Err(Error::setting("manage", format!("{} has two reconcilers", kind.target.kind)));
+        for (index, kind) in self.config.kinds.iter().enumerate() {
+            if let Some(problem) = problem_of(&self.config, kind, &self.config.kinds[..index]) {
+                return Err(Error::setting("manage", format!("{} {problem}", kind.target.kind)));
             }
         }
         if let Some(bad) =
@@ -319,6 +361,21 @@ impl Operator {
 mod tests {
     use super::*;
     use crate::engine::tests::Widgets;
+
+    #[test]
+    fn a_second_reconciler_needs_a_name_and_a_finalizer_of_its_own() {
+        let with = |options| {
+            let result = Operator::new().manage(Widgets).manage_with(Widgets, options).validate();
+            result.err().map(|error| error.to_string()).unwrap_or_default()
+        };
+        let named = |name| crate::KindOptions::new().named(name);
+        assert_eq!(with(named("backup")), "");
+        assert!(with(crate::KindOptions::new()).contains("give all but one a name"));
+        assert!(with(named("backup").finalizer("kube-rearm.io/cleanup")).contains("with the finalizer"));
+        for bad in ["", "Backup", "a.b", &"a".repeat(41)] {
+            assert!(with(named(bad)).contains("lower-case letters"), "{bad}");
+        }
+    }
 
     #[test]
     fn the_default_lease_is_named_for_the_shard_in_any_order_and_never_changes() {

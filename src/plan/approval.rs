@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Hold, Proposal, Purpose, Trigger, Verb,
-    explain::{one_line, plan_message},
+    explain::{Subject, one_line, plan_message},
     gate::KEY_LENGTH,
 };
 use crate::text::{clean, sha256};
@@ -59,14 +59,6 @@ pub(crate) struct Held {
     passed: Vec<String>,
 }
 
-/// The object that a plan is for.
-pub(crate) struct Subject<'a> {
-    pub uid: &'a str,
-    pub generation: i64,
-    /// `network/a -n default`, as the plugin takes it.
-    pub argument: &'a str,
-}
-
 impl Plan {
     /// Whether a person has something to decide.
     pub(crate) fn awaits_person(&self) -> bool {
@@ -98,7 +90,9 @@ impl Plan {
         }
         let finishes_its_create = proposal.purpose == Purpose::FinishCreate
             && self.actions.iter().any(|action| action.verb == Verb::Create);
-        self.approved && (self.keys.contains(&key) || finishes_its_create)
+        // Such a Secret only keeps what the approved actions need or give.
+        let follows_its_actions = proposal.purpose == Purpose::OwnSecret;
+        self.approved && (self.keys.contains(&key) || finishes_its_create || follows_its_actions)
     }
 
     /// Takes a create that is done out of its approval, if it has replaced what had gone. The object may
@@ -180,7 +174,8 @@ impl Held {
     /// Whether nobody has asked for what waits, and the object works as it did without it.
     pub fn is_only_upkeep(&self) -> bool {
         self.waiting.iter().all(|(_, Proposal { action, purpose, .. })| {
-            let lacks_resource = action.verb == Verb::Create && *purpose != Purpose::Child;
+            let lacks_resource =
+                action.verb == Verb::Create && !matches!(purpose, Purpose::Child | Purpose::OwnSecret);
             matches!(action.trigger, Trigger::Drift | Trigger::Release) && !lacks_resource
         })
     }
@@ -201,11 +196,12 @@ impl Held {
             Some(plan) if !plan.approved && is_same_plan(plan) => plan.since,
             _ => now,
         };
-        let Subject { uid, generation, argument } = subject;
-        let code = sha256(&format!("{uid} {generation} {reason} {keys:?} {since}"))[..CODE_LENGTH].into();
+        let Subject { uid, generation, .. } = subject;
+        let code: String =
+            sha256(&format!("{uid} {generation} {reason} {keys:?} {since}"))[..CODE_LENGTH].into();
 
         let lost_id = proposals().find_map(Proposal::lost_id).unwrap_or_default();
-        let message = clean(&plan_message(reason, &actions, lost_id, argument), MAX_MESSAGE);
+        let message = clean(&plan_message(reason, &actions, lost_id, subject, &code), MAX_MESSAGE);
         Some(Plan {
             reason,
             message,
@@ -223,7 +219,8 @@ impl Held {
 mod tests {
     use super::*;
 
-    const SUBJECT: Subject<'static> = Subject { uid: "uid", generation: 1, argument: "disk/a" };
+    const SUBJECT: Subject<'static> =
+        Subject { uid: "uid", generation: 1, argument: "disk/a", has_checkpoint: true };
 
     fn update(id: &str, wanted: &str) -> Proposal {
         Proposal::new(Action::new(Verb::Update, "disk", Some(id), Trigger::Edit), Purpose::Resource, wanted)

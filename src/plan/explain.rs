@@ -1,22 +1,42 @@
 //! A plan in words: why its actions wait, and what a person can do about that.
 
 use super::{Action, Hold};
-use crate::text::clean;
+use crate::{annotations::APPROVE, text::clean};
 
 /// The bytes of a message that may go to its actions. The rest says what to do.
 const MAX_SUMMARY: usize = 300;
+
+/// The object that a plan is for.
+pub(crate) struct Subject<'a> {
+    pub uid: &'a str,
+    pub generation: i64,
+    /// `network/a -n default`, as the plugin takes it.
+    pub argument: &'a str,
+    /// Whether its plan is in its status, where the plugin finds it.
+    pub has_checkpoint: bool,
+}
 
 /// `actions` on one line.
 pub(super) fn one_line(actions: &[Action]) -> String {
     Vec::from_iter(actions.iter().map(Action::to_string)).join("; ")
 }
 
-/// The message of a plan. `lost_id` is that of the resource which has gone, if one has, and `argument`
-/// names the object as the plugin takes it.
-pub(super) fn plan_message(reason: Hold, actions: &[Action], lost_id: &str, argument: &str) -> String {
+/// The message of a plan with this `code`. `lost_id` is that of the resource which has gone, if one has.
+pub(super) fn plan_message(
+    reason: Hold,
+    actions: &[Action],
+    lost_id: &str,
+    subject: &Subject<'_>,
+    code: &str,
+) -> String {
     let what = clean(&one_line(actions), MAX_SUMMARY);
+    let argument = subject.argument;
     let command = |verb: &str| format!("`kubectl rearm {verb} {argument}`");
-    let approve = command("approve");
+    let approve = if subject.has_checkpoint {
+        command("approve")
+    } else {
+        format!("`kubectl annotate --overwrite {argument} {APPROVE}={code}`")
+    };
     let or_abandon =
         format!("To delete it: {approve}. To keep it, and let the object go: {}", command("abandon"));
     match reason {

@@ -29,8 +29,10 @@ pub(crate) enum Purpose {
     Replace(String),
     /// To leave fields as they are that the spec no longer has. It makes no call.
     LeaveFields,
-    /// To apply a Kubernetes object.
+    /// To apply or delete a Kubernetes object.
     Child,
+    /// To write or delete a generated Secret or a connection Secret.
+    OwnSecret,
 }
 
 /// What a restore of etcd has undone. Each includes the one before. These names are a stored format.
@@ -130,7 +132,8 @@ pub(crate) fn gate(proposal: &Proposal, situation: &Situation, is_approved: bool
         return None;
     }
     let rolls_back = situation.rollback.is_some_and(|rollback| rollback.is_carried_out_by(action));
-    if situation.holds_data && rolls_back {
+    // A connection Secret follows the resource, so writing it can only undo the restore.
+    if situation.holds_data && rolls_back && *purpose != Purpose::OwnSecret {
         return Some(Hold::Rollback);
     }
     // A new resource would lack the data. And even with no data, a recovery drill must not make again

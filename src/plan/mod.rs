@@ -27,9 +27,10 @@ mod trigger;
 
 pub use action::{Action, FieldChange, Outcome, Verb};
 pub(crate) use action::{MAX_ID, MAX_VALUE, REDACTED};
+pub(crate) use approval::Held;
 pub use approval::Plan;
-pub(crate) use approval::{Held, Subject};
 pub(crate) use burst::{BURST_WINDOW, Bursts, deletion_limit};
+pub(crate) use explain::Subject;
 pub(crate) use gate::{Proposal, Purpose, Rollback, Situation, gate};
 pub use hold::Hold;
 pub(crate) use modes::DeletionPolicy;

@@ -16,6 +16,7 @@ const RUNBOOKS: &[(&str, &[&str])] = &[
     ("NotOwned", &[]),
     ("PlaceChanged", &[]),
     ("Immutable", &[]),
+    ("SecretLost", &[]),
     ("InUse", &[]),
     ("StatusRefused", &["FinalizerRefused"]),
     ("Undecodable", &[]),

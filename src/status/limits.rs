@@ -27,7 +27,7 @@ pub(crate) fn selector(json: &str) -> Option<Selector> {
 }
 
 /// Whether an attempt could have read it.
-pub(super) fn is_readable(target: &Target) -> bool {
+pub(crate) fn is_readable(target: &Target) -> bool {
     let places = target.namespace.iter().chain(&target.name).chain([&target.kind, &target.plural]);
     target.api_version.splitn(2, '/').chain(places.map(String::as_str)).all(is_name)
         && target.selector.as_deref().is_none_or(|json| selector(json).is_some())

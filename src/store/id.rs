@@ -14,7 +14,7 @@ pub struct ResourceId {
     pub namespace: Option<String>,
     /// The name.
     pub name: String,
-    /// The UID.
+    /// The UID. In the history of a named reconciler it is followed by a dot and that name.
     pub uid: String,
 }
 
@@ -23,6 +23,24 @@ impl ResourceId {
     pub(crate) fn argument(&self) -> String {
         let place = self.namespace.as_ref().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
         format!("{}/{}{place}", self.kind.to_lowercase(), self.name)
+    }
+
+    /// The UID of a log: the object's own, or for a named reconciler that with its name. It is stored.
+    #[cfg(feature = "operator")]
+    pub(crate) fn log_uid(object_uid: &std::sync::Arc<str>, reconciler: Option<&str>) -> std::sync::Arc<str> {
+        reconciler.map_or_else(|| object_uid.clone(), |name| format!("{object_uid}.{name}").into())
+    }
+
+    /// The UID as the cluster has it.
+    #[cfg(feature = "operator")]
+    pub(crate) fn object_uid(&self) -> &str {
+        self.uid.split_once('.').map_or(&self.uid, |(uid, _)| uid)
+    }
+
+    /// The name of the reconciler that the log is of, if that has one.
+    #[cfg(feature = "operator")]
+    pub(crate) fn reconciler(&self) -> Option<&str> {
+        self.uid.split_once('.').map(|(_, name)| name)
     }
 
     /// Names a resource.

@@ -20,7 +20,8 @@ use super::{
     watches::{Item, Next, Subscription},
 };
 use crate::{
-    engine::{Cluster, ClusterEvent, Part, Source, WatchEvent},
+    author::Applier,
+    engine::{Cluster, ClusterEvent, Part, Source, Unchanged, WatchEvent},
     failure::Failure,
     lifecycle::Target,
     status::patch::authored,
@@ -53,6 +54,16 @@ struct WatchReader {
 impl FakeCluster {
     pub fn new(objects: Arc<Mutex<Objects>>, world: &World) -> Arc<Self> {
         Arc::new(Self { objects, faults: Mutex::default(), world: world.clone() })
+    }
+
+    /// Counts an attempt's write of a child, and tells the rules if its action is not on disk.
+    fn count_action_on(&self, target: &Target) {
+        let by = self.world.caller();
+        let mut ledger = self.world.ledger.lock();
+        ledger.child_writes += 1;
+        if by.is_some_and(|by| !ledger.has_action_on_disk(&by)) {
+            ledger.applied_without_action = Some(target.to_string());
+        }
     }
 
     /// Carries out a patch, unless a fault strikes it.
@@ -191,30 +202,28 @@ impl Cluster for FakeCluster {
         self.reply(self.write(target, part, patch)).await
     }
 
-    async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure> {
-        let by = self.world.caller();
-        {
-            let mut ledger = self.world.ledger.lock();
-            ledger.child_writes += 1;
-            if by.is_some_and(|by| !ledger.has_action_on_disk(&by)) {
-                ledger.applied_without_action = Some(target.to_string());
-            }
-        }
-        let written = self.objects.lock().apply(target, object);
+    async fn apply(
+        &self,
+        target: &Target,
+        object: &Value,
+        applier: &Applier,
+    ) -> Result<DynamicObject, Failure> {
+        self.count_action_on(target);
+        let written = self.objects.lock().apply(target, object, applier);
         self.reply(written).await
     }
 
     async fn apply_own(&self, target: &Target, object: &Value) -> Result<(), Failure> {
-        let written = self.objects.lock().apply(target, object);
+        let written = self.objects.lock().apply(target, object, &Applier::Operator);
         self.reply(written).await.map(drop)
     }
 
-    async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure> {
-        let mut objects = self.objects.lock();
-        if objects.get(target).is_some_and(|object| object.resource_version().as_deref() != Some(version)) {
-            return Err(Refusal::new(409, "Conflict", "the object has been modified").failure());
+    async fn delete(&self, target: &Target, unchanged: Unchanged<'_>) -> Result<(), Failure> {
+        // An attempt deletes a child by its UID, and the engine an orphan's record by its version.
+        if matches!(unchanged, Unchanged::Uid(_)) {
+            self.count_action_on(target);
         }
-        objects.delete(target).map(drop).map_err(Refusal::failure)
+        self.objects.lock().delete_if(target, unchanged).map_err(Refusal::failure)
     }
 
     async fn is_uninstalled(&self, kind: &Target) -> Result<bool, Failure> {

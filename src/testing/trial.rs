@@ -23,8 +23,8 @@ use super::{
 use crate::{
     Attempt, Failure, KindOptions, Progress, Reconciler, Redactor,
     annotations::IDENTITY,
-    author::{Earlier, Found, Host, Kind, Need, News, Options, Packed, decode},
-    engine::{Clock, Config, Part, Source, why_unready},
+    author::{Applier, Earlier, Found, Host, Kind, Need, News, Options, Packed, decode},
+    engine::{Clock, Config, Part, Source, Unchanged, why_unready},
     lifecycle::{Edge, Fact, Lifecycle, State, Target, outside, time::after},
     plan::{self, Action},
     status::patch::fields,
@@ -150,8 +150,7 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
 
         let result = self.host.managed().driver.drive(&object, &attempt).await;
 
-        let is_stopped_by_gate = attempt.gathered().lock().held.reason().is_some();
-        self.earlier.follow(&result, is_stopped_by_gate);
+        self.earlier.record_outcome(&result, &attempt.gathered().lock());
         if result.as_ref().is_ok_and(Progress::is_ready) {
             self.life.applied_generation = Some(self.life.generation);
         }
@@ -270,6 +269,10 @@ impl Host for TrialHost {
         "trial"
     }
 
+    fn is_metadata_only(&self, kind: &Target) -> bool {
+        self.config.is_metadata_only(kind)
+    }
+
     async fn read(&self, Edge { target, .. }: Edge) -> Result<Found, Failure> {
         let selector = target.selector.as_deref().map(serde_json::from_str::<LabelSelector>).transpose()?;
         let selector = selector.map(Selector::try_from).transpose()?.unwrap_or_default();
@@ -299,7 +302,9 @@ impl Host for TrialHost {
     fn tell(&self, news: News) {
         let mut done = self.done.lock();
         match news {
-            News::Note { reason, message } => done.notes.push((reason, message)),
+            News::Note { reason, message } | News::Warning { reason, message } => {
+                done.notes.push((reason, message))
+            }
             News::DriftCorrected { message, .. } => done.notes.push(("DriftMended".into(), message)),
             News::Work(facts) => done.work.extend(facts),
             News::Remembered { .. } => {}
@@ -324,11 +329,16 @@ impl Host for TrialHost {
         &self,
         Edge { target, .. }: Edge,
         child: &Value,
+        applier: Applier,
     ) -> Result<(DynamicObject, bool), Failure> {
-        let object = self.objects.lock().apply(&target, child).map_err(Refusal::failure)?;
+        let object = self.objects.lock().apply(&target, child, &applier).map_err(Refusal::failure)?;
         self.done.lock().applied.push(json!(object));
         let is_ready = self.is_ready(&target, &object);
         Ok((object, is_ready))
+    }
+
+    async fn delete(&self, target: &Target, uid: &str) -> Result<(), Failure> {
+        self.objects.lock().delete_if(target, Unchanged::Uid(uid)).map_err(Refusal::failure)
     }
 }
 

@@ -27,7 +27,7 @@ fn the_roles_have_what_is_owned_and_watched() {
         roles[1]["rules"].as_array().unwrap().iter().map(|rule| json!([rule["resources"], rule["verbs"]])),
     );
     let (owned, watched) = (
-        json!([["deployments"], ["get", "list", "watch", "create", "patch"]]),
+        json!([["deployments"], ["get", "list", "watch", "create", "patch", "delete"]]),
         json!([["configmaps"], ["get", "list", "watch"]]),
     );
     assert_eq!((rules.len(), &rules[2], &rules[3]), (7, &owned, &watched));

@@ -6,6 +6,7 @@ mod common;
 
 mod accidents;
 mod actions;
+mod any_kind;
 mod archive;
 mod attempts;
 mod backwards;
@@ -30,6 +31,7 @@ mod options;
 mod outages;
 mod page;
 mod plugin;
+mod pruning;
 mod query;
 mod recovery;
 mod redaction;

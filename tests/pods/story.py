@@ -206,9 +206,54 @@ def story():
     say("its namespace was deleted, and left nothing in Neutron")
 
 
+def helm(*arguments):
+    subprocess.run(["helm", *arguments, "-n", "neutron-operator", "--wait", "--timeout", "240s"], check=True, stdout=subprocess.DEVNULL)
+
+
+def chart_story():
+    values = STATE / "values.yaml"
+    printing = ["neutron", "--helm-values", "--image", "neutron-operator:new", "--set", f"NEUTRON_URL={NEUTRON}"]
+    values.write_bytes(subprocess.run(printing, check=True, capture_output=True).stdout)
+    release = ["neutron-operator", str(ROOT / "deploy/chart"), "-f", str(values)]
+
+    def makes(name):
+        apply("Network", name, "default", spec={"projectId": "chart"})
+        kubectl(f"wait --for=condition=Ready network/{name} --timeout=120s")
+
+    def names():
+        return sorted(one["name"] for one in neutron("networks?project_id=chart")["networks"])
+
+    # The CRDs stay, as they would after an earlier release, and all else of the layouts goes.
+    kubectl(f"delete statefulset,service,serviceaccount neutron-operator {OWN}")
+    kubectl("delete clusterrolebinding neutron-operator secrets")
+    helm("install", *release, "--take-ownership")
+    makes("installed")
+    say("the chart is installed")
+
+    helm("upgrade", *release, "--set", "replicas=2", "--set", "settings.REARM_RESYNC_PERIOD=30m")
+    until("a replica of the Deployment leads", lambda: leader() != "neutron-operator-0")
+    makes("upgraded")
+    assert len(get(f"statefulsets {OWN}")["items"]) == 0
+    say("the chart is upgraded to two replicas")
+
+    helm("uninstall", "neutron-operator")
+    until("its pods have gone", lambda: not get(f"pods {OWN}")["items"])
+    assert is_ready(get("network/installed")) and names() == ["installed", "upgraded"], names()
+    helm("install", *release)
+    kubectl("delete network upgraded --timeout=120s")
+    assert names() == ["installed"], names()
+    say("the chart's uninstall kept the CRDs, and the next install carried on")
+
+    kubectl(f"delete -f {ROOT}/deploy/crds --timeout=120s")
+    helm("uninstall", "neutron-operator")
+    assert names() == ["installed"], names()
+    say("removed in the documented order, and the network stayed")
+
+
 if __name__ == "__main__":
     try:
         story()
+        chart_story()
     except BaseException:
         for command in f"get pods,events {OWN}", f"logs {OWN} -l app.kubernetes.io/name=neutron-operator --tail=30", "rearm list -A":
             subprocess.run(["kubectl", *command.split()], stdout=sys.stderr)

@@ -1,31 +1,28 @@
-//! An operator for SQS queues. `--crd` prints its CRD. It finds its account as the AWS CLI does.
+//! An operator for SQS queues. It finds its credentials as the AWS CLI does.
 
 mod queue;
 
-use anyhow::Context;
-use aws_config::retry::RetryConfig;
+use std::process::ExitCode;
+
+use aws_config::{Region, retry::RetryConfig};
 use aws_smithy_http_client::{
     Builder,
     tls::{Provider, rustls_provider::CryptoMode},
 };
-use kube_rearm::Operator;
-use queue::{Queue, Queues};
+use kube_rearm::Program;
+use queue::{Account, Queue, Queues};
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    if std::env::args().any(|word| word == "--crd") {
-        println!("{}", serde_json::to_string_pretty(&kube_rearm::crd::<Queue>())?);
-        return Ok(());
-    }
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    let http = Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
-    // The SDK's own retries would hide a throttle, and a create that landed before a later refusal.
-    let aws = aws_config::from_env().http_client(http).retry_config(RetryConfig::disabled()).load().await;
-    anyhow::ensure!(aws.region().is_some(), "no region is known: set AWS_REGION");
-    let caller = aws_sdk_sts::Client::new(&aws).get_caller_identity().send().await;
-    let account = caller
-        .context("cannot ask STS whose the credentials are")?
-        .account
-        .context("STS named no account")?;
-    Ok(Operator::from_env()?.manage(Queues::managed(aws_sdk_sqs::Client::new(&aws), account)).run().await?)
+async fn main() -> ExitCode {
+    let program = Program::new("sqs-operator", env!("CARGO_PKG_VERSION")).crd::<Queue>();
+    program
+        .run(async |operator, settings| {
+            let region: String = settings.required("AWS_REGION", "us-east-1", "The region of the queues")?;
+            let http = Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+            let aws = aws_config::from_env().region(Region::new(region)).http_client(http);
+            // The SDK's own retries would hide a throttle, and a create that landed before a later refusal.
+            let aws = aws.retry_config(RetryConfig::disabled()).load().await;
+            Ok(operator.manage(Queues::managed(aws_sdk_sqs::Client::new(&aws), Account::ask(&aws))))
+        })
+        .await
 }

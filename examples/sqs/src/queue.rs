@@ -10,6 +10,7 @@ use kube_rearm::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
 const IDENTITY: &str = "kube-rearm.io/identity";
 const HOLDER: &str = "kube-rearm.io/holder";
@@ -70,17 +71,36 @@ fn unless_gone<T>(answer: Result<T, Failure>) -> Result<Option<T>, Failure> {
     }
 }
 
+/// The account that the credentials are for. STS is asked once, by the first attempt that needs it.
+pub struct Account {
+    sts: aws_sdk_sts::Client,
+    pub id: OnceCell<String>,
+}
+
+impl Account {
+    pub fn ask(aws: &aws_config::SdkConfig) -> Self {
+        Self { sts: aws_sdk_sts::Client::new(aws), id: OnceCell::new() }
+    }
+
+    async fn id(&self) -> Result<&String, Failure> {
+        let ask = async || {
+            let caller = self.sts.get_caller_identity().send().await.map_err(Failure::from_aws)?;
+            caller.account.ok_or_else(|| Failure::from("STS named no account"))
+        };
+        self.id.get_or_try_init(ask).await
+    }
+}
+
 pub struct Queues {
     client: Client,
-    /// The one that the client's credentials are for.
-    account: String,
+    account: Account,
 }
 
 impl Queues {
-    pub fn managed(client: Client, account: impl Into<String>) -> Managed<Self> {
+    pub fn managed(client: Client, account: Account) -> Managed<Self> {
         // SQS documents up to 15 min for a new retention period to show, and 60 s for the rest.
         let read_lag = Duration::from_secs(15 * 60);
-        Managed::new(Self { client, account: account.into() }).read_lag(read_lag).unique_names()
+        Managed::new(Self { client, account }).read_lag(read_lag).unique_names()
     }
 
     async fn read(&self, url: &str) -> Result<Found, Failure> {
@@ -170,6 +190,6 @@ impl External for Queues {
         let region = self.client.config().region().map(ToString::to_string).unwrap_or_default();
         // Objects that an earlier release made have the region alone on record.
         attempt.place_was_called(&region);
-        Ok(format!("account {} in {region}", self.account))
+        Ok(format!("account {} in {region}", self.account.id().await?))
     }
 }

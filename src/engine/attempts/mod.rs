@@ -346,7 +346,7 @@ impl Attempts {
             self.stop(&resource.uid)?;
         let mut gathered = gathered.lock();
         let has_plan = gathered.held.reason().is_some();
-        self.earlier.entry(resource.uid.clone()).or_default().follow(&result, has_plan);
+        self.earlier.entry(resource.uid.clone()).or_default().record_outcome(&result, &gathered);
 
         let conclusion = Conclusion {
             config: &self.config,

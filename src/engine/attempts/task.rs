@@ -12,9 +12,9 @@ use tokio::sync::{mpsc, oneshot};
 use super::inherit;
 use crate::{
     annotations::IDENTITY,
-    author::{Attempt, Found, Host, Need, News, Options, Progress, Work},
+    author::{Applier, Attempt, Deletion, Found, Host, Need, News, Options, Progress, Work},
     engine::{
-        cluster::{Cluster, Part, metadata_only, refusal},
+        cluster::{Cluster, Part, Unchanged, metadata_only, refusal},
         config::{Config, KindId},
         model::{
             change::{Resource, Uid},
@@ -125,6 +125,10 @@ impl Host for EngineLink {
         &self.store_id
     }
 
+    fn is_metadata_only(&self, kind: &Target) -> bool {
+        self.config.is_metadata_only(kind)
+    }
+
     async fn read(&self, edge: Edge) -> Result<Found, Failure> {
         self.ask(|reply| Request::Read(edge, reply)).await
     }
@@ -157,9 +161,14 @@ impl Host for EngineLink {
         self.cluster.patch(target, Part::Metadata, patch).await.map(drop)
     }
 
-    async fn apply(&self, edge: Edge, child: &Value) -> Result<(DynamicObject, bool), Failure> {
+    async fn apply(
+        &self,
+        edge: Edge,
+        child: &Value,
+        applier: Applier,
+    ) -> Result<(DynamicObject, bool), Failure> {
         let removals = self.ask(|reply| Request::Removals(edge.target.clone(), reply)).await?;
-        let object = self.cluster.apply(&edge.target, child).await?;
+        let object = self.cluster.apply(&edge.target, child, &applier).await?;
         // This copy goes into the watch's cache, which never has a Secret's values.
         let mut cached =
             if edge.target.is_secret() { metadata_only(object.metadata.clone()) } else { object.clone() };
@@ -167,6 +176,10 @@ impl Host for EngineLink {
         let is_ready =
             self.ask(|reply| Request::Applied { edge, child: Box::new(cached), removals, reply }).await?;
         Ok((object, is_ready))
+    }
+
+    async fn delete(&self, target: &Target, uid: &str) -> Result<(), Failure> {
+        self.cluster.delete(target, Unchanged::Uid(uid)).await
     }
 }
 
@@ -183,8 +196,13 @@ pub(super) async fn run(
     }
     link.send(Request::Begun);
     let mut result = match prepare(&link, &mut attempt, &resource).await {
-        Ok(None) => drive(&link, &attempt, &object).await,
-        Ok(Some(wait)) => Ok(wait),
+        Ok(None) => {
+            if resource.life.deleting {
+                keep_up_before_cleanup(&link, &attempt, &object).await;
+            }
+            drive(&link, &attempt, &object).await
+        }
+        Ok(Some(wait)) => keep_up(&link, &attempt, &object, Deletion::Waits).await.map(|_| wait),
         Err(failure) => Err(failure),
     };
     if !resource.life.deleting {
@@ -255,9 +273,36 @@ fn check_annotations(resource: &Resource) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Runs the kind's upkeep on a deleted object. Of its result, only a failure means anything.
+async fn keep_up(
+    link: &EngineLink,
+    attempt: &Attempt,
+    object: &DynamicObject,
+    deletion: Deletion,
+) -> Result<Progress, Failure> {
+    let Some(upkeep) = &link.config.kind(link.kind).upkeep else { return Ok(Progress::Ready) };
+    let work = async { attempt.keep_up(&**upkeep, object, deletion).await.map(|()| Progress::Ready) };
+    catch_panics(Box::pin(work), &redactors(link, attempt)).await
+}
+
+/// Runs the upkeep where only the gate can still stop the cleanup. A failure must not stop it too.
+async fn keep_up_before_cleanup(link: &EngineLink, attempt: &Attempt, object: &DynamicObject) {
+    let awaits_person = attempt.lifecycle().open_plan().is_some();
+    let deletion = if awaits_person { Deletion::Waits } else { Deletion::MayGoAhead };
+    if let Err(failure) = keep_up(link, attempt, object, deletion).await
+        && awaits_person
+    {
+        attempt.warn("RotationFailed", failure.message());
+    }
+}
+
+fn redactors(link: &EngineLink, attempt: &Attempt) -> [Redactor; 2] {
+    [link.config.redactor.clone(), attempt.gathered().lock().secrets.clone()]
+}
+
 /// Runs the reconciler inside the operator's hooks.
 async fn drive(link: &EngineLink, attempt: &Attempt, object: &DynamicObject) -> Result<Progress, Failure> {
-    let redactors = [link.config.redactor.clone(), attempt.gathered().lock().secrets.clone()];
+    let redactors = redactors(link, attempt);
     let mut future = link.config.kind(link.kind).driver.drive(object, attempt);
     // The hooks are listed outermost first, so they are wrapped in reverse. Panics are caught at each layer,
     // so that a hook sees one inside it as a failure.

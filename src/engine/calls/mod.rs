@@ -177,7 +177,7 @@ impl Calls {
         self.spawn_call(async move {
             let exists = match get.await {
                 // A new object can have the same name.
-                Ok(found) => found.is_some_and(|found| found.metadata.uid.as_ref() == Some(&departure.id.uid)),
+                Ok(found) => found.is_some_and(|found| found.metadata.uid.as_deref() == Some(departure.id.object_uid())),
                 // To take it for deleted could make an orphan of what another shard now manages.
                 Err(failure) => {
                     tracing::warn!(resource = %departure.id, "it counts as having left the selector, and may have been deleted: grant get on its kind ({})", failure.message());

@@ -9,7 +9,11 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 
 use crate::{
-    annotations::LAST_APPLIED, author::Packed, failure::Failure, lifecycle::Target, store::ResourceId,
+    annotations::LAST_APPLIED,
+    author::{Applier, Packed},
+    failure::Failure,
+    lifecycle::Target,
+    store::ResourceId,
 };
 
 /// An API server, real or simulated.
@@ -35,16 +39,21 @@ pub(crate) trait Cluster: Send + Sync {
         self.patch(target, Part::Status, patch).await
     }
 
-    /// Server-side apply, by force.
-    async fn apply(&self, target: &Target, object: &Value) -> Result<DynamicObject, Failure>;
+    /// Server-side apply, as an attempt's action.
+    async fn apply(
+        &self,
+        target: &Target,
+        object: &Value,
+        applier: &Applier,
+    ) -> Result<DynamicObject, Failure>;
 
     /// Server-side apply of an object of the library's own, which is no attempt's action.
     async fn apply_own(&self, target: &Target, object: &Value) -> Result<(), Failure> {
-        self.apply(target, object).await.map(drop)
+        self.apply(target, object, &Applier::Operator).await.map(drop)
     }
 
-    /// Deletes the object if it is still at this `resourceVersion`, and otherwise fails with status 409.
-    async fn delete(&self, target: &Target, version: &str) -> Result<(), Failure>;
+    /// Deletes the object, and has its own children collected. It fails with status 409 unless `unchanged` holds.
+    async fn delete(&self, target: &Target, unchanged: Unchanged<'_>) -> Result<(), Failure>;
 
     /// Whether the kind's CRD was being deleted at some time after this was called.
     async fn is_uninstalled(&self, kind: &Target) -> Result<bool, Failure>;
@@ -86,6 +95,13 @@ pub(crate) enum WatchEvent {
     Polling(Failure),
     /// Whether the kind has a status subresource. For a custom kind it comes before the first list.
     Discovered { has_status: bool },
+}
+
+/// What must be as it was read, for a delete to go ahead.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Unchanged<'a> {
+    Version(&'a str),
+    Uid(&'a str),
 }
 
 /// Where a patch is sent.

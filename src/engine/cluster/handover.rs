@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Cluster, Part, refusal};
+use super::{Cluster, Part, Unchanged, refusal};
 use crate::{
     annotations::ORPHANS,
     author::target_of,
@@ -83,7 +83,7 @@ pub(in crate::engine) async fn carry_out(
     handover: &Handover,
 ) -> Result<HandedOver, Failure> {
     for child in &handover.children {
-        remove_owner_reference(cluster, child, &handover.object.uid).await?;
+        remove_owner_reference(cluster, child, handover.object.object_uid()).await?;
     }
     match write_record(cluster, handover).await {
         Ok(()) => Ok(HandedOver::Fully),
@@ -169,7 +169,10 @@ pub(in crate::engine) async fn remove_record(cluster: &dyn Cluster, id: &Resourc
     };
     if rest.data["data"].as_object().is_none_or(|records| records.is_empty()) {
         // This fails if another record has come meanwhile. An empty ConfigMap that stays does no harm.
-        cluster.delete(&config_map, &rest.resource_version().unwrap_or_default()).await.ok();
+        cluster
+            .delete(&config_map, Unchanged::Version(&rest.resource_version().unwrap_or_default()))
+            .await
+            .ok();
     }
     Ok(())
 }

@@ -12,4 +12,6 @@ pub(super) mod handover;
 pub(super) mod refusal;
 pub(super) mod secret_finalizer;
 
-pub(crate) use api::{Cluster, ClusterEvent, PAGE, Part, Source, WatchEvent, api_resource, metadata_only};
+pub(crate) use api::{
+    Cluster, ClusterEvent, PAGE, Part, Source, Unchanged, WatchEvent, api_resource, metadata_only,
+};

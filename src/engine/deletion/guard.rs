@@ -88,7 +88,7 @@ impl Guard {
     /// Counts a cleanup that ended just before a restart, so that a restart does not start the count anew.
     pub fn recall(&mut self, id: &ResourceId, life: &Lifecycle, now: Timestamp) {
         let Some(age) = self.config.deletion_guard_age.duration() else { return };
-        let Some(kind) = self.config.find_kind(&id.group, &id.kind) else { return };
+        let Some(kind) = self.config.kind_of_log(id) else { return };
         // The log's last event stands in for the time of the deletion.
         let ended = life.updated_at;
         let was_cleaned_up = life.closed.is_some() && life.gated.cleanup_begun;

@@ -16,7 +16,7 @@ use crate::{
     store::{Commit, ResourceId},
 };
 
-/// An object's `metadata.uid`, by which every owner knows it.
+/// What every owner knows a resource by: its object's `metadata.uid`, followed by its reconciler's name if that has one.
 pub(in crate::engine) type Uid = Arc<str>;
 
 /// One managed object with its lifecycle, at one moment. Only `life` is stored, so a restart loses the rest.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::version::{spec_version, version_of};
+use super::version::{content_version, spec_version, version_of};
 use crate::{
     annotations::{
         ADOPT, APPROVE, DELETION_POLICY, IDENTITY, LAST_APPLIED, MANAGEMENT, PAUSED, RESYNC_PERIOD, RETRY,
@@ -201,7 +201,7 @@ fn metadata_version(object: &DynamicObject, kind: &Kind, config: &Config) -> u64
         }
         !config.catching_panics("a metadata filter", || (kind.options.ignores_key)(key))
     };
-    let mut version = 0;
+    let mut version = version_beyond_generation(object, kind, config);
     // `part` keeps a label apart from an annotation of the same key and value, which XOR would cancel.
     for (part, entries) in [("label", object.labels()), ("annotation", object.annotations())] {
         for (key, value) in entries {
@@ -211,4 +211,21 @@ fn metadata_version(object: &DynamicObject, kind: &Kind, config: &Config) -> u64
         }
     }
     version
+}
+
+/// The version of what a reconciler acts on and no generation counts. It is 0 for an ordinary custom kind.
+fn version_beyond_generation(object: &DynamicObject, kind: &Kind, config: &Config) -> u64 {
+    if kind.target.is_secret() {
+        // Its values are never seen here, so any change may be one of theirs.
+        return version_of(&object.metadata.resource_version);
+    }
+    if config.is_metadata_only(&kind.target) {
+        return 0;
+    }
+    match (kind.is_wrapped, object.metadata.generation) {
+        // Someone else writes its status, which is so an input, such as the address of a Service.
+        (true, _) => content_version(object, &[]),
+        (false, None) => content_version(object, &["status"]),
+        (false, Some(_)) => 0,
+    }
 }

@@ -16,10 +16,15 @@ pub(in crate::engine) fn spec_version(object: &DynamicObject) -> u64 {
     if object.metadata.generation.is_none() {
         return 0;
     }
-    let Some(fields) = object.data.as_object() else { return 0 };
-    let spec = fields.iter().filter(|(key, _)| *key != "status");
     // 0 is taken: it stands for no version.
-    of_fields(spec).max(1)
+    content_version(object, &["status"]).max(1)
+}
+
+/// The version of everything but the object's metadata and the parts `without`.
+pub(in crate::engine) fn content_version(object: &DynamicObject, without: &[&str]) -> u64 {
+    of_fields(
+        object.data.as_object().into_iter().flatten().filter(|(key, _)| !without.contains(&key.as_str())),
+    )
 }
 
 /// The version of a map. XOR makes it the same in any order, since the order depends on a feature of serde_json.

@@ -148,7 +148,8 @@ impl Resources {
         let all = Vec::from_iter(self.store.resources());
         for (id, _) in &all {
             // No watch will ever show such an object, so nothing else would close its log.
-            if !sources.iter().any(|source| covers(source, id)) {
+            let is_watched = sources.iter().any(|source| covers(source, id));
+            if !is_watched || self.config.kind_of_log(id).is_none() {
                 self.close_log(id, Closure::Left, now);
             }
         }
@@ -166,7 +167,8 @@ impl Resources {
         now: Timestamp,
     ) -> Option<Change> {
         let Observation { kind, whole, went_back, .. } = observation;
-        let uid = observation.packed.uid()?.clone();
+        let uid =
+            ResourceId::log_uid(observation.packed.uid()?, self.config.kind(kind).options.name.as_deref());
         let parsed = Arc::new(ParsedObject::of(whole, self.config.kind(kind), &self.config));
         let policy = self.policy_of(kind, &parsed)?;
         let was = self.all.get(&uid).cloned();

@@ -8,7 +8,7 @@ use super::Engine;
 use crate::{
     engine::{
         calls::answer::Answer,
-        cluster::{Source, WatchEvent, refusal},
+        cluster::{Source, WatchEvent, metadata_only, refusal},
         model::{
             change::{Activity, Uid},
             write::Written,
@@ -168,7 +168,11 @@ impl Engine {
         if let Some(report) = self.publish.written(self.resources.get(uid), &written, self.now) {
             self.on_write_report(uid, source, report);
         }
-        let Some(object) = written.object else { return };
+        let Some(mut object) = written.object else { return };
+        // A write is answered with the whole object, which such a cache must not keep.
+        if self.parts.config.is_metadata_only(&source.target) {
+            *object = metadata_only(object.metadata.clone());
+        }
         // The cache takes an older version only from a fresh list.
         if written.went_back {
             self.watches.relist(source);

@@ -337,9 +337,10 @@ impl Engine {
     }
 
     fn on_notification(&mut self, Notification { group, kind, name }: Notification) {
-        let Some(kind) = self.parts.config.find_kind(&group, &kind) else { return };
-        if let Some(uid) = self.resources.named(kind, name) {
-            self.wakes.ask(uid.clone(), Reason::Notified);
+        for kind in self.parts.config.reconcilers_of(&group, &kind) {
+            if let Some(uid) = self.resources.named(kind, name.clone()) {
+                self.wakes.ask(uid.clone(), Reason::Notified);
+            }
         }
     }
 }

@@ -101,6 +101,7 @@ impl Engine {
                 self.record(uid, facts);
             }
             News::Note { reason, message } => self.notice(uid, Notice::normal(&reason, message)),
+            News::Warning { reason, message } => self.notice(uid, Notice::warning(&reason, message)),
             News::DriftCorrected { field, message } => {
                 self.notice(
                     uid,

@@ -64,11 +64,16 @@ impl Cluster for Puppet {
         self.call("patch").await
     }
 
-    async fn apply(&self, _: &Target, _: &Value) -> Result<DynamicObject, Failure> {
+    async fn apply(
+        &self,
+        _: &Target,
+        _: &Value,
+        _: &crate::author::Applier,
+    ) -> Result<DynamicObject, Failure> {
         self.call("apply").await
     }
 
-    async fn delete(&self, _: &Target, _: &str) -> Result<(), Failure> {
+    async fn delete(&self, _: &Target, _: crate::engine::Unchanged<'_>) -> Result<(), Failure> {
         self.call("delete").await.map(drop)
     }
 

@@ -19,6 +19,7 @@ use crate::{
     },
     failure::Failure,
     lifecycle::Target,
+    store::ResourceId,
     text::clean,
 };
 
@@ -81,7 +82,7 @@ impl Watches {
                 return vec![ObjectEvent::Answered { source: source.clone(), has_relations: false }];
             }
             // For what attempts read, polling is a way to run with fewer rights.
-            WatchEvent::Polling(_) if watch.manages.is_none() => Vec::new(),
+            WatchEvent::Polling(_) if watch.manages.is_empty() => Vec::new(),
             WatchEvent::Failed(failure) | WatchEvent::Polling(failure) => {
                 return Vec::from_iter(self.take_failure(source, failure, now));
             }
@@ -109,7 +110,7 @@ impl Watches {
         watch.listing = Listing::Done;
         let mut about_the_watch = vec![ObjectEvent::Fetched];
         if is_first_list || has_filled_up {
-            if watch.manages.is_some() {
+            if !watch.manages.is_empty() {
                 tracing::info!(target: LOG_TARGET, objects = watch.cache.len(), "managing {}", source.target);
                 about_the_watch.push(ObjectEvent::Listed(source.clone()));
             }
@@ -234,15 +235,18 @@ impl Watches {
         }
         object_events.push(ObjectEvent::Changed(source.clone(), name, labels));
 
-        let Some(kind) = watch.manages else { return object_events };
-        object_events.extend(removed_uid.map(ObjectEvent::Gone));
+        // Each reconciler of a kind has a resource of its own for every object.
+        for &kind in &watch.manages {
+            let reconciler = self.config.kind(kind).options.name.as_deref();
+            object_events.extend(
+                removed_uid.iter().map(|uid| ObjectEvent::Gone(ResourceId::log_uid(uid, reconciler))),
+            );
+        }
         if let Some(object) = new {
-            object_events.push(ObjectEvent::Present {
-                kind,
-                source: source.clone(),
-                object: Box::new(object),
-                went_back,
-            });
+            let copies = std::iter::repeat_n(Box::new(object), watch.manages.len());
+            let present =
+                |(&kind, object)| ObjectEvent::Present { kind, source: source.clone(), object, went_back };
+            object_events.extend(watch.manages.iter().zip(copies).map(present));
         }
         object_events
     }

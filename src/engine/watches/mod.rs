@@ -151,7 +151,7 @@ impl Watches {
     /// The watches that keep failing. One on a kind that attempts ask for and never could read does not
     /// count, since their status says so.
     pub fn unhealthy(&self) -> impl Iterator<Item = &Arc<Source>> {
-        let counts = |watch: &Watch| watch.manages.is_some() || watch.is_listed();
+        let counts = |watch: &Watch| !watch.manages.is_empty() || watch.is_listed();
         self.health.unhealthy().filter(move |source| self.pool.get(source).is_some_and(counts))
     }
 

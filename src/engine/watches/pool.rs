@@ -52,8 +52,8 @@ pub(super) enum Listing {
 pub(super) struct Watch {
     pub listing: Listing,
     pub cache: Cache,
-    /// The kind whose resources these are.
-    pub manages: Option<KindId>,
+    /// The reconcilers whose resources these are.
+    pub manages: Vec<KindId>,
     /// Each `owns` or `watches` that it serves.
     pub relations: Vec<RelationId>,
     /// Nobody asked for this watch on the whole cluster. It takes over the reads by name from many on one
@@ -107,7 +107,7 @@ impl Pool {
             let namespaces = if kind.namespaced { config.namespaces.as_slice() } else { &[] };
             for source in standing_sources(&config, &kind.target, namespaces, config.selector.as_ref()) {
                 let watch = pool.add_standing(source);
-                watch.manages = Some(id);
+                watch.manages.push(id);
                 watch.cache.keeps = Keeps::All;
             }
             for (number, relation) in kind.options.relations.iter().enumerate() {
@@ -181,7 +181,7 @@ impl Pool {
 
     /// The watches on managed kinds.
     pub fn managed(&self) -> impl Iterator<Item = (&Arc<Source>, &Watch)> {
-        self.standing().filter(|(_, watch)| watch.manages.is_some())
+        self.standing().filter(|(_, watch)| !watch.manages.is_empty())
     }
 
     /// Starts the watches that reading `target` needs, and has them keep it.

@@ -15,7 +15,9 @@ use crate::{
 };
 
 pub(super) fn is_ready(config: &Config, kind: &Target, object: &DynamicObject) -> bool {
-    unready::reason(config, kind, object).is_none()
+    // Nothing may require such a kind. A fixed answer keeps its version the same where a fetch brings it whole.
+    let cannot_be_judged = !kind.is_secret() && config.is_metadata_only(kind);
+    cannot_be_judged || unready::reason(config, kind, object).is_none()
 }
 
 /// Whether an object that is being deleted, or awaits approval, is still Ready for its users.

@@ -55,6 +55,8 @@ pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
     let meta: &ErrorMetadata = link.downcast_ref()?;
     let code = meta.code()?;
     let mut failure = Failure::from_coded_text(Some(Code::plain(code)), meta.message().unwrap_or(code));
-    failure.0.request_id = meta.extra("aws_request_id").map(Into::into);
+    if let Some(id) = meta.extra("aws_request_id") {
+        failure.0.request_id = Some(id.into());
+    }
     Some(failure)
 }

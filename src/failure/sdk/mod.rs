@@ -14,6 +14,8 @@ mod kube;
 mod parts;
 #[cfg(feature = "reqwest")]
 mod reqwest;
+#[cfg(any(feature = "postgres", feature = "sqlx"))]
+mod sql;
 #[cfg(feature = "tonic")]
 mod tonic;
 
@@ -30,6 +32,10 @@ pub(super) fn convert(link: Link<'_>) -> Option<Failure> {
         azure::convert,
         #[cfg(feature = "reqwest")]
         reqwest::convert,
+        #[cfg(feature = "postgres")]
+        sql::convert_postgres,
+        #[cfg(feature = "sqlx")]
+        sql::convert_sqlx,
         #[cfg(feature = "tonic")]
         tonic::convert,
     ];

@@ -200,3 +200,11 @@ impl Context {
         format!("`kubectl rearm adopt {}{flag}`", self.object.argument)
     }
 }
+
+impl Object {
+    /// Whether a resource with this stamp is the object's. The UID counts for what was tagged before its kind had
+    /// an identity. A seed never does, since anyone can copy one.
+    pub(super) fn is_identified_by(&self, stamp: &str) -> bool {
+        [&self.identity, &self.short_identity, &self.uid].iter().any(|own| *own == stamp)
+    }
+}

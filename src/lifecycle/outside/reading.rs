@@ -19,13 +19,8 @@ pub(super) enum Shown {
 
 impl<'a> Draft<'a> {
     /// Whether `seen` is stamped with this object's identity.
-    ///
-    /// The UID counts for what was tagged before its kind had an identity. A seed never does, since
-    /// anyone can copy one.
     pub(super) fn has_own_identity(&self, seen: &Seen) -> bool {
-        let object = &self.context.object;
-        let own = [&object.identity, &object.short_identity, &object.uid];
-        seen.identity.value().is_some_and(|stamp| own.iter().any(|one| *one == stamp))
+        seen.identity.value().is_some_and(|stamp| self.context.object.is_identified_by(stamp))
     }
 
     /// The search's matches that have the object's identity, but for the resource that it knows already.

@@ -317,6 +317,16 @@ impl Outside {
         may_exist && self.ownership != Some(Ownership::Superseded)
     }
 
+    /// Whether no read has ever shown a resource of the object's own.
+    pub fn has_never_seen_one(&self) -> bool {
+        self.ownership.is_none() && self.lost.is_none()
+    }
+
+    /// Whether the create that is being sent repeats one that may have taken effect.
+    pub fn repeats_a_create(&self) -> bool {
+        self.state.create().is_some_and(|create| create.repeats.is_some())
+    }
+
     pub(super) fn is_absent(&self) -> bool {
         matches!(self.state, State::Absent { .. })
     }

@@ -9,15 +9,16 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::{
+    context::{Context, Settings},
     decision::{Call, Check, Draft, Next, Notice, Step, conflict, fail_in},
     event::Event,
     seen::Seen,
     set_fields::SetFields,
-    state::{Ownership, Stage, State, Update},
+    state::{Outside, Ownership, Stage, State, Update},
 };
 use crate::{
     failure::{Class, Failure},
-    lifecycle::time::{DAY, elapsed},
+    lifecycle::time::{DAY, after, elapsed},
     plan::{Action, Circumstances, FieldChange, Purpose, Trigger, Verb, Wanted},
 };
 
@@ -81,6 +82,30 @@ fn drift_messages(fields: &[FieldChange]) -> Vec<(String, String)> {
         (field.path.clone(), message)
     };
     fields.iter().take(MAX_DRIFT).map(with_message).collect()
+}
+
+impl Outside {
+    /// When the last call in doubt can no longer land, and undo a newer one.
+    pub fn doubt_ends(&self, settings: &Settings) -> Option<Timestamp> {
+        self.late_call.max(self.late_create).map(|since| after(since, settings.doubt_window()))
+    }
+
+    /// The object's resource, if the latest reading shows it and nothing about it is in question: its place, whose
+    /// it is, or work that is under way. Only such a one is updated while its deletion waits.
+    pub fn undisputed(&self, context: &Context) -> Option<Seen> {
+        let State::Present { known, .. } = &self.state else { return None };
+        let by_id = context.reading.by_id.iter().filter_map(|(_, seen)| seen.as_ref());
+        let seen = context.reading.matches.iter().chain(by_id).find(|seen| seen.id == known.id)?;
+        let object = &context.object;
+        let has_identity = match seen.identity.value() {
+            Some(stamp) => object.is_identified_by(stamp),
+            None => known.lacks_identity,
+        };
+        let has_other_holder = seen.holder.value().is_some_and(|holder| holder != object.uid);
+        let is_in_place = self.place.as_ref().is_none_or(|place| context.located.is_at(place));
+        let is_idle = seen.busy.is_none() && !context.has_operation;
+        (self.is_owned() && has_identity && !has_other_holder && is_in_place && is_idle).then(|| seen.clone())
+    }
 }
 
 impl Draft<'_> {

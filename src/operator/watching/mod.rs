@@ -82,9 +82,17 @@ struct Line<'a> {
     object: &'a RawValue,
 }
 
+/// How much of each object a watch asks for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Whole,
+    Metadata,
+}
+
 struct Watching {
     client: Client,
     source: Source,
+    extent: Extent,
     restores: Arc<Restores>,
     events: mpsc::Sender<WatchEvent>,
     /// The resourceVersion up to which everything has been passed on.
@@ -99,12 +107,14 @@ struct Watching {
 pub(super) fn watch(
     client: Client,
     source: Source,
+    extent: Extent,
     restores: Arc<Restores>,
 ) -> BoxStream<'static, WatchEvent> {
     let (events, received) = mpsc::channel(0);
     let watching = Watching {
         client,
         source,
+        extent,
         restores,
         events,
         version: String::new(),
@@ -223,7 +233,7 @@ impl Watching {
             continue_token: token.cloned(),
             ..ListParams::default().limit(LIST_PAGE)
         };
-        Ok(if self.source.target.is_secret() { to.list_metadata(&params)? } else { to.list(&params)? })
+        Ok(if self.extent == Extent::Metadata { to.list_metadata(&params)? } else { to.list(&params)? })
     }
 
     fn watch_request(&self) -> Result<Request, Failure> {
@@ -232,7 +242,7 @@ impl Watching {
             label_selector: self.source.labels.clone(),
             ..WatchParams::default().timeout(WATCH_SECONDS)
         };
-        let mut request = if self.source.target.is_secret() {
+        let mut request = if self.extent == Extent::Metadata {
             to.watch_metadata(&params, &self.version)?
         } else {
             to.watch(&params, &self.version)?
@@ -247,7 +257,7 @@ impl Watching {
     /// Decodes one object. None for what is no object at all, since to fail would stop every other object of its kind.
     fn decode(&self, json: &RawValue) -> Option<DynamicObject> {
         match objects::read(json.get().as_bytes()) {
-            Ok(object) if self.source.target.is_secret() => Some(metadata_only(object.metadata)),
+            Ok(object) if self.extent == Extent::Metadata => Some(metadata_only(object.metadata)),
             Ok(object) => Some(object),
             Err(failure) => {
                 tracing::warn!(watch = %self.source.target, "an object is left out: {failure}");

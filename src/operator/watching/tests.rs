@@ -55,7 +55,8 @@ async fn play(replies: impl IntoIterator<Item = Reply>) -> Vec<String> {
             head.body(StreamBody::new(chunks.map(|chunk| Ok::<_, Infallible>(Frame::data(chunk)))))
         }
     });
-    let events = watch(Client::new(server, "default"), Source::clone(&source()), Arc::default());
+    let events =
+        watch(Client::new(server, "default"), Source::clone(&source()), Extent::Whole, Arc::default());
     let tell = |event| match event {
         WatchEvent::Listing => "listing".into(),
         WatchEvent::Listed(objects) => format!("listed {}", objects.len()),

@@ -5,6 +5,7 @@
 //! end in `commit`, which stores the object and tells the watches. Start with those two. `key` says which lists
 //! include an object, and `restore` brings objects back from snapshots and backups.
 
+mod apply;
 mod key;
 mod restore;
 
@@ -18,19 +19,19 @@ use serde_json::{Value, json};
 use super::{Object, refusal::Refusal, watches::Watches};
 use crate::{
     annotations::{DELETION_POLICY, MANAGEMENT, UNREADABLE},
-    engine::{Clock, Part, Source, WatchEvent},
+    engine::{Clock, Part, Source, Unchanged, WatchEvent},
     lifecycle::Target,
-    status::patch::{Fields, fields, merge_patch},
+    status::patch::Fields,
     store::ResourceId,
     text::digest,
 };
 
-const KINDS_WITHOUT_GENERATION: [&str; 3] = ["ConfigMap", "Secret", "ServiceAccount"];
+const KINDS_WITHOUT_GENERATION: [&str; 5] = ["ConfigMap", "Namespace", "Secret", "Service", "ServiceAccount"];
 
 pub(super) struct Objects {
     pub stored: BTreeMap<Key, DynamicObject>,
-    /// The fields that the last apply of each object had.
-    applied: BTreeMap<Key, Fields>,
+    /// The fields that each field manager last applied to each object. The operator's manager has the empty name.
+    applied: BTreeMap<Key, BTreeMap<String, Fields>>,
     /// The latest `resourceVersion`, which all objects share as they do in etcd.
     pub version: u64,
     pub watches: Watches,
@@ -241,18 +242,6 @@ impl Objects {
         self.patch(target, Part::Metadata, &json!({"metadata": {"annotations": {key: value}}})).ok();
     }
 
-    /// A server-side apply with one field manager: a merge, which also removes what the last apply had and
-    /// this one lacks.
-    pub fn apply(&mut self, target: &Target, object: &Value) -> Result<DynamicObject, Refusal> {
-        let last = self.applied.insert(Key::of(target), fields(object)).unwrap_or_default();
-        if self.get(target).is_none() {
-            return self.put(target, Part::Metadata, object.clone());
-        }
-        self.patch(target, Part::Metadata, &merge_patch(&last, fields(object)).into())?;
-        // The difference between two applies does not undo what someone else has changed since. This does.
-        self.patch(target, Part::Metadata, object)
-    }
-
     /// Marks the object as deleted. It goes once it has no finalizers.
     pub fn delete(&mut self, target: &Target) -> Result<DynamicObject, Refusal> {
         let mut new = self.cloned(target)?;
@@ -261,6 +250,19 @@ impl Objects {
             new.metadata.generation = new.metadata.generation.map(|generation| generation + 1);
         }
         Ok(self.commit(target, new))
+    }
+
+    /// Deletes the object, unless it has changed since it was read.
+    pub fn delete_if(&mut self, target: &Target, unchanged: Unchanged<'_>) -> Result<(), Refusal> {
+        let metadata = self.cloned(target)?.metadata;
+        let holds = match unchanged {
+            Unchanged::Version(version) => metadata.resource_version.as_deref() == Some(version),
+            Unchanged::Uid(uid) => metadata.uid.as_deref() == Some(uid),
+        };
+        if !holds {
+            return Err(Refusal::new(409, "Conflict", "the object has been modified"));
+        }
+        self.delete(target).map(drop)
     }
 
     /// Stores the object under a new version, or removes it if it is deleted and has no finalizers.
@@ -286,6 +288,7 @@ impl Objects {
             was_covered.then(|| WatchEvent::Deleted(Box::new(new.clone())))
         });
         if is_gone {
+            self.applied.remove(&key);
             self.gone.extend(new.uid().filter(|uid| !self.replaced.contains(uid)));
             let was_last_of_kind = self.stored.keys().all(|other| other.plural != key.plural);
             if was_last_of_kind {

@@ -6,6 +6,7 @@ mod creation;
 mod drift;
 mod identity;
 mod schedules;
+mod secrets;
 mod verbs;
 mod wrong_replies;
 

@@ -191,7 +191,7 @@ fn a_resource_shows_its_trouble_from_the_start_and_a_graph_with_the_root_cause()
     assert_has!(
         page,
         "1h 14m ago",
-        "Thing default/net-00: Quota OverQuota",
+        "Thing default/net-00 is not Ready\nBecause\nQuota OverQuota",
         "kubectl rearm why thing/net-00 -n default"
     );
     assert_eq!(

@@ -43,7 +43,12 @@ fn operator(url: String) -> Operator {
         .retry_config(RetryConfig::disabled())
         .region(Region::new("us-east-1"))
         .endpoint_url(url);
-    Operator::new().manage(Queues::managed(aws_sdk_sqs::Client::from_conf(config.build()), "7"))
+    let never_called = aws_config::SdkConfig::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .http_client(aws_smithy_http_client::Builder::new().build_http());
+    let account = crate::queue::Account::ask(&never_called.build());
+    account.id.set("7".into()).unwrap();
+    Operator::new().manage(Queues::managed(aws_sdk_sqs::Client::from_conf(config.build()), account))
 }
 
 fn with_queue(scenario: Scenario) -> Scenario {
