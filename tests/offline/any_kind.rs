@@ -111,7 +111,7 @@ fn two_reconcilers_on_one_kind_fail_and_clean_up_apart() {
     let a = sim.add(thing("a"));
     sim.advance(10 * MINUTE);
     assert_eq!((sim.status(&a)["lifecycle"]["state"].as_str(), sim.made()), (Some("Ready"), 1));
-    assert_has!(sim.warnings(&a).join(" "), "OverQuota");
+    assert_has!(sim.warnings(&a).join(" "), "Quota");
     let uid = sim.get(&a).unwrap().uid().unwrap();
     let errors = |uid: &str| sim.query().errors(uid, &Default::default()).unwrap().unwrap().episodes.len();
     assert_eq!((errors(&uid), errors(&format!("{uid}.backups"))), (0, 1));

@@ -124,13 +124,16 @@ impl External for Databases {
     ) -> Result<(), Failure> {
         let name = quoted(found.get("datname"))?;
         let (owner, others) = database.roles(attempt).await?;
+        let changes = |field: &str| attempt.changes().contains_key(field);
         // Revoking comes first, so that a role which becomes the owner keeps what it gets as that.
         let mut sql = String::new();
-        for role in grants(found).difference(&others) {
+        for role in grants(found).difference(&others).filter(|_| changes("grants")) {
             sql += &format!("REVOKE CONNECT ON DATABASE {name} FROM {};", quoted(role)?);
         }
-        sql += &format!("ALTER DATABASE {name} OWNER TO {};", quoted(&owner)?);
-        for role in &others {
+        if changes("owner") {
+            sql += &format!("ALTER DATABASE {name} OWNER TO {};", quoted(&owner)?);
+        }
+        for role in others.iter().filter(|_| changes("grants")) {
             sql += &format!("GRANT CONNECT ON DATABASE {name} TO {};", quoted(role)?);
         }
         Server::of(attempt, &database.spec.server_ref).await?.run(&sql).await

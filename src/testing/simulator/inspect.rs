@@ -127,7 +127,7 @@ impl Simulator {
         let object: Object = object.into();
         let uid = self.uid(&object);
         let is_own = |event: &&ClusterEvent| match &uid {
-            Some(uid) => event.about.uid == *uid,
+            Some(uid) => event.about.object_uid() == uid,
             None => has_same_name(&event.about, &object.target),
         };
         let mut own: Vec<_> =
