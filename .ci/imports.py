@@ -12,7 +12,7 @@ Module = tuple[str, ...]
 # Each uses only those before it.
 ORDER = "text annotations failure plan lifecycle store history status author managed engine archive query web operator program testing cli".split()
 # None of them sees another.
-OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "deletion", "loops", "telemetry"}
+OWNERS = {"watches", "resources", "wakes", "queue", "attempts", "publish", "deletion", "releases", "loops", "telemetry"}
 
 COMMENT_OR_STRING = re.compile(r'''//[^\n]*|r(#+)".*?"\1|\br"[^"]*"|'\\?"'|"(?:\\.|[^"\\])*"''', re.S)
 USE = re.compile(r"\b(pub(?:\([^)]*\))?\s+)?use\s+([^;<]+);")

@@ -135,6 +135,13 @@ fn seen_state(known: Known, sent: Option<Sent>) -> State {
     }
     State::Present {
         known,
-        update: Some(Box::new(Update { wanted: what, stage, was_ignored: ignored, drift, fields: None })),
+        update: Some(Box::new(Update {
+            wanted: what,
+            stage,
+            was_ignored: ignored,
+            drift,
+            fields: None,
+            is_partial: false,
+        })),
     }
 }

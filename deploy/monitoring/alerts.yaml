@@ -23,6 +23,13 @@ groups:
         annotations:
           runbook: docs/runbooks.md#rearmresourcemissing
           summary: "{{ $value }} of kind {{ $labels.kind }} have lost their resource, with any data in it. Run: kubectl rearm plan -A"
+      - alert: RearmReleaseStopped
+        expr: sum by (job, kind) (rearm_release_stopped) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          runbook: docs/runbooks.md#rearmreleasestopped
+          summary: "A release of the operator has stopped for kind {{ $labels.kind }}. Run: kubectl rearm plan -A"
       - alert: RearmNoLeader
         expr: max by (job) (rearm_leader) == 0 or absent(rearm_leader)
         for: 5m

@@ -25,8 +25,10 @@ async fn main() -> ExitCode {
                 settings.optional("OS_AUTH_URL", "Keystone, for application credentials")?;
             let adopts = settings
                 .flag("NEUTRON_ADOPT", "Whether an annotation may take over what no object has made")?;
+            let default_mtu =
+                settings.optional("NEUTRON_DEFAULT_MTU", "The MTU of every Network that names none")?;
             let neutron = Arc::new(client::Http::new(&url, keystone.as_deref())?);
-            Ok(reconcilers::manage(operator, neutron, adopts))
+            Ok(reconcilers::manage(operator, neutron, reconcilers::Choices { adopts, default_mtu }))
         })
         .await
 }

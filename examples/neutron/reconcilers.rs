@@ -21,23 +21,35 @@ use super::{
 const TAG: &str = "kube-rearm:";
 const HOLDER: &str = "kube-rearm-holder:";
 
-pub fn manage(operator: Operator, neutron: Arc<dyn Neutron>, adopts: bool) -> Operator {
-    operator
-        .manage(managed::<Network>(&neutron, adopts))
-        // A Network stands for what cannot be had back. These two are all in their specs.
-        .manage(managed::<Subnet>(&neutron, adopts).disposable())
-        .manage(managed::<Port>(&neutron, adopts).disposable())
+/// What whoever runs the operator has chosen.
+#[derive(Clone, Copy, Default)]
+pub struct Choices {
+    pub adopts: bool,
+    /// The MTU of every Network that names none.
+    pub default_mtu: Option<u32>,
 }
 
-fn managed<K: Kind>(neutron: &Arc<dyn Neutron>, adopts: bool) -> Managed<Verbs<K>> {
+pub fn manage(operator: Operator, neutron: Arc<dyn Neutron>, choices: Choices) -> Operator {
+    operator
+        .manage(managed::<Network>(&neutron, choices))
+        // A Network stands for what cannot be had back. These two are all in their specs.
+        .manage(managed::<Subnet>(&neutron, choices).disposable())
+        .manage(managed::<Port>(&neutron, choices).disposable())
+}
+
+fn managed<K: Kind>(neutron: &Arc<dyn Neutron>, choices: Choices) -> Managed<Verbs<K>> {
     // Neutron reads from the database that it writes to, so only a replica of that can lag.
-    Managed::new(Verbs(neutron.clone(), PhantomData))
+    Managed::new(Verbs { neutron: neutron.clone(), default_mtu: choices.default_mtu, kind: PhantomData })
         .read_lag(Duration::from_secs(15))
         .call_timeout(TIMEOUT)
-        .allow_adoption(adopts)
+        .allow_adoption(choices.adopts)
 }
 
-struct Verbs<K>(Arc<dyn Neutron>, PhantomData<fn(K)>);
+struct Verbs<K> {
+    neutron: Arc<dyn Neutron>,
+    default_mtu: Option<u32>,
+    kind: PhantomData<fn(K)>,
+}
 
 impl<K: Kind> Verbs<K> {
     async fn send(&self, resource: &K, attempt: &Attempt, call: Call<'_>) -> Result<Value, Failure> {
@@ -45,7 +57,7 @@ impl<K: Kind> Verbs<K> {
             Some(name) => Some(attempt.require(name).await?),
             None => None,
         };
-        self.0.send(&K::kind(&()).to_lowercase(), secret.map(login).transpose()?.as_ref(), call).await
+        self.neutron.send(&K::kind(&()).to_lowercase(), secret.map(login).transpose()?.as_ref(), call).await
     }
 
     /// Those with any of `values` in `field`, which is checked in case Neutron ignored the filter.
@@ -65,6 +77,12 @@ impl<K: Kind> Verbs<K> {
     async fn wanted(&self, resource: &K, found: &Value, attempt: &Attempt) -> Result<Value, Failure> {
         let mut wanted = resource.fields();
         (wanted["name"], wanted["project_id"]) = (resource.name_any().into(), self.scope(resource).into());
+        if K::kind(&()) == "Network"
+            && wanted["mtu"].is_null()
+            && let Some(mtu) = self.default_mtu
+        {
+            wanted["mtu"] = mtu.into();
+        }
         if let Some(network) = resource.network() {
             wanted["network_id"] = network_id(network, attempt).await?.into();
         }

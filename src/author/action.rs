@@ -158,7 +158,7 @@ impl Attempt {
         }
     }
 
-    /// Asks the gate, and returns once the action is on disk. Every action begins here.
+    /// Asks the gate, and returns once the action is on disk.
     ///
     /// `same_commit` is written together with the action, so a crash keeps both or neither.
     pub(crate) async fn start_action(
@@ -170,7 +170,16 @@ impl Attempt {
         if proposal.action.verb == Verb::Delete && !self.lifecycle.deleting {
             self.check_nothing_is_left_out()?;
         }
-        let action = self.ask_gate(proposal)?;
+        let action = self.pass_gate(proposal).await?;
+        self.log_start(action, same_commit).await
+    }
+
+    /// Returns once an action that has passed the gate is on disk.
+    pub(super) async fn log_start(
+        &self,
+        action: Action,
+        same_commit: Option<Fact>,
+    ) -> Result<Started, Failure> {
         let number = self.gathered.lock().next_action_number();
         let mut facts = Vec::from_iter(same_commit);
         facts.push(Fact::ActionStarted { number, action: action.clone() });

@@ -179,6 +179,15 @@ impl Attempt {
     }
 
     pub(super) async fn apply_child(&self, child: &Child) -> Result<Applied<DynamicObject>, Failure> {
+        let applied = self.apply_where_it_differs(child).await?;
+        // With no UID it is only what was asked for, since its create waits.
+        if !applied.ready && applied.object.metadata.uid.is_some() {
+            self.note_unready_child(child.target());
+        }
+        Ok(applied)
+    }
+
+    async fn apply_where_it_differs(&self, child: &Child) -> Result<Applied<DynamicObject>, Failure> {
         let target = child.target();
         self.gathered.lock().applied.insert(child.sort.key(target));
         let found = self.read_edge(child.edge.clone()).await?;
@@ -203,7 +212,7 @@ impl Attempt {
         let was_changed_outside =
             self.lifecycle.inputs.has_other_version(&edge_as_found) || self.has_planned_drift(target);
         let wanted = child.compare_with_last_applied(live.as_ref(), was_changed_outside);
-        let (stored, ready) = match self.write_child(child, live.as_ref(), wanted).await {
+        let (stored, ready) = match self.write_child(child, live.as_ref(), found.ready, wanted).await {
             Ok(written) => written,
             // The attempt goes on, so that its other children join the same plan.
             Err(failure) if failure.0.is_stopped_by_gate => {
@@ -273,6 +282,7 @@ impl Attempt {
         &self,
         child: &Child,
         live: Option<&DynamicObject>,
+        was_ready: bool,
         wanted: Wanted,
     ) -> Result<(DynamicObject, bool), Failure> {
         let target = child.target();
@@ -286,8 +296,15 @@ impl Attempt {
         };
         let action = action_towards(child.json.clone(), Extent::AppliedFields);
         let purpose = if child.sort == Sort::Secret { Purpose::OwnSecret } else { Purpose::Child };
-        let mut started =
-            self.start_action(Proposal::new(action, purpose, &child.public_digest), None).await?;
+        let is_staged = purpose == Purpose::Child && self.is_staged_in_cluster(action.verb);
+        let action = self
+            .pass_gate(Proposal { is_staged, ..Proposal::new(action, purpose, &child.public_digest) })
+            .await?;
+        // A child that was not Ready before may never be, and one with no generation has no rollout.
+        if was_ready && live.is_some_and(|live| live.metadata.generation.is_some()) {
+            self.await_rollout(target).await?;
+        }
+        let mut started = self.log_start(action, None).await?;
         let result = self.send_apply(&child.edge, &child.json, self.item_of(child), Applier::Operator).await;
         if let Ok((stored, _)) = &result {
             // Only the answer shows a field that was dropped, or one that the server only spells otherwise.

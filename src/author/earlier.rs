@@ -29,7 +29,7 @@ impl Earlier {
         let has_plan = gathered.held.reason().is_some();
         match result {
             // The object is Ready while an action waits, so it is still not as this release wants it.
-            Ok(Progress::Ready) if has_plan => {}
+            Ok(Progress::Ready | Progress::ReadyFor(_)) if has_plan => {}
             Ok(Progress::Ready | Progress::ReadyFor(_)) => {
                 self.in_doubt = false;
                 self.has_succeeded = true;

@@ -8,6 +8,7 @@ use std::{
 use kube::api::DynamicObject;
 use serde_json::Value;
 
+use super::Slot;
 use crate::{
     failure::{Failure, Redactor},
     lifecycle::{Lifecycle, OpenAction, Target},
@@ -58,6 +59,12 @@ pub(crate) struct Gathered {
     pub sent_values: Option<u64>,
     /// What the gate has answered.
     pub held: Held,
+    /// The answer, if the attempt has asked for a slot in a release.
+    pub(super) slot: Option<Slot>,
+    /// A key for each child that exists, that this attempt has applied, and that is not Ready.
+    pub(super) unready_children: BTreeSet<String>,
+    /// Something is wrong with the object's resource that no action which waits explains.
+    pub(super) is_unwell: bool,
     last_action_number: u32,
     /// The actions that earlier attempts have left running, until this attempt ends them.
     pub(super) operation_actions: Vec<OpenAction>,
@@ -84,6 +91,12 @@ impl Gathered {
     pub(super) fn next_action_number(&mut self) -> u32 {
         self.last_action_number = self.last_action_number.wrapping_add(1);
         self.last_action_number
+    }
+
+    /// Forgets what has been set in the status, and not taken yet.
+    pub(super) fn drop_status(&mut self) {
+        self.status = None;
+        self.conditions.clear();
     }
 
     /// What the author has changed in the status since this was last called.

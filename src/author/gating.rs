@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Attempt, Progress};
+use super::{Attempt, Progress, Slot};
 use crate::{
     annotations::INHERITED,
     failure::{Class, Failure},
@@ -68,15 +68,18 @@ impl Attempt {
     /// Asks whether an action may run, and if so gives it back redacted, as the log is to have it.
     ///
     /// Otherwise the action joins the plan, and the error ends the attempt.
-    pub(crate) fn ask_gate(&self, proposal: Proposal) -> Result<Action, Failure> {
+    pub(crate) async fn pass_gate(&self, proposal: Proposal) -> Result<Action, Failure> {
         // Whatever the answer, the action is stored: in the log, or in the plan.
         let proposal = Proposal { action: self.redacted_action(proposal.action), ..proposal };
         let is_approved = self.is_approved(&proposal);
-        let situation = Situation { holds_data: self.holds_data(), ..self.situation };
+        // A slot is taken last, so that an action which waits for something else keeps no other object waiting.
+        if proposal.needs_slot() && self.hold_on(&proposal, is_approved).is_none() {
+            self.ask_for_slot(is_approved).await?;
+        }
 
+        let hold = self.hold_on(&proposal, is_approved);
         let held = &mut self.gathered.lock().held;
-        // What follows an action that waits may rely on that action, and so waits too.
-        if let Some(hold) = gate(&proposal, &situation, is_approved).or(held.reason()) {
+        if let Some(hold) = hold {
             let failure = held_back(hold, &format!("this is held back: {}", proposal.action));
             held.add(hold, proposal);
             return Err(failure);
@@ -87,6 +90,15 @@ impl Attempt {
             held.pass(&proposal);
         }
         Ok(proposal.action)
+    }
+
+    /// Why the action must wait, if it must.
+    fn hold_on(&self, proposal: &Proposal, is_approved: bool) -> Option<Hold> {
+        let gathered = self.gathered.lock();
+        let lacks_slot = gathered.slot == Some(Slot::NoneFree);
+        let situation = Situation { holds_data: self.holds_data(), lacks_slot, ..self.situation };
+        let earlier = gathered.held.reason().filter(|earlier| proposal.waits_behind(*earlier));
+        gate(proposal, &situation, is_approved).or(earlier)
     }
 
     /// Whether a person has approved this action.
@@ -101,15 +113,20 @@ impl Attempt {
 
     /// Whether the gate would let an action run with no approval. Nothing joins the plan.
     pub(crate) fn would_run(&self, proposal: &Proposal) -> bool {
-        gate(proposal, &Situation { holds_data: self.holds_data(), ..self.situation }, false).is_none()
+        self.hold_on(proposal, false).is_none()
     }
 
-    /// Ends the attempt if the gate has held any of its actions back.
+    /// Ends the attempt if the gate has held any of its actions back that a Secret of the library's waits behind.
     pub(super) fn check_nothing_is_held(&self) -> Result<(), Failure> {
         match self.gathered.lock().held.reason() {
+            None | Some(Hold::StagedRelease) => Ok(()),
             Some(hold) => Err(held_back(hold, "a Secret cannot be written until the plan may run")),
-            None => Ok(()),
         }
+    }
+
+    /// Makes the reconciler's result count, even where the actions that wait would leave the object Ready.
+    pub(crate) fn mark_unwell(&self) {
+        self.gathered.lock().is_unwell = true;
     }
 
     /// Records the plan, and gives the attempt's outcome.
@@ -117,6 +134,7 @@ impl Attempt {
     /// Where an action waits, the reconciler's `result` says nothing: the reconciler either stopped there, or
     /// went on as if that action had run.
     pub(super) fn settle_plan(&self, result: Result<Progress, Failure>) -> Result<Progress, Failure> {
+        self.end_rollouts(&result);
         let before = self.lifecycle.plan();
         let argument = self.id.argument();
         let subject = Subject {
@@ -127,6 +145,11 @@ impl Attempt {
         };
         let plan = self.gathered.lock().held.plan(&subject, before, self.now());
 
+        let keeps_ready = plan.as_ref().is_some_and(|plan| self.keeps_ready(plan, &result));
+        if keeps_ready && !self.has_outside_resource() {
+            // It may speak of changes that were not made, and would wake every object that reads this one.
+            self.gathered.lock().drop_status();
+        }
         self.show_observing(plan.as_ref(), &result);
         // The managed layer sends every call through the gate, and shows its own inheritance.
         if !self.has_outside_resource() {
@@ -141,32 +164,36 @@ impl Attempt {
             return result;
         };
         debug_assert!(!plan.actions.is_empty(), "a plan always has room for its first action");
-        let outcome = self.outcome_of(&plan);
+        let outcome = match result {
+            Ok(progress) if keeps_ready && progress.is_ready() => Ok(progress),
+            _ if keeps_ready => Ok(Progress::Ready),
+            // What waits is no reason to leave Ready, and the object has one of its own.
+            result if self.is_only_upkeep(&plan) => result,
+            _ => outcome_of(&plan),
+        };
         if before != Some(&plan) {
             self.record(vec![Fact::Planned { plan: Some(Box::new(plan)) }]);
         }
         outcome
     }
 
-    /// How an attempt ends whose actions wait in `plan`.
-    fn outcome_of(&self, plan: &Plan) -> Result<Progress, Failure> {
-        match plan.reason {
-            // What the object is to observe does not exist.
-            Hold::Observing if has_create(plan) => Err(Failure::new(Class::Dependency, would_change(plan))
-                .with_code("NotObserved")
-                .without_effect()),
-            Hold::Observing => Ok(Progress::Ready),
-            // Only drift or a new release waits, and the object works as it did before.
-            Hold::ApprovalRequired if self.gathered.lock().held.is_only_upkeep() => Ok(Progress::Ready),
-            // Data may have been lost, so this is a failure that tells people to look, and no mere wait.
-            Hold::ResourceMissing => {
-                let mut failure =
-                    Failure::new(Class::Conflict, &plan.message).with_code(plan.reason.to_string());
-                failure.0.step = Some(Hold::MISSING_STEP.into());
-                Err(failure.terminal().without_effect())
-            }
-            reason => Err(held_back(reason, &plan.message)),
-        }
+    /// Whether only drift or a new release waits, so that the object can work as it did before.
+    fn is_only_upkeep(&self, plan: &Plan) -> bool {
+        matches!(plan.reason, Hold::ApprovalRequired | Hold::StagedRelease)
+            && self.gathered.lock().held.is_only_upkeep()
+    }
+
+    /// Whether the object is Ready while `plan` waits, whatever the reconciler has made of not getting its way.
+    fn keeps_ready(&self, plan: &Plan, result: &Result<Progress, Failure>) -> bool {
+        let has_own_verdict = match result {
+            Ok(progress) => !progress.is_ready(),
+            Err(failure) => !failure.0.is_stopped_by_gate,
+        };
+        let has_reason = {
+            let gathered = self.gathered.lock();
+            gathered.is_unwell || !gathered.unready_children.is_empty()
+        };
+        self.is_only_upkeep(plan) && !(has_own_verdict && has_reason)
     }
 
     /// Sets the condition `Observing` to what would change, or removes it if the object does not only observe.
@@ -219,6 +246,24 @@ impl Attempt {
         if is_shown {
             self.remove_condition(condition.condition_type);
         }
+    }
+}
+
+/// How an attempt ends whose actions wait in `plan`.
+fn outcome_of(plan: &Plan) -> Result<Progress, Failure> {
+    match plan.reason {
+        // What the object is to observe does not exist.
+        Hold::Observing if has_create(plan) => {
+            Err(Failure::new(Class::Dependency, would_change(plan)).with_code("NotObserved").without_effect())
+        }
+        Hold::Observing => Ok(Progress::Ready),
+        // Data may have been lost, so this is a failure that tells people to look, and no mere wait.
+        Hold::ResourceMissing => {
+            let mut failure = Failure::new(Class::Conflict, &plan.message).with_code(plan.reason.to_string());
+            failure.0.step = Some(Hold::MISSING_STEP.into());
+            Err(failure.terminal().without_effect())
+        }
+        reason => Err(held_back(reason, &plan.message)),
     }
 }
 

@@ -54,6 +54,9 @@ pub(crate) trait Host: Send + Sync {
     /// resource.
     async fn claim(&self, seen: outside::Event) -> Result<bool, Failure>;
 
+    /// Asks for a slot in the kind's release. With `is_approved`, the object gets one even if none is free.
+    async fn take_slot(&self, is_approved: bool) -> Result<Slot, Failure>;
+
     /// Sends a merge patch on an object's metadata.
     async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure>;
 
@@ -84,6 +87,17 @@ pub(crate) enum Applier {
 pub(crate) enum OnConflict {
     Fail,
     TakeOver,
+}
+
+/// The answer to an attempt that asks for a slot in its kind's release.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Slot {
+    /// The object has one, and the log says so.
+    Taken,
+    /// Other objects have them all.
+    NoneFree,
+    /// The kind's releases are not staged.
+    NotNeeded,
 }
 
 /// The answer to a read.

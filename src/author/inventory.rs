@@ -34,12 +34,17 @@ impl Sort {
         }
     }
 
-    /// The key of an item. It leaves the API version out, since a release that moves to another version still
-    /// means the same object.
+    /// The key of an item.
     pub fn key(self, target: &Target) -> String {
+        format!("{}{}", self.prefix(), Self::name_in_key(target))
+    }
+
+    /// How a remembered key names an object. It leaves the API version out, since a release that moves to another
+    /// version still means the same object.
+    pub fn name_in_key(target: &Target) -> String {
         let namespace = target.namespace.as_deref().unwrap_or_default();
         let name = target.name.as_deref().unwrap_or_default();
-        format!("{}{}/{}/{namespace}/{name}", self.prefix(), target.group(), target.kind)
+        format!("{}/{}/{namespace}/{name}", target.group(), target.kind)
     }
 
     /// The item of a remembered value, if it is of this sort. It may have come from status, which is outside

@@ -277,6 +277,20 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + 'static>
         self.without_status()
     }
 
+    /// Let a new release of the operator change this many objects at once from its start, and not one. Each
+    /// object that comes back Ready still adds a slot, up to a tenth of the kind. Zero counts as one.
+    pub fn release_slots(mut self, slots: usize) -> Self {
+        self.options.release_slots = Some(slots.max(1));
+        self
+    }
+
+    /// Let a new release of the operator change every object at once. You need this if what you want of an object
+    /// often changes for a reason that no attempt reads from the cluster, as in an autoscaler.
+    pub fn without_staged_releases(mut self) -> Self {
+        self.options.release_slots = None;
+        self
+    }
+
     /// Delete each child that an earlier attempt [applied](crate::Attempt::apply), once an attempt ends Ready
     /// without applying it. [Fields of other objects](crate::Attempt::apply_fields) are given up in the same way.
     ///

@@ -11,7 +11,8 @@
 //!    - `removal` takes those away again, by the `inventory` that they have left;
 //!    - `action` wraps the author's own calls;
 //!    - `memory` keeps values for later attempts, and `operation` polls long-running operations.
-//! 4. Each action asks the gate through `gating`, which also turns the actions that wait into a plan.
+//! 4. Each action asks the gate through `gating`, which also turns the actions that wait into a plan. One that a
+//!    release has triggered first asks for a slot, in `staging`.
 //! 5. What the attempt has set or learnt meanwhile is in `gathered`, where the engine collects it.
 //!
 //! An attempt does no I/O of its own. It asks its `Host`, a trait that the engine and the test kit's `Trial`
@@ -53,6 +54,7 @@ mod reconciler;
 mod reference;
 mod removal;
 mod secrets;
+mod staging;
 mod upkeep;
 
 pub use action::ActionBuilder;
@@ -64,7 +66,7 @@ pub(crate) use earlier::Earlier;
 pub use filter::WatchFilter;
 pub use foreign::Foreign;
 pub(crate) use gathered::Gathered;
-pub(crate) use host::{Applier, Found, Host, Need, News, OnConflict, wait};
+pub(crate) use host::{Applier, Found, Host, Need, News, OnConflict, Slot, wait};
 pub(crate) use identity::{identity, short_identity};
 pub(crate) use kind::Kind;
 pub use kind_options::KindOptions;

@@ -44,6 +44,8 @@ pub(crate) struct Options {
     pub relations: Vec<Relation>,
     /// The name of a reconciler that does not own the kind's status.
     pub name: Option<String>,
+    /// How many slots a release has at first. With none, releases are not staged.
+    pub release_slots: Option<usize>,
     pub prunes_children: bool,
     pub has_children_anywhere: bool,
     /// What the author has declared of the kinds that attempts touch. Only the roles go by it.
@@ -151,6 +153,7 @@ impl Default for Options {
             protects_secrets: false,
             relations: Vec::new(),
             name: None,
+            release_slots: Some(1),
             prunes_children: false,
             has_children_anywhere: false,
             rights: Vec::new(),

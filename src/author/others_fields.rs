@@ -165,7 +165,9 @@ impl Attempt {
         };
         let action = action_towards(body.clone(), Extent::AppliedFields);
         let digest = self.public_digest_of(body.clone(), target);
-        let mut started = self.start_action(Proposal::new(action, Purpose::Child, digest), None).await?;
+        let mut started = self
+            .start_action(Proposal { is_staged: true, ..Proposal::new(action, Purpose::Child, digest) }, None)
+            .await?;
         // The item has no digest until the answer has come, so a write with no answer is sent again.
         let item = Item::new(Sort::Fields, target);
         let result = self.send_apply(edge, &body, Some(item), self.applier(on_conflict)).await;

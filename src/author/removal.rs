@@ -148,7 +148,9 @@ impl Attempt {
         let uid = live.uid().unwrap_or_default();
         let trigger = self.circumstances().trigger(Wanted::Different);
         let action = Action::new(Verb::Delete, &target.kind, Some(&target.path()), trigger);
-        let started = self.start_action(Proposal::new(action, purpose, &uid), None).await?;
+        let is_staged = self.is_staged_in_cluster(Verb::Delete);
+        let started =
+            self.start_action(Proposal { is_staged, ..Proposal::new(action, purpose, &uid) }, None).await?;
         let result = match self.host.delete(target, &uid).await {
             Err(failure) if failure.http_status() == Some(404) => Ok(()),
             result => result,

@@ -1,6 +1,6 @@
 //! `approve` and `abandon`. Each only sets an annotation.
 
-use std::{fmt::Write, io::BufRead};
+use std::{collections::BTreeSet, fmt::Write, io::BufRead};
 
 use crate::{
     annotations,
@@ -43,6 +43,22 @@ fn is_deleted_and_in_use(found: &Found) -> bool {
     found.is_deleted() && found.conditions().any(|one| one["reason"] == "InUse")
 }
 
+/// Keeps one plan of each kind's release. If that object comes back Ready the rest follow in stages, and if the
+/// release is bad, a selection has not sent it to the whole fleet.
+fn keep_releases_staged(plans: &mut Vec<(&Found, &Plan)>) {
+    let before = plans.len();
+    let mut kinds = BTreeSet::new();
+    plans.retain(|(found, plan)| {
+        plan.reason != Hold::StagedRelease || kinds.insert((&found.id.group, &found.id.kind))
+    });
+    if plans.len() < before {
+        say!(
+            "{} more wait for a release, and follow by themselves if the one that is approved turns Ready.",
+            before - plans.len()
+        );
+    }
+}
+
 /// Asks on the terminal, and fails unless the answer is yes.
 fn confirm(deletions: usize) -> anyhow::Result<()> {
     aside(&format!(
@@ -76,6 +92,10 @@ pub async fn approve(flags: &Flags, Approve { change, yes }: &Approve) -> anyhow
             Err(why) if found.plan().is_some_and(Plan::awaits_person) => say!("warning: {}", safe(why)),
             Err(_) => {}
         }
+    }
+
+    if is_selection {
+        keep_releases_staged(&mut plans);
     }
 
     let in_use = targets.iter().filter(|found| is_deleted_and_in_use(found)).count();

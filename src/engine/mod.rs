@@ -10,8 +10,8 @@
 //! 3. `queue` makes the resource due, and `attempts` runs the reconciler.
 //! 4. `resources` appends the outcome. `publish` writes the status, and `wakes` finds who has read it.
 //!
-//! Three more owners follow each change. `deletion` decides when a cleanup may run, `loops` finds a resource
-//! that keeps waking itself, and `telemetry` writes log lines and metrics.
+//! Four more owners follow each change. `deletion` decides when a cleanup may run, and `releases` which objects a new
+//! release of the operator may change. `loops` finds a resource that keeps waking itself, and `telemetry` writes log lines and metrics.
 //!
 //! The other modules are not owners. `model` has the values that pass between owners, `config` the author's
 //! choices, and `runtime` the clock, the timers and the fence. `cluster` is the one way to the API server, and
@@ -26,6 +26,7 @@ mod loops;
 mod model;
 mod publish;
 mod queue;
+mod releases;
 mod resources;
 mod run;
 mod runtime;

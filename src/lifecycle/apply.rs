@@ -6,8 +6,8 @@
 use jiff::Timestamp;
 
 use super::{
-    Cause, Closure, Contradiction, Ending, Episode, Fact, Lifecycle, Note, Reason, Record, Report, Running,
-    State, Target, Verdict,
+    Cause, Closure, Contradiction, Ending, Episode, Fact, Lifecycle, Note, Reason, Record, ReleaseStage,
+    Report, Running, State, Target, Verdict,
 };
 use crate::{failure::Class, plan::Rollback};
 
@@ -110,6 +110,7 @@ impl Lifecycle {
             Fact::Rearmed { reason: Reason::Spec, generation, .. } => {
                 // After a restore, an edit shows that someone has seen the spec and said what they want.
                 self.gated.rollback = None;
+                self.leave_release();
                 self.supersede(*generation, at);
             }
             Fact::Rearmed { reason, token, .. } => {
@@ -120,9 +121,13 @@ impl Lifecycle {
             }
             Fact::DeletionRequested { generation } => {
                 self.deleting = true;
+                self.leave_release();
                 self.supersede(*generation, at);
             }
-            Fact::Paused => self.paused = true,
+            Fact::Paused => {
+                self.paused = true;
+                self.leave_release();
+            }
             Fact::Resumed => self.paused = false,
             Fact::Started { attempt } => {
                 self.attempts = *attempt;
@@ -190,6 +195,8 @@ impl Lifecycle {
                 }
             }
             Fact::MassDeletion => self.gated.mass_deletion = true,
+            Fact::SlotTaken { began, approved } => self.take_slot(*began, *approved, at),
+            Fact::SlotGivenUp => self.enter_release_stage(ReleaseStage::Excused, at),
             fact @ (Fact::ActionStarted { .. }
             | Fact::ActionRunning { .. }
             | Fact::ActionEnded { .. }
@@ -406,6 +413,9 @@ impl Lifecycle {
                 // With no action waiting, the resource matches the restored spec.
                 if self.plan().is_none() {
                     self.gated.rollback = None;
+                }
+                if self.plan().is_none() && self.child_rolling_out().is_none() {
+                    self.enter_release_stage(ReleaseStage::Done, at);
                 }
                 Settled { state: State::Ready, next_attempt_at: *next }
             }

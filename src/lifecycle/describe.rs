@@ -21,6 +21,7 @@ impl fmt::Display for Reason {
             Self::Resync => "resync",
             Self::OtherOperator => "another operator",
             Self::Approval => "approval",
+            Self::Release => "release",
         })
     }
 }
@@ -104,6 +105,10 @@ impl fmt::Display for Event {
             Fact::Planned { plan: None } => f.write_str("no plan is held back any more"),
             Fact::Approved { code } => write!(f, "plan {code} was approved"),
             Fact::MassDeletion => f.write_str("it is one of many objects that were deleted at once"),
+            Fact::SlotTaken { .. } => f.write_str("took a slot in a release of the operator"),
+            Fact::SlotGivenUp => {
+                f.write_str("gave up its slot, since the release has worked on another object")
+            }
         }
     }
 }

@@ -132,6 +132,13 @@ pub(crate) enum Fact {
     },
     /// The object's deletion is one of too many at once.
     MassDeletion,
+    /// The object has a slot in the release that began then. `approved` says that a person has given it one.
+    SlotTaken {
+        began: Timestamp,
+        approved: bool,
+    },
+    /// The object has given its slot up, and the release goes on past it.
+    SlotGivenUp,
 }
 
 /// How an object disagrees with the log or the checkpoint.
@@ -200,7 +207,8 @@ impl Event {
     /// A stable name: `Observed`, `Rearmed`, `DeletionRequested`, `Paused`, `Resumed`, `Started`,
     /// `Remembered`, `Succeeded`, `InProgress`, `Waiting`, `Failed`, `Interrupted`, `Rescheduled`,
     /// `Restored`, `Trimmed`, `Closed`, `Contradicted`, `Refused`, `Noted`, `ActionStarted`,
-    /// `ActionRunning`, `ActionEnded`, `Outside`, `Planned`, `AwaitingApproval`, `Approved` or `MassDeletion`.
+    /// `ActionRunning`, `ActionEnded`, `Outside`, `Planned`, `AwaitingApproval`, `Approved`, `MassDeletion`,
+    /// `SlotTaken` or `SlotGivenUp`.
     /// More may be added.
     pub fn name(&self) -> &'static str {
         match &self.0 {
@@ -231,6 +239,8 @@ impl Event {
             Fact::Finished { ending: Ending::AwaitingApproval { .. }, .. } => "AwaitingApproval",
             Fact::Approved { .. } => "Approved",
             Fact::MassDeletion => "MassDeletion",
+            Fact::SlotTaken { .. } => "SlotTaken",
+            Fact::SlotGivenUp => "SlotGivenUp",
         }
     }
 

@@ -34,6 +34,7 @@
 // | What a restore or a refused write records             | `engine_records.rs`                     |
 // | Which actions have not ended                          | `open_action.rs`, `actions.rs`          |
 // | Since when there is trouble, and past episodes        | `recent.rs`, `troubles.rs`              |
+// | When an object has a slot in a staged release         | `release.rs`                            |
 // | What a deleted object has left behind                 | `orphan.rs`                             |
 // | Why a create waits after a 503                        | `outside/create.rs`                     |
 //
@@ -63,6 +64,7 @@ mod policy;
 mod rearm;
 mod reason;
 mod recent;
+mod release;
 mod report;
 mod state;
 pub(crate) mod time;
@@ -75,7 +77,7 @@ pub(crate) use cause::{MAX_LABEL, MAX_MESSAGE};
 pub(crate) use episode::{Episode, MAX_TALLIES, Tally};
 pub(crate) use event::{Contradiction, Ending, Fact, Verdict};
 pub use event::{Event, Record};
-pub(crate) use gated::Gated;
+pub(crate) use gated::{Gated, ReleaseRecord, ReleaseStage};
 pub(crate) use input::Result as AttemptResult;
 pub use input::{Input, Outcome};
 pub(crate) use json::{is_default, is_unset};
@@ -90,6 +92,7 @@ pub(crate) use policy::MAX_HINT;
 pub use policy::{Backoff, Policy};
 pub use reason::Reason;
 pub(crate) use recent::{MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, RecentEpisodes};
+pub(crate) use release::{RELEASE_QUIET, ROLLING_OUT};
 pub(crate) use report::{Edge, Inputs, OWNERS, Report, Target};
 pub use state::{Closure, ParseStateError, State};
 pub(crate) use troubles::ended_by;

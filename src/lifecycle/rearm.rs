@@ -22,7 +22,8 @@ impl Reason {
             | Self::OperatorVersion
             | Self::Unpublished
             | Self::Resync
-            | Self::OtherOperator => false,
+            | Self::OtherOperator
+            | Self::Release => false,
         }
     }
 
@@ -40,7 +41,8 @@ impl Reason {
             | Self::Unpublished
             | Self::Resync
             | Self::OtherOperator
-            | Self::Approval => false,
+            | Self::Approval
+            | Self::Release => false,
         }
     }
 }
@@ -50,11 +52,14 @@ impl Lifecycle {
     pub(crate) fn heeds(&self, reason: Reason, now: Timestamp) -> bool {
         let has_pending_attempt = self.has_pending_attempt(now);
         let waits_for_edit = self.state == State::TerminalFailed && self.has_failed_until_edited();
+        let is_past_hint = self.held_until.is_none_or(|end| end <= now);
         match reason {
             // These never come as a wake. Each has an input of its own, which is `Start` for `Resync`.
             Reason::Spec | Reason::Manual | Reason::Resync | Reason::Approval => false,
             // Only an attempt can write the author's status again, so even `until_edited` gives way.
             Reason::Unpublished => !has_pending_attempt,
+            // The failure has come from a release and not from the spec, so `until_edited` gives way here too.
+            Reason::Release => !has_pending_attempt && is_past_hint,
             _ if waits_for_edit => false,
             Reason::Dependency => {
                 // Even with an attempt pending, the change restarts the delay and may cure a cause.
@@ -67,7 +72,6 @@ impl Lifecycle {
             Reason::Sibling | Reason::SharedCause => {
                 let is_failing = matches!(self.state, State::RetryBackoff | State::TerminalFailed);
                 // Another object's success is only a guess, and does not override the service's retry hint.
-                let is_past_hint = self.held_until.is_none_or(|end| end <= now);
                 is_failing && is_past_hint
             }
             Reason::OperatorVersion => self.state == State::TerminalFailed,

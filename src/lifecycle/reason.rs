@@ -46,4 +46,6 @@ pub enum Reason {
     OtherOperator,
     /// Its plan was approved.
     Approval,
+    /// A slot in a release is free for it. Or it has one, and the operator has started anew, perhaps with a fix.
+    Release,
 }

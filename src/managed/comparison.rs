@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Attempt, Failure,
-    lifecycle::outside::{Difference, Differences, SetFields},
+    lifecycle::outside::{Difference, Differences, FIELD_DIGEST_LENGTH, SetFields},
     plan::FieldChange,
     text::sha256,
 };
@@ -216,6 +216,7 @@ impl Comparison {
             // An ignored field is still in `order`.
             let Some(whole_wanted) = self.wanted.get(name) else { continue };
             let whole_found = self.found.get(name).unwrap_or(&Value::Null);
+            let first = all.len();
             for Leaf { path, found, wanted } in leaves(name, whole_found, whole_wanted) {
                 // The value is the cloud's to choose.
                 if wanted.is_null() {
@@ -226,12 +227,22 @@ impl Comparison {
                 if !is_satisfied {
                     let is_fixed = self.changes_fixed_field(&path, found, wanted);
                     let change = attempt.field_change(&path, found, wanted, is_marked_secret);
-                    differences.fields.push(Difference { change, is_fixed });
+                    differences.fields.push(Difference {
+                        change,
+                        is_fixed,
+                        top_level: name.clone(),
+                        is_write_only: false,
+                    });
                     // An update sends a top-level field whole.
                     differences.changes.entry(name).or_insert_with(|| whole_wanted.clone());
                 }
                 let is_secret = is_marked_secret || attempt.is_secret_field(&path, wanted);
                 all.push(WantedField { path, value: wanted, is_secret, is_satisfied });
+            }
+            if all.len() > first {
+                // The name is part of it, since the paths of secrets are not.
+                let digest = sha256(&format!("{name} {}", digest_of(0, &all[first..])));
+                differences.field_digests.insert(name.clone(), digest[..FIELD_DIGEST_LENGTH].into());
             }
         }
         all
@@ -297,9 +308,12 @@ impl Comparison {
                 Some(default) if !default.is_null() && self.lists.satisfies(path, found, default) => continue,
                 Some(default) => {
                     let change = attempt.field_change(path, found, default, is_secret);
-                    differences
-                        .fields
-                        .push(Difference { change, is_fixed: is_within_any(path, &self.fixed) });
+                    differences.fields.push(Difference {
+                        change,
+                        is_fixed: is_within_any(path, &self.fixed),
+                        top_level: keys.first().copied().unwrap_or_default().into(),
+                        is_write_only: false,
+                    });
                     self.add_reset(&mut differences.changes, &keys, default);
                 }
                 None => {

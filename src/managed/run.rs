@@ -69,6 +69,7 @@ fn object_of<K: Resource<DynamicType = ()>>(resource: &K, attempt: &Attempt) -> 
         generation: life.generation(),
         created: resource.creation_timestamp().map(|time| time.0),
         is_ready: life.state() == State::Ready,
+        is_in_release: life.is_in_release(),
         provisioning_since: (life.state() == State::Provisioning).then(|| life.since()),
     })
 }
@@ -208,7 +209,7 @@ impl<'a, E: External> Run<'a, E> {
             Step::Send(proposal, event, call) => return self.send(*proposal, event, call).await,
             Step::LeaveFields(proposal, event, seen) => {
                 // It needs a person's approval, but sends no call, and so is logged as no action.
-                self.attempt.ask_gate(*proposal)?;
+                self.attempt.pass_gate(*proposal).await?;
                 self.record(vec![event]);
                 Input::FieldsLeft(seen)
             }
@@ -218,6 +219,11 @@ impl<'a, E: External> Run<'a, E> {
             }
             Step::Wait { reason, message, poll } => {
                 return Ok(Then::End(Ok(Progress::in_progress(reason, message, poll))));
+            }
+            Step::FailAtGate(proposal, failure) => {
+                self.attempt.pass_gate(*proposal).await?;
+                self.attempt.mark_step_failed(&failure);
+                return Ok(Then::End(Err(failure)));
             }
             Step::Fail(failure) => {
                 self.attempt.mark_step_failed(&failure);

@@ -8,7 +8,7 @@ use super::{
     write_only::Delivery,
 };
 use crate::{
-    Class, Failure, Operation,
+    Class, Failure, Operation, Progress,
     author::{OperationState, Polled, Started, running_progress},
     lifecycle::{
         Fact,
@@ -38,7 +38,12 @@ impl<E: External> Run<'_, E> {
             return Ok(Then::Input(Input::Stamped(seen.clone())));
         }
         let fact = event.clone().map(|event| Fact::Outside { event });
-        let started = self.attempt.start_action(proposal, fact).await?;
+        let started = match (self.attempt.start_action(proposal, fact).await, &call) {
+            (Err(held), Call::Update { seen, .. }) if held.0.is_stopped_by_gate => {
+                return Ok(Then::End(self.end_with_update_held(seen, held).await));
+            }
+            (started, _) => started?,
+        };
         // Only here, since the log has no such event if the gate has held the action back.
         if let Some(event) = &event {
             self.apply(event);
@@ -63,6 +68,20 @@ impl<E: External> Run<'_, E> {
                 Ok(Then::Input(Input::CallFailed(failure)))
             }
         }
+    }
+
+    /// Ends an attempt whose update waits at the gate. That leaves some objects Ready, so what else is wrong
+    /// must not be hidden behind it.
+    async fn end_with_update_held(&self, seen: &Seen, held: Failure) -> Result<Progress, Failure> {
+        if let Some(failure) = &seen.failure {
+            self.attempt.mark_unwell();
+            return Err(failure.clone());
+        }
+        // A rotation does not wait for a release, and so neither must its Secret.
+        if self.attempt.waits_for_slot() {
+            self.publish_connection().await.inspect_err(|_| self.attempt.mark_unwell())?;
+        }
+        Err(held)
     }
 
     /// Ends the action of a call that the cloud has accepted, or leaves it open while its operation runs.

@@ -200,7 +200,12 @@ impl WriteOnlyFields {
         for (field, value) in self.with_values().filter(|(field, _)| unsent.contains(field)) {
             let hidden = Some(REDACTED.to_owned());
             let change = FieldChange { path: field.into(), old: hidden.clone(), new: hidden };
-            differences.fields.push(Difference { change, is_fixed: false });
+            differences.fields.push(Difference {
+                change,
+                is_fixed: false,
+                top_level: field.into(),
+                is_write_only: true,
+            });
             differences.changes.insert(field.into(), value.text.as_str().into());
             // Something else is wanted than before, so the update is never taken for drift or for a repeat.
             differences.wanted =

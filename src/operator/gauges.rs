@@ -1,6 +1,10 @@
 //! The metrics that are read from the running operator at each scrape.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -11,7 +15,11 @@ use prometheus_client::{
 };
 
 use super::live::{ArchiveHealth, Live};
-use crate::{plan::Hold, store::Store};
+use crate::{
+    plan::Hold,
+    query::{Criteria, Query, Release},
+    store::Store,
+};
 
 pub(super) struct Gauges(pub Arc<Mutex<Live>>);
 
@@ -43,6 +51,9 @@ struct Tally {
     count: i64,
     longest_seconds: i64,
 }
+
+/// One figure of a release.
+type Figure = fn(&Release) -> u64;
 
 /// The values of the label `reason`, in the order of each kind's tallies.
 const HELD_REASONS: [&str; 3] = ["waiting", "paused", "deleting"];
@@ -84,8 +95,7 @@ fn encode_held(store: &Store, kinds: &[String], encoder: &mut DescriptorEncoder<
 fn encode_plans(store: &Store, kinds: &[String], encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
     let mut counts = BTreeMap::new();
     for kind in kinds {
-        // The plan of an object that is only observed waits for nobody.
-        for reason in Hold::ALL.into_iter().filter(|reason| *reason != Hold::Observing) {
+        for reason in Hold::AWAITING_PERSON {
             counts.insert((kind.clone(), reason), 0_i64);
         }
     }
@@ -101,6 +111,37 @@ fn encode_plans(store: &Store, kinds: &[String], encoder: &mut DescriptorEncoder
     for ((kind, reason), count) in counts {
         ConstGauge::new(count)
             .encode(family.encode_family(&[("kind", kind), ("reason", reason.to_string())])?)?;
+    }
+    Ok(())
+}
+
+/// How far each kind's release has come, and whether it has stopped.
+fn encode_releases(query: &Query, kinds: &[String], encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
+    let releases = query.releases(&Criteria::new());
+    let kinds = BTreeSet::from_iter(kinds);
+    // A kind with several reconcilers has a release for each.
+    let sum = |kind: &str, value: Figure| -> u64 {
+        releases.iter().filter(|one| one.kind == kind).map(value).sum()
+    };
+    let stages: [(_, Figure); 4] = [
+        ("done", |release| release.done),
+        ("at_work", |release| release.at_work),
+        ("failing", |release| release.failing),
+        ("waiting", |release| release.waiting),
+    ];
+    let help = "Resources in the release that is under way, by how far it has got with them.";
+    let mut family = encoder.encode_descriptor("rearm_release_resources", help, None, MetricType::Gauge)?;
+    for kind in &kinds {
+        for (stage, value) in stages {
+            ConstGauge::new(sum(kind, value))
+                .encode(family.encode_family(&[("kind", kind.as_str()), ("stage", stage)])?)?;
+        }
+    }
+    let help = "Whether a release cannot go on.";
+    let mut family = encoder.encode_descriptor("rearm_release_stopped", help, None, MetricType::Gauge)?;
+    for kind in &kinds {
+        let stopped = sum(kind, |release| release.stopped.into());
+        ConstGauge::new(stopped).encode(family.encode_family(&[("kind", kind.as_str())])?)?;
     }
     Ok(())
 }
@@ -167,6 +208,7 @@ impl Collector for Gauges {
         if let (Some(store), Some(kinds)) = (&store, &kinds) {
             encode_held(store, kinds, &mut encoder)?;
             encode_plans(store, kinds, &mut encoder)?;
+            encode_releases(&Query::new(store.clone()), kinds, &mut encoder)?;
         }
         if let Some(health) = archive {
             encode_archive_counters(health, &mut encoder)?;

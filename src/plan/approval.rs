@@ -62,7 +62,7 @@ pub(crate) struct Held {
 impl Plan {
     /// Whether a person has something to decide.
     pub(crate) fn awaits_person(&self) -> bool {
-        !self.approved && self.reason != Hold::Observing
+        !self.approved && Hold::AWAITING_PERSON.contains(&self.reason)
     }
 
     /// Whether it would delete anything.

@@ -66,6 +66,9 @@ pub(super) fn plan_message(
         Hold::ConfirmDeletion => {
             format!("its deletion policy is confirm, so this waits: {what}. {or_abandon}")
         }
+        Hold::StagedRelease => format!(
+            "a new release of the operator goes to a few objects at a time, so this waits: {what}. `kubectl rearm plan -A` shows how far it has come"
+        ),
         Hold::ApprovalRequired => {
             format!("its management is approve, so this waits: {what}. Go ahead with {approve}")
         }

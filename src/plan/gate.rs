@@ -16,6 +16,8 @@ pub(crate) struct Proposal {
     pub wanted: String,
     /// The action is on a resource that an earlier object made, and nobody has confirmed.
     pub is_inherited: bool,
+    /// The action needs [a slot](Self::needs_slot) if a release has triggered it.
+    pub is_staged: bool,
 }
 
 /// What an action is for, where its verb and its trigger do not tell the gate enough.
@@ -55,11 +57,25 @@ pub(crate) struct Situation {
     pub holds_data: bool,
     pub rollback: Option<Rollback>,
     pub is_mass_deletion: bool,
+    /// The object has asked for a slot in its kind's release, and none is free.
+    pub lacks_slot: bool,
 }
 
 impl Proposal {
     pub fn new(action: Action, purpose: Purpose, wanted: impl Into<String>) -> Self {
-        Self { action, purpose, wanted: wanted.into(), is_inherited: false }
+        Self { action, purpose, wanted: wanted.into(), is_inherited: false, is_staged: false }
+    }
+
+    /// Whether the action counts against the limit on how many objects a release changes at a time.
+    pub fn needs_slot(&self) -> bool {
+        self.is_staged && self.action.trigger == Trigger::Release
+    }
+
+    /// Whether the action must wait because an earlier one of its attempt does, on which it may rely.
+    pub fn waits_behind(&self, earlier: Hold) -> bool {
+        // A release can wait for days. Meanwhile drift is corrected, and a rotated password is published.
+        let is_independent = self.action.trigger == Trigger::Drift || self.purpose == Purpose::OwnSecret;
+        earlier != Hold::StagedRelease || !is_independent
     }
 
     /// The digest by which an approval knows the action: its verb, its target and what it wants. The values
@@ -153,6 +169,9 @@ pub(crate) fn gate(proposal: &Proposal, situation: &Situation, is_approved: bool
     }
     if situation.management == Management::Approve {
         return Some(Hold::ApprovalRequired);
+    }
+    if proposal.needs_slot() && situation.lacks_slot {
+        return Some(Hold::StagedRelease);
     }
     None
 }

@@ -27,12 +27,13 @@ pub enum Hold {
     ConfirmDeletion,
     /// The object's management is `approve`.
     ApprovalRequired,
+    /// A new release of the operator wants the change, and other objects of the kind have every slot.
+    StagedRelease,
 }
 
 impl Hold {
-    /// Every hold.
-    pub(crate) const ALL: [Self; 8] = [
-        Self::Observing,
+    /// The holds that last until a person decides.
+    pub(crate) const AWAITING_PERSON: [Self; 7] = [
         Self::Inherited,
         Self::Rollback,
         Self::ResourceMissing,

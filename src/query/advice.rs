@@ -63,6 +63,10 @@ fn for_plan(reason: Hold) -> Advice {
             ("Edit the object to what it should be. Or, to go back to the restored spec:", APPROVE)
         }
         Hold::ApprovalRequired => ("If its plan is right:", APPROVE),
+        Hold::StagedRelease => (
+            "It waits for a slot in a release, which `kubectl rearm plan -A` shows. If a failure that has nothing to do with the release has stopped that:",
+            APPROVE,
+        ),
     }
 }
 
@@ -176,7 +180,7 @@ impl Resource {
         } else if let Some(note) = life.note.as_deref().filter(|note| note.held) {
             for_blocked_cleanup(note)
         } else {
-            for_failure(life)?
+            for_failure(life).or(life.staged_plan().map(|plan| for_plan(plan.reason)))?
         };
         let (_, command) = advice;
         Some(NextStep {

@@ -194,9 +194,11 @@ impl Criteria {
         // As with kubectl, a namespace does not hide what is cluster-scoped.
         let is_in_namespace =
             self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace;
-        is_in_namespace
-            && self.name.as_ref().is_none_or(|name| *name == id.name)
-            && self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
+        is_in_namespace && self.name.as_ref().is_none_or(|name| *name == id.name) && self.keeps_kind(id)
+    }
+
+    pub(crate) fn keeps_kind(&self, id: &ResourceId) -> bool {
+        self.kind.as_ref().is_none_or(|kind| names_kind(kind, id))
     }
 
     /// By all that can be told from the resource alone.

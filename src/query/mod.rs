@@ -40,6 +40,7 @@ mod orphans;
 mod outage_coverage;
 mod outages;
 mod overview;
+mod releases;
 mod resource;
 mod runbook;
 mod select;
@@ -57,6 +58,7 @@ pub use fleet::{CauseGroup, Page};
 pub use history::{Entry, History};
 pub use outages::{Affected, Outage, Outages};
 pub use overview::{Latest, Overview, Problem, ProblemKind};
+pub use releases::Release;
 pub use resource::Resource;
 use sources::Sources;
 #[cfg(any(feature = "server", feature = "cli"))]

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Criteria, NextStep, Query, Resource,
+    Criteria, NextStep, Query, Release, Resource,
     command::Reach,
     graph::Name,
     grouping::{Group, group, scoped},
@@ -42,6 +42,9 @@ pub struct Overview {
     pub deleting: u64,
     /// What matters most first. Each resource that is not at rest is in exactly one.
     pub problems: Vec<Problem>,
+    /// The releases of the operator that are under way, in any namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Release>,
 }
 
 /// One reason why resources are not at rest.
@@ -304,6 +307,7 @@ impl Query {
             let rank = |one: &Problem| (one.kind.max(ProblemKind::Wait), Reverse(one.size), one.since);
             rank(a).cmp(&rank(b)).then_with(|| a.id.cmp(&b.id))
         });
+        overview.releases = self.releases(criteria);
         overview
     }
 }

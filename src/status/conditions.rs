@@ -10,7 +10,8 @@ use crate::{
 };
 
 /// Every type of condition that the library writes.
-pub(crate) const TYPES: [&str; 5] = ["Ready", "Reconciling", "Stalled", "Paused", "AwaitingApproval"];
+pub(crate) const TYPES: [&str; 6] =
+    ["Ready", "Reconciling", "Stalled", "Paused", "AwaitingApproval", "AwaitingRelease"];
 
 pub(crate) fn condition(kind: &str, is_true: bool, reason: &str, message: &str) -> Condition {
     Condition {
@@ -37,6 +38,9 @@ pub(crate) fn conditions(published: &Published, now: Timestamp) -> Vec<Condition
     }
     if let Some(plan) = life.open_plan() {
         list.push(condition("AwaitingApproval", true, &plan.reason.to_string(), &plan.message));
+    }
+    if let Some(plan) = life.staged_plan() {
+        list.push(condition("AwaitingRelease", true, &plan.reason.to_string(), &plan.message));
     }
     for condition in &mut list {
         condition.observed_generation = Some(life.generation);

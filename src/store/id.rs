@@ -38,7 +38,6 @@ impl ResourceId {
     }
 
     /// The name of the reconciler that the log is of, if that has one.
-    #[cfg(feature = "operator")]
     pub(crate) fn reconciler(&self) -> Option<&str> {
         self.uid.split_once('.').map(|(_, name)| name)
     }

@@ -82,6 +82,7 @@ pub fn input(attempt: u64, now: jiff::Timestamp) -> impl Strategy<Value = Input>
         Reason::Sibling,
         Reason::SharedCause,
         Reason::OperatorVersion,
+        Reason::Release,
     ];
     prop_oneof![
         30 => Just(Input::Start),

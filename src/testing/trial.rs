@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Attempt, Failure, KindOptions, Progress, Reconciler, Redactor,
     annotations::IDENTITY,
-    author::{Applier, Earlier, Found, Host, Kind, Need, News, Options, Packed, decode},
+    author::{Applier, Earlier, Found, Host, Kind, Need, News, Options, Packed, Slot, decode},
     engine::{Clock, Config, Part, Source, Unchanged, why_unready},
     lifecycle::{Edge, Fact, Lifecycle, State, Target, outside, time::after},
     plan::{self, Action},
@@ -319,6 +319,10 @@ impl Host for TrialHost {
     async fn claim(&self, seen: outside::Event) -> Result<bool, Failure> {
         self.tell(News::Work(vec![Fact::Outside { event: seen }]));
         Ok(true)
+    }
+
+    async fn take_slot(&self, _is_approved: bool) -> Result<Slot, Failure> {
+        Ok(Slot::NotNeeded)
     }
 
     async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure> {

@@ -81,3 +81,14 @@ tests:
         exp_alerts:
           - exp_labels: {job: o, kind: Network, severity: critical}
             exp_annotations: {runbook: "docs/runbooks.md#rearmresourcemissing", summary: "1 of kind Network have lost their resource, with any data in it. Run: kubectl rearm plan -A"}
+  - interval: 1m
+    input_series:
+      - {series: 'rearm_release_stopped{job="o", kind="Network"}', values: "0 1+0x9"}
+      - {series: 'rearm_release_stopped{job="o", kind="Port"}', values: "0 1 1 0+0x7"}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: RearmReleaseStopped}
+      - eval_time: 7m
+        alertname: RearmReleaseStopped
+        exp_alerts:
+          - exp_labels: {job: o, kind: Network, severity: warning}
+            exp_annotations: {runbook: "docs/runbooks.md#rearmreleasestopped", summary: "A release of the operator has stopped for kind Network. Run: kubectl rearm plan -A"}

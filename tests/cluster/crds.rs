@@ -105,7 +105,7 @@ fn a_closed_list_of_condition_types_is_named_and_can_be_mapped_to() {
     bed.install(with_status("Closed", status(item)));
     assert_has!(
         refusal(&bed, bed.operator().manage(Closeds)),
-        r#"add ["Ready","Reconciling","Stalled","Paused","AwaitingApproval"] to its enum"#
+        r#"add ["Ready","Reconciling","Stalled","Paused","AwaitingApproval","AwaitingRelease"] to its enum"#
     );
 
     let options = KindOptions::new().map_conditions(|mut condition| {

@@ -28,6 +28,7 @@ mod process;
 mod programs;
 mod proxy;
 mod reading;
+mod releases;
 mod shipping;
 mod status;
 mod wrong_replies;

@@ -51,7 +51,7 @@ impl Bed {
         self.operate(reconcilers::manage(
             operator,
             Arc::new(client::Http::new(&setting("NEUTRON_URL"), None).unwrap()),
-            false,
+            reconcilers::Choices::default(),
         ));
     }
 }

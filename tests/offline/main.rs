@@ -36,6 +36,7 @@ mod query;
 mod recovery;
 mod redaction;
 mod refusals;
+mod releases;
 mod replies;
 mod resync;
 mod scopes;

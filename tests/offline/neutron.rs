@@ -44,7 +44,7 @@ impl Neutron for Fake {
 }
 
 fn operator(world: &World) -> Operator {
-    reconcilers::manage(Operator::new(), Arc::new(Fake(Cloud::of(world))), false)
+    reconcilers::manage(Operator::new(), Arc::new(Fake(Cloud::of(world))), reconcilers::Choices::default())
 }
 
 fn object<K: serde::de::DeserializeOwned>(mut spec: Value) -> K {

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::inherit;
 use crate::{
     annotations::IDENTITY,
-    author::{Applier, Attempt, Deletion, Found, Host, Need, News, Options, Progress, Work},
+    author::{Applier, Attempt, Deletion, Found, Host, Need, News, Options, Progress, Slot, Work},
     engine::{
         cluster::{Cluster, Part, Unchanged, metadata_only, refusal},
         config::{Config, KindId},
@@ -48,6 +48,8 @@ pub(in crate::engine) enum Request {
     Log(Vec<Fact>, Reply<Commit>),
     /// Claims the outside resource that the event is about. The reply says whether that was granted.
     Claim(outside::Event, Reply<bool>),
+    /// Asks for a slot in the kind's release.
+    Slot { is_approved: bool, reply: Reply<Slot> },
     /// Asks, before a child is written, how many objects the watches on it have lost so far. The same count
     /// afterwards shows that the child cannot have been deleted meanwhile.
     Removals(Target, Reply<u64>),
@@ -155,6 +157,10 @@ impl Host for EngineLink {
 
     async fn claim(&self, seen: outside::Event) -> Result<bool, Failure> {
         self.ask(|reply| Request::Claim(seen, reply)).await
+    }
+
+    async fn take_slot(&self, is_approved: bool) -> Result<Slot, Failure> {
+        self.ask(|reply| Request::Slot { is_approved, reply }).await
     }
 
     async fn patch(&self, target: &Target, patch: &Value) -> Result<(), Failure> {

@@ -43,6 +43,7 @@ fn is_news(fact: &Fact) -> bool {
             | Fact::ActionEnded { .. }
             | Fact::Outside { .. }
             | Fact::Planned { .. }
+            | Fact::SlotTaken { .. }
     );
     let leads_to_attempt = matches!(
         fact,

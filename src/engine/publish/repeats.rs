@@ -42,5 +42,5 @@ fn unchanged_by_retry(life: &Lifecycle) -> impl PartialEq {
     let causes = [life.root_cause().map(without_counts), life.latest_failure().map(without_counts)];
     let asked = (life.generation, life.deleting, life.paused, life.closed, &life.retry_token);
     let known = (&life.inputs, &life.remembered, &life.note, life.finalizer, &life.operator_version);
-    (causes, asked, known, &life.outside)
+    (causes, asked, known, &life.outside, &life.gated)
 }

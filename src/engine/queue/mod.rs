@@ -25,6 +25,7 @@ use crate::{
     annotations::IDENTITY,
     failure::Class,
     lifecycle::{AttemptResult, Fact, Lifecycle, Period, Reason, State, time::after},
+    plan::Management,
     text::digest,
 };
 
@@ -150,7 +151,8 @@ impl Queue {
             turns: config.shared_cause_wakes.then(Turns::default),
             started: BTreeMap::new(),
             last_catch_up_slot: Timestamp::UNIX_EPOCH,
-            check_at_start: config.check_at_start,
+            // Whoever starts an operator under `approve` wants to read now what it would do.
+            check_at_start: config.check_at_start || config.management == Management::Approve,
             asleep_since,
         }
     }

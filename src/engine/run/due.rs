@@ -7,8 +7,9 @@ use crate::{
     engine::{
         model::change::{Activity, Uid},
         publish::Surroundings,
+        releases::Task,
     },
-    lifecycle::{Edge, Input, Reason, State, time::elapsed},
+    lifecycle::{Edge, Fact, Input, Reason, State, time::elapsed},
 };
 
 impl Engine {
@@ -80,6 +81,17 @@ impl Engine {
                     self.queue.check_now(resource, self.now);
                 }
                 _ => self.give(&uid, Input::Wake(reason)),
+            }
+        }
+    }
+
+    /// Wakes the objects for which a release has a slot, and takes the slots back that are given up.
+    pub(super) fn advance_releases(&mut self) {
+        while let Some(task) = self.releases.next(|kind| self.watches.has_listed(kind)) {
+            match task {
+                // Past the wake limit, since a slot is kept for it meanwhile.
+                Task::Wake(uid) => self.give(&uid, Input::Wake(Reason::Release)),
+                Task::Excuse(uid) => drop(self.record(&uid, vec![Fact::SlotGivenUp])),
             }
         }
     }

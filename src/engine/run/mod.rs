@@ -30,6 +30,7 @@ use super::{
     model::change::{Change, Notice, Uid},
     publish::Publish,
     queue::Queue,
+    releases::Releases,
     resources::Resources,
     runtime::{clock::Clock, fence::Fence},
     telemetry::{
@@ -126,6 +127,7 @@ pub(crate) struct Engine {
     attempts: Attempts,
     publish: Publish,
     deletion: Deletion,
+    releases: Releases,
     loops: Loops,
 
     parts: Parts,
@@ -160,6 +162,7 @@ impl Engine {
             attempts,
             publish: Publish::new(config.clone(), store.id(), parts.address.clone()),
             deletion: Deletion::new(config),
+            releases: Releases::new(config),
             loops: Loops::default(),
             inbox: Inbox { answers, messages, notifications },
             calls,
@@ -202,6 +205,7 @@ impl Engine {
             }
             self.check_inputs();
             self.check_deletions();
+            self.advance_releases();
 
             // An attempt's start must be on disk before it runs.
             let is_disk_writable = disk.borrow_and_update().outage.is_none();
@@ -304,6 +308,7 @@ impl Engine {
         let is_scope_throttled = self.queue.throttled_until(resource, now).is_some();
         self.publish.follow(&change, is_scope_throttled, now);
         self.deletion.follow(&change, now);
+        self.releases.follow(&change, now);
         for loop_count in self.loops.follow(&change, now) {
             self.meter.looped(&resource.id.kind, loop_count.of);
             if let Some(notice) = loop_count.notice {

@@ -4,7 +4,7 @@ use kube::api::DynamicObject;
 
 use super::Engine;
 use crate::{
-    author::{Found, News, Progress},
+    author::{Found, News, Progress, Slot},
     engine::{
         attempts::{Message, Reply, Request},
         model::{
@@ -52,6 +52,9 @@ impl Engine {
             }
             Request::Claim(seen, reply) => {
                 reply.send(Ok(self.claim(uid, seen))).ok();
+            }
+            Request::Slot { is_approved, reply } => {
+                reply.send(Ok(self.take_slot(uid, is_approved))).ok();
             }
             Request::Removals(target, reply) => {
                 reply.send(Ok(self.watches.removals(&target))).ok();
@@ -118,6 +121,17 @@ impl Engine {
         }
         // In one step with the check, so that no other claim can come between.
         self.record(uid, vec![Fact::Outside { event: seen }]).is_some()
+    }
+
+    fn take_slot(&mut self, uid: &Uid, is_approved: bool) -> Slot {
+        let Some(resource) = self.resources.get(uid) else { return Slot::NoneFree };
+        let knows_all = self.watches.has_listed(resource.kind);
+        let (slot, fact) = self.releases.answer(resource, is_approved, knows_all, self.now);
+        // In one step with the answer, so that no other object can be given the same slot.
+        if let Some(fact) = fact {
+            self.record(uid, vec![fact]);
+        }
+        slot
     }
 
     /// Takes in a child that the attempt has written, and tells whether it is Ready.

@@ -32,7 +32,11 @@ pub(super) use pool::Order;
 use pool::{Listing, Pool, Watch};
 use relations::Relations;
 
-use super::{cluster::Source, config::Config, model::change::Change};
+use super::{
+    cluster::Source,
+    config::{Config, KindId},
+    model::change::Change,
+};
 use crate::lifecycle::{Edge, Target, time::after};
 
 /// How long a watch outlasts its last reader.
@@ -97,6 +101,13 @@ impl Watches {
     /// checkpoint can show that a scope is throttled.
     pub fn has_begun(&self) -> bool {
         self.pool.standing().all(|(_, watch)| !matches!(watch.listing, Listing::Pending))
+    }
+
+    /// Whether every object of a managed kind has been seen. A forbidden namespace does not count, since it would
+    /// stop the others for as long as it is.
+    pub fn has_listed(&self, kind: KindId) -> bool {
+        let mut own = self.pool.managed().filter(|(_, watch)| watch.manages.contains(&kind));
+        own.all(|(_, watch)| !matches!(watch.listing, Listing::Pending | Listing::Unreachable(_)))
     }
 
     /// The watches to start or stop, and the objects to fetch, since the last call.

@@ -61,6 +61,7 @@ impl Outside {
             Event::CreateSent { place, .. } => {
                 self.place.clone_from(place);
                 self.applied = None;
+                self.applied_fields = Default::default();
             }
             // With a known resource the call is an update or a delete. A create keeps its doubt in its stage.
             Event::Answered { answer: Answer::InDoubt } | Event::OperationLost
@@ -68,7 +69,10 @@ impl Outside {
             {
                 self.late_call = Some(at);
             }
-            Event::Applied { wanted } => self.applied = Some(wanted.clone()),
+            Event::Applied { wanted, fields } => {
+                self.applied = Some(wanted.clone());
+                self.applied_fields.clone_from(fields);
+            }
             Event::DoubtEnded => {
                 self.late_call = None;
                 self.late_create = None;

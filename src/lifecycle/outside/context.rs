@@ -77,6 +77,8 @@ pub(crate) struct Object {
     pub created: Option<Timestamp>,
     /// This attempt is a check, and the object is Ready meanwhile.
     pub is_ready: bool,
+    /// A release has changed it already, so none of its updates waits for a slot.
+    pub is_in_release: bool,
     /// Since when it has been Provisioning, if it is.
     pub provisioning_since: Option<Timestamp>,
 }

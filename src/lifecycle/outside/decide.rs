@@ -4,11 +4,11 @@
 use super::{
     context::Context,
     decision::{Check, Decision, Draft, Next, Notice, Step, fail_in},
+    differences::Differences,
     event::{Answer, Event},
     reading::Shown,
     seen::Seen,
     state::{Origin, Outside, Stage, State},
-    update::Differences,
 };
 use crate::failure::{Class, Failure};
 

@@ -46,7 +46,7 @@ pub(crate) enum Notice {
     OperationEnded,
 }
 
-/// What the attempt does next. Each step but the last three leads to another input.
+/// What the attempt does next. Each step but the last four leads to another input.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Step {
     /// Wait for what the object depends on, and ask where its spec and credentials point.
@@ -81,6 +81,8 @@ pub(crate) enum Step {
         poll: Duration,
     },
     Fail(Failure),
+    /// If the gate lets the action pass, fail in its place.
+    FailAtGate(Box<Proposal>, Failure),
 }
 
 /// A verb that changes something, with what it needs.

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    field_digests::FieldDigests,
     set_fields::SetFields,
     state::{Create, Outside, Ownership, Place, Update},
 };
@@ -67,6 +68,8 @@ pub(crate) enum Event {
     /// The resource has the wanted values, of which this is the digest.
     Applied {
         wanted: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        fields: FieldDigests,
     },
     /// These are the fields that the layer has set on the resource.
     FieldsSet {

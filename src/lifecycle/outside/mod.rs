@@ -43,8 +43,10 @@ mod create;
 mod decide;
 mod decision;
 mod delete;
+mod differences;
 mod duplicates;
 mod event;
+mod field_digests;
 mod merge;
 mod ownership;
 mod reading;
@@ -53,6 +55,7 @@ mod released;
 mod seen;
 mod set_fields;
 mod state;
+mod trigger;
 mod unpolled;
 mod update;
 
@@ -60,11 +63,12 @@ pub use context::Finds;
 pub(crate) use context::{Adopt, Adoption, Context, Located, NOTHING, Object, Reading, Requests, Settings};
 pub(crate) use decide::Input;
 pub(crate) use decision::{Call, Decision, Notice, Step};
+pub(crate) use differences::{Difference, Differences};
 pub(crate) use event::Event;
+pub(crate) use field_digests::FIELD_DIGEST_LENGTH;
 pub use seen::Seen;
 pub(crate) use set_fields::SetFields;
 pub(crate) use state::{Outside, Place};
-pub(crate) use update::{Difference, Differences};
 
 #[cfg(test)]
 mod tests;

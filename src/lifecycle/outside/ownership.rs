@@ -14,11 +14,11 @@
 use super::{
     candidate::Permission,
     decision::{Call, Check, Draft, Next, Notice, OWNERSHIP, PRESENCE, Step, conflict, fail_in},
+    differences::Differences,
     event::Event,
     reading::Shown,
     seen::{Seen, Stamp},
     state::{Origin, Ownership, Stage, State},
-    update::Differences,
 };
 use crate::{
     annotations::ADOPT,

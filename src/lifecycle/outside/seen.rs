@@ -15,7 +15,7 @@ pub struct Seen {
     pub(super) identity: Stamp,
     pub(super) holder: Stamp,
     pub(super) busy: Option<String>,
-    pub(super) failure: Option<Failure>,
+    pub(crate) failure: Option<Failure>,
     /// It passes the author's test for adoption. The layer sets this.
     pub(crate) passes_adoption_test: bool,
 }

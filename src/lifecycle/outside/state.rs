@@ -7,7 +7,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::set_fields::SetFields;
+use super::{field_digests::FieldDigests, set_fields::SetFields};
 use crate::{lifecycle::is_default, text::sha256};
 
 /// All that is known about one object's outside resource: the fold of its events.
@@ -28,6 +28,9 @@ pub(crate) struct Outside {
     /// A digest of the generation and the wanted values, when the resource last matched them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) applied: Option<String>,
+    /// A digest of each top-level field's wanted value at that time. It tells drift from what a release changes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) applied_fields: FieldDigests,
     /// Since when an update or a delete has been in doubt. It may yet land, and undo a later call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) late_call: Option<Timestamp>,
@@ -148,6 +151,9 @@ pub(crate) struct Update {
     /// The fields that are set once it has landed, if those are other ones than before.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) fields: Option<SetFields>,
+    /// It has only the fields that do not wait for a release.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) is_partial: bool,
 }
 
 /// How far a call has got. One that is refused leaves no trace here.

@@ -6,73 +6,26 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Map, Value};
 
 use super::{
     context::{Context, Settings},
     decision::{Call, Check, Draft, Next, Notice, Step, conflict, fail_in},
+    differences::Differences,
     event::Event,
+    field_digests::FieldDigests,
     seen::Seen,
-    set_fields::SetFields,
     state::{Outside, Ownership, Stage, State, Update},
 };
 use crate::{
     failure::{Class, Failure},
     lifecycle::time::{DAY, after, elapsed},
-    plan::{Action, Circumstances, FieldChange, Purpose, Trigger, Verb, Wanted},
+    plan::{Action, FieldChange, Proposal, Purpose, Trigger, Verb, Wanted},
 };
 
 /// How many drifted fields of one update are posted as Events.
 const MAX_DRIFT: usize = 8;
 /// The check that no field differs which cannot change.
 const FIXED_FIELDS: &str = "fixed fields";
-
-/// What a comparison has found.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Differences {
-    /// Each field that is not as it is wanted.
-    pub fields: Vec<Difference>,
-    /// The wanted value of each top-level field that differs, for the update. It is never stored.
-    pub changes: Map<String, Value>,
-    /// A digest of the generation and of all that is wanted, but for secrets.
-    pub wanted: String,
-    /// Each field that has left the spec with no word on what that means, and the value that it keeps.
-    pub removed: Vec<FieldChange>,
-    /// The fields that the layer has set, as this comparison shows them.
-    pub set: SetFields,
-    /// The same once the update has landed.
-    pub set_after_update: SetFields,
-    /// The same without those that have left the spec.
-    pub set_after_leaving: SetFields,
-}
-
-/// One field that is not as it is wanted.
-#[derive(Clone, Debug)]
-pub(crate) struct Difference {
-    pub change: FieldChange,
-    /// The field cannot change once the resource exists.
-    pub is_fixed: bool,
-}
-
-impl Differences {
-    /// The fields that differ, as in `mtu is 1300, not 1400`.
-    fn in_words(&self) -> String {
-        in_words(self.fields.iter())
-    }
-
-    /// The same of the fields that cannot change, if any of those differs.
-    pub(super) fn fixed_in_words(&self) -> Option<String> {
-        let words = in_words(self.fields.iter().filter(|one| one.is_fixed));
-        if words.is_empty() { None } else { Some(words) }
-    }
-}
-
-fn in_words<'a>(differences: impl Iterator<Item = &'a Difference>) -> String {
-    let one = |Difference { change, .. }: &Difference| {
-        format!("{} is {}, not {}", change.path, change.old_text(), change.new_text())
-    };
-    Vec::from_iter(differences.map(one)).join("; ")
-}
 
 /// The first fields of an update that corrects drift, each with the message to post once it is corrected.
 fn drift_messages(fields: &[FieldChange]) -> Vec<(String, String)> {
@@ -114,14 +67,18 @@ impl Draft<'_> {
         if self.context.requests.observe {
             return self.compared_while_observing(seen, differences);
         }
-        let last_update = match &self.outside.state {
+        let mut last_update = match &self.outside.state {
             State::Present { known, update } if known.id == seen.id => update.as_deref().cloned(),
             // Any other resource was compared as a candidate for adoption.
             _ => return self.claim_if_it_fits(seen, &differences),
         };
         self.record(Event::FieldsSet { fields: differences.set.clone() });
         self.wait_while_busy(&seen)?;
-        self.check_fixed_fields(&differences)?;
+        let differences = self.part_before_release(&differences).unwrap_or(differences);
+        if let Some(shown) = last_update.take_if(|last| last.is_partial && !differences.is_partial) {
+            self.end_partial_update(shown);
+        }
+        self.check_fixed_fields(&seen, &differences)?;
         self.wait_for_unpolled_update(last_update.as_ref(), &differences)?;
         if differences.fields.is_empty() {
             return self.no_field_differs(seen, differences, last_update);
@@ -155,12 +112,18 @@ impl Draft<'_> {
     }
 
     /// Passes unless a field differs that cannot change.
-    fn check_fixed_fields(&mut self, differences: &Differences) -> Check {
+    fn check_fixed_fields(&mut self, seen: &Seen, differences: &Differences) -> Check {
         if let Some(fixed) = differences.fixed_in_words() {
+            let proposal = self.propose_update(seen, differences);
+            let remedy = if proposal.needs_slot() { "roll the operator back" } else { "put the spec back" };
             let message = format!(
-                "{fixed}, and that cannot change: put the spec back. To delete this object and make it anew would destroy its resource, with any data in it"
+                "{fixed}, and that cannot change: {remedy}. To delete this object and make it anew would destroy its resource, with any data in it"
             );
-            return Err(fail_in(FIXED_FIELDS, Failure::invalid(message).with_code("Immutable")));
+            return Err(match fail_in(FIXED_FIELDS, Failure::invalid(message).with_code("Immutable")) {
+                // Otherwise such a release would take Ready from every object, though it sends nothing.
+                Step::Fail(failure) if proposal.needs_slot() => Step::FailAtGate(proposal, failure),
+                step => step,
+            });
         }
         self.notify(Notice::Passed(FIXED_FIELDS));
         Ok(())
@@ -190,11 +153,10 @@ impl Draft<'_> {
         last_update: Option<Update>,
     ) -> Next {
         if let Some(update) = last_update {
-            for (field, message) in update.drift {
-                self.notify(Notice::Corrected { field, message });
-            }
+            self.report_corrected_drift(update);
         }
-        self.record(Event::Applied { wanted: differences.wanted.clone() });
+        let fields = FieldDigests::new(differences.field_digests.values());
+        self.record(Event::Applied { wanted: differences.wanted.clone(), fields });
         // Removed fields wait for a person. They come last, so that the rest of the edit does not wait too.
         if !differences.removed.is_empty() {
             return Err(self.leave_fields(seen, differences));
@@ -233,45 +195,51 @@ impl Draft<'_> {
         Step::LeaveFields(self.propose(action, Purpose::LeaveFields, &paths), event, seen)
     }
 
+    /// The update that would remove `differences`, as it is put to the gate.
+    fn propose_update(&self, seen: &Seen, differences: &Differences) -> Box<Proposal> {
+        let finishes_create =
+            self.outside.applied.is_none() && self.outside.ownership == Some(Ownership::Created);
+        let purpose = if finishes_create { Purpose::FinishCreate } else { Purpose::Resource };
+        let trigger = self.trigger_of_update(differences);
+        let fields = differences.fields.iter().map(|one| one.change.clone());
+        let action = Action::new(Verb::Update, &self.context.object.kind, Some(&seen.id), trigger);
+        let mut proposal = self.propose(action.with_fields(fields), purpose, &differences.wanted);
+        proposal.is_staged = !finishes_create;
+        proposal
+    }
+
     /// The step that sends an update. `repeats` is the earlier update that wanted the same, if any.
     fn send_update(&self, seen: Seen, differences: Differences, repeats: Option<&Update>) -> Step {
-        let Differences { fields, changes, wanted, set, set_after_update, .. } = differences;
+        let proposal = self.propose_update(&seen, &differences);
+        let Differences { fields, changes, wanted, set, set_after_update, is_partial, .. } = differences;
         let fields = Vec::from_iter(fields.into_iter().map(|one| one.change));
-        let trigger = self.trigger_of_update(&wanted, &fields);
-        let has_matched_before = self.outside.applied.is_some();
 
         // An update that only finishes a create corrects nothing.
-        let corrects_drift = trigger == Trigger::Drift && has_matched_before;
-        let drift = if corrects_drift { drift_messages(&fields) } else { Vec::new() };
-
-        let finishes_create = !has_matched_before && self.outside.ownership == Some(Ownership::Created);
-        let purpose = if finishes_create { Purpose::FinishCreate } else { Purpose::Resource };
-        let action = Action::new(Verb::Update, &self.context.object.kind, Some(&seen.id), trigger);
-        let proposal = self.propose(action.with_fields(fields), purpose, &wanted);
-
+        let corrects_drift = proposal.action.trigger == Trigger::Drift && self.outside.applied.is_some();
         let update = Box::new(Update {
             wanted,
             stage: Stage::Sent,
             was_ignored: repeats.is_some_and(|last| last.was_ignored || last.stage == Stage::Ignored),
-            drift,
+            drift: if corrects_drift { drift_messages(&fields) } else { Vec::new() },
             fields: (set_after_update != set).then_some(set_after_update),
+            is_partial,
         });
         Step::Send(proposal, Some(Event::UpdateSent { update }), Call::Update { seen, changes })
     }
 
-    /// Why `fields` are updated. `wanted` is the digest of what is wanted now.
-    fn trigger_of_update(&self, wanted: &str, fields: &[FieldChange]) -> Trigger {
-        let circumstances = self.context.circumstances;
-        let Some(applied) = &self.outside.applied else {
-            return circumstances.trigger(Wanted::NotKnown);
-        };
-        if applied != wanted {
-            return circumstances.trigger(Wanted::Different);
+    /// Posts the drift that `update` has corrected, now that its effect has shown.
+    fn report_corrected_drift(&mut self, update: Update) {
+        for (field, message) in update.drift {
+            self.notify(Notice::Corrected { field, message });
         }
-        // The digest covers the generation. So that was applied, even if the attempt then failed.
-        let circumstances = Circumstances { is_edited: false, ..circumstances };
-        let has_secret = fields.iter().any(FieldChange::sets_secret);
-        circumstances.trigger(if has_secret { Wanted::SameButForSecrets } else { Wanted::Same })
+    }
+
+    /// Ends an update that has left a release out. The resource is then as it was last applied again.
+    fn end_partial_update(&mut self, update: Update) {
+        self.report_corrected_drift(update);
+        if let Some(wanted) = self.outside.applied.clone() {
+            self.record(Event::Applied { wanted, fields: self.outside.applied_fields.clone() });
+        }
     }
 
     /// Records that an accepted call has had no effect, and gives the step that fails.

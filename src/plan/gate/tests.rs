@@ -3,7 +3,7 @@ use crate::plan::{FieldChange, REDACTED};
 
 type Row = (&'static str, fn(&mut Situation, &mut Proposal));
 
-const ROWS: [Row; 13] = [
+const ROWS: [Row; 14] = [
     ("It holds data", |_, _| {}),
     ("It is disposable", |object, _| object.holds_data = false),
     ("`management: observe`", |object, _| object.management = Management::Observe),
@@ -26,22 +26,27 @@ const ROWS: [Row; 13] = [
     }),
     ("It is part of a mass deletion", |object, _| object.is_mass_deletion = true),
     ("`deletion-policy: confirm`", |object, _| object.deletion_policy = DeletionPolicy::Confirm),
+    ("Other objects have every slot of a release", |object, _| object.lacks_slot = true),
 ];
 
-fn columns() -> [(&'static str, Proposal); 7] {
+fn columns() -> [(&'static str, Proposal); 8] {
     let of = |verb, trigger, purpose| Proposal::new(Action::new(verb, "disk", None, trigger), purpose, "");
     [
         ("Create", of(Verb::Create, Trigger::Edit, Purpose::Resource)),
         ("Create what has gone", of(Verb::Create, Trigger::Drift, Purpose::Replace("a".into()))),
         ("Apply an edit", of(Verb::Update, Trigger::Edit, Purpose::Resource)),
-        ("Follow a dependency or a release", of(Verb::Update, Trigger::Dependency, Purpose::Resource)),
+        ("Follow a dependency", of(Verb::Update, Trigger::Dependency, Purpose::Resource)),
+        (
+            "Follow a release",
+            Proposal { is_staged: true, ..of(Verb::Update, Trigger::Release, Purpose::Resource) },
+        ),
         ("Correct drift", of(Verb::Update, Trigger::Drift, Purpose::Resource)),
         ("Leave a removed field", of(Verb::Update, Trigger::Edit, Purpose::LeaveFields)),
         ("Delete", of(Verb::Delete, Trigger::Deletion, Purpose::Resource)),
     ]
 }
 
-fn cells((_, arrange): Row, is_approved: bool) -> [Option<Hold>; 7] {
+fn cells((_, arrange): Row, is_approved: bool) -> [Option<Hold>; 8] {
     columns().map(|(_, mut proposal)| {
         let mut situation = Situation { holds_data: true, ..Situation::default() };
         arrange(&mut situation, &mut proposal);
@@ -52,7 +57,7 @@ fn cells((_, arrange): Row, is_approved: bool) -> [Option<Hold>; 7] {
 #[test]
 fn the_docs_show_what_the_gate_holds_back() {
     let names = columns().map(|(name, _)| name);
-    let mut table = format!("| The object | {} |\n|{}\n", names.join(" | "), "---|".repeat(8));
+    let mut table = format!("| The object | {} |\n|{}\n", names.join(" | "), "---|".repeat(9));
     for row in ROWS {
         let words = cells(row, false).map(|hold| hold.map_or("runs".into(), |hold| format!("`{hold}`")));
         table += &format!("| {} | {} |\n", row.0, words.join(" | "));

@@ -1,5 +1,6 @@
 //! The front page: what is wrong now, and what was.
 
+use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{
@@ -10,7 +11,8 @@ use super::{
 };
 use crate::{
     lifecycle::State,
-    query::{Criteria, Overview, ProblemKind, Query},
+    query::{Criteria, Overview, ProblemKind, Query, Release},
+    text::cut,
 };
 
 /// How many problems are on one page.
@@ -55,6 +57,21 @@ fn state_chips(overview: &Overview, base: &Criteria) -> Markup {
     }
 }
 
+fn release_card(release: &Release, now: Timestamp) -> Markup {
+    html! {
+        section class={ "card " (if release.stopped { "Failure" } else { "Work" }) } {
+            div.row.ends {
+                h2 { "A release for " (release.kind) @if release.stopped { " has stopped" } }
+                span { strong { (release) } ", after " (parts::length(release.began, now)) }
+            }
+            dl {
+                @if let Some(cause) = &release.cause { dt { "Cause" } dd { (cut(cause, 2 * parts::BRIEF)) } }
+                (parts::next_step(release.next_step.as_ref()))
+            }
+        }
+    }
+}
+
 pub(super) fn page(query: &Query, asked: &Asked) -> Markup {
     let criteria = &asked.criteria;
     let now = query.sources.now();
@@ -66,6 +83,7 @@ pub(super) fn page(query: &Query, asked: &Asked) -> Markup {
     let body = html! {
         h1 { (headline) }
         (state_chips(&overview, &base))
+        @for release in &overview.releases { (release_card(release, now)) }
         @for problem in problems { (parts::problem(problem, &base, now, has_sample)) }
         @if let Some(next) = next { p { a href=(address(&criteria.clone().after(next))) { "More causes" } } }
         (outages::section(query, asked))

@@ -176,7 +176,9 @@ fn a_kill_between_the_two_calls_of_a_create_takes_no_row() {
         let _operator = cluster.operate();
         // With no answer to the create, only a person can say that the database is this object's.
         if passes {
-            assert!(cluster.reaches("database/a", "OutcomeUnknown").contains(&format!("may have made {name},")));
+            assert!(
+                cluster.reaches("database/a", "OutcomeUnknown").contains(&format!("may have made {name},"))
+            );
             cluster.kubectl(&format!("rearm adopt database/a --id {name}"), "");
         }
         cluster.reaches("database/a", "Ready");

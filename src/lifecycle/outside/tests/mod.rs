@@ -33,7 +33,12 @@ fn own(id: &str) -> Seen {
 fn differences(found: u32, wanted: u32) -> Box<Differences> {
     let change =
         FieldChange { path: "size".into(), old: Some(found.to_string()), new: Some(wanted.to_string()) };
-    let fields = Vec::from_iter((found != wanted).then_some(Difference { change, is_fixed: false }));
+    let fields = Vec::from_iter((found != wanted).then_some(Difference {
+        change,
+        is_fixed: false,
+        top_level: "size".into(),
+        is_write_only: false,
+    }));
     Box::new(Differences { fields, wanted: wanted.to_string(), ..Differences::default() })
 }
 
