@@ -216,7 +216,6 @@ impl Lifecycle {
     }
 
     /// The last value of the retry annotation that was taken up.
-    #[cfg(any(test, feature = "cli"))]
     pub(crate) fn retry_token(&self) -> Option<&str> {
         self.retry_token.as_deref()
     }

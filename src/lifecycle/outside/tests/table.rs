@@ -145,7 +145,9 @@ fn in_words(step: &Step, is_deleting: bool) -> String {
         Step::LeaveFields(..) => "ask".into(),
         Step::Done(_) => if is_deleting { "let go" } else { "Ready" }.into(),
         Step::Wait { .. } => "wait".into(),
-        Step::Fail(failure) | Step::FailAtGate(_, failure) => failure.code().map_or("fail".into(), |code| format!("`{code}`")),
+        Step::Fail(failure) | Step::FailAtGate(_, failure) => {
+            failure.code().map_or("fail".into(), |code| format!("`{code}`"))
+        }
     }
 }
 
