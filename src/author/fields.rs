@@ -9,7 +9,7 @@ use crate::plan::{FieldChange, MAX_VALUE, REDACTED};
 const SECRET_NAMES: [&str; 8] =
     ["password", "passwd", "passphrase", "secret", "token", "credential", "privatekey", "apikey"];
 
-pub(super) fn is_secret_name(path: &str) -> bool {
+pub(crate) fn is_secret_name(path: &str) -> bool {
     // So `api_key`, `api-key` and `apiKey` are one name.
     let name = path.to_lowercase().replace(['_', '-'], "");
     SECRET_NAMES.iter().any(|word| name.contains(word))

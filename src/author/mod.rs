@@ -63,6 +63,8 @@ pub use around::{Around, Work};
 pub use attempt::{Attempt, ConditionStatus};
 pub use child::Applied;
 pub(crate) use earlier::Earlier;
+#[cfg(feature = "testing")]
+pub(crate) use fields::is_secret_name;
 pub use filter::WatchFilter;
 pub use foreign::Foreign;
 pub(crate) use gathered::Gathered;
@@ -80,4 +82,6 @@ pub(crate) use packed::Packed;
 pub use progress::Progress;
 pub use reconciler::Reconciler;
 pub use reference::{Reference, Selection};
+#[cfg(feature = "testing")]
+pub(crate) use secrets::is_plain_key;
 pub(crate) use upkeep::{Deletion, Upkeep};

@@ -32,7 +32,7 @@ const PLAIN_KEYS: [&str; 18] = [
 ];
 
 /// Whether a key is one of [`PLAIN_KEYS`], in any spelling: `DB_HOST`, `PGUSER` and `admin-username` are.
-fn is_plain_key(key: &str) -> bool {
+pub(crate) fn is_plain_key(key: &str) -> bool {
     let key = key.to_lowercase();
     let is_listed = |word: &str| PLAIN_KEYS.contains(&word);
     let Some((front, last_word)) = key.rsplit_once(['_', '-', '.']) else {

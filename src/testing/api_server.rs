@@ -1,36 +1,62 @@
 //! A `kube::Client` on the objects in memory, for reconcilers that write Kubernetes children.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{collections::BTreeMap, io};
 
 use http::{Method, Request, Response, header::CONTENT_TYPE, request::Parts};
 use kube::{api::DynamicObject, client::Body};
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{objects::Objects, refusal::Refusal};
+use super::{
+    World,
+    ledger::Access,
+    objects::{Manager, Objects, Shape},
+    refusal::Refusal,
+};
 use crate::{
-    engine::{Part, Source},
+    Class,
+    author::OnConflict,
+    engine::{Part, Source, Unchanged},
     lifecycle::Target,
 };
 
-pub(super) fn client(objects: Arc<Mutex<Objects>>) -> kube::Client {
-    let serve = move |request: Request<Body>| {
-        let objects = objects.clone();
-        async move {
-            let (head, body) = request.into_parts();
-            let bytes = body.collect_bytes().await.unwrap_or_default();
-            // A request with no body, such as a GET, has null.
-            let body = serde_json::from_slice(&bytes).unwrap_or_default();
-            let (code, body) = match answer(&mut objects.lock(), &head, body) {
-                Ok(body) => (200, body),
-                Err(refusal) => (refusal.code, refusal.body()),
-            };
-            let mut response = Response::new(Body::from(body.to_string().into_bytes()));
-            *response.status_mut() = code.try_into().unwrap_or_default();
-            Ok::<_, Infallible>(response)
-        }
+type Query = BTreeMap<String, String>;
+
+pub(super) fn client(world: World) -> kube::Client {
+    kube::Client::new(tower::service_fn(move |request| serve(world.clone(), request)), "default")
+}
+
+/// Answers one request as a call of the world's, so that faults strike it. An error is a broken connection.
+async fn serve(world: World, request: Request<Body>) -> io::Result<Response<Body>> {
+    let (head, body) = request.into_parts();
+    let bytes = body.collect_bytes().await.unwrap_or_default();
+    // A request with no body, such as a GET, has null.
+    let body = serde_json::from_slice(&bytes).unwrap_or_default();
+    let access = if head.method.is_safe() { Access::ClusterRead } else { Access::ClusterWrite };
+    let effect = async {
+        let by = world.caller();
+        Ok(world.objects.lock().write_as(by, |objects| answer(objects, &head, body)))
     };
-    kube::Client::new(tower::service_fn(serve), "default")
+    let describe = |answer: &Result<Value, Refusal>| match answer {
+        Ok(_) => "ok".into(),
+        Err(refusal) => format!("{} {}", refusal.code, refusal.reason),
+    };
+    let what = format!("{} {}", head.method, head.uri.path());
+    let answer = match world.exchange(access, what, effect, describe).await {
+        Ok(answer) => answer,
+        Err(fault) if !fault.0.answered => return Err(io::ErrorKind::ConnectionReset.into()),
+        // A fault's own status is that of a cloud. A 404 or a 409 from the API server would be a lie about the object.
+        Err(fault) if fault.class() == Class::Throttled => {
+            Err(Refusal::new(429, "TooManyRequests", fault.message()))
+        }
+        Err(fault) => Err(Refusal::new(500, "InternalError", fault.message())),
+    };
+    let (code, body) = match answer {
+        Ok(body) => (200, body),
+        Err(refusal) => (refusal.code, refusal.body()),
+    };
+    let mut response = Response::new(Body::from(body.to_string().into_bytes()));
+    *response.status_mut() = code.try_into().unwrap_or_default();
+    Ok(response)
 }
 
 /// The object or the collection that a path names, and the part of it.
@@ -65,14 +91,14 @@ fn unsupported(head: &Parts) -> Refusal {
 
 fn answer(objects: &mut Objects, head: &Parts, body: Value) -> Result<Value, Refusal> {
     let (target, part) = route(head.uri.path()).ok_or_else(|| unsupported(head))?;
-    let mut query: BTreeMap<String, String> =
+    let mut query: Query =
         serde_urlencoded::from_str(head.uri.query().unwrap_or_default()).unwrap_or_default();
     // To ignore one of these would give a wrong answer in silence.
     if ["watch", "fieldSelector", "dryRun"].iter().any(|key| query.contains_key(*key)) {
         return Err(unsupported(head));
     }
     if target.name.is_some() {
-        return answer_for_object(objects, head, &target, part, body).map(|object| json!(object));
+        return answer_for_object(objects, head, &query, &target, part, body).map(|object| json!(object));
     }
     match head.method {
         Method::GET => {
@@ -99,27 +125,69 @@ fn create(objects: &mut Objects, mut target: Target, body: Value) -> Result<Dyna
 fn answer_for_object(
     objects: &mut Objects,
     head: &Parts,
+    query: &Query,
     target: &Target,
     part: Part,
     body: Value,
 ) -> Result<DynamicObject, Refusal> {
     let content_type =
         head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let Some(current) = objects.get(target) else {
-        let is_apply = head.method == Method::PATCH && content_type.contains("apply");
-        return if is_apply { objects.put(target, part, body) } else { Err(Refusal::not_found(target)) };
-    };
+    if head.method == Method::PATCH && content_type.contains("apply") {
+        return objects.apply(target, part, &body, &manager_of_apply(query, &body)?);
+    }
+    let current = objects.get(target).cloned().ok_or_else(|| Refusal::not_found(target))?;
     match head.method {
-        Method::GET => Ok(current.clone()),
+        Method::GET => Ok(current),
         Method::PUT => objects.put(target, part, body),
-        Method::DELETE => objects.delete(target),
+        Method::DELETE => delete(objects, target, &body).map(|()| current),
         Method::PATCH if content_type.contains("json-patch") => {
             let patched = json_patched(json!(current), body)?;
             objects.put(target, part, patched)
         }
-        // Apply and strategic patches are merged too: no field has an owner here.
+        Method::PATCH if content_type.contains("strategic") => {
+            let shape = Shape::of(target);
+            if !shape.is_built_in() {
+                return Err(Refusal::new(
+                    415,
+                    "UnsupportedMediaType",
+                    "a custom kind takes no strategic merge patch",
+                ));
+            }
+            let mut patched = json!(current);
+            shape.merge_strategic(&mut patched, &body);
+            objects.put(target, part, patched)
+        }
         Method::PATCH => objects.patch(target, part, &body),
         _ => Err(unsupported(head)),
+    }
+}
+
+/// Who sends an apply, unless the API server would refuse it as malformed.
+fn manager_of_apply(query: &Query, body: &Value) -> Result<Manager, Refusal> {
+    let Some(name) = query.get("fieldManager") else {
+        return Err(Refusal::new(
+            422,
+            "Invalid",
+            "fieldManager: Required value: is required for apply patch",
+        ));
+    };
+    if !body["apiVersion"].is_string() || !body["kind"].is_string() {
+        return Err(Refusal::malformed("an applied object must have an apiVersion and a kind"));
+    }
+    let is_forced = query.get("force").is_some_and(|force| force == "true");
+    Ok(Manager {
+        name: name.clone(),
+        on_conflict: if is_forced { OnConflict::TakeOver } else { OnConflict::Fail },
+    })
+}
+
+fn delete(objects: &mut Objects, target: &Target, options: &Value) -> Result<(), Refusal> {
+    let preconditions = &options["preconditions"];
+    // A version is never that of another object of the same name, so it speaks for the UID too.
+    match (preconditions["resourceVersion"].as_str(), preconditions["uid"].as_str()) {
+        (Some(version), _) => objects.delete_if(target, Unchanged::Version(version)),
+        (None, Some(uid)) => objects.delete_if(target, Unchanged::Uid(uid)),
+        (None, None) => objects.delete(target).map(drop),
     }
 }
 

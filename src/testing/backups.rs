@@ -1,6 +1,8 @@
 //! The steps that decide which object an outside resource belongs to. Each changes the objects, and tells the
 //! model cloud's rules.
 
+use std::collections::BTreeSet;
+
 use kube::{ResourceExt, api::DynamicObject};
 
 use super::{
@@ -31,9 +33,14 @@ pub(super) fn delete(world: &World, objects: &mut Objects, target: &Target) {
 }
 
 pub(super) fn restore(world: &World, objects: &mut Objects) {
+    let uids = |objects: &Objects| BTreeSet::from_iter(objects.stored.values().filter_map(ResourceExt::uid));
+    let before = uids(objects);
     objects.restore_snapshot();
-    let uids = objects.stored.values().filter_map(ResourceExt::uid);
-    CloudState::with(world, |state| uids.for_each(|uid| state.ownership.undeleted(&uid)));
+    let after = uids(objects);
+    CloudState::with(world, |state| {
+        after.iter().for_each(|uid| state.ownership.undeleted(uid));
+        before.difference(&after).for_each(|uid| state.ownership.lost_in_restore(uid));
+    });
 }
 
 pub(super) fn replace(world: &World, objects: &mut Objects, Object { target, json }: Object) {

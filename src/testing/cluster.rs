@@ -32,6 +32,8 @@ use crate::{
 pub(super) struct WriteFaults {
     /// How many more status writes fail.
     pub failing_status_writes: u32,
+    /// How many writes of children pass before one fails.
+    pub child_writes_left: Option<u32>,
     /// How many writes pass before one loses its reply.
     pub replies_left: Option<u32>,
     /// Which writes are refused, and until when.
@@ -56,14 +58,25 @@ impl FakeCluster {
         Arc::new(Self { objects, faults: Mutex::default(), world: world.clone() })
     }
 
-    /// Counts an attempt's write of a child, and tells the rules if its action is not on disk.
-    fn count_action_on(&self, target: &Target) {
+    /// Carries out an attempt's write of a child, unless a fault strikes it. It tells the rules if the write's action
+    /// is not on disk.
+    fn write_child<T>(
+        &self,
+        target: &Target,
+        write: impl FnOnce(&mut Objects) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
         let by = self.world.caller();
+        let mut objects = self.objects.lock();
         let mut ledger = self.world.ledger.lock();
         ledger.child_writes += 1;
-        if by.is_some_and(|by| !ledger.has_action_on_disk(&by)) {
+        if by.as_ref().is_some_and(|by| !ledger.has_action_on_disk(by)) {
             ledger.applied_without_action = Some(target.to_string());
         }
+        if count_down(&mut self.faults.lock().child_writes_left) {
+            ledger.count(Hazard::FailedWrite);
+            return Err(Refusal::new(500, "InternalError", "the simulator failed this write"));
+        }
+        objects.write_as(by, write)
     }
 
     /// Carries out a patch, unless a fault strikes it.
@@ -117,14 +130,14 @@ impl FakeCluster {
     }
 
     /// Gives the engine the result of a write that has had its effect, unless the reply is lost.
-    async fn reply(&self, written: Result<DynamicObject, Refusal>) -> Result<DynamicObject, Failure> {
+    async fn reply<T>(&self, written: Result<T, Refusal>) -> Result<T, Failure> {
         let written = written.map_err(Refusal::failure)?;
         self.world.ledger.lock().accepted_writes += 1;
         if self.world.tripwire.pass(Counted::ClusterWrite) {
             // The reply would otherwise take no time, and arrive before the simulator could stop.
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
-        if self.faults.lock().loses_reply() {
+        if count_down(&mut self.faults.lock().replies_left) {
             self.world.ledger.lock().count(Hazard::LostWriteReply);
             return Err(Failure::unanswered("the simulator lost the reply to this write"));
         }
@@ -156,13 +169,13 @@ impl WriteFaults {
             _ => None,
         }
     }
+}
 
-    /// Counts a reply, and tells whether it is the one to be lost.
-    fn loses_reply(&mut self) -> bool {
-        let is_lost = self.replies_left == Some(0);
-        self.replies_left = self.replies_left.and_then(|left| left.checked_sub(1));
-        is_lost
-    }
+/// Counts a write, and tells whether it is the one that the fault strikes.
+fn count_down(left: &mut Option<u32>) -> bool {
+    let is_struck = *left == Some(0);
+    *left = left.and_then(|left| left.checked_sub(1));
+    is_struck
 }
 
 impl WatchReader {
@@ -208,22 +221,23 @@ impl Cluster for FakeCluster {
         object: &Value,
         applier: &Applier,
     ) -> Result<DynamicObject, Failure> {
-        self.count_action_on(target);
-        let written = self.objects.lock().apply(target, object, applier);
+        let apply = |objects: &mut Objects| objects.apply(target, Part::Metadata, object, &applier.into());
+        let written = self.write_child(target, apply);
         self.reply(written).await
     }
 
     async fn apply_own(&self, target: &Target, object: &Value) -> Result<(), Failure> {
-        let written = self.objects.lock().apply(target, object, &Applier::Operator);
+        let written = self.objects.lock().apply(target, Part::Metadata, object, &(&Applier::Operator).into());
         self.reply(written).await.map(drop)
     }
 
     async fn delete(&self, target: &Target, unchanged: Unchanged<'_>) -> Result<(), Failure> {
         // An attempt deletes a child by its UID, and the engine an orphan's record by its version.
-        if matches!(unchanged, Unchanged::Uid(_)) {
-            self.count_action_on(target);
-        }
-        self.objects.lock().delete_if(target, unchanged).map_err(Refusal::failure)
+        let deleted = match unchanged {
+            Unchanged::Uid(_) => self.write_child(target, |objects| objects.delete_if(target, unchanged)),
+            Unchanged::Version(_) => self.objects.lock().delete_if(target, unchanged),
+        };
+        self.reply(deleted).await
     }
 
     async fn is_uninstalled(&self, kind: &Target) -> Result<bool, Failure> {

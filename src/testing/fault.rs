@@ -9,7 +9,7 @@ use crate::{
     lifecycle::{Period, time::after},
 };
 
-/// Something that goes wrong with a call to the fake cloud.
+/// Something that goes wrong with a call to the fake cloud, or through [`World::client`](super::World::client).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {

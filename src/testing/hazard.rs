@@ -20,6 +20,13 @@ pub(super) enum Hazard {
     /// Someone else made a resource like the one that an object wants.
     Namesake,
     Restore,
+    EtcdRestore,
+    /// An uninstall, a deletion of all, or a drill.
+    Accident,
+    /// Someone else changed or deleted a child.
+    ChildDrift,
+    Rotation,
+    Upgrade,
     /// The scenario's own step of this name was taken.
     Own(String),
     /// An object ended in the expected block with this reason.
@@ -42,6 +49,11 @@ impl fmt::Display for Hazard {
             Self::Vanishing => "deletion outside",
             Self::Namesake => "namesake",
             Self::Restore => "restore from a backup",
+            Self::EtcdRestore => "restore of etcd",
+            Self::Accident => "accident",
+            Self::ChildDrift => "drifted child",
+            Self::Rotation => "rotation",
+            Self::Upgrade => "upgrade",
             Self::Own(name) => return write!(f, "step {name:?}"),
             Self::Block(reason) => return write!(f, "block on {reason}"),
         })

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
-use super::hazard::Hazard;
+use super::{hazard::Hazard, log_tap::LogTap};
 use crate::{
     engine::ClusterEvent,
     lifecycle::{Lifecycle, Target},
@@ -46,9 +46,22 @@ pub(super) enum Access {
     Write,
     /// A fake that is not built on the model does not say.
     Unknown,
+    /// A request of the reconciler's own client to the cluster, and so no call to the cloud.
+    ClusterRead,
+    ClusterWrite,
 }
 
-/// One call to the cloud.
+impl Access {
+    pub fn is_to_cloud(self) -> bool {
+        !matches!(self, Self::ClusterRead | Self::ClusterWrite)
+    }
+
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Read | Self::ClusterRead)
+    }
+}
+
+/// One call to the cloud, or through the reconciler's own client.
 #[derive(Clone)]
 pub(super) struct Call {
     pub at: Timestamp,
@@ -72,6 +85,8 @@ pub(super) struct Ledger {
     pub struck: BTreeMap<Hazard, u64>,
     /// The Kubernetes Events, by key. A repeat takes the place of the one before.
     pub cluster_events: BTreeMap<u64, ClusterEvent>,
+    /// None unless a scenario searches what attempts log.
+    pub log_tap: Option<LogTap>,
     /// How many status writes were sent, failed ones too.
     pub status_writes: u64,
     /// How many applies of children were sent.

@@ -14,7 +14,8 @@
 //    the operator (`replica`). `accidents` and `backups` tell the cloud's rules what a step has changed.
 // 3. When time passes, the real engine reacts. It reaches the objects through `cluster`. A reconciler reaches
 //    them through `api_server`, and its fake cloud through `world`, where a `fault` can strike the call.
-// 4. `recorder`, `cluster` and `world` write what they see into the `ledger`.
+// 4. `recorder`, `cluster` and `world` write what they see into the `ledger`. `secrets` and `log_tap` look for
+//    the values of Secrets.
 // 5. `checks` compares the ledger, the objects and the log, and gives a `Violation` if a rule is broken.
 //
 // `proxy` and `pace` are for clients that need a real socket. `trial` uses the objects alone, with no engine.
@@ -30,13 +31,16 @@ mod cluster;
 mod fault;
 mod hazard;
 mod ledger;
+mod log_tap;
 mod objects;
 mod pace;
 mod proxy;
 mod recorder;
 mod refusal;
 mod replica;
+mod rule;
 mod scenario;
+mod secrets;
 mod simulator;
 mod step;
 pub mod strategies;
@@ -52,9 +56,10 @@ pub use cloud::Cloud;
 pub use fault::Fault;
 pub use proptest;
 pub use proxy::Proxy;
-pub use scenario::{Counterexample, Coverage, Scenario};
+pub use rule::CloudRule;
+pub use scenario::{Counterexample, Coverage, Sample, Scenario};
 pub use simulator::{PostedEvent, Simulator};
 pub use step::{Object, Refused, Step};
 pub use trial::{Outcome, Trial};
-pub use violation::{CloudRule, Violation};
+pub use violation::Violation;
 pub use world::World;

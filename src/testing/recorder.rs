@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use kube::api::DynamicObject;
+use tracing::instrument::WithSubscriber;
 
 use super::{
     World,
@@ -93,7 +94,12 @@ impl Around for Recorder {
         self.begin_in_ledger(attempt, work.object());
         self.begin_in_cloud(attempt, work.object());
         let _end = EndOnDrop { world, attempt };
-        let result = CALLER.scope(Some(attempt.id.clone()), world.pace.attempt(work)).await;
+        let work = CALLER.scope(Some(attempt.id.clone()), world.pace.attempt(work));
+        let log_tap = world.ledger.lock().log_tap.clone();
+        let result = match log_tap {
+            Some(tap) => work.with_subscriber(tap.dispatch).await,
+            None => work.await,
+        };
         // From a cleanup, Ready means that it has finished.
         if result.as_ref().is_ok_and(Progress::is_ready) && !attempt.lifecycle().is_deleting() {
             CloudState::with(world, |state| state.ownership.ready(&attempt.id, &state.model, attempt.now()));

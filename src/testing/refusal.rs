@@ -9,7 +9,7 @@ use crate::{failure::Failure, lifecycle::Target};
 pub(super) struct Refusal {
     /// The HTTP status.
     pub code: u16,
-    reason: &'static str,
+    pub reason: &'static str,
     message: String,
 }
 

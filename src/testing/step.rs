@@ -10,6 +10,7 @@ use super::Fault;
 use crate::{
     author::target_of,
     lifecycle::{Period, Target},
+    status::patch::{fields, merge_patch},
 };
 
 /// Any Kubernetes object. A reference to a typed one converts to it, and one with no namespace is
@@ -35,6 +36,23 @@ impl Object {
     /// Its name.
     pub fn name(&self) -> &str {
         self.target.name.as_deref().unwrap_or_default()
+    }
+
+    /// Another version of it, changed by a JSON merge patch such as `{"spec": {"size": 2}}`.
+    pub fn patched(&self, patch: Value) -> Self {
+        let mut version = self.clone();
+        json_patch::merge(&mut version.json, &patch);
+        version
+    }
+
+    /// The JSON merge patch that makes this version of `earlier`.
+    pub(super) fn patch_from(&self, earlier: &Self) -> Value {
+        merge_patch(&fields(&earlier.json), fields(&self.json)).into()
+    }
+
+    /// Whether the two differ at most in fields that are null.
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        self.target == other.target && fields(&self.json) == fields(&other.json)
     }
 
     /// An object with no content, for a step that only needs to say which is meant.
@@ -92,7 +110,7 @@ pub enum Step {
     DelayWatches(Duration),
     /// Drops watch events for this long, after which the watches list again.
     DropWatches(Duration),
-    /// Puts a fault into the fake cloud.
+    /// Puts a fault into the next calls to the fake cloud, or through [`World::client`](super::World::client).
     Fault(Fault),
     /// Delays the leader's commits for this long. A crash meanwhile loses them.
     DelayCommits(Duration),
@@ -118,8 +136,8 @@ pub enum Step {
     Copy(Object, String),
     /// As `kubectl rearm adopt`, if it has inherited a resource.
     Confirm(Object),
-    /// Lets time pass, an hour at most, until this many more calls have reached the cloud. The last
-    /// has had its effect, and its reply is on the way.
+    /// Lets time pass, an hour at most, until this many more calls have been made, to the cloud or through the
+    /// client. The last has had its effect, and its reply is on the way.
     AdvanceCalls(u32),
     /// As [`AdvanceCalls`](Self::AdvanceCalls), for the library's writes to the cluster.
     AdvanceWrites(u32),
@@ -150,6 +168,20 @@ pub enum Step {
     ForbidNamespace(String, bool),
     /// Every watch's connection is forgotten. Its events come when the operator has noticed, 35 s later.
     SilenceWatches,
+    /// This many of the library's writes of children pass. The next fails, with no effect.
+    FailChildWrite(u32),
+    /// Someone deletes the child of this name, such as `ConfigMap default/web`.
+    DeleteChild(String),
+    /// Someone changes the child of this name by a JSON merge patch.
+    EditChild(String, Value),
+    /// With true, a workload that is made or changed from now on does not turn Ready. With false, later ones do again.
+    /// One that has stalled stays so until its spec changes, or faults stop.
+    StallWorkloads(bool),
+    /// Gives new passwords to the Secret of this name, such as `Secret default/login`.
+    Rotate(String),
+    /// Changes to the [scenario's second release](super::Scenario::upgrade). A bare simulator has
+    /// [a method](super::Simulator::upgrade) for that.
+    Upgrade,
     /// The [scenario's own step](super::Scenario::step) of this name. A bare simulator has none.
     Own(String),
 }
@@ -215,7 +247,7 @@ impl fmt::Display for Step {
             Self::Copy(object, name) => write!(f, "copy {} to {name}", object.target),
             Self::Confirm(object) => write!(f, "confirm what {} has inherited", object.target),
             Self::SecondOperator(on) => write!(f, "{} a second operator", if *on { "start" } else { "stop" }),
-            Self::AdvanceCalls(count) => write!(f, "wait until call {count} has reached the cloud"),
+            Self::AdvanceCalls(count) => write!(f, "wait until call {count} has had its effect"),
             Self::AdvanceWrites(count) => write!(f, "wait until write {count} has reached the cluster"),
             Self::LoseWriteReply(count) => {
                 write!(f, "lose the reply to write {} to the cluster", count.saturating_add(1))
@@ -236,6 +268,13 @@ impl fmt::Display for Step {
             Self::Uninstall(object) => write!(f, "delete the CRD of {}", object.target.kind),
             Self::Drill(true) => f.write_str("restore the snapshot into a second cluster"),
             Self::Drill(false) => f.write_str("delete every object of the second cluster"),
+            Self::FailChildWrite(count) => write!(f, "fail write {} of a child", count.saturating_add(1)),
+            Self::DeleteChild(child) => write!(f, "someone deletes {child}"),
+            Self::EditChild(child, patch) => write!(f, "someone sets {patch} on {child}"),
+            Self::StallWorkloads(true) => f.write_str("rollouts that begin from now on never end"),
+            Self::StallWorkloads(false) => f.write_str("rollouts that begin from now on end"),
+            Self::Rotate(secret) => write!(f, "rotate {secret}"),
+            Self::Upgrade => f.write_str("upgrade the operator"),
             Self::Own(name) => f.write_str(name),
             Self::Sleep(time) => write!(f, "the host sleeps for {}", Period::every(*time)),
         }

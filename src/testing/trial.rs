@@ -335,7 +335,11 @@ impl Host for TrialHost {
         child: &Value,
         applier: Applier,
     ) -> Result<(DynamicObject, bool), Failure> {
-        let object = self.objects.lock().apply(&target, child, &applier).map_err(Refusal::failure)?;
+        let object = self
+            .objects
+            .lock()
+            .apply(&target, Part::Metadata, child, &(&applier).into())
+            .map_err(Refusal::failure)?;
         self.done.lock().applied.push(json!(object));
         let is_ready = self.is_ready(&target, &object);
         Ok((object, is_ready))

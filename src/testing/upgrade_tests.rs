@@ -101,7 +101,7 @@ fn upgraded(folder: &str, has_store: bool, more_size: u32) -> Simulator {
     }
     // The model cloud cannot know who made these.
     CloudState::with(sim.world(), |state| {
-        state.ownership.waived.insert(super::CloudRule::NothingForeignIsTouched)
+        state.ownership.waived.insert(super::CloudRule::NothingForeignIsTouched.into())
     });
     sim.start();
     sim.advance(SECOND);

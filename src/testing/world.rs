@@ -12,10 +12,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{
-    Fault,
+    Fault, api_server,
     fault::Faults,
     hazard::Hazard,
     ledger::{Access, Call, Ledger},
+    objects::Objects,
     pace::Pace,
     tripwire::{Counted, Tripwire},
 };
@@ -51,16 +52,16 @@ pub struct World {
     pub(super) tripwire: Arc<Tripwire>,
     pub(super) pace: Pace,
     pub(super) runtime: tokio::runtime::Handle,
-    client: kube::Client,
+    pub(super) objects: Arc<Mutex<Objects>>,
     /// One value of each type that [`cloud`](Self::cloud) has been asked for.
     clouds: Arc<Mutex<BTreeMap<TypeId, Box<dyn Any + Send>>>>,
 }
 
 impl World {
-    pub(super) fn new(clock: Clock, client: kube::Client) -> Self {
+    pub(super) fn new(clock: Clock, objects: Arc<Mutex<Objects>>) -> Self {
         Self {
             clock,
-            client,
+            objects,
             runtime: tokio::runtime::Handle::current(),
             faults: Arc::default(),
             ledger: Arc::default(),
@@ -76,12 +77,14 @@ impl World {
         self.clock.now()
     }
 
-    /// A client on the objects in memory.
+    /// A client on the objects in memory. Each request takes 20 ms, and faults can strike it.
     ///
-    /// It can get, list, create, replace, patch and delete, and it cannot watch. Apply and
-    /// strategic patches act as merge patches, and selectors know no `in` or `notin`.
+    /// It can get, list, create, replace, patch, apply and delete. It cannot watch, and selectors
+    /// know no `in` or `notin`.
     pub fn client(&self) -> kube::Client {
-        self.client.clone()
+        // A client spawns a task. It is not kept here, since it has a world in turn.
+        let _context = self.runtime.enter();
+        api_server::client(self.clone())
     }
 
     /// One call to your fake cloud, which is any type with a `Default`. It takes 20 ms, and faults
@@ -185,7 +188,8 @@ impl World {
 
     /// When each call so far reached the cloud.
     pub fn calls(&self) -> Vec<Timestamp> {
-        self.ledger.lock().calls.iter().map(|call| call.at).collect()
+        let ledger = self.ledger.lock();
+        ledger.calls.iter().filter(|call| call.access.is_to_cloud()).map(|call| call.at).collect()
     }
 }
 

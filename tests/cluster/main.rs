@@ -10,6 +10,7 @@ mod azure;
 mod backwards;
 mod bed;
 mod children;
+mod conformance;
 mod crds;
 mod deploy;
 mod election;

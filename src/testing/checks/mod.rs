@@ -2,16 +2,18 @@
 //!
 //! Each check reads the ledger, the objects and the log, and gives a `Violation` for the first rule that is broken.
 //! `promises` must hold at every moment. Once faults have stopped, `settling` waits until the run has converged, and
-//! `rest` says what must hold from then on. Start with the three methods below.
+//! `rest` says what must hold from then on. Only a scenario checks `secrets`. Start with the three methods below.
 
 mod promises;
 mod rest;
+mod secrets;
 mod settling;
 
 use std::time::Duration;
 
 pub(super) use promises::check_cloud;
 pub(super) use rest::retry_all;
+pub(super) use secrets::check_secrets;
 pub(super) use settling::{expected_block, first_unsettled};
 
 use super::{Simulator, Violation};

@@ -20,6 +20,7 @@ use crate::{
         CloudRule, Simulator, Violation,
         cloud::{CloudState, LeftBehind},
         objects::spec_of,
+        rule::Rule,
         violation::ensure,
     },
 };
@@ -28,7 +29,7 @@ const NEVER_STUCK: &str = "never stuck";
 const ROOT_CAUSE_STAYS: &str = "the root cause stays";
 pub(super) const NO_WASTED_CALL: &str = "no wasted call";
 const LOG_IS_TRUTH: &str = "the log is the truth";
-const BACKWARDS: &str = "the cluster may go backwards";
+const BACKWARDS: Rule = Rule::ClusterMayGoBackwards;
 const ON_RECORD: &str = "every action is on record";
 
 /// Promise 1. Only what asked for no timed re-arm may lack a next attempt: by `until_edited`, or by the policy.
@@ -260,7 +261,9 @@ pub(super) fn check_backwards(sim: &Simulator) -> Result<(), Violation> {
             continue;
         }
         let is_ready = sim.lifecycle_of(&object).state == State::Ready;
-        let is_applied = ledger.last_attempt(&uid).is_some_and(|last| last.spec == Some(spec_of(&object)));
+        let has_tried_it =
+            |log: &str| ledger.last_attempt(log).is_some_and(|last| last.spec == Some(spec_of(&object)));
+        let is_applied = sim.reconcilers_of(&object).iter().all(|(_, log)| has_tried_it(log));
         ensure(!is_ready || is_applied, BACKWARDS, || {
             format!("{target} is Ready, and its last attempt was not on its present spec")
         })?;

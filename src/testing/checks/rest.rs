@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     lifecycle::{Target, time::HOUR},
-    testing::{Object, Simulator, Step, Violation, violation::ensure},
+    testing::{Object, Simulator, Step, Violation, rule::Rule, violation::ensure},
 };
 
 /// What a restart must not change about an object that is at rest.
@@ -83,7 +83,7 @@ fn check_no_lost_wake_up(sim: &mut Simulator) -> Result<(), Violation> {
     let objects = sim.objects.lock();
     for (key, was) in before {
         let now = objects.stored.get(&key).map(authored).unwrap_or_default();
-        ensure(now == was, "no lost wake-up", || {
+        ensure(now == was, Rule::NoLostWakeUp, || {
             format!(
                 "one more attempt changed {}/{} from {was} to {now}, so it reads something that does not wake it",
                 key.plural, key.name

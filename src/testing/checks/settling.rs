@@ -1,11 +1,12 @@
 //! Convergence: when a simulation has come to rest, and what may rightly never be Ready.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::json;
 
 use crate::{
+    author::Options,
     lifecycle::{
         Lifecycle, Period, State, Target,
         time::{MINUTE, elapsed},
@@ -61,21 +62,23 @@ pub(in crate::testing) fn first_unsettled(sim: &Simulator) -> Option<(Target, Dy
 }
 
 fn is_settled(sim: &Simulator, target: &Target, object: &DynamicObject, longest_chain: usize) -> bool {
-    let life = sim.lifecycle_of(object);
-    let is_finished = match life.state {
-        State::Ready => {
-            let is_due = life.next_attempt_at.is_some_and(|due| due <= sim.now());
-            let is_idle = !life.is_running() && !is_due;
-            is_idle && life.root_cause().is_none()
-        }
-        State::AwaitingDependency => rightly_awaits_dependency(sim, &life, longest_chain),
-        _ => false,
+    let is_done = |(options, log): &(&Options, Arc<str>)| {
+        let life = sim.store.lifecycle(log).unwrap_or_default();
+        let is_finished = match life.state {
+            State::Ready => {
+                let is_due = life.next_attempt_at.is_some_and(|due| due <= sim.now());
+                let is_idle = !life.is_running() && !is_due;
+                is_idle && life.root_cause().is_none()
+            }
+            State::AwaitingDependency => rightly_awaits_dependency(sim, &life, longest_chain),
+            _ => false,
+        };
+        let may_stay =
+            (is_finished && !life.deleting) || (waits_for_people(sim, object) && !life.is_running());
+        let is_current = !options.status || is_status_current(object, &life);
+        is_released(sim, object, &life) || (may_stay && is_current)
     };
-    if is_released(sim, object, &life) {
-        return true;
-    }
-    let may_stay = (is_finished && !life.deleting) || (waits_for_people(sim, object) && !life.is_running());
-    (may_stay && is_status_current(object, &life)) || expected_block(sim, target, object).is_some()
+    sim.reconcilers_of(object).iter().all(is_done) || expected_block(sim, target, object).is_some()
 }
 
 /// Whether the operator is done with a deleted object, which only someone else's finalizer keeps.
@@ -197,7 +200,7 @@ fn not_converged(sim: &Simulator, target: &Target, object: &DynamicObject, limit
     // Where the object's past points to a rule of the cloud, that name tells the author more.
     let suspect = CloudState::with(sim.world(), |state| {
         let rule = state.ownership.suspected_rule(&object.uid().unwrap_or_default())?;
-        let is_checked = !state.model.entries.is_empty() && !state.ownership.waived.contains(&rule);
+        let is_checked = !state.model.entries.is_empty() && !state.ownership.waived.contains(&rule.into());
         let is_drift_in_cleanup = life.deleting && rule == CloudRule::DriftIsMended;
         (is_checked && !is_drift_in_cleanup).then_some(rule)
     });

@@ -17,7 +17,7 @@ use crate::{
     annotations::{ADOPT, ADOPTED},
     lifecycle::time::after,
     store::ResourceId,
-    testing::{CloudRule, Violation},
+    testing::{CloudRule, Violation, rule::Rule},
 };
 
 /// Longer than a call and its reply take.
@@ -70,7 +70,7 @@ pub(in crate::testing) struct Ownership {
     never_had_finalizer: BTreeMap<String, String>,
     /// The UIDs whose finalizer the operator has removed as cleaned up.
     cleaned_up: BTreeSet<String>,
-    pub waived: BTreeSet<CloudRule>,
+    pub waived: BTreeSet<Rule>,
     pub first_breach: Option<Breach>,
     /// What has yet to be checked against the operator's reports.
     pub left_behind: Vec<LeftBehind>,
@@ -119,6 +119,11 @@ impl Ownership {
     pub fn undeleted(&mut self, uid: &str) {
         self.never_had_finalizer.remove(uid);
         self.cleaned_up.remove(uid);
+    }
+
+    /// A restore of etcd has taken the object away, with no cleanup.
+    pub fn lost_in_restore(&mut self, uid: &str) {
+        self.orphaned.insert(self.lineage(uid).into());
     }
 
     pub fn tampered_with(&mut self, entry: &Entry) {
@@ -206,13 +211,13 @@ impl Ownership {
     /// Keeps the violation if it is the earliest. Some are found late, so that need not be the first found.
     pub fn break_rule(&mut self, rule: CloudRule, detail: String, at: Timestamp) {
         let is_earliest = self.first_breach.as_ref().is_none_or(|first| at < first.at);
-        if is_earliest && !self.waived.contains(&rule) {
+        if is_earliest && !self.waived.contains(&rule.into()) {
             self.first_breach = Some(Breach { violation: Violation::new(rule, detail), at });
         }
     }
 
     /// Whether the object can be blamed for a duplicate, a leak or an early Ready. One of a managed kind always can.
-    fn is_judged(&self, who: &ResourceId) -> bool {
+    pub fn is_judged(&self, who: &ResourceId) -> bool {
         if self.is_managed(who) {
             return true;
         }

@@ -1,27 +1,41 @@
 //! A cluster in memory: versions, generations, the status subresource, finalizers, watches and
-//! garbage collection in the background. It has no schemas and no admission.
+//! garbage collection in the background. It has no schemas, and sets no defaults.
 //!
-//! A put, a patch or an apply ends in `replace`, which checks the write as an API server would. That and a delete
-//! end in `commit`, which stores the object and tells the watches. Start with those two. `key` says which lists
-//! include an object, and `restore` brings objects back from snapshots and backups.
+//! A put, a patch or an `apply` ends in `replace`, which checks the write as an API server would, with `admission`. That
+//! and a delete end in `commit`, which stores the object and tells the watches, the `journal` of children and the
+//! `workloads`. Start with those two. `key` says which lists include an object, and `restore` brings objects back from
+//! snapshots and backups.
 
+mod admission;
 mod apply;
+mod fields;
+mod journal;
 mod key;
 mod restore;
+mod workloads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use apply::ManagedFields;
+pub(super) use apply::Manager;
+pub(super) use fields::{FieldPath, FieldSet, Shape};
+pub(super) use journal::ChildWrite;
+use journal::Journal;
 use key::{Key, covers};
 use kube::{ResourceExt, api::DynamicObject};
 pub(super) use restore::Backup;
 use serde_json::{Value, json};
+use workloads::Workloads;
+pub(super) use workloads::{is_workload, run_workloads};
 
-use super::{Object, refusal::Refusal, watches::Watches};
+use super::{Object, refusal::Refusal, secrets::Secrets, watches::Watches};
 use crate::{
     annotations::{DELETION_POLICY, MANAGEMENT, UNREADABLE},
     engine::{Clock, Part, Source, Unchanged, WatchEvent},
     lifecycle::Target,
-    status::patch::Fields,
     store::ResourceId,
     text::digest,
 };
@@ -30,8 +44,15 @@ const KINDS_WITHOUT_GENERATION: [&str; 5] = ["ConfigMap", "Namespace", "Secret",
 
 pub(super) struct Objects {
     pub stored: BTreeMap<Key, DynamicObject>,
-    /// The fields that each field manager last applied to each object. The operator's manager has the empty name.
-    applied: BTreeMap<Key, BTreeMap<String, Fields>>,
+    managed_fields: BTreeMap<Key, ManagedFields>,
+    pub journal: Journal,
+    /// The object whose attempt makes the write that is being carried out.
+    writer: Option<Arc<ResourceId>>,
+    pub workloads: Workloads,
+    /// None unless a scenario looks for the values of Secrets.
+    pub secrets: Option<Secrets>,
+    /// What a new object's generation begins above.
+    generation_offset: i64,
     /// The latest `resourceVersion`, which all objects share as they do in etcd.
     pub version: u64,
     pub watches: Watches,
@@ -53,6 +74,7 @@ pub(super) struct Objects {
 #[derive(Clone, Default)]
 struct Snapshot {
     stored: BTreeMap<Key, DynamicObject>,
+    managed_fields: BTreeMap<Key, ManagedFields>,
     version: u64,
     uninstalled: BTreeSet<String>,
 }
@@ -97,7 +119,12 @@ impl Objects {
     pub fn new(seed: u64, clock: Clock) -> Self {
         Self {
             stored: BTreeMap::new(),
-            applied: BTreeMap::new(),
+            managed_fields: BTreeMap::new(),
+            journal: Journal::default(),
+            writer: None,
+            workloads: Workloads::default(),
+            secrets: None,
+            generation_offset: 0,
             version: 0,
             watches: Watches::default(),
             uninstalled: BTreeSet::new(),
@@ -108,6 +135,30 @@ impl Objects {
             seed,
             clock,
         }
+    }
+
+    /// Makes the versions and generations from here on differ from those of an ordinary run.
+    pub fn skip_numbers(&mut self) {
+        self.version += 1000;
+        self.generation_offset = 100;
+    }
+
+    /// Carries out one write as the attempt on `by`, so that the journal has it.
+    pub fn write_as<T>(&mut self, by: Option<Arc<ResourceId>>, write: impl FnOnce(&mut Self) -> T) -> T {
+        self.writer = by;
+        let result = write(self);
+        self.writer = None;
+        result
+    }
+
+    /// Every object, in the order of a list.
+    pub fn all(&self) -> impl Iterator<Item = (Target, &DynamicObject)> {
+        self.stored.iter().map(|(key, object)| (key.target(object), object))
+    }
+
+    /// The object that prints as `name`, such as `ConfigMap default/web`.
+    pub fn named(&self, name: &str) -> Option<Target> {
+        self.all().map(|(target, _)| target).find(|target| target.to_string() == name)
     }
 
     pub fn get(&self, target: &Target) -> Option<&DynamicObject> {
@@ -133,11 +184,8 @@ impl Objects {
     }
 
     fn targets_where(&self, test: impl Fn(&DynamicObject) -> bool) -> Vec<Target> {
-        self.stored
-            .iter()
-            .filter(|(_, object)| test(object))
-            .map(|(key, object)| key.target(object))
-            .collect()
+        let chosen = self.stored.iter().filter(|(_, object)| test(object));
+        chosen.map(|(key, object)| key.target(object)).collect()
     }
 
     /// Puts in an object of another cluster as it is, with its UID and its version.
@@ -172,6 +220,7 @@ impl Objects {
             (Part::Status, None) => return Err(Refusal::not_found(target)),
             (Part::Status, Some(old)) => with_status(without_status(old), new_status),
             (Part::Metadata, old) => {
+                admission::admit(target, old, &mut new)?;
                 let old_status = old.and_then(|old| old.data.get("status").cloned());
                 with_status(self.with_system_fields(target, old.map(without_status), new), old_status)
             }
@@ -196,7 +245,8 @@ impl Objects {
         meta.name = target.name.clone();
         meta.namespace = target.namespace.clone();
         meta.uid = old.uid.or_else(|| Some(self.new_uid()));
-        meta.generation = has_generation.then(|| old.generation.unwrap_or(0) + i64::from(has_new_spec));
+        let generation = old.generation.unwrap_or(self.generation_offset) + i64::from(has_new_spec);
+        meta.generation = has_generation.then_some(generation);
         meta.creation_timestamp = old.creation_timestamp.or(Some(self.clock.now().into()));
         meta.deletion_timestamp = old.deletion_timestamp;
         // The version stays for now, so that `commit` can tell a write that changes nothing.
@@ -212,6 +262,12 @@ impl Objects {
 
     /// Applies the object as a person does: labels and annotations are merged, and a status is written too.
     pub fn upsert(&mut self, Object { target, json }: &Object) {
+        if let Some(secrets) = &mut self.secrets {
+            secrets.note_manifest(target, json);
+        }
+        if let Some(uid) = self.get(target).and_then(ResourceExt::uid) {
+            self.workloads.leave_to_the_test(target, uid);
+        }
         let mut metadata = self.get(target).map_or(json!({}), |old| json!(old.metadata));
         json_patch::merge(&mut metadata, &json["metadata"]);
         // With a version, the second write below would conflict with the first.
@@ -279,6 +335,7 @@ impl Objects {
             true => self.stored.remove(&key),
             false => self.stored.insert(key.clone(), new.clone()),
         };
+        self.tell_observers(&key, old.as_ref(), &new);
         self.watches.send(|source| {
             if !is_gone && covers(source, &key, &new) {
                 return Some(WatchEvent::Applied(Box::new(new.clone())));
@@ -288,7 +345,7 @@ impl Objects {
             was_covered.then(|| WatchEvent::Deleted(Box::new(new.clone())))
         });
         if is_gone {
-            self.applied.remove(&key);
+            self.managed_fields.remove(&key);
             self.gone.extend(new.uid().filter(|uid| !self.replaced.contains(uid)));
             let was_last_of_kind = self.stored.keys().all(|other| other.plural != key.plural);
             if was_last_of_kind {
@@ -300,6 +357,26 @@ impl Objects {
             self.collect_garbage();
         }
         new
+    }
+
+    /// Shows a write that has been stored to the journal, the workloads and the rules for secrets.
+    fn tell_observers(&mut self, key: &Key, old: Option<&DynamicObject>, new: &DynamicObject) {
+        // It is taken, since what garbage collection deletes next is not the attempt's doing.
+        if let Some(by) = self.writer.take() {
+            self.journal.record(by, key.target(new), old, new, self.clock.now());
+        }
+        self.workloads.notice(&key.plural);
+        if let Some(secrets) = &mut self.secrets {
+            secrets.inspect(&key.target(new), new, self.journal.creator_of(new).is_some());
+        }
+    }
+
+    /// Searches every object again, since a value may have been written there before any Secret had it.
+    pub fn inspect_all_for_secrets(&mut self) {
+        let Some(secrets) = self.secrets.as_mut().filter(|secrets| secrets.has_values()) else { return };
+        for (key, object) in &self.stored {
+            secrets.inspect(&key.target(object), object, self.journal.creator_of(object).is_some());
+        }
     }
 
     /// Deletes what has outlived all of its owners.

@@ -17,6 +17,7 @@ impl Objects {
     pub fn take_snapshot(&mut self) {
         self.snapshot = Snapshot {
             stored: self.stored.clone(),
+            managed_fields: self.managed_fields.clone(),
             version: self.version,
             uninstalled: self.uninstalled.clone(),
         };
@@ -28,8 +29,9 @@ impl Objects {
 
     /// Goes back to the snapshot, as etcd does: versions go back too, and will be used again.
     pub fn restore_snapshot(&mut self) {
-        let Snapshot { stored, version, uninstalled } = self.snapshot.clone();
+        let Snapshot { stored, managed_fields, version, uninstalled } = self.snapshot.clone();
         self.stored = stored;
+        self.managed_fields = managed_fields;
         self.version = version;
         self.uninstalled = uninstalled;
         self.restores += 1;
@@ -38,6 +40,7 @@ impl Objects {
             self.gone.remove(&object.uid().unwrap_or_default());
         }
         self.watches.disconnect();
+        self.workloads.wake();
     }
 
     /// Removes the object by force, and restores it from a backup that was taken just before.

@@ -2,12 +2,14 @@
 //!
 //! `bind` accepts a request, and `answer` gives it to a handler: the author's own, or `forward`, which passes it on
 //! as one call of the world's. A failure that comes back is turned into HTTP by `reply`. Start with `World::serve`.
+//! `tcp` is for other protocols.
 
 #![expect(clippy::expect_used, reason = "this runs in tests, where a server that cannot start should panic")]
 
 mod reply;
+mod tcp;
 
-use std::{any::TypeId, collections::BTreeMap, fmt, io, net::TcpListener, sync::Arc, time::Duration};
+use std::{any::TypeId, collections::BTreeMap, fmt, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use http::{Request, Response, StatusCode, Uri, header};
@@ -16,9 +18,12 @@ use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::{net::TcpStream, task::JoinSet};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
 
-use super::{Fault, World, api_server, ledger::Access, objects::Objects, world::CALLER};
+use super::{Fault, World, ledger::Access, objects::Objects, world::CALLER};
 use crate::{Failure, engine::Clock, text::cut};
 
 const MAX_BODY: usize = 16 << 20;
@@ -28,10 +33,10 @@ const UPSTREAM_TIMEOUT: Duration = Duration::from_secs(60);
 type Reply = Result<Response<Vec<u8>>, Failure>;
 type Handler = Arc<dyn Fn(Request<Vec<u8>>) -> BoxFuture<'static, Reply> + Send + Sync>;
 
-/// The URL of each server, by its handler's type and what it passes calls on to. They outlive a
+/// The address of each server, by its handler's type and what it passes calls on to. They outlive a
 /// restart of the operator, and end with the world's runtime.
 #[derive(Default)]
-struct Servers(BTreeMap<(TypeId, String), String>);
+struct Servers(BTreeMap<(TypeId, String), SocketAddr>);
 
 impl World {
     /// Starts a fake API on loopback, and gives its URL for a real client. The handler is built on
@@ -49,7 +54,10 @@ impl World {
         H: Fn(Request<Vec<u8>>) -> F + Send + Sync + 'static,
         F: Future<Output = Reply> + Send + 'static,
     {
-        self.listen((TypeId::of::<H>(), String::new()), Arc::new(move |request| Box::pin(handler(request))))
+        self.listen_for_http(
+            (TypeId::of::<H>(), String::new()),
+            Arc::new(move |request| Box::pin(handler(request))),
+        )
     }
 
     /// As [`serve`](Self::serve), but passes each request on to a real or mock server, such as
@@ -60,21 +68,24 @@ impl World {
     /// If `server` is not `http://HOST:PORT`, or no port can be opened.
     pub fn proxy(&self, server: &str) -> String {
         let handler = forward(self, server).expect("a server to pass calls on to");
-        self.listen((TypeId::of::<Proxy>(), server.into()), handler)
+        self.listen_for_http((TypeId::of::<Proxy>(), server.into()), handler)
     }
 
-    /// Gives the URL of the server with this key, and starts it the first time. Each restart of the
+    /// Gives the URL of the HTTP server with this key.
+    fn listen_for_http(&self, key: (TypeId, String), handler: Handler) -> String {
+        let address = self.listen(key, || {
+            let (address, server) = bind(self, handler)?;
+            self.runtime.spawn(server);
+            Ok(address)
+        });
+        format!("http://{address}")
+    }
+
+    /// Gives the address of the server with this key, and starts it the first time. Each restart of the
     /// operator asks again.
-    fn listen(&self, key: (TypeId, String), handler: Handler) -> String {
+    fn listen(&self, key: (TypeId, String), start: impl FnOnce() -> io::Result<SocketAddr>) -> SocketAddr {
         self.pace.enable(&self.runtime);
-        self.cloud(|Servers(known)| {
-            let start = || {
-                let (url, server) = bind(self, handler).expect("a port on loopback");
-                self.runtime.spawn(server);
-                url
-            };
-            known.entry(key).or_insert_with(start).clone()
-        })
+        self.cloud(|Servers(known)| *known.entry(key).or_insert_with(|| start().expect("a port on loopback")))
     }
 }
 
@@ -95,9 +106,9 @@ impl Proxy {
     pub fn start(server: &str) -> io::Result<Self> {
         let clock = Clock::starting_at(Timestamp::now());
         let objects = Arc::new(Mutex::new(Objects::new(0, clock.clone())));
-        let world = World::new(clock, api_server::client(objects));
-        let (url, server) = bind(&world, forward(&world, server)?)?;
-        Ok(Self { url, world, _server: JoinSet::from_iter([server]) })
+        let world = World::new(clock, objects);
+        let (address, server) = bind(&world, forward(&world, server)?)?;
+        Ok(Self { url: format!("http://{address}"), world, _server: JoinSet::from_iter([server]) })
     }
 
     /// Where the client is to call.
@@ -128,14 +139,19 @@ impl fmt::Debug for Proxy {
     }
 }
 
-/// Opens a port on loopback. It gives the URL, and the server for the caller to spawn.
-fn bind(world: &World, handler: Handler) -> io::Result<(String, impl Future<Output = ()> + use<>)> {
-    let listener = TcpListener::bind("127.0.0.1:0")?;
+/// Opens a port on loopback.
+fn open_port(world: &World) -> io::Result<TcpListener> {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     // A tokio listener registers with the runtime that is current.
     let _context = world.runtime.enter();
     listener.set_nonblocking(true)?;
-    let url = format!("http://{}", listener.local_addr()?);
-    let listener = tokio::net::TcpListener::from_std(listener)?;
+    TcpListener::from_std(listener)
+}
+
+/// Opens a port for HTTP. It gives the address, and the server for the caller to spawn.
+fn bind(world: &World, handler: Handler) -> io::Result<(SocketAddr, impl Future<Output = ()> + use<>)> {
+    let listener = open_port(world)?;
+    let address = listener.local_addr()?;
     let world = world.clone();
     let server = async move {
         let mut connections = JoinSet::new();
@@ -151,7 +167,7 @@ fn bind(world: &World, handler: Handler) -> io::Result<(String, impl Future<Outp
             connections.spawn(http.keep_alive(false).serve_connection(TokioIo::new(socket), service));
         }
     };
-    Ok((url, server))
+    Ok((address, server))
 }
 
 /// Answers one request. An error closes the connection, which is how a client gets no answer.

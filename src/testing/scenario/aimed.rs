@@ -8,8 +8,9 @@ use super::{reference::Reference, setup::Setup};
 use crate::{
     Class, Failure,
     testing::{
-        CloudRule, Fault, Object, Step,
+        CloudRule, Fault, Step,
         ledger::{Access, Call},
+        rule::Rule,
     },
 };
 
@@ -20,7 +21,10 @@ type Schedule = Vec<Step>;
 enum Priority {
     /// What people do, with no fault.
     Story,
+    /// At a write to the cloud, or of a child.
     AtCloudWrite,
+    /// An edit from the schema, with no fault.
+    SchemaEdit,
     /// At a read with an answer that it has not had before.
     AtNewAnswer,
     AtClusterWrite,
@@ -55,6 +59,9 @@ pub(super) fn schedules(setup: &Setup, reference: &Reference, seed: u64) -> Vec<
     builder.add_drift_stories();
     builder.add_namesake_stories();
     builder.add_restore_stories();
+    builder.add_accident_stories();
+    builder.add_child_stories();
+    builder.add_rotation_and_upgrade_stories();
     builder.add_faults();
 
     // The lower priorities are shuffled, so that a limit takes a sample of every phase, and each seed another.
@@ -94,6 +101,8 @@ struct Phase<'a> {
 struct Rehearsal {
     cloud_calls: Vec<Call>,
     cluster_writes: u32,
+    /// How many of those were the library's writes of children.
+    child_writes: u32,
 }
 
 /// The priority of a fault at `call`, which comes after `earlier`.
@@ -103,8 +112,8 @@ fn priority_at(call: &Call, earlier: &[Call]) -> Priority {
     let repeats = earlier.iter().filter(is_same).count();
     match (call.access, repeats) {
         // Calls of unknown access can all look alike, and any may be a write.
-        (Access::Write, 0) | (Access::Unknown, 0..3) => Priority::AtCloudWrite,
-        (Access::Read, 0) => Priority::AtNewAnswer,
+        (Access::Write | Access::ClusterWrite, 0) | (Access::Unknown, 0..3) => Priority::AtCloudWrite,
+        (Access::Read | Access::ClusterRead, 0) => Priority::AtNewAnswer,
         _ => Priority::AtRepeat,
     }
 }
@@ -123,12 +132,18 @@ impl Builder<'_> {
     fn add_plain_stories(&mut self) {
         let Self { setup, reference, create, delete, .. } = *self;
         self.add(Priority::Story, &[create]);
-        for edit in setup.edits() {
+        for edit in &reference.faulted_edits {
             let apply = [Step::Apply(edit.clone())];
             let revert = [Step::Apply(setup.first_version(edit).clone())];
             self.add_story(&[&apply]);
             self.add_story(&[&apply, &revert]);
             self.add_story(&[&apply, delete]);
+        }
+        for edit in reference.schema_edits.iter().filter(|edit| !reference.faulted_edits.contains(edit)) {
+            let edited = [self.create_and_wait, &[Step::Apply(edit.clone())]].concat();
+            let revert = [Step::Apply(setup.first_version(edit).clone())];
+            self.add(Priority::SchemaEdit, &[&edited]);
+            self.add(Priority::SchemaEdit, &[&edited, self.pause, &revert]);
         }
         self.add_story(&[delete]);
         self.add_story(&[delete, create]);
@@ -147,19 +162,19 @@ impl Builder<'_> {
 
     fn add_drift_stories(&mut self) {
         let Self { setup, reference, delete, .. } = *self;
-        if !reference.checks(CloudRule::DriftIsMended) {
+        if !reference.checks_in_cloud(CloudRule::DriftIsMended) {
             return;
         }
-        for drift in &reference.drifts {
-            self.add_story(&[slice::from_ref(drift)]);
-            // A field that the first version leaves out drifts only under a later one.
-            let is_of_same_object =
-                |edit: &&Object| matches!(drift, Step::Tamper(object, ..) if object.target == edit.target);
-            for edit in setup.edits().filter(is_of_same_object) {
-                self.add_story(&[&[Step::Apply(edit.clone())], slice::from_ref(drift)]);
+        for drift in &reference.cloud.drifts {
+            match drift {
+                // A field that the first version leaves out drifts only under a later one.
+                Step::Tamper(version, ..) if setup.first_version(version) != version => {
+                    self.add_story(&[&[Step::Apply(version.clone())], slice::from_ref(drift)])
+                }
+                _ => self.add_story(&[slice::from_ref(drift)]),
             }
         }
-        for outside_deletion in reference.outside_deletions.iter().map(slice::from_ref) {
+        for outside_deletion in reference.cloud.outside_deletions.iter().map(slice::from_ref) {
             self.add_story(&[outside_deletion]);
             self.add_story(&[outside_deletion, delete]);
         }
@@ -167,15 +182,15 @@ impl Builder<'_> {
 
     fn add_namesake_stories(&mut self) {
         let Self { reference, create, pause, delete, .. } = *self;
-        if !reference.checks(CloudRule::NothingForeignIsTouched) {
+        if !reference.checks_in_cloud(CloudRule::NothingForeignIsTouched) {
             return;
         }
-        for namesake in reference.namesakes.iter().map(slice::from_ref) {
+        for namesake in reference.cloud.namesakes.iter().map(slice::from_ref) {
             self.add(Priority::Story, &[namesake, create]);
             self.add(Priority::Story, &[namesake, create, pause, delete]);
             // The object's own resource goes, and a cleanup then finds someone else's in its place.
-            if reference.checks(CloudRule::DriftIsMended) {
-                self.add_story(&[&reference.outside_deletions, &[namesake, delete].concat()]);
+            if reference.checks_in_cloud(CloudRule::DriftIsMended) {
+                self.add_story(&[&reference.cloud.outside_deletions, &[namesake, delete].concat()]);
             }
         }
         let namespaced = reference.managed.iter().filter(|object| object.target.namespace.is_some());
@@ -199,15 +214,80 @@ impl Builder<'_> {
         }
     }
 
-    /// Adds faults in a create, in each edit, in a delete, and in a retry of what is Ready.
+    fn add_accident_stories(&mut self) {
+        let Self { reference, delete, .. } = *self;
+        let edit = Vec::from_iter(reference.faulted_edits.first().cloned().map(Step::Apply));
+        if reference.checks(Rule::ClusterMayGoBackwards) {
+            self.add_story(&[&[&[Step::Snapshot], &edit[..]].concat(), &[Step::Restore]]);
+            self.add_story(&[&[&[Step::Snapshot], delete].concat(), &[Step::Restore]]);
+        }
+        if !reference.checks(CloudRule::AccidentsTakeNoData) {
+            return;
+        }
+        let uninstall = Vec::from_iter(reference.managed.iter().cloned().map(Step::Uninstall));
+        self.add_story(&[&uninstall]);
+        self.add_story(&[&uninstall, self.create]);
+        if reference.is_all_gated {
+            // The copies have the spec from before the edit, and must neither bring that back nor delete anything.
+            self.add_story(&[
+                &[&[Step::Snapshot], &edit[..]].concat(),
+                &[Step::Drill(true)],
+                &[Step::Drill(false)],
+                &[],
+            ]);
+        }
+    }
+
+    fn add_child_stories(&mut self) {
+        let Self { setup, reference, .. } = *self;
+        if reference.checks(CloudRule::DriftIsMended) {
+            for drift in &reference.child_drifts {
+                self.add_story(&[slice::from_ref(drift)]);
+            }
+        }
+        for edit in reference.rollouts.iter().filter(|_| reference.checks(Rule::BadRolloutCanBeUndone)) {
+            let revert = Step::Apply(setup.first_version(edit).clone());
+            self.add_story(&[
+                &[Step::StallWorkloads(true), Step::Apply(edit.clone())],
+                &[Step::StallWorkloads(false), revert],
+            ]);
+        }
+    }
+
+    fn add_rotation_and_upgrade_stories(&mut self) {
+        let Self { setup, reference, delete, .. } = *self;
+        for rotation in reference.rotations.steps.iter().map(slice::from_ref) {
+            self.add_story(&[rotation]);
+            self.add_story(&[rotation, delete]);
+        }
+        if setup.upgrade.is_none() {
+            return;
+        }
+        let upgrade = [Step::Upgrade];
+        self.add_story(&[&upgrade]);
+        self.add_story(&[&upgrade, delete]);
+        // An attempt on each object at once, for a scenario in which nothing waits for a resync.
+        self.add_story(&[&upgrade, &self.retry()]);
+        for edit in &reference.faulted_edits {
+            let apply = [Step::Apply(edit.clone())];
+            self.add_story(&[&upgrade, &apply]);
+            self.add_story(&[&apply, &upgrade, &[Step::Apply(setup.first_version(edit).clone())]]);
+        }
+    }
+
+    fn retry(&self) -> Schedule {
+        self.reference.managed.iter().cloned().map(Step::Retry).collect()
+    }
+
+    /// Adds faults in a create, in each edit, in each rotation, in a delete, and in a retry of what is Ready.
     fn add_faults(&mut self) {
         let Self { setup, reference, create, create_and_wait, delete, .. } = *self;
         let delete_and_crash = [delete, &[Step::Crash]].concat();
         let mut interruptions = vec![delete.to_vec(), delete_and_crash];
-        interruptions.extend(setup.edits().map(|edit| vec![Step::Apply(edit.clone())]));
+        interruptions.extend(reference.faulted_edits.iter().map(|edit| vec![Step::Apply(edit.clone())]));
         self.add_faults_in(&Phase { before: &[], change: create, interruptions: &interruptions });
 
-        for edit in setup.edits() {
+        for edit in &reference.faulted_edits {
             let revert = vec![Step::Apply(setup.first_version(edit).clone())];
             self.add_faults_in(&Phase {
                 before: create_and_wait,
@@ -215,9 +295,16 @@ impl Builder<'_> {
                 interruptions: &[revert, delete.to_vec()],
             });
         }
+        for rotation in reference.rotations.steps.iter().map(slice::from_ref) {
+            self.add_faults_in(&Phase {
+                before: create_and_wait,
+                change: rotation,
+                interruptions: &[rotation.to_vec()],
+            });
+        }
         self.add_faults_in(&Phase { before: create_and_wait, change: delete, interruptions: &[] });
 
-        let retry = Vec::from_iter(reference.managed.iter().cloned().map(Step::Retry));
+        let retry = self.retry();
         self.add_faults_in(&Phase { before: create_and_wait, change: &retry, interruptions: &[] });
     }
 
@@ -225,15 +312,22 @@ impl Builder<'_> {
         let rehearsal = self.rehearse(phase);
         self.add_faults_at_calls(phase, &rehearsal.cloud_calls);
         self.add_faults_at_writes(phase, rehearsal.cluster_writes);
+        for passed in 0..rehearsal.child_writes {
+            self.add(
+                Priority::AtCloudWrite,
+                &[phase.before, &[Step::FailChildWrite(passed)], phase.change, self.pause],
+            );
+        }
     }
 
     fn rehearse(&self, phase: &Phase<'_>) -> Rehearsal {
-        let mut sim = self.setup.start(self.seed);
+        let mut sim = self.setup.start(self.seed, &[]);
         for step in phase.before {
             sim.step(step.clone());
         }
         let calls_before = sim.world().ledger.lock().calls.len();
         let writes_before = sim.world().ledger.lock().accepted_writes;
+        let child_writes_before = sim.child_writes();
         for step in phase.change {
             sim.step(step.clone());
         }
@@ -242,6 +336,7 @@ impl Builder<'_> {
         Rehearsal {
             cloud_calls: ledger.calls[calls_before..].to_vec(),
             cluster_writes: ledger.accepted_writes - writes_before,
+            child_writes: (ledger.child_writes - child_writes_before) as u32,
         }
     }
 
@@ -250,27 +345,34 @@ impl Builder<'_> {
         for (passed, call) in (0..).zip(calls) {
             let priority = priority_at(call, &calls[..passed as usize]);
             // To lose the reply to a read is only to fail it.
-            let lost = (call.access != Access::Read).then_some(Fault::LoseReply);
+            let lost = (!call.access.is_read()).then_some(Fault::LoseReply);
             for fault in lost.into_iter().chain([Fault::Fail(plain_failure())]) {
                 let fault = [Step::Fault(Fault::After(passed, Box::new(fault)))];
                 // It ends with a pause, since a fault that has not struck by the end of a schedule is withdrawn.
                 self.add(priority, &[before, &fault, change, self.pause]);
             }
-            for then in [vec![Step::Crash]].iter().chain(interruptions) {
+            // An upgrade is a crash too, after which other code must carry on from what the call has left.
+            let stops = [Some(vec![Step::Crash]), self.setup.upgrade.as_ref().map(|_| vec![Step::Upgrade])];
+            for then in stops.iter().flatten().chain(interruptions) {
                 self.add(priority, &[before, change, &[Step::AdvanceCalls(passed + 1)], then]);
             }
         }
     }
 
     fn add_faults_at_writes(&mut self, phase: &Phase<'_>, writes: u32) {
-        let Phase { before, change, .. } = *phase;
+        let Phase { before, change, interruptions } = *phase;
         for passed in 0..writes {
             // Polling writes status again and again, so the middle of a long phase is all alike.
             let is_near_an_end = passed < 4 || passed + 2 >= writes;
-            let priority = if is_near_an_end { Priority::AtClusterWrite } else { Priority::AtRepeat };
+            let is_telling = is_near_an_end || self.reference.has_children;
+            let priority = if is_telling { Priority::AtClusterWrite } else { Priority::AtRepeat };
             self.add(priority, &[before, &[Step::LoseWriteReply(passed)], change, self.pause]);
             for stop in [Step::Crash, Step::LoseDisk] {
                 self.add(priority, &[before, change, &[Step::AdvanceWrites(passed + 1), stop]]);
+            }
+            // With children, these writes are the operator's real work, and people can come between them.
+            for then in interruptions.iter().filter(|_| self.reference.has_children) {
+                self.add(Priority::AtRepeat, &[before, change, &[Step::AdvanceWrites(passed + 1)], then]);
             }
         }
     }

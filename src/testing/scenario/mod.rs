@@ -1,76 +1,81 @@
 //! A property test of a whole operator.
 //!
-//! The builder below fills in a `setup`. From runs with no faults (`probe`), `reference` first learns what each
-//! object's resource should be. `aimed` and `random` then make schedules, and `run` plays each on a simulator. One that
-//! passes adds to `coverage`. One that fails goes through `shrink`, is printed by `timeline` and `paste`, and is saved
-//! in `regressions`. Start with `Scenario::cover`, and then `run`.
+//! The builder below fills in a `setup`, and `check` carries it out in three stages:
+//!
+//! 1. `reference` learns from runs with no faults (`probe`, `fresh`, `contents`). It finds `edits` in the `schema`, what
+//!    is `expected` in the cloud, and where `rotations` go.
+//! 2. `aimed` and `random` make schedules, and `run` plays each on a simulator. It judges the `resources` and the
+//!    `children`, as far as the `story` allows. One that passes adds to `coverage`.
+//! 3. One that fails is saved in `regressions`, goes through `shrink`, and is printed by `timeline` and `paste`.
+//!
+//! Start with `Scenario::cover` in `check`, and then `run`.
 
 mod aimed;
+mod check;
+mod children;
+mod contents;
 mod coverage;
+mod edits;
+mod expected;
+mod fresh;
 mod leaves;
 mod paste;
 mod probe;
+mod progress;
 mod random;
 mod reference;
 mod regressions;
+mod resources;
+mod rotations;
 mod run;
+mod sample;
+mod scalars;
+mod schema;
 mod setup;
 mod shrink;
+mod story;
 mod timeline;
 
 use std::{cell::OnceCell, fmt, panic::Location, path::PathBuf, rc::Rc, str::FromStr, time::Duration};
 
+pub use check::Counterexample;
 pub use coverage::Coverage;
-use random::Random;
 use reference::Reference;
-use regressions::{Case, Generator, Regressions};
-use run::{Broken, Run};
+pub use sample::Sample;
+use serde::Serialize;
+use serde_json::{Value, json};
 use setup::Setup;
 
-use super::{CloudRule, Object, Simulator, Step, Violation, World, simulator::Block};
-use crate::{Operator, lifecycle::time::HOUR, text::digest};
+use super::{Object, Simulator, World, rule::Rule, simulator::Block};
+use crate::{Operator, lifecycle::time::HOUR};
 
 /// Runs an operator through aimed and random schedules, and checks the promises, convergence, the
-/// rules of the model [`Cloud`](super::Cloud) and your own. The same seed gives the same schedules.
+/// rules for children, secrets and the model [`Cloud`](super::Cloud), and your own. The same seed gives the same schedules.
 #[must_use]
 pub struct Scenario {
     setup: Setup,
-    random: Random,
+    /// The length of the longest random schedule.
+    steps: usize,
     /// How many random schedules to try.
     cases: u32,
     /// The most aimed schedules to try.
     aimed: usize,
     seed: u64,
+    /// How long shrinking may take, in real time.
+    shrink_budget: Duration,
     /// Where the test made the scenario.
     source: &'static Location<'static>,
     regressions: Option<PathBuf>,
     reference: OnceCell<Reference>,
 }
 
-/// The shortest schedule found that breaks a rule. It prints as a timeline, and a test to paste.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Counterexample {
-    /// The first rule that was broken.
-    pub violation: Violation,
-    /// The schedule, for [`Scenario::replay`].
-    pub steps: Vec<Step>,
-    timeline: String,
-    test: String,
-}
-
-/// A case that has failed, before it is shrunk.
-struct FailedCase {
-    case: Case,
-    steps: Vec<Step>,
-    violation: Violation,
-}
-
 /// A number from the environment. As in proptest, one that cannot be read is ignored with a warning.
 fn from_env<T: FromStr>(name: &str, default: T) -> T {
     let Some(text) = std::env::var(name).ok().filter(|text| !text.trim().is_empty()) else { return default };
     text.trim().parse().unwrap_or_else(|_| {
-        shrink::print_uncaptured(&format!("{name} is {text:?}, which is no whole number, so it is ignored"));
+        progress::print_uncaptured(&format!(
+            "{name} is {text:?}, which is no whole number, so it is ignored"
+        ));
         default
     })
 }
@@ -87,7 +92,9 @@ impl Scenario {
         Self {
             setup: Setup {
                 build: Rc::new(build),
+                upgrade: None,
                 objects: Vec::new(),
+                schemas: Default::default(),
                 given: Vec::new(),
                 own_steps: Vec::new(),
                 always: Vec::new(),
@@ -95,11 +102,15 @@ impl Scenario {
                 blocks: Vec::new(),
                 waived: Default::default(),
                 clears_unset: false,
+                stresses_cluster: false,
+                stresses_backups: false,
+                mistake: None,
                 limit: 2 * HOUR,
             },
-            random: Random { steps: 24, cluster_faults: false, backups: false },
+            steps: 24,
             cases: from_env("PROPTEST_CASES", 64),
-            aimed: 160,
+            aimed: 200,
+            shrink_budget: Duration::from_secs(30),
             seed: from_env("PROPTEST_RNG_SEED", 0),
             regressions: Some(regressions::default_file(source.file())),
             source,
@@ -114,10 +125,39 @@ impl Scenario {
         self
     }
 
-    /// Adds an object that schedules may apply and delete. A second of the same name is an edit, and
-    /// shows the kit which of a resource's fields follow the spec.
-    pub fn object(self, object: impl Into<Object>) -> Self {
-        self.with(|setup| setup.objects.push(object.into()))
+    /// Adds an object that schedules may apply and delete. If the operator manages it, they also set, change and
+    /// remove each field that its schema has. A second object of the same name is an edit of your own.
+    pub fn object(self, object: impl Into<Sample>) -> Self {
+        let Sample { object, schema } = object.into();
+        self.with(|setup| {
+            setup.schemas.extend(schema.map(|schema| (object.target.clone(), schema)));
+            setup.objects.push(object);
+        })
+    }
+
+    /// Adds an edit of the last object for each of these values of one field, such as `spec.size`. Use it for values
+    /// that the schema cannot suggest. Unlike an edit from the schema, each must become Ready.
+    pub fn values(self, field: &str, values: impl IntoIterator<Item = impl Serialize>) -> Self {
+        let path = Vec::from_iter(field.split('.').map(str::trim));
+        let patch = |value| path.iter().rfold(json!(value), |inner: Value, key| json!({*key: inner}));
+        self.with(|setup| {
+            let Some(first) = setup.objects.last().map(|last| setup.first_version(last).clone()) else {
+                setup.mistake.get_or_insert(format!("the values of {field} come before any object"));
+                return;
+            };
+            if let Some(Err(why)) =
+                setup.schemas.get(&first.target).map(|schema| schema::check_path(&schema(), &path))
+            {
+                setup.mistake.get_or_insert(format!("{} has no {field}: {why}", first.target));
+            }
+            setup.objects.extend(values.into_iter().map(|value| first.patched(patch(value))));
+        })
+    }
+
+    /// Adds the operator's next release. Some schedules begin with the operator of [`new`](Self::new), and change to
+    /// this one half-way. The others run this one alone, and every schedule must end as it would have it.
+    pub fn upgrade(self, build: impl Fn(&World) -> Operator + 'static) -> Self {
+        self.with(|setup| setup.upgrade = Some(Rc::new(build)))
     }
 
     /// The objects that were added, in order.
@@ -176,13 +216,17 @@ impl Scenario {
         self.with(|setup| setup.blocks.push(Block { reason: code.into(), lasts_while: None }))
     }
 
-    /// Does not check this rule, and leaves out the steps that are there only to test it.
-    pub fn waive(self, rule: CloudRule) -> Self {
-        self.with(|setup| _ = setup.waived.insert(rule))
+    /// Does not check this rule, and leaves out the steps that are there only to test it. Give its name as a report
+    /// has it, or a [`CloudRule`](super::CloudRule). The report of a check lists what was waived.
+    pub fn waive(self, rule: impl ToString) -> Self {
+        self.with(|setup| match Rule::named(&rule.to_string()) {
+            Ok(rule) => _ = setup.waived.insert(rule),
+            Err(mistake) => _ = setup.mistake.get_or_insert(mistake),
+        })
     }
 
-    /// A field that an edit takes out of the spec must be reset in the cloud. By default it may
-    /// stay as it is, as it does under the managed layer.
+    /// A field that an edit takes out of the spec must become exactly as in a new resource, in a managed kind too.
+    /// By default it must only not keep its value, and a managed kind may say that it does.
     pub fn clears_what_is_unset(self) -> Self {
         self.with(|setup| setup.clears_unset = true)
     }
@@ -199,7 +243,7 @@ impl Scenario {
         self
     }
 
-    /// Sets how many aimed schedules are tried at most, the most telling first. The default is 160.
+    /// Sets how many aimed schedules are tried at most, the most telling first. The default is 200.
     pub fn aimed(mut self, schedules: usize) -> Self {
         self.aimed = schedules;
         self
@@ -207,24 +251,29 @@ impl Scenario {
 
     /// Sets the length of the longest random schedule. The default is 24 steps.
     pub fn steps(mut self, steps: usize) -> Self {
-        self.random.steps = steps;
+        self.steps = steps;
         self
     }
 
-    /// Makes one random step in five a [fault of the cluster](super::strategies::cluster_fault): a
-    /// restore, a replace, a second operator, a refused write and so on.
+    /// Doubles the [faults of the cluster](super::strategies::cluster_fault) in random schedules, and holds your own
+    /// rules to them.
     ///
-    /// Your own rules must allow for them. A restore takes objects away with no cleanup, and two
-    /// operators can both create before they notice each other.
-    pub fn cluster_faults(mut self) -> Self {
-        self.random.cluster_faults = true;
-        self
+    /// By default your rules end at a step that can leave an orphan: a restore of etcd, a replace, a second operator,
+    /// an uninstall, an `abandon` or a drill. With this they must allow for objects that go with no cleanup, and for
+    /// two plain operators that both create.
+    pub fn cluster_faults(self) -> Self {
+        self.with(|setup| setup.stresses_cluster = true)
     }
 
-    /// Makes one random step in six a [restore from a backup](super::strategies::backup), a copy or
-    /// a confirmation. On the model cloud there are some restores without this.
-    pub fn backups(mut self) -> Self {
-        self.random.backups = true;
+    /// Makes [restores from a backup](super::strategies::backup) and copies four times as frequent in random
+    /// schedules, and holds your own rules to them. By default those hold only on the model cloud.
+    pub fn backups(self) -> Self {
+        self.with(|setup| setup.stresses_backups = true)
+    }
+
+    /// Sets how long a failing schedule is shrunk at most, in real time. The default is 30 s.
+    pub fn shrink_for(mut self, budget: Duration) -> Self {
+        self.shrink_budget = budget;
         self
     }
 
@@ -240,171 +289,7 @@ impl Scenario {
         self.regressions = file;
         self
     }
-
-    /// Tries the schedules, and shrinks the first that fails. If none does, it prints what they
-    /// covered, and shows any gap even where the test's output is captured.
-    pub fn check(&self) -> Result<(), Counterexample> {
-        let coverage = self.cover()?;
-        println!("{coverage}");
-        if !coverage.gaps.is_empty() {
-            shrink::print_uncaptured(&format!(
-                "the scenario at {} passes, but {}",
-                self.source,
-                coverage.gaps.join("; ")
-            ));
-        }
-        Ok(())
-    }
-
-    /// [`check`](Self::check), which gives what was covered in the place of printing it.
-    pub fn cover(&self) -> Result<Coverage, Counterexample> {
-        let reference = self.reference();
-        let regressions =
-            self.regressions.clone().map(|file| Regressions { file, scenario: self.fingerprint() });
-        let saved = match &regressions {
-            Some(regressions) => regressions.load().map_err(Counterexample::without_schedule)?,
-            None => Vec::new(),
-        };
-
-        let mut coverage = Coverage::default();
-        let Some(FailedCase { case, steps, violation }) = self.search(&saved, &mut coverage) else {
-            coverage.find_gaps(&self.setup, reference);
-            return Ok(coverage);
-        };
-        let found = self.shrink(case.seed, steps, violation);
-        if let Some(regressions) = regressions
-            && !saved.contains(&case)
-        {
-            let outcome = match regressions.save(case, &found.violation) {
-                Ok(()) => "is saved".into(),
-                Err(error) => format!("could not be saved ({error})"),
-            };
-            eprintln!("the failing seed {outcome} in {}", regressions.file.display());
-        }
-        Err(found)
-    }
-
-    /// What tells this scenario's saved cases from those of others in the same file.
-    fn fingerprint(&self) -> String {
-        let objects = self.setup.objects.iter().map(|object| format!("{}{}", object.target, object.json));
-        format!("{:08x}", digest(objects) >> 32)
-    }
-
-    /// Plays the aimed cases, the random ones and those that were saved, and gives the one to report if any fails.
-    fn search(&self, saved: &[Case], coverage: &mut Coverage) -> Option<FailedCase> {
-        let aimed = if self.aimed == 0 {
-            Vec::new()
-        } else {
-            aimed::schedules(&self.setup, self.reference(), self.seed)
-        };
-        let aimed_count = aimed.len().min(self.aimed);
-        coverage.aimed = (aimed_count, aimed.len());
-
-        let seed = self.seed;
-        let numbered = |generator, count| (0..count).map(move |number| Case { seed, generator, number });
-        let mut cases: Vec<_> = numbered(Generator::Aimed, aimed_count as u32)
-            .chain(numbered(Generator::Random, self.cases))
-            .collect();
-        cases.extend(Vec::from_iter(saved.iter().filter(|case| !cases.contains(case))));
-
-        // Most bugs of duplicates and leaks show in a restore too. So a failure of that rule is only kept in
-        // reserve, while the rest of the aimed cases look for a plainer way.
-        let mut in_restore = None;
-        for case in cases {
-            if in_restore.is_some() && case.generator == Generator::Random {
-                break;
-            }
-            let steps = self.schedule(case, &aimed);
-            let run = Run::new(&self.setup, self.reference(), case.seed);
-            let Err(Broken { violation, .. }) = run.play(&steps, coverage) else { continue };
-            let failed = FailedCase { case, steps, violation };
-            if failed.violation.rule != CloudRule::RestoreFindsItsOwn.to_string() {
-                return Some(failed);
-            }
-            in_restore.get_or_insert(failed);
-        }
-        in_restore
-    }
-
-    /// The steps of a case. `aimed` has the aimed schedules of the scenario's own seed, if they have been made.
-    fn schedule(&self, case: Case, aimed: &[Vec<Step>]) -> Vec<Step> {
-        let index = case.number as usize;
-        // A saved case can be of another seed, or have a number that this scenario does not reach.
-        match case.generator {
-            Generator::Random => self.random.schedule(&self.setup, self.reference(), case.seed, case.number),
-            Generator::Aimed if case.seed == self.seed && !aimed.is_empty() => {
-                aimed.get(index).cloned().unwrap_or_default()
-            }
-            Generator::Aimed => {
-                let all = aimed::schedules(&self.setup, self.reference(), case.seed);
-                all.into_iter().nth(index).unwrap_or_default()
-            }
-        }
-    }
-
-    /// Runs one schedule, with every check.
-    pub fn replay(&self, steps: &[Step]) -> Result<(), Counterexample> {
-        let run = Run::new(&self.setup, self.reference(), self.seed).with_timeline();
-        run.play(steps, &mut Coverage::default())
-            .map_err(|broken| self.counterexample(self.seed, steps, broken))
-    }
-
-    fn reference(&self) -> &Reference {
-        self.reference.get_or_init(|| Reference::learn(&self.setup))
-    }
-
-    fn shrink(&self, seed: u64, steps: Vec<Step>, violation: Violation) -> Counterexample {
-        let run = || Run::new(&self.setup, self.reference(), seed);
-        let fails = |steps: &[Step]| run().play(steps, &mut Coverage::default()).is_err();
-        let steps = shrink::shrink(steps, &self.setup, fails, shrink::print_uncaptured);
-        // Only this last run pays for a timeline.
-        let broken = match run().with_timeline().play(&steps, &mut Coverage::default()) {
-            Err(broken) => broken,
-            Ok(()) => {
-                let why =
-                    "It did not fail again. Something that outlives a schedule, or is random, is at work.\n";
-                Broken { violation, timeline: why.into() }
-            }
-        };
-        self.counterexample(seed, &steps, broken)
-    }
-
-    fn counterexample(
-        &self,
-        seed: u64,
-        steps: &[Step],
-        Broken { violation, timeline }: Broken,
-    ) -> Counterexample {
-        let test = paste::test(&violation.rule, seed, steps, &self.setup.objects);
-        Counterexample { violation, steps: steps.to_vec(), timeline, test }
-    }
 }
-
-impl Counterexample {
-    fn without_schedule(violation: Violation) -> Self {
-        Self { violation, steps: Vec::new(), timeline: String::new(), test: String::new() }
-    }
-
-    /// A test that runs its steps again. It calls `scenario()` for the one that failed.
-    pub fn as_test(&self) -> &str {
-        &self.test
-    }
-}
-
-impl fmt::Display for Counterexample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n\n{}\n{}", self.violation, self.timeline, self.test)
-    }
-}
-
-/// The timeline, so that `unwrap` and `?` in a test print it.
-impl fmt::Debug for Counterexample {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for Counterexample {}
 
 impl fmt::Debug for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -61,9 +61,14 @@ fn json(value: &Value) -> String {
 
 /// The arguments of a step, if it has any. `objects` are the scenario's, which the test names by their index.
 fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
-    let object = |wanted: &Object| match objects.iter().position(|known| known == wanted) {
-        Some(index) => format!("object({index})"),
-        None => format!("todo!({:?})", wanted.target.to_string()),
+    let object = |wanted: &Object| {
+        if let Some(index) = objects.iter().position(|known| known == wanted) {
+            return format!("object({index})");
+        }
+        match objects.iter().position(|known| known.target == wanted.target) {
+            Some(first) => format!("object({first}).patched({})", json(&wanted.patch_from(&objects[first]))),
+            None => format!("todo!({:?})", wanted.target.to_string()),
+        }
     };
     Some(match step {
         Step::Apply(one)
@@ -87,6 +92,7 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
         Step::FailStatusWrites(count)
         | Step::AdvanceCalls(count)
         | Step::AdvanceWrites(count)
+        | Step::FailChildWrite(count)
         | Step::LoseWriteReply(count) => count.to_string(),
         Step::Pause(one, on) | Step::Spoil(one, on) => format!("{}, {on}", object(one)),
         Step::ForbidNamespace(name, on) => format!("{name:?}.into(), {on}"),
@@ -96,15 +102,18 @@ fn arguments(step: &Step, objects: &[Object]) -> Option<String> {
             format!("Refused::Field({name:?}.into()), {}", duration(*time))
         }
         Step::RefuseWrites(which, time) => format!("Refused::{which:?}, {}", duration(*time)),
-        Step::SecondOperator(on) | Step::Drill(on) => on.to_string(),
+        Step::SecondOperator(on) | Step::Drill(on) | Step::StallWorkloads(on) => on.to_string(),
         Step::Tamper(one, kind, patch) => format!("{}, {kind:?}.into(), {}", object(one), json(patch)),
-        Step::Plant(kind, fields) => format!("{kind:?}.into(), {}", json(fields)),
-        Step::Own(name) => format!("{name:?}.into()"),
+        Step::Plant(name, fields) | Step::EditChild(name, fields) => {
+            format!("{name:?}.into(), {}", json(fields))
+        }
+        Step::Own(name) | Step::DeleteChild(name) | Step::Rotate(name) => format!("{name:?}.into()"),
         Step::Crash
         | Step::LoseDisk
         | Step::Failover
         | Step::Snapshot
         | Step::Restore
+        | Step::Upgrade
         | Step::SilenceWatches => return None,
     })
 }

@@ -1,57 +1,38 @@
 //! One run with no faults, to see what the operator makes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use kube::ResourceExt;
-
-use super::{
-    leaves::{Leaves, leaves},
-    setup::Setup,
-};
+use super::{contents::Contents, setup::Setup};
 use crate::{
     lifecycle::{
-        State, Target,
+        Lifecycle,
         time::{HOUR, MINUTE},
     },
-    testing::{
-        Object, Simulator,
-        checks::first_unsettled,
-        cloud::{BUSY, CloudState},
-    },
+    testing::{Object, Simulator, checks::first_unsettled, cloud::CloudState},
 };
 
-/// The UIDs and the cloud's ids that a probe has.
-#[derive(Clone, Copy)]
-pub(super) struct Ids {
-    seed: u64,
-    id_offset: usize,
+/// Which of two runs with the same specs a probe is. They differ in their UIDs, versions, generations, times and
+/// the cloud's ids.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ids {
+    Main,
+    Control,
 }
 
-impl Ids {
-    pub const MAIN: Self = Self { seed: u64::MAX, id_offset: 0 };
-    /// For a control run, which differs from the main one in its UIDs and ids, and in no spec.
-    pub const CONTROL: Self = Self { seed: u64::MAX - 1, id_offset: 1000 };
-}
-
-/// Which of an object's resources is meant. Unlike an id, it is the same in every run.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Slot {
-    pub kind: String,
-    /// How many older resources of this kind the object has.
-    pub place: usize,
-}
-
-/// One object's resources.
-pub(super) type Resources = BTreeMap<Slot, Leaves>;
-
+/// Only one may live at a time, since each start can empty the author's mock server.
 pub(super) struct Probe {
     pub sim: Simulator,
 }
 
 impl Probe {
+    /// A probe that has only what is given.
+    pub fn empty(setup: &Setup, ids: Ids) -> Self {
+        Self { sim: setup.start_probe(ids) }
+    }
+
     /// Makes the first version of every object. With `instead`, that version takes the place of its object's first.
     pub fn new(setup: &Setup, ids: Ids, instead: Option<&Object>) -> Self {
-        let mut probe = Self { sim: setup.start_with_id_offset(ids.seed, ids.id_offset) };
+        let mut probe = Self::empty(setup, ids);
         probe.apply(setup.first_versions().map(|first| match instead {
             Some(other) if other.target == first.target => other,
             _ => first,
@@ -74,28 +55,15 @@ impl Probe {
         settling_time.saturating_mul(6).saturating_add(5 * MINUTE)
     }
 
-    /// The resources of each Ready object.
-    pub fn resources(&self) -> BTreeMap<Target, Resources> {
-        let mut all = BTreeMap::new();
-        for (target, object) in self.sim.managed() {
-            if self.sim.lifecycle_of(&object).state == State::Ready {
-                all.insert(target, self.resources_of(&object.uid().unwrap_or_default()));
-            }
-        }
-        all
+    pub fn contents(&self) -> Contents {
+        Contents::of(&self.sim)
     }
 
-    fn resources_of(&self, uid: &str) -> Resources {
-        let mut resources = Resources::new();
-        CloudState::with(self.sim.world(), |state| {
-            for (entry, value) in state.owned_by(uid, self.sim.now()) {
-                let place = resources.keys().filter(|slot| slot.kind == entry.kind).count();
-                let mut fields = leaves(value);
-                // The model adds this field, and not the operator.
-                fields.retain(|path, _| *path != [BUSY]);
-                resources.insert(Slot { kind: entry.kind.clone(), place }, fields);
-            }
-        });
-        resources
+    /// The name and the lifecycle of each managed object.
+    pub fn lifecycles(&self) -> impl Iterator<Item = (String, Arc<Lifecycle>)> {
+        self.sim
+            .managed()
+            .into_iter()
+            .map(|(target, object)| (target.to_string(), self.sim.lifecycle_of(&object)))
     }
 }

@@ -16,17 +16,11 @@ use proptest::{
     test_runner::{Config, RngSeed, TestRunner},
 };
 
-use super::{reference::Reference, setup::Setup};
-use crate::testing::{CloudRule, Fault, Step, strategies};
+use super::{reference::Reference, setup::Setup, story::needs_a_pause_first};
+use crate::testing::{CloudRule, Fault, Object, Step, rule::Rule, strategies};
 
-/// What the author has asked of random schedules.
-#[derive(Clone, Copy)]
-pub(super) struct Random {
-    /// The length of the longest.
-    pub steps: usize,
-    pub cluster_faults: bool,
-    pub backups: bool,
-}
+/// The weight of the plain steps, beside which each group of a scenario's own has 1.
+const PLAIN: u32 = 20;
 
 /// A step without its arguments. Each sort of cloud fault is a kind of its own.
 #[derive(PartialEq)]
@@ -76,57 +70,105 @@ fn draw(seed: u64, step: BoxedStrategy<Step>, length: RangeInclusive<usize>) -> 
 
 /// The steps that only this scenario has, in groups that are each as likely.
 fn scenario_steps(setup: &Setup, reference: &Reference) -> Vec<Vec<Step>> {
-    let restores = reference
-        .managed
-        .iter()
-        .flat_map(|object| [Step::Recreate, Step::Move, Step::Confirm].map(|step| step(object.clone())));
-    let of_cloud = [
-        (CloudRule::DriftIsMended, reference.drifts.clone()),
-        (CloudRule::DriftIsMended, reference.outside_deletions.clone()),
-        (CloudRule::NothingForeignIsTouched, reference.namesakes.clone()),
-        (CloudRule::RestoreFindsItsOwn, restores.collect()),
+    let for_rules = [
+        (CloudRule::DriftIsMended, &reference.cloud.drifts),
+        (CloudRule::DriftIsMended, &reference.cloud.outside_deletions),
+        (CloudRule::DriftIsMended, &reference.child_drifts),
+        (CloudRule::NothingForeignIsTouched, &reference.cloud.namesakes),
     ];
-    let of_cloud = of_cloud.into_iter().filter(|(rule, _)| reference.checks(*rule)).map(|(_, steps)| steps);
-    let own = setup.own_steps.iter().map(|(name, _)| vec![Step::Own(name.clone())]);
-    of_cloud.chain(own).filter(|steps| !steps.is_empty()).collect()
+    let for_rules = for_rules.into_iter().filter(|(rule, _)| reference.checks(*rule));
+    let mut groups = Vec::from_iter(for_rules.map(|(_, steps)| steps.clone()));
+    groups.push(reference.rotations.steps.clone());
+    if reference.has_children {
+        groups.push((0..4).map(Step::FailChildWrite).collect());
+    }
+    if !reference.rollouts.is_empty() {
+        groups.push([true, false].map(Step::StallWorkloads).into());
+    }
+    groups.extend(setup.upgrade.as_ref().map(|_| vec![Step::Upgrade]));
+    groups.extend(setup.own_steps.iter().map(|(name, _)| vec![Step::Own(name.clone())]));
+    groups.retain(|steps| !steps.is_empty());
+    groups
 }
 
-impl Random {
-    fn step(self, setup: &Setup, reference: &Reference) -> BoxedStrategy<Step> {
-        let mut step = strategies::step(&setup.objects);
-        if self.cluster_faults {
-            step = prop_oneof![4 => step, 1 => strategies::cluster_fault(&setup.objects)].boxed();
+/// Whether the step has a place in this scenario. One that is there only to test a waived rule has none.
+fn is_wanted(step: &Step, reference: &Reference) -> bool {
+    let is_managed = |object: &Object| reference.managed.iter().any(|one| one.target == object.target);
+    match step {
+        Step::Restore | Step::SecondOperator(_) => reference.checks(Rule::ClusterMayGoBackwards),
+        Step::Replace(object) => reference.checks(Rule::ClusterMayGoBackwards) && is_managed(object),
+        Step::Recreate(object) | Step::Move(object) | Step::Copy(object, _) => {
+            reference.checks(CloudRule::RestoreFindsItsOwn) && is_managed(object)
         }
-        if self.backups {
-            step = prop_oneof![5 => step, 1 => strategies::backup(&setup.objects)].boxed();
+        // A plain reconciler in a second cluster would change the cloud with nothing to stop it.
+        Step::Drill(_) => reference.checks(CloudRule::AccidentsTakeNoData) && reference.is_all_gated,
+        Step::Uninstall(_) | Step::DeleteAll(_) | Step::Abandon(_) => {
+            reference.checks(CloudRule::AccidentsTakeNoData)
         }
-        let groups = scenario_steps(setup, reference);
-        if groups.is_empty() {
-            return step;
-        }
-        let mut choices = vec![(20, step)];
-        choices.extend(groups.into_iter().map(|steps| (1, select(steps).boxed())));
-        Union::new_weighted(choices).boxed()
+        _ => true,
     }
+}
 
-    /// Makes a schedule. The same seed and number give the same one.
-    pub fn schedule(self, setup: &Setup, reference: &Reference, seed: u64, number: u32) -> Vec<Step> {
-        // The number is spread over all the bits, so that neighbouring seeds do not share their schedules.
-        let seed = seed ^ u64::from(number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let step = self.step(setup, reference);
-        if number.is_multiple_of(2) {
-            return draw(seed, step, 0..=self.steps);
-        }
-        let at_call_or_write = prop_oneof![
-            3 => (1..5_u32).prop_map(Step::AdvanceCalls),
-            1 => (1..5_u32).prop_map(Step::AdvanceWrites),
-            1 => (0..4_u32).prop_map(Step::LoseWriteReply),
-        ];
-        let step = prop_oneof![7 => step, 1 => at_call_or_write].boxed();
-        // More are drawn than are needed, since some kinds are left out.
-        let drawn = draw(seed, step, self.steps..=self.steps.saturating_mul(2));
-        let mut kinds = KindChoice { coin: fastrand::Rng::with_seed(seed), is_used: Vec::new() };
-        let creates = setup.first_versions().cloned().map(Step::Apply);
-        creates.chain(drawn.into_iter().filter(|step| kinds.uses(step))).take(self.steps).collect()
+/// Any one step of the schedule with this number.
+fn any_step(setup: &Setup, reference: &Reference, number: u32) -> BoxedStrategy<Step> {
+    let objects = &setup.objects;
+    let mut choices = vec![
+        (PLAIN, strategies::step(objects)),
+        (if setup.stresses_cluster { 5 } else { 2 }, strategies::cluster_fault(objects)),
+        (if setup.stresses_backups { 4 } else { 1 }, strategies::backup(objects)),
+        (1, strategies::accident(&reference.managed)),
+    ];
+    choices.extend(scenario_steps(setup, reference).into_iter().map(|steps| (1, select(steps).boxed())));
+
+    // Each edit from a schema was tried alone, and those of two objects could clash. So the objects take turns.
+    let turn =
+        (number as usize / 2).checked_rem(reference.managed.len()).map(|index| &reference.managed[index]);
+    let is_its = |edit: &&Object| turn.is_some_and(|object| object.target == edit.target);
+    let edits = Vec::from_iter(reference.schema_edits.iter().filter(is_its).cloned().map(Step::Apply));
+    if !edits.is_empty() {
+        choices.push((3, select(edits).boxed()));
     }
+    Union::new_weighted(choices).boxed()
+}
+
+/// Makes a schedule of about `length` steps at most. The same seed and number give the same one.
+pub(super) fn schedule(
+    setup: &Setup,
+    reference: &Reference,
+    length: usize,
+    seed: u64,
+    number: u32,
+) -> Vec<Step> {
+    // The number is spread over all the bits, so that neighbouring seeds do not share their schedules.
+    let seed = seed ^ u64::from(number).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let step = any_step(setup, reference, number);
+    let drawn = if number.is_multiple_of(2) {
+        draw(seed, step, 0..=length)
+    } else {
+        of_some_kinds(setup, step, length, seed)
+    };
+    let mut steps = Vec::new();
+    for step in drawn.into_iter().filter(|step| is_wanted(step, reference)) {
+        if needs_a_pause_first(&step) {
+            // The host's sleep lets the cloud catch up, and gives the operator no time to put anything right.
+            steps.push(Step::Sleep(reference.pause));
+        }
+        steps.push(step);
+    }
+    steps
+}
+
+/// A schedule that makes every object, and then uses about half of the kinds of step.
+fn of_some_kinds(setup: &Setup, step: BoxedStrategy<Step>, length: usize, seed: u64) -> Vec<Step> {
+    let at_call_or_write = prop_oneof![
+        3 => (1..5_u32).prop_map(Step::AdvanceCalls),
+        1 => (1..5_u32).prop_map(Step::AdvanceWrites),
+        1 => (0..4_u32).prop_map(Step::LoseWriteReply),
+    ];
+    let step = prop_oneof![7 => step, 1 => at_call_or_write].boxed();
+    // More are drawn than are needed, since some kinds are left out.
+    let drawn = draw(seed, step, length..=length.saturating_mul(2));
+    let mut kinds = KindChoice { coin: fastrand::Rng::with_seed(seed), is_used: Vec::new() };
+    let creates = setup.first_versions().cloned().map(Step::Apply);
+    creates.chain(drawn.into_iter().filter(|step| kinds.uses(step))).take(length).collect()
 }

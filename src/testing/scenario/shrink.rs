@@ -3,21 +3,10 @@
 //! A shorter schedule is taken whichever rule it breaks. So the rule that is named is that of the
 //! plainest way to the bug, and not that of a late consequence.
 
-use std::{
-    io::Write,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::{aimed::plain_failure, setup::Setup};
 use crate::testing::{Fault, Step};
-
-const MAX_TRIES: usize = 2000;
-const PROGRESS_EVERY: Duration = Duration::from_secs(3);
-
-/// Prints past the test harness's capture, which would show the text only at the end, or never.
-pub(super) fn print_uncaptured(text: &str) {
-    writeln!(std::io::stderr(), "{text}").ok();
-}
 
 /// The faults to try in the place of this one, the simplest first.
 fn simpler_faults(fault: &Fault) -> Vec<Fault> {
@@ -48,16 +37,14 @@ fn simpler_steps(step: &Step, setup: &Setup) -> Vec<Step> {
     }
 }
 
-/// Shortens and simplifies a schedule for as long as it still fails.
-///
-/// `fails` is asked about each candidate, and `report` hears how far it has come if that takes long.
+/// Shortens and simplifies a schedule for as long as it still `fails`, and `budget` lasts in real time.
 pub(super) fn shrink(
     steps: Vec<Step>,
     setup: &Setup,
+    budget: Duration,
     fails: impl FnMut(&[Step]) -> bool,
-    report: impl FnMut(&str),
 ) -> Vec<Step> {
-    let mut shrinker = Shrinker { steps, fails, report, tries: 0, reported_at: Instant::now() };
+    let mut shrinker = Shrinker { steps, fails, start: Instant::now(), budget };
     loop {
         let has_removed = shrinker.remove_steps();
         let has_simplified = shrinker.simplify_steps(setup);
@@ -67,28 +54,18 @@ pub(super) fn shrink(
     }
 }
 
-struct Shrinker<F, R> {
+struct Shrinker<F> {
     /// The best schedule so far that fails.
     steps: Vec<Step>,
     fails: F,
-    report: R,
-    tries: usize,
-    reported_at: Instant,
+    start: Instant,
+    budget: Duration,
 }
 
-impl<F: FnMut(&[Step]) -> bool, R: FnMut(&str)> Shrinker<F, R> {
+impl<F: FnMut(&[Step]) -> bool> Shrinker<F> {
     /// Takes the candidate if it fails too, and tells whether it did.
     fn try_candidate(&mut self, candidate: Vec<Step>) -> bool {
-        self.tries += 1;
-        if self.reported_at.elapsed() >= PROGRESS_EVERY {
-            self.reported_at = Instant::now();
-            (self.report)(&format!(
-                "shrinking a counterexample: {} steps after {} tries",
-                self.steps.len(),
-                self.tries
-            ));
-        }
-        let is_better = self.tries <= MAX_TRIES && (self.fails)(&candidate);
+        let is_better = self.start.elapsed() < self.budget && (self.fails)(&candidate);
         if is_better {
             self.steps = candidate;
         }

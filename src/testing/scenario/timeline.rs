@@ -32,6 +32,7 @@ pub(super) struct Timeline {
     /// The sequence number of the last event shown, by store and UID.
     events_shown: BTreeMap<(String, String), u64>,
     calls_shown: usize,
+    child_writes_shown: usize,
 }
 
 fn line_of(call: &Call) -> Line {
@@ -85,7 +86,13 @@ fn summarise(lines: Vec<Line>) -> Vec<Line> {
 
 impl Timeline {
     pub fn new(start: Timestamp) -> Self {
-        Self { start, parts: Vec::new(), events_shown: BTreeMap::new(), calls_shown: 0 }
+        Self {
+            start,
+            parts: Vec::new(),
+            events_shown: BTreeMap::new(),
+            calls_shown: 0,
+            child_writes_shown: 0,
+        }
     }
 
     /// Begins a part, with a line that says what is about to be done.
@@ -94,11 +101,17 @@ impl Timeline {
         self.parts.push(vec![Line { at: sim.now(), text, is_notable: false }]);
     }
 
-    /// Adds to the present part the calls and events that are new.
+    /// Adds to the present part the calls, the writes of children and the events that are new.
     fn catch_up(&mut self, sim: &Simulator) {
+        let objects = sim.objects.lock();
         let ledger = sim.world().ledger.lock();
         let mut new: Vec<_> = ledger.calls.iter().skip(self.calls_shown).map(line_of).collect();
         self.calls_shown = ledger.calls.len();
+        for write in &objects.journal.writes[self.child_writes_shown..] {
+            let text = format!("    {}: {}", write.by, write.describe());
+            new.push(Line { at: write.at, text, is_notable: true });
+        }
+        self.child_writes_shown = objects.journal.writes.len();
         for (id, life) in sim.store.resources() {
             let log = (sim.store.id().into(), id.uid.clone());
             let shown = self.events_shown.insert(log, life.sequence).unwrap_or(0);

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::Simulator;
 use crate::{
     Handle,
-    author::target_of,
+    author::{Kind, Options, target_of},
     engine::{ClusterEvent, Source},
-    lifecycle::{Lifecycle, Record, Target},
+    lifecycle::{Lifecycle, Record, State, Target},
     query::Query,
     store::ResourceId,
     testing::{Object, cloud::CloudState, replica::Replica},
@@ -71,7 +71,11 @@ impl Simulator {
         let Some(Replica { config, .. }) = &self.leader else { return Vec::new() };
         let objects = self.objects.lock();
         let mut found = Vec::new();
-        for kind in &config.kinds {
+        for (index, kind) in config.kinds.iter().enumerate() {
+            // A kind with several reconcilers is listed once.
+            if config.kinds[..index].iter().any(|earlier| earlier.target == kind.target) {
+                continue;
+            }
             let source = Source { target: kind.target.clone(), labels: config.selector.clone() };
             for object in objects.list(&source) {
                 let namespace = object.metadata.namespace.as_ref();
@@ -96,9 +100,24 @@ impl Simulator {
         self.uid(object).and_then(|uid| self.store.lifecycle(&uid)).unwrap_or_default()
     }
 
-    /// [`lifecycle`](Self::lifecycle), for an object that has been read from the cluster already.
+    /// Each reconciler of an object that has been read from the cluster already, with the UID of its log.
+    pub(in crate::testing) fn reconcilers_of(&self, object: &DynamicObject) -> Vec<(&Options, Arc<str>)> {
+        let uid = Arc::from(object.metadata.uid.as_deref().unwrap_or_default());
+        let is_its_kind = |kind: &&Kind| {
+            let types = object.types.as_ref();
+            types
+                .is_some_and(|own| own.kind == kind.target.kind && own.api_version == kind.target.api_version)
+        };
+        let kinds = self.leader.iter().flat_map(|leader| &leader.config.kinds).filter(is_its_kind);
+        kinds.map(|kind| (&kind.options, ResourceId::log_uid(&uid, kind.options.name.as_deref()))).collect()
+    }
+
+    /// The lifecycle of an object that has been read from the cluster already. Of several reconcilers' it is the
+    /// first that is not Ready, if there is one.
     pub(in crate::testing) fn lifecycle_of(&self, object: &DynamicObject) -> Arc<Lifecycle> {
-        object.metadata.uid.as_deref().and_then(|uid| self.store.lifecycle(uid)).unwrap_or_default()
+        let logs = self.reconcilers_of(object).into_iter();
+        let all = logs.map(|(_, log)| self.store.lifecycle(&log).unwrap_or_default());
+        all.min_by_key(|life| life.state == State::Ready).unwrap_or_default()
     }
 
     /// The object's log in the leader's store.

@@ -22,10 +22,9 @@ use tokio::runtime::Runtime;
 use super::{
     Object, World,
     accidents::AccidentSteps,
-    api_server,
     cluster::FakeCluster,
     hazard::Hazard,
-    objects::Objects,
+    objects::{Objects, run_workloads},
     replica::{Replica, Role},
 };
 use crate::{Operator, engine::Clock, lifecycle::Period, store::Store};
@@ -113,7 +112,8 @@ impl Simulator {
         let context = runtime.enter();
         let clock = Clock::starting_at(start);
         let objects = Arc::new(Mutex::new(Objects::new(seed, clock.clone())));
-        let world = World::new(clock, api_server::client(objects.clone()));
+        let world = World::new(clock, objects.clone());
+        runtime.spawn(run_workloads(objects.clone()));
         drop(context);
 
         let mut random = fastrand::Rng::with_seed(seed);
@@ -167,6 +167,13 @@ impl Simulator {
     /// Starts the operator on its store, after killing it if it runs.
     pub fn start(&mut self) {
         self.restart_leader(Role::Leader);
+    }
+
+    /// Kills the operator, and starts the one that `build` gives on the same store, as a new release.
+    pub fn upgrade(&mut self, build: impl Fn(&World) -> Operator + 'static) {
+        self.build = Box::new(build);
+        self.count(Hazard::Upgrade);
+        self.start();
     }
 
     fn restart_leader(&mut self, role: Role) {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{Drill, Simulator, new_store};
 use crate::{
     annotations,
+    engine::Part,
     lifecycle::{
         Target,
         time::{LONGEST, after},
@@ -21,6 +22,7 @@ use crate::{
         objects::{Backup, Objects},
         refusal::Refusal,
         replica::Role,
+        secrets,
         tripwire::Counted,
     },
 };
@@ -31,6 +33,9 @@ impl Simulator {
         let now = self.now();
         self.has_gone_backwards |= step.turns_back_objects() || matches!(step, Step::SecondOperator(_));
         self.with_accidents(|accidents| accidents.before(&step));
+        if matches!(step, Step::DeleteAll(_) | Step::Uninstall(_) | Step::Drill(true)) {
+            self.count(Hazard::Accident);
+        }
         match step {
             // What people do to objects.
             Step::Apply(object) => self.change(|objects| objects.upsert(&object)),
@@ -49,6 +54,12 @@ impl Simulator {
             Step::Approve(object) => self.with_accidents(|accidents| accidents.approve(&object.target)),
             Step::Abandon(object) => self.annotate(object, annotations::DELETION_POLICY, Some("abandon")),
             Step::Confirm(object) => self.confirm_inherited(&object),
+            Step::Rotate(secret) => self.rotate(&secret),
+
+            // Children.
+            Step::DeleteChild(child) => self.tamper_with_child(&child, None),
+            Step::EditChild(child, patch) => self.tamper_with_child(&child, Some(&patch)),
+            Step::StallWorkloads(are_stalling) => self.objects.lock().workloads.are_stalling = are_stalling,
 
             // Time.
             Step::Advance(time) => self.advance(time),
@@ -70,6 +81,7 @@ impl Simulator {
             // Writes to the cluster.
             Step::FailStatusWrites(count) => self.cluster.faults.lock().failing_status_writes = count,
             Step::LoseWriteReply(count) => self.cluster.faults.lock().replies_left = Some(count),
+            Step::FailChildWrite(count) => self.cluster.faults.lock().child_writes_left = Some(count),
             Step::RefuseWrites(which, length) => {
                 self.cluster.faults.lock().refused = Some((which, after(now, length)))
             }
@@ -113,8 +125,8 @@ impl Simulator {
                 }
             }
 
-            // Only a scenario knows what its own steps do.
-            Step::Own(_) => {}
+            // Only a scenario knows what these do.
+            Step::Own(_) | Step::Upgrade => {}
         }
     }
 
@@ -149,6 +161,7 @@ impl Simulator {
             objects.watches.end_outage();
             objects.watches.allow_all();
             objects.make_all_readable();
+            objects.workloads.heal();
         });
         self.stop_second_operator();
         for (target, object) in self.managed() {
@@ -195,6 +208,7 @@ impl Simulator {
     }
 
     fn restore(&self) {
+        self.count(Hazard::EtcdRestore);
         self.change(|objects| backups::restore(&self.world, objects));
         // Two operators undo each other's checkpoints, so neither can tell a restore.
         let witness = self.second.is_none().then_some(&self.store);
@@ -233,6 +247,31 @@ impl Simulator {
         if let Some(drill) = self.drill.take() {
             drill.operator.kill(&self.runtime);
         }
+    }
+
+    fn rotate(&self, secret: &str) {
+        self.change(|objects| {
+            let Some(target) = objects.named(secret).filter(Target::is_secret) else { return };
+            let Some(patch) = objects.get(&target).map(secrets::rotation) else { return };
+            if objects.patch(&target, Part::Metadata, &patch).is_ok() {
+                self.count(Hazard::Rotation);
+            }
+        });
+    }
+
+    /// Patches the child, or with no patch deletes it.
+    fn tamper_with_child(&self, child: &str, patch: Option<&Value>) {
+        self.change(|objects| {
+            let Some(target) = objects.named(child) else { return };
+            let version = objects.version;
+            match patch {
+                Some(patch) => _ = objects.patch(&target, Part::Metadata, patch),
+                None => backups::delete(&self.world, objects, &target),
+            }
+            if objects.version != version {
+                self.count(Hazard::ChildDrift);
+            }
+        });
     }
 
     fn tamper(&self, object: &Object, kind: &str, patch: &Value) {

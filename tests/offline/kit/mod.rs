@@ -207,7 +207,7 @@ fn a_reconciler_can_write_children_through_the_simulators_client() {
             let mut child = config_map(name, &thing.spec.size.to_string());
             child.metadata.owner_references =
                 Some(Vec::from_iter(kube::Resource::controller_owner_ref(thing, &())));
-            maps.patch(name, &PatchParams::apply("test"), &Patch::Apply(child)).await?;
+            maps.patch(name, &PatchParams::apply("test").force(), &Patch::Apply(child)).await?;
             Ok(Progress::Ready)
         });
         Operator::new().manage_with(parent, KindOptions::new().owns::<ConfigMap>())

@@ -2,6 +2,9 @@
 
 pub mod disks;
 pub mod queues;
+pub mod shops;
+pub mod sites;
+pub mod users;
 
 use std::fmt::Debug;
 
@@ -81,6 +84,73 @@ fn each_bug_on_a_cloud_of_names_is_caught_by_its_rule() {
             (HoldsAnEmptyQueue, &"convergence"),
         ],
     );
+}
+
+#[test]
+fn each_bug_with_children_and_a_client_is_caught_by_its_rule() {
+    use sites::Bug::*;
+    assert_caught(
+        sites::scenario,
+        &[
+            (MakesTheSecretOnlyWithTheSettings, &"children follow the spec"),
+            (RemovesOnlyTheLastVolume, &"children follow the spec"),
+            (TakesAFailedReadForAnOldJob, &"no child is deleted needlessly"),
+            (RunsTheJobAgainAfterARestart, &"no child is deleted needlessly"),
+            (KeepsTheService, &"children follow the spec"),
+            (MergesTheSettings, &"children follow the spec"),
+            (DividesByTheReplicas, &"convergence"),
+            (SelectsByTheImage, &"convergence"),
+            (WaitsForTheLastRollout, &"a bad rollout can be undone"),
+            (SetsNoOwnerOnTheService, &"no child is left behind"),
+            (AppliesWithoutForce, &"convergence"),
+        ],
+    );
+}
+
+#[test]
+fn each_bug_with_applied_children_is_caught_by_its_rule() {
+    use shops::Bug::*;
+    assert_caught(
+        shops::scenario,
+        &[
+            (IgnoresAFailedApply, &"children follow the spec"),
+            (PrunesNothing, &"children follow the spec"),
+            (PutsThePasswordInThePods, &"no secret is shown"),
+            (CopiesTheSecretOnce, &"a rotation is applied"),
+            (UpgradeChangesTheSelector, &"convergence"),
+        ],
+    );
+}
+
+#[test]
+fn each_bug_with_a_password_is_caught_by_its_rule() {
+    use users::Bug::*;
+    assert_caught(
+        users::scenario,
+        &[
+            (NeverRotates, &"a rotation is applied"),
+            (PutsThePasswordInStatus, &"no secret is shown"),
+            (LogsThePassword, &"no secret is shown"),
+            (NeverRevokesAdmin, &EditsAreApplied),
+            (KeepsARemovedLimit, &UnsetIsCleared),
+            (UpgradeForgetsTheOldTag, &NoDuplicate),
+        ],
+    );
+}
+
+#[test]
+fn a_correct_reconciler_with_children_and_a_client_passes() {
+    assert_passes(sites::scenario(None));
+}
+
+#[test]
+fn a_correct_reconciler_with_applied_children_passes() {
+    assert_passes(shops::scenario(None));
+}
+
+#[test]
+fn a_correct_reconciler_with_a_password_passes() {
+    assert_passes(users::scenario(None));
 }
 
 #[test]
