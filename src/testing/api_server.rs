@@ -19,6 +19,9 @@ use crate::{
     lifecycle::Target,
 };
 
+/// The answer in a timeline to a request that has changed an object.
+pub(super) const CHANGED: &str = "changed";
+
 type Query = BTreeMap<String, String>;
 
 pub(super) fn client(world: World) -> kube::Client {
@@ -34,15 +37,20 @@ async fn serve(world: World, request: Request<Body>) -> io::Result<Response<Body
     let access = if head.method.is_safe() { Access::ClusterRead } else { Access::ClusterWrite };
     let effect = async {
         let by = world.caller();
-        Ok(world.objects.lock().write_as(by, |objects| answer(objects, &head, body)))
+        let mut objects = world.objects.lock();
+        let version = objects.version;
+        let answer = objects.write_as(by, |objects| answer(objects, &head, body));
+        let in_words = match &answer {
+            Ok(_) if objects.version != version => CHANGED.into(),
+            Ok(_) => "ok".into(),
+            Err(refusal) => format!("{} {}", refusal.code, refusal.reason),
+        };
+        Ok((answer, in_words))
     };
-    let describe = |answer: &Result<Value, Refusal>| match answer {
-        Ok(_) => "ok".into(),
-        Err(refusal) => format!("{} {}", refusal.code, refusal.reason),
-    };
+    let describe = |(_, in_words): &(_, String)| in_words.clone();
     let what = format!("{} {}", head.method, head.uri.path());
     let answer = match world.exchange(access, what, effect, describe).await {
-        Ok(answer) => answer,
+        Ok((answer, _)) => answer,
         Err(fault) if !fault.0.answered => return Err(io::ErrorKind::ConnectionReset.into()),
         // A fault's own status is that of a cloud. A 404 or a 409 from the API server would be a lie about the object.
         Err(fault) if fault.class() == Class::Throttled => {

@@ -195,7 +195,7 @@ impl Cloud {
                 self.world.ledger.lock().count(Hazard::EmptyRead);
                 return Ok(Vec::new());
             }
-            Ok(state.model.read(request.kind, request.now).into_iter().filter(test).collect())
+            Ok(state.model.read(request.kind, test, request.now))
         };
         let describe_all = |all: &Vec<Value>| match all.is_empty() {
             true => "none".into(),

@@ -150,10 +150,11 @@ impl Model {
         self.entries.iter().rposition(|entry| entry.kind == kind && entry.id == id && entry.at(now).is_some())
     }
 
-    /// The resources of a kind, as a read shows them.
-    pub fn read(&self, kind: &str, now: Timestamp) -> Vec<Value> {
+    /// The resources of a kind that pass `test`, as a read shows them.
+    pub fn read(&self, kind: &str, test: impl Fn(&Value) -> bool, now: Timestamp) -> Vec<Value> {
         let then = now.saturating_sub(self.traits(kind).lag).unwrap_or(Timestamp::MIN);
-        self.live(then).filter(|(entry, _)| entry.kind == kind).map(|(_, value)| value.clone()).collect()
+        let found = self.live(then).filter(|(entry, value)| entry.kind == kind && test(value));
+        found.map(|(_, value)| value.clone()).collect()
     }
 
     pub fn is_changing(&self, kind: &str, id: &str, now: Timestamp) -> bool {

@@ -9,6 +9,7 @@ use crate::{
     Class, Failure,
     testing::{
         CloudRule, Fault, Step,
+        api_server::CHANGED,
         ledger::{Access, Call},
         rule::Rule,
     },
@@ -21,15 +22,25 @@ type Schedule = Vec<Step>;
 enum Priority {
     /// What people do, with no fault.
     Story,
-    /// At a write to the cloud, or of a child.
-    AtCloudWrite,
     /// An edit from the schema, with no fault.
     SchemaEdit,
-    /// At a read with an answer that it has not had before.
+    /// A failure, a lost reply or a crash, at a write to the cloud or of a child.
+    AtWrite,
+    /// The same at a read with an answer that it has not had before.
     AtNewAnswer,
+    /// An edit or a deletion, straight after a write.
+    InterruptedWrite,
+    /// At a write of the library's own, or an interruption after a read.
     AtClusterWrite,
     /// At a call with the answer that it had before, as when polling.
     AtRepeat,
+}
+
+impl Priority {
+    /// The priority of an interruption, at a call where a fault has this one. There are many more of those.
+    fn of_interruption(self) -> Self {
+        if self == Self::AtWrite { Self::InterruptedWrite } else { self.max(Self::AtClusterWrite) }
+    }
 }
 
 pub(super) fn plain_failure() -> Failure {
@@ -111,8 +122,10 @@ fn priority_at(call: &Call, earlier: &[Call]) -> Priority {
         |other: &&Call| (&other.by, &other.what, &other.answer) == (&call.by, &call.what, &call.answer);
     let repeats = earlier.iter().filter(is_same).count();
     match (call.access, repeats) {
+        // Many reconcilers apply each child in every attempt.
+        (Access::ClusterWrite, _) if call.answer != CHANGED => Priority::AtRepeat,
         // Calls of unknown access can all look alike, and any may be a write.
-        (Access::Write | Access::ClusterWrite, 0) | (Access::Unknown, 0..3) => Priority::AtCloudWrite,
+        (Access::Write | Access::ClusterWrite, 0) | (Access::Unknown, 0..3) => Priority::AtWrite,
         (Access::Read | Access::ClusterRead, 0) => Priority::AtNewAnswer,
         _ => Priority::AtRepeat,
     }
@@ -286,6 +299,8 @@ impl Builder<'_> {
         let mut interruptions = vec![delete.to_vec(), delete_and_crash];
         interruptions.extend(reference.faulted_edits.iter().map(|edit| vec![Step::Apply(edit.clone())]));
         self.add_faults_in(&Phase { before: &[], change: create, interruptions: &interruptions });
+        // The library's time-out ends any call that hangs, so one is enough.
+        self.add(Priority::Story, &[&[Step::Fault(Fault::Hang)], create_and_wait]);
 
         for edit in &reference.faulted_edits {
             let revert = vec![Step::Apply(setup.first_version(edit).clone())];
@@ -314,7 +329,7 @@ impl Builder<'_> {
         self.add_faults_at_writes(phase, rehearsal.cluster_writes);
         for passed in 0..rehearsal.child_writes {
             self.add(
-                Priority::AtCloudWrite,
+                Priority::AtWrite,
                 &[phase.before, &[Step::FailChildWrite(passed)], phase.change, self.pause],
             );
         }
@@ -353,8 +368,12 @@ impl Builder<'_> {
             }
             // An upgrade is a crash too, after which other code must carry on from what the call has left.
             let stops = [Some(vec![Step::Crash]), self.setup.upgrade.as_ref().map(|_| vec![Step::Upgrade])];
-            for then in stops.iter().flatten().chain(interruptions) {
-                self.add(priority, &[before, change, &[Step::AdvanceCalls(passed + 1)], then]);
+            let until_then = [before, change, &[Step::AdvanceCalls(passed + 1)]].concat();
+            for stop in stops.iter().flatten() {
+                self.add(priority, &[&until_then, stop]);
+            }
+            for interruption in interruptions {
+                self.add(priority.of_interruption(), &[&until_then, interruption]);
             }
         }
     }

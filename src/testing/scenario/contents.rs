@@ -126,11 +126,4 @@ impl Contents {
     pub fn children_of<'a>(&'a self, owner: &'a str) -> impl Iterator<Item = (&'a String, &'a Child)> {
         self.children.iter().filter(move |(_, child)| child.owner == owner)
     }
-
-    /// Whether both have the same children and resources, whatever those hold.
-    pub fn has_same_parts_as(&self, other: &Self) -> bool {
-        let slots =
-            |contents: &Self| Vec::from_iter(contents.resources.values().flat_map(Resources::keys).cloned());
-        self.children.keys().eq(other.children.keys()) && slots(self) == slots(other)
-    }
 }

@@ -1,6 +1,10 @@
 //! What the operator makes of some specs in an empty cluster and cloud, when nothing goes wrong.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -52,9 +56,34 @@ impl Fresh {
         stable
     }
 
-    pub fn has_same_children_as(&self, other: &Self) -> bool {
-        let mut names = self.main.children.keys().chain(other.main.children.keys());
-        names.all(|name| self.stable_fields(name) == other.stable_fields(name))
+    /// The children and the resources that an edit from `earlier` to this run would write, and how.
+    pub fn changes_from(&self, earlier: &Self) -> BTreeSet<String> {
+        let [old, new] = [earlier, self].map(Self::parts);
+        let mut changes = BTreeSet::new();
+        for name in old.keys().chain(new.keys()) {
+            let verb = match (old.get(name), new.get(name)) {
+                (None, _) => "create",
+                (_, None) => "delete",
+                (old, new) if old != new => "update",
+                _ => continue,
+            };
+            changes.insert(format!("{verb} {name}"));
+        }
+        changes
+    }
+
+    /// Each child and each resource by a name, with its content as text.
+    fn parts(&self) -> BTreeMap<String, String> {
+        let mut parts = BTreeMap::new();
+        for name in self.main.children.keys().filter(|name| self.stable_child(name).is_some()) {
+            parts.insert(name.clone(), format!("{:?}", self.stable_fields(name)));
+        }
+        for (owner, resources) in &self.main.resources {
+            for (slot, fields) in resources {
+                parts.insert(format!("{} {} of {owner}", slot.kind, slot.place), format!("{fields:?}"));
+            }
+        }
+        parts
     }
 }
 

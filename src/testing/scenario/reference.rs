@@ -19,7 +19,7 @@ use crate::testing::{
 };
 
 /// The most edits from one object's schema that get a fault at each call, as the author's own edits do.
-const MAX_FAULTED_EDITS: usize = 3;
+const MAX_FAULTED_EDITS: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Reference {
@@ -119,21 +119,13 @@ impl Reference {
         (reference, Fresh { main, control: Probe::new(setup, Ids::Control, None).contents() })
     }
 
-    /// Chooses among the edits from one object's schema. `edits` are all of that object's.
+    /// Chooses among the edits from one object's schema. `edits` are all of that object's, the author's first.
     fn choose_faulted_edits(&mut self, unedited: &Fresh, edits: &[&Version<'_>]) {
-        // An edit that makes or removes something has several writes, between which a crash can come.
-        let makes_or_removes = |edit: &&&Version<'_>| !edit.fresh.main.has_same_parts_as(&unedited.main);
-        let from_schema = edits.iter().filter(|edit| edit.is_from_schema);
-        let mut chosen = Vec::from_iter(from_schema.clone().filter(makes_or_removes).take(MAX_FAULTED_EDITS));
-        if edits.iter().all(|edit| edit.is_from_schema) {
-            let mut updates = from_schema.filter(|edit| !makes_or_removes(edit));
-            let changes_something = |edit: &&&Version<'_>| {
-                edit.fresh.main.resources != unedited.main.resources
-                    || !edit.fresh.has_same_children_as(unedited)
-            };
-            chosen.extend(updates.clone().find(changes_something).or(updates.next()));
-        }
-        self.faulted_edits.extend(chosen.into_iter().map(|edit| edit.object.clone()));
+        // Two edits that touch the same parts in the same way most likely make the same calls.
+        let mut seen = BTreeSet::new();
+        let is_new = |edit: &&&Version<'_>| seen.insert(edit.fresh.changes_from(unedited));
+        let chosen = edits.iter().filter(is_new).filter(|edit| edit.is_from_schema).take(MAX_FAULTED_EDITS);
+        self.faulted_edits.extend(chosen.map(|edit| edit.object.clone()));
     }
 
     /// Whether this rule is checked, and so the steps that test it are wanted.

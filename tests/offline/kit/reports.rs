@@ -1,8 +1,8 @@
 //! What a scenario can be told, and what it says.
 
-use kube_rearm::testing::{CloudRule, Scenario};
+use kube_rearm::testing::{CloudRule, Object, Scenario};
 
-use super::gallery::{disks, queues};
+use super::gallery::{disks, queues, sites, users};
 use crate::cloud::*;
 
 fn quick(scenario: Scenario) -> Scenario {
@@ -91,7 +91,7 @@ fn a_passing_run_says_what_never_happened() {
         "not built on `Cloud`",
         "Thing default/b never ended Ready"
     );
-    let one_version = quick(Scenario::new(crate::managed::operator::<0>)).object(&thing("a"));
+    let one_version = quick(Scenario::new(crate::managed::operator::<0>)).object(Object::from(&thing("a")));
     assert_has!(one_version.cover().unwrap(), "add a second version");
 }
 
@@ -121,7 +121,7 @@ fn a_failing_seed_is_saved_once_and_run_again_however_the_file_was_saved() {
 }
 
 #[test]
-fn a_field_that_leaves_the_spec_must_be_cleared_only_if_the_scenario_says_so() {
+fn a_field_that_leaves_the_spec_must_be_cleared_unless_that_is_waived() {
     let keeping = || {
         let build = |world: &World| {
             let cloud = kube_rearm::testing::Cloud::of(world);
@@ -141,12 +141,135 @@ fn a_field_that_leaves_the_spec_must_be_cleared_only_if_the_scenario_says_so() {
         };
         let mut with_key = thing("a");
         with_key.spec.secret = Some("k".into());
-        Scenario::new(build).object(&with_key).object(&thing("a")).aimed(3).cases(0).regressions(None)
+        Scenario::new(build)
+            .object(Object::from(&with_key))
+            .object(Object::from(&thing("a")))
+            .aimed(3)
+            .cases(0)
+            .regressions(None)
     };
-    keeping().cover().unwrap();
+    assert_has!(keeping().cover().unwrap_err(), "what is unset is cleared", r#"still has key "k""#);
+    keeping().waive(CloudRule::UnsetIsCleared).cover().unwrap();
     assert_has!(
         keeping().clears_what_is_unset().cover().unwrap_err(),
         "edits are applied",
         r#"key "k", where its spec gives null"#
     );
+}
+
+#[test]
+fn a_rule_is_waived_by_its_name_as_people_type_it_and_the_report_lists_it() {
+    let leaking = || quick(users::scenario(Some(users::Bug::PutsThePasswordInStatus)));
+    let found = leaking().cover().unwrap_err();
+    assert_eq!(
+        found.violation.to_string(),
+        "no secret is shown: the value of the key password of Secret default/login is in the status of User default/app"
+    );
+    let report = leaking().waive(" No  secret is SHOWN\n").waive(CloudRule::NoLeak).cover().unwrap();
+    assert_has!(report, "\n  waived: no leak, no secret is shown");
+    for name in ["no secrets", "convergence"] {
+        let refusal = leaking().waive(name).cover().unwrap_err();
+        assert_has!(refusal, "is no rule that can be waived", "no secret is shown, ");
+    }
+}
+
+#[test]
+fn faults_of_the_cluster_backups_and_accidents_strike_by_default_and_a_waiver_leaves_them_out() {
+    let random = || queues::scenario(None).aimed(0).regressions(None);
+    let hazards = ["restore of etcd", "restore from a backup", "accident"];
+    let struck = random().cover().unwrap().struck();
+    assert!(hazards.iter().all(|hazard| struck.contains_key(*hazard)), "{struck:?}");
+    let rules = ["the cluster may go backwards", "a restore finds its own", "an accident takes no data"];
+    let struck = rules.iter().fold(random(), Scenario::waive).cover().unwrap().struck();
+    assert!(!hazards.iter().any(|hazard| struck.contains_key(*hazard)), "{struck:?}");
+}
+
+#[test]
+fn own_rules_end_where_an_orphan_can_be_left_unless_the_author_allows_for_that() {
+    let tidy = || {
+        let scenario =
+            Scenario::new(|world| Operator::new().manage(things(world))).object(Object::from(&thing("a")));
+        scenario
+            .eventually("nothing is left", |sim| sim.made() <= sim.list::<Thing>().len())
+            .aimed(16)
+            .cases(0)
+            .regressions(None)
+    };
+    assert_has!(tidy().cover().unwrap(), "your own rules ended early in ");
+    assert_eq!(tidy().cluster_faults().cover().unwrap_err().violation.rule, "nothing is left");
+    let uninstall =
+        [Step::Apply((&thing("a")).into()), Step::Advance(MINUTE), Step::Uninstall((&thing("a")).into())];
+    assert_eq!(tidy().replay(&uninstall).unwrap_err().violation.rule, "nothing is left");
+}
+
+#[test]
+fn an_edit_from_the_schema_is_pasted_as_a_patch_and_the_timeline_shows_the_children() {
+    let scenario = sites::scenario(Some(sites::Bug::KeepsTheService)).regressions(None);
+    let found = scenario.cover().unwrap_err();
+    assert_has!(
+        found,
+        "Site default/web is Ready, and has Service default/web, which a fresh run of its spec does not make",
+        "Site default/web: created Service default/web\n",
+        r#"Step::Apply(object(0).patched("{\"spec\":{\"port\":null}}".parse().unwrap()))"#
+    );
+    let pasted = scenario.objects()[0].patched(json!({"spec": {"port": null}}));
+    assert!(matches!(found.steps.last(), Some(Step::Apply(last)) if *last == pasted));
+}
+
+#[test]
+fn the_authors_values_are_tried_and_a_field_that_does_not_exist_is_refused() {
+    let picky = || {
+        let build = |_: &World| {
+            Operator::new().manage(script!((), |(), thing, _| match thing.spec.size {
+                4096 => Err(Failure::invalid("it overflows")),
+                _ => Ok(Progress::Ready),
+            }))
+        };
+        quick(Scenario::new(build))
+    };
+    picky().object(&thing("a")).cover().unwrap();
+    assert_has!(
+        picky().object(&thing("a")).values("spec. size", [7, 4096]).cover().unwrap_err(),
+        "it overflows"
+    );
+    let refusal = picky().object(&thing("a")).values("spec.Size", [7]).cover().unwrap_err();
+    assert_has!(refusal, "Thing default/a has no spec.Size", "only needs, scope, secret, size");
+    assert_has!(picky().values("spec.size", [7]).cover().unwrap_err(), "come before any object");
+}
+
+#[test]
+fn with_no_time_to_shrink_the_first_failure_is_reported_as_it_is() {
+    let failing = || scenario().aimed(0);
+    let whole = failing().shrink_for(std::time::Duration::ZERO).cover().unwrap_err();
+    assert!(whole.steps.len() > failing().cover().unwrap_err().steps.len(), "{whole}");
+}
+
+#[test]
+fn a_scenario_judges_a_reconciler_of_a_built_in_kind() {
+    use k8s_openapi::api::core::v1::ServiceAccount;
+    use kube_rearm::{Attempt, Foreign, Reconciler, async_trait};
+    struct Accounts;
+    #[async_trait]
+    impl Reconciler for Accounts {
+        type Resource = Foreign<ServiceAccount>;
+        async fn reconcile(&self, account: &Self::Resource, attempt: &Attempt) -> Outcome {
+            if account.automount_service_account_token == Some(true) {
+                attempt.apply(&config_map("mounted", "yes")).await?;
+            }
+            Ok(Progress::Ready)
+        }
+    }
+    let scenario = |options: fn() -> KindOptions<Foreign<ServiceAccount>>| {
+        let account = |mounts: bool| {
+            serde_json::from_value::<ServiceAccount>(
+                json!({"metadata": {"name": "a"}, "automountServiceAccountToken": mounts}),
+            )
+            .unwrap()
+        };
+        let scenario =
+            Scenario::new(move |_| Operator::new().manage_with(Accounts, options().named("mounts")));
+        scenario.object(&account(true)).object(&account(false)).aimed(20).cases(16).regressions(None)
+    };
+    assert_eq!(scenario(KindOptions::new).cover().unwrap_err().violation.rule, "children follow the spec");
+    assert!(scenario(|| KindOptions::new().prune_children()).cover().unwrap().child_writes > 0);
 }

@@ -40,7 +40,8 @@ impl External for Networks {
     }
 
     async fn find(&self, _: &Thing, attempt: &Managing<'_>) -> Result<Option<Value>, Failure> {
-        Model::of(&self.0).find(|one| one["identity"] == attempt.identity()).await
+        let identity = attempt.identity();
+        Model::of(&self.0).find(|one| one["identity"] == identity).await
     }
 
     fn describe(&self, found: &Value) -> Seen {
