@@ -38,11 +38,6 @@ fn approvable(found: &Found) -> Result<&Plan, String> {
     Err(format!("{} {why_not}", found.id))
 }
 
-/// Whether the object's cleanup waits for its users. Until they have gone it has no plan to approve.
-fn is_deleted_and_in_use(found: &Found) -> bool {
-    found.is_deleted() && found.conditions().any(|one| one["reason"] == "InUse")
-}
-
 /// Keeps one plan of each kind's release. If that object comes back Ready the rest follow in stages, and if the
 /// release is bad, a selection has not sent it to the whole fleet.
 fn keep_releases_staged(plans: &mut Vec<(&Found, &Plan)>) {
@@ -98,7 +93,7 @@ pub async fn approve(flags: &Flags, Approve { change, yes }: &Approve) -> anyhow
         keep_releases_staged(&mut plans);
     }
 
-    let in_use = targets.iter().filter(|found| is_deleted_and_in_use(found)).count();
+    let in_use = targets.iter().filter(|found| found.is_deleted_and_in_use()).count();
     if is_selection && in_use > 0 {
         say!(
             "{in_use} more are deleted and still in use. Once their users have gone they may ask too: run this again."

@@ -103,6 +103,11 @@ impl Found {
         self.object.metadata.deletion_timestamp.is_some()
     }
 
+    /// Whether its cleanup waits for its users. Until they have gone it has no plan to approve.
+    pub fn is_deleted_and_in_use(&self) -> bool {
+        self.is_deleted() && self.conditions().any(|one| one["reason"] == "InUse")
+    }
+
     /// The conditions in its status.
     pub fn conditions(&self) -> impl Iterator<Item = &Value> {
         self.object.data["status"]["conditions"].as_array().into_iter().flatten()

@@ -70,6 +70,11 @@ async fn from_cluster(flags: &Flags, criteria: &Criteria) -> anyhow::Result<Vec<
             Vec::new()
         }
     };
+    if history.is_none() {
+        say!(
+            "note: no operator answered, so orphans whose namespace has gone are left out: give --server, --store or --archive"
+        );
+    }
     all.retain(|orphan| criteria.keeps_orphan(orphan));
     all.extend(history.unwrap_or_default());
     Ok(all)

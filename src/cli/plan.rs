@@ -130,6 +130,14 @@ fn releases_text(flags: &Flags, releases: &[Release]) -> String {
     out
 }
 
+/// The deletions that have no plan yet. Someone who undoes a mass deletion must not overlook them.
+fn in_use_text(in_use: &[&Found]) -> String {
+    let line = |found: &&Found| {
+        format!("{} is deleted, and its resource goes once nothing uses it.\n", bold(&safe(&found.id)))
+    };
+    in_use.iter().map(line).collect()
+}
+
 fn text(flags: &Flags, planned: &[(&Found, &Plan)], releases: &[Release]) -> String {
     let mut out = releases_text(flags, releases);
     if planned.is_empty() {
@@ -159,8 +167,12 @@ pub async fn run(flags: &Flags, names: &Names) -> anyhow::Result<Exit> {
         && (names.words.is_empty() || names.parse()?.iter().all(|(_, name)| name.is_none()));
     let releases = Query::from_statuses(all.iter().filter(|_| is_whole).filter_map(Found::resource))
         .releases(&Criteria::new());
-    flags.show_named(&json!({"items": items, "releases": releases}), ids, || {
-        text(flags, &planned, &releases)
-    })?;
+    let in_use = Vec::from_iter(all.iter().filter(|found| found.is_deleted_and_in_use()));
+    let in_use_ids = Vec::from_iter(in_use.iter().map(|found| &found.id));
+    flags.show_named(
+        &json!({"items": items, "releases": releases, "deletedInUse": in_use_ids}),
+        ids,
+        || in_use_text(&in_use) + &text(flags, &planned, &releases),
+    )?;
     Ok(Exit::Done)
 }

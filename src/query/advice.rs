@@ -54,7 +54,12 @@ fn for_plan(reason: Hold) -> Advice {
         Hold::ResourceMissing => {
             ("Restore its resource, and it recovers by itself. To make a new, empty one instead:", APPROVE)
         }
-        Hold::MassDeletion | Hold::ConfirmDeletion => (
+        // Whoever is paged pastes the command, so it is the one that loses nothing.
+        Hold::MassDeletion => (
+            "To delete its resource, run this with `approve` in the place of `abandon`. To keep it:",
+            Some(Command::Abandon),
+        ),
+        Hold::ConfirmDeletion => (
             "To keep its resource, run this with `abandon` in the place of `approve`. To delete it:",
             APPROVE,
         ),
@@ -74,7 +79,7 @@ fn for_plan(reason: Hold) -> Advice {
 fn for_blocked_cleanup(note: &Note) -> Advice {
     match note.reason.as_str() {
         "InUse" => (
-            "Delete what uses it, or point that elsewhere. It then goes by itself. To see them:",
+            "If it was deleted by mistake, `kubectl rearm abandon` keeps its resource. Otherwise delete what uses it, or point that elsewhere, and it goes by itself. To see them:",
             Some(Command::Tree),
         ),
         "DeletionGuard" => ("None yet: this takes ten seconds.", None),
@@ -85,9 +90,11 @@ fn for_blocked_cleanup(note: &Note) -> Advice {
 /// For the failures that the library itself makes, or that come from the API server.
 fn for_code(cause: &Cause) -> Option<Advice> {
     Some(match cause.code.as_deref()? {
-        "BadDeletionPolicy" | "BadManagement" | "BadAdoption" | "AdoptionNotAllowed" | "IdentityChanged" => {
+        "BadDeletionPolicy" | "BadManagement" | "BadAdoption" | "IdentityChanged" => {
             ("Fix or remove that annotation.", None)
         }
+        "AdoptionNotAllowed" => ("Have the operator allow adoption, or remove that annotation.", None),
+        "Undecodable" => ("Correct the field that the message names.", RETRY),
         "OutcomeUnknown" | "NeverListed" => (
             "A retry cannot settle this. Look in the cloud, and give the id that you find, or the one in the message for none:",
             Some(Command::AdoptById),

@@ -5,6 +5,7 @@ use crate::store::ResourceId;
 /// A command about one resource.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Command {
+    Abandon,
     Adopt,
     /// It leaves `ID` for the reader to fill in.
     AdoptById,
@@ -33,6 +34,7 @@ impl Command {
     pub fn line(self, about: &ResourceId, reach: Reach<'_>) -> Option<String> {
         let resource = argument(about)?;
         let words = match (self, reach) {
+            (Self::Abandon, _) => format!("abandon {resource}"),
             (Self::Adopt, _) => format!("adopt {resource}"),
             (Self::AdoptById, _) => format!("adopt {resource} --id ID"),
             (Self::Approve, _) => format!("approve {resource}"),

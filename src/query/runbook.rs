@@ -14,6 +14,7 @@ const RUNBOOKS: &[(&str, &[&str])] = &[
     ("TwoMatches", &[]),
     ("HeldElsewhere", &[]),
     ("NotOwned", &[]),
+    ("AdoptionNotAllowed", &[]),
     ("PlaceChanged", &[]),
     ("Immutable", &[]),
     ("SecretLost", &[]),

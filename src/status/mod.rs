@@ -19,8 +19,8 @@ pub use chain::Link;
 pub use crd::crd;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 
 use crate::lifecycle::{Lifecycle, WaitReason};
 use published::Published;
@@ -47,12 +47,24 @@ pub struct Status {
     #[schemars(extend("default" = -1))]
     pub observed_generation: Option<i64>,
     /// Ready, with Reconciling or Stalled while it is false, and Paused.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "any_conditions")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// The state, the root cause, and all else that the operator needs to carry on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lifecycle: Option<Checkpoint>,
+}
+
+/// Reads the conditions that any earlier operator of the kind may have left. Many have no time or no message, and
+/// an object that does not decode would get no attempt.
+fn any_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Condition>, D::Error> {
+    let complete = |given: Value| {
+        let mut whole = json!({"lastTransitionTime": "1970-01-01T00:00:00Z", "reason": "", "message": ""});
+        json_patch::merge(&mut whole, &patch::fields(&given).into());
+        serde_json::from_value(whole).ok()
+    };
+    let given = Option::<Vec<Value>>::deserialize(deserializer)?;
+    Ok(given.into_iter().flatten().filter_map(complete).collect())
 }
 
 /// The value of `status.lifecycle`.

@@ -211,3 +211,16 @@ fn a_crd_gets_three_columns_a_default_status_and_room_for_any_checkpoint() {
     assert_eq!(status["default"], json!({"observedGeneration": -1}));
     assert_eq!(status["properties"]["lifecycle"]["x-kubernetes-preserve-unknown-fields"], true);
 }
+
+#[test]
+fn a_status_decodes_with_whatever_conditions_an_earlier_operator_has_left() {
+    let conditions = serde_json::json!([
+        {"type": "Ready", "status": "True"},
+        {"type": "Synced", "status": "False", "lastTransitionTime": null, "message": null},
+        {"type": "Odd", "status": true},
+        "Ready",
+    ]);
+    let status: super::Status =
+        serde_json::from_value(serde_json::json!({"conditions": conditions})).unwrap();
+    assert_eq!(Vec::from_iter(status.conditions.iter().map(|one| &*one.type_)), ["Ready", "Synced"]);
+}

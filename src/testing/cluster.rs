@@ -74,7 +74,8 @@ impl FakeCluster {
         }
         if count_down(&mut self.faults.lock().child_writes_left) {
             ledger.count(Hazard::FailedWrite);
-            return Err(Refusal::new(500, "InternalError", "the simulator failed this write"));
+            // After a 500 the library would look again by itself, and so hide a failure that the author ignores.
+            return Err(Refusal::new(429, "TooManyRequests", "too many requests, please try again later"));
         }
         objects.write_as(by, write)
     }

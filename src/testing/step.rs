@@ -168,7 +168,7 @@ pub enum Step {
     ForbidNamespace(String, bool),
     /// Every watch's connection is forgotten. Its events come when the operator has noticed, 35 s later.
     SilenceWatches,
-    /// This many of the library's writes of children pass. The next fails, with no effect.
+    /// This many of the library's writes of children pass. The next is refused with 429.
     FailChildWrite(u32),
     /// Someone deletes the child of this name, such as `ConfigMap default/web`.
     DeleteChild(String),

@@ -163,7 +163,7 @@ fn a_mass_deletion_waits_across_a_lost_disk_and_is_approved_for_one_and_undone_f
     let operator = start();
     all.iter().for_each(|one| drop(bed.awaits(one, "MassDeletion")));
     assert_has!(crate::deploy::health(&bed.get(&all[0])), "Suspended: many objects");
-    assert_has!(bed.rearm("why network/n0").ok(), "delete network", "kubectl rearm approve network/n0 -n");
+    assert_has!(bed.rearm("why network/n0").ok(), "delete network", "kubectl rearm abandon network/n0 -n");
     assert_has!(bed.rearm("list").ok(), "Awaiting approval: MassDeletion");
 
     for answer in ["", "n\n", "yes please\n"] {

@@ -174,7 +174,8 @@ fn why_and_list_say_what_holds_a_deletion_and_that_no_operator_runs() {
     bed.wait("Network/n", |found| found["status"]["lifecycle"]["note"]["reason"] == "InUse");
     bed.rearm("pause subnet/s").ok();
     bed.wait("Subnet/s", |found| condition(found, "Paused").is_object());
-    assert_has!(bed.rearm("why network/n").ok(), "Delete what uses it", "kubectl rearm tree network/n");
+    assert_has!(bed.rearm("why network/n").ok(), "rearm abandon", "kubectl rearm tree network/n");
+    assert_has!(bed.rearm("plan").ok(), "/n is deleted, and its resource goes once nothing uses it");
     assert_has!(bed.rearm("tree network/n").ok(), ", being deleted", "└─ Subnet");
     assert_has!(
         bed.rearm("list").ok(),

@@ -386,7 +386,10 @@ impl Run<'_> {
         let ready = BTreeSet::from_iter(self.ready().iter().map(|(target, _)| target.to_string()));
         contents.ready.retain(|name| ready.contains(name));
         contents.resources.retain(|name, _| ready.contains(name));
-        Some(Finding { at: self.sim.now(), contents, inputs: Inputs::of(&self.sim)? })
+        let finding = Finding { at: self.sim.now(), contents, inputs: Inputs::of(&self.sim)? };
+        // A timeline that ends at this finding must not show the checks that follow it.
+        self.sim.advance(Duration::from_millis(1));
+        Some(finding)
     }
 
     /// What the run holds once the operator has had time to undo a bad rollout, if there was one.

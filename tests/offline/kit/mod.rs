@@ -1,5 +1,6 @@
 //! The test kit itself: what it catches, and long runs of it on the library.
 
+mod first;
 mod gallery;
 mod http;
 mod model_cloud;

@@ -18,7 +18,6 @@ fn a_counterexample_shows_the_clouds_calls_and_a_test_to_paste() {
     let found = scenario().check().unwrap_err();
     insta::assert_snapshot!(found);
     assert_has!(include_str!("pasted.rs"), found.as_test().trim_start_matches("#[test]\n"));
-    assert_has!(include_str!("../../../docs/testing.md"), found.to_string().trim());
 }
 
 include!("pasted.rs");

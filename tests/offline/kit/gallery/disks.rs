@@ -55,7 +55,7 @@ async fn write<T>(attempt: &Attempt, call: impl Future<Output = Result<T, Failur
     call.await
 }
 
-/// Whether a read may not yet show the last write.
+/// Whether a read may not yet show the last write. Its time is taken here, since `remember` can be slow.
 fn reads_lag(attempt: &Attempt) -> Result<bool, Failure> {
     let Some(wrote) = attempt.remembered("wrote") else { return Ok(false) };
     let wrote: Timestamp = wrote.parse().unwrap_or(attempt.now());
