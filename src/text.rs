@@ -16,6 +16,15 @@ pub(crate) fn cut(text: &str, max: usize) -> String {
     format!("{}{MARK}", &text[..end])
 }
 
+/// As [`cut`], but it keeps the end too. Long names and ids mostly differ there.
+pub(crate) fn cut_middle(text: &str, max: usize) -> String {
+    if text.len() <= max {
+        return text.to_owned();
+    }
+    let end = &text[text.ceil_char_boundary(text.len() - max / 3)..];
+    cut(text, max - end.len()) + end
+}
+
 /// `text` on one line, with nothing left that a terminal would act on.
 pub(crate) fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
@@ -42,6 +51,13 @@ fn changes_direction(c: char) -> bool {
 /// `text` on [one line](one_line) of at most `max` bytes. The cut comes last, since an escape adds bytes.
 pub(crate) fn clean(text: &str, max: usize) -> String {
     cut(&one_line(text), max)
+}
+
+/// The one of `all` that prints as `typed`, in any letter case. The error lists them.
+pub(crate) fn one_of<T: ToString, const N: usize>(all: [T; N], typed: &str) -> Result<T, String> {
+    let names = all.each_ref().map(T::to_string).join(", ");
+    let found = all.into_iter().find(|one| one.to_string().eq_ignore_ascii_case(typed.trim()));
+    found.ok_or_else(|| format!("write one of {names}"))
 }
 
 /// Compiles a pattern that is part of the source. `\w`, `\d` and `\b` are ASCII, which keeps the

@@ -23,6 +23,8 @@ use crate::{
 const SEGMENT_LINES: usize = 5000;
 /// A question reads at most this many segments for each part that has no index yet.
 const PART_SEGMENTS: usize = 256;
+/// And about this many events.
+const PART_EVENTS: usize = 50_000;
 
 /// Sends a store's events, when it is told to. Retention waits for it from then on.
 #[doc(hidden)]
@@ -57,6 +59,8 @@ struct OpenPart {
     last_number: u32,
     /// How many puts succeeded.
     segments: usize,
+    /// How many events they had.
+    events: usize,
 }
 
 impl Parts {
@@ -67,17 +71,20 @@ impl Parts {
         segment: &Segment,
         now: Timestamp,
     ) -> Result<Vec<Arc<Lifecycle>>, ArchiveError> {
-        self.close_where(|_, open| open.segments >= PART_SEGMENTS || elapsed(open.began, now) >= PART_LIFE)?;
+        let is_full = |open: &OpenPart| open.segments >= PART_SEGMENTS || open.events >= PART_EVENTS;
+        self.close_where(|_, open| is_full(open) || elapsed(open.began, now) >= PART_LIFE)?;
         let open = self.open.entry(day).or_insert_with(|| OpenPart {
             part: Part::begin(day, &self.store_id, now),
             began: now,
             index: Index::default(),
             last_number: 0,
             segments: 0,
+            events: 0,
         });
         open.last_number += 1;
         self.archive.bucket.put(open.part.segment(open.last_number), segment.encode()?)?;
         open.segments += 1;
+        open.events += segment.runs.iter().map(|run| run.records.len()).sum::<usize>();
         Ok(open.index.add(open.last_number, segment)?)
     }
 

@@ -1,7 +1,7 @@
 //! What a part contains, so that a question need not read all of its segments. It is derived from them, and a
 //! reader does without it where it is missing.
 //!
-//! An index is two files, one for each sort of question. Each is gzip around the JSON `[terms, body]`.
+//! An index is three files, one for each sort of question. Each is gzip around the JSON `[terms, body]`.
 
 use std::{collections::BTreeSet, io, sync::Arc};
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     ArchiveError,
+    action_index::ActionIndex,
     bucket::Bucket,
     layout::Part,
     segment::{self, Segment},
@@ -24,6 +25,8 @@ use crate::{
 pub(super) const NAMES: &str = "names";
 /// The extension of the file whose body is [`FailureSpans`]. It is a stored format, and so keeps its word.
 pub(super) const FAILURE_SPANS: &str = "spells";
+/// The extension of the file whose body is an [`ActionIndex`].
+pub(super) const ACTIONS: &str = "actions";
 
 /// Which segments have events of which resource. Each item is a digest of a name, one of a UID, and a segment's
 /// number.
@@ -34,6 +37,7 @@ pub(super) struct Names(BTreeSet<(u32, u32, u32)>);
 pub(super) struct Index {
     names: Names,
     failure_spans: FailureSpans,
+    actions: ActionIndex,
     terms: Terms,
 }
 
@@ -55,7 +59,7 @@ impl Names {
     }
 }
 
-/// The terms and the body of either file.
+/// The terms and the body of any of its files.
 pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(Vec<Term>, T), String> {
     serde_json::from_str(&segment::unpack(bytes)?).map_err(|error| format!("it is not understood ({error})"))
 }
@@ -69,6 +73,7 @@ impl Index {
         for run in segment.runs.iter().filter(|run| !run.records.is_empty()) {
             self.names.0.insert((short_digest(&run.id.name), short_digest(&run.id.uid), number));
         }
+        self.actions.add(number, segment);
         segment.runs.iter().map(|run| self.failure_spans.add(run)).collect()
     }
 
@@ -77,9 +82,13 @@ impl Index {
         segment::pack(|out| Ok(serde_json::to_writer(out, &whole).map_err(io::Error::from)?))
     }
 
-    /// Writes both files of `part`'s index.
+    /// Writes each file of `part`'s index.
     pub fn put(&self, bucket: &Bucket, part: &Part) -> Result<(), ArchiveError> {
-        let files = [(FAILURE_SPANS, self.encode(&self.failure_spans)?), (NAMES, self.encode(&self.names)?)];
+        let files = [
+            (FAILURE_SPANS, self.encode(&self.failure_spans)?),
+            (ACTIONS, self.encode(&self.actions)?),
+            (NAMES, self.encode(&self.names)?),
+        ];
         for (extension, bytes) in files {
             // A put that fails must not stop the sending. The file may be there already, in a bucket that
             // forbids overwriting, and then no later try could pass.

@@ -32,6 +32,7 @@
 //
 // Start with `Archiver::send_backlog`, and then `Reader::runs`.
 
+mod action_index;
 mod address;
 mod archiver;
 mod bucket;

@@ -5,6 +5,7 @@
 //! the whole question.
 
 use std::{
+    cmp::Reverse,
     collections::BTreeMap,
     fmt,
     ops::RangeInclusive,
@@ -15,17 +16,19 @@ use std::{
 use jiff::{Timestamp, ToSpan, civil::Date};
 use object_store::path::Path;
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{
-    ArchiveError, address,
+    ArchiveError,
+    action_index::ActionIndex,
+    address,
     bucket::{Bucket, FileRead, Listing},
-    index::{self, FAILURE_SPANS, Index, NAMES, Names},
+    index::{self, ACTIONS, FAILURE_SPANS, Index, NAMES, Names},
     layout::{self, PART_LIFE, Part, VERSION},
     segment::Segment,
 };
 use crate::{
-    history::{Elsewhere, FailureSpans, Findings, Wanted},
+    history::{Elsewhere, FailureSpans, Findings, LooseEnds, NewestActions, Wanted},
     lifecycle::{Lifecycle, time::elapsed},
     store::{ResourceId, Run},
     text::clean,
@@ -35,6 +38,8 @@ use crate::{
 const FAIL_FAST: Duration = Duration::from_secs(10);
 /// How many days back a replica searches for parts that were left without an index.
 const INDEX_DAYS: i32 = 7;
+/// How many segments of actions are read side by side, before it is asked whether more are needed.
+const ACTION_SEGMENTS_AT_ONCE: usize = 16;
 
 /// An archive. Clones share one client.
 #[derive(Clone)]
@@ -191,15 +196,15 @@ impl<'a> Reader<'a> {
         Ok(listings.into_iter().flat_map(|listing| listing.files).collect())
     }
 
-    /// Hands `visit` each segment that can be read. For `needle`, see [`Segment::decode`].
+    /// Hands `visit` each segment that can be read.
     fn read_segments(
         &mut self,
         paths: &[Path],
-        needle: Option<&str>,
+        decode: impl Fn(&[u8]) -> Result<Segment, String>,
         mut visit: impl FnMut(&Path, Segment),
     ) -> Result<(), ArchiveError> {
         let reads = self.bucket.read(paths, |path, bytes| {
-            let segment = Segment::decode(bytes, needle)?;
+            let segment = decode(bytes)?;
             for term in &segment.terms {
                 self.findings.terms.add(term.clone());
             }
@@ -218,6 +223,16 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The days from the last one before `since` to the one after `until`.
+fn days_around(days: &BTreeMap<Date, Path>, since: Timestamp, until: Timestamp) -> RangeInclusive<Date> {
+    let day_before = days.range(..layout::day(since)).next_back();
+    day_before.map_or(Date::MIN, |(day, _)| *day)..=layout::day(until).saturating_add(1.day())
+}
+
+fn whole_segment(bytes: &[u8]) -> Result<Segment, String> {
+    Segment::decode(bytes, None)
+}
+
 /// Whether a folder has a name like `v2`, and is not this release's.
 fn is_other_version(name: &str) -> bool {
     name != VERSION && name.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok())
@@ -225,16 +240,18 @@ fn is_other_version(name: &str) -> bool {
 
 /// Indexing what others have left.
 impl Reader<'_> {
-    /// The recent parts that nobody adds to, and that lack either file of their index.
+    /// The recent parts that nobody adds to, and that lack any file of their index.
     fn abandoned_parts(&mut self, now: Timestamp) -> Result<Vec<Part>, ArchiveError> {
         let days = self.days()?;
         let first_day = layout::day(now).saturating_sub(INDEX_DAYS.days());
         let mut parts = self.parts(&days, first_day..=Date::MAX)?;
         // An index would hide any segment that came after it, so this waits well past a part's life.
         parts.retain(|part| part.began().is_some_and(|began| elapsed(began, now) > 2 * PART_LIFE));
-        let mut abandoned = self.read_indexes(parts.clone(), NAMES, |_, _: Names| ())?;
-        parts.retain(|part| abandoned.iter().all(|other| other.folder() != part.folder()));
-        abandoned.extend(self.read_indexes(parts, FAILURE_SPANS, |_, _: FailureSpans| ())?);
+        let mut abandoned = Vec::new();
+        for extension in [NAMES, FAILURE_SPANS, ACTIONS] {
+            abandoned.extend(self.read_indexes(parts.clone(), extension, |_, _: IgnoredAny| ())?);
+            parts.retain(|part| abandoned.iter().all(|other| other.folder() != part.folder()));
+        }
         Ok(abandoned)
     }
 
@@ -244,7 +261,7 @@ impl Reader<'_> {
         let mut index = Index::default();
         let mut all_added = true;
         let paths = self.segment_paths(std::slice::from_ref(part))?;
-        self.read_segments(&paths, None, |path, segment| {
+        self.read_segments(&paths, whole_segment, |path, segment| {
             all_added &=
                 layout::segment_number(path).is_some_and(|number| index.add(number, &segment).is_ok());
         })?;
@@ -272,10 +289,14 @@ impl Reader<'_> {
         let needle = format!(r#""{column}":{}"#, serde_json::json!(value));
         let is_wanted = |run: &Run| !run.records.is_empty() && (run.id.name == value || run.id.uid == value);
         let mut runs = Vec::new();
-        self.read_segments(&paths, Some(&needle), |path, segment| {
-            let store = layout::store_of(path);
-            runs.extend(segment.runs.into_iter().filter(is_wanted).map(|run| (store.clone(), run)));
-        })?;
+        self.read_segments(
+            &paths,
+            |bytes| Segment::decode(bytes, Some(&needle)),
+            |path, segment| {
+                let store = layout::store_of(path);
+                runs.extend(segment.runs.into_iter().filter(is_wanted).map(|run| (store.clone(), run)));
+            },
+        )?;
         Ok(runs)
     }
 
@@ -290,7 +311,7 @@ impl Reader<'_> {
         let first_day = layout::day(since).saturating_sub(1.day());
         let parts = self.parts(&days, first_day..=Date::MAX)?;
         let paths = self.segment_paths(&parts)?;
-        self.read_segments(&paths, None, |_, segment| {
+        self.read_segments(&paths, whole_segment, |_, segment| {
             for run in &segment.runs {
                 // Decoding has replayed each run, so none fails here.
                 if let Ok(life) = run.replay(|_, _| ()) {
@@ -309,16 +330,11 @@ impl Reader<'_> {
     ) -> Result<(), ArchiveError> {
         let days = self.days()?;
         // Each day names every trouble that goes on, so the days around the span are enough.
-        let day_before = days.range(..layout::day(since)).next_back();
-        let first = day_before.map_or(Date::MIN, |(day, _)| *day);
-        let mut last = layout::day(until).saturating_add(1.day());
-        self.add_failure_spans(self.parts(&days, first..=last)?, into)?;
+        let around = days_around(&days, since, until);
+        self.add_failure_spans(self.parts(&days, around.clone())?, into)?;
+        self.note_older_days(&days, *around.start());
 
-        let has_older_days = days.range(..first).next().is_some();
-        // In a folder, a day whose files have expired may still be listed. If the first day had no file to
-        // read, the older ones are taken to have none either.
-        self.findings.is_cut = has_older_days && self.findings.first_day == Some(first);
-
+        let mut last = *around.end();
         // Later days are read only to learn how the spans that are still open ended.
         while let Some(&next) = days.keys().find(|day| **day > last)
             && into.any_open(until)
@@ -329,11 +345,58 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Notes whether the archive reaches back past `first`, which is the oldest day that was read.
+    fn note_older_days(&mut self, days: &BTreeMap<Date, Path>, first: Date) {
+        let has_older_days = days.range(..first).next().is_some();
+        // In a folder, a day whose files have expired may still be listed. If the first day had no file to
+        // read, the older ones are taken to have none either.
+        self.findings.is_cut = has_older_days && self.findings.first_day == Some(first);
+    }
+
+    /// Adds the actions that have ended, reading the newest segments first, and no more than are needed.
+    fn actions(mut self, into: &mut NewestActions<'_>) -> Result<LooseEnds, ArchiveError> {
+        let days = self.days()?;
+        let around = days_around(&days, into.filter.since, into.filter.until);
+        let mut loose_ends = LooseEnds::default();
+        let mut wanted = Vec::new();
+        let unindexed =
+            self.read_indexes(self.parts(&days, around.clone())?, ACTIONS, |part, index: ActionIndex| {
+                loose_ends.merge(index.loose_ends);
+                let segments = index.segments.iter().filter(|ended| ended.may_meet(&into.filter));
+                wanted.extend(segments.map(|ended| (ended.newest, part.segment(ended.segment))));
+            })?;
+        for part in &unindexed {
+            let mut paths = self.segment_paths(std::slice::from_ref(part))?;
+            // A listing need not be in order, and an action's start must come before its end.
+            paths.sort();
+            let mut of_part = LooseEnds::default();
+            self.read_segments(&paths, Segment::decode_actions, |_, segment| {
+                segment.actions().for_each(|event| of_part.follow(&event));
+                into.add_ended(segment.actions());
+            })?;
+            loose_ends.merge(of_part);
+        }
+        self.note_older_days(&days, *around.start());
+
+        wanted.sort_by_key(|(newest, _)| Reverse(*newest));
+        for batch in wanted.chunks(ACTION_SEGMENTS_AT_ONCE) {
+            let needed = batch.iter().filter(|(newest, _)| into.could_take(*newest));
+            let paths = Vec::from_iter(needed.map(|(_, path)| path.clone()));
+            if paths.is_empty() {
+                break;
+            }
+            self.read_segments(&paths, Segment::decode_actions, |_, segment| {
+                into.add_ended(segment.actions())
+            })?;
+        }
+        Ok(loose_ends)
+    }
+
     fn add_failure_spans(&mut self, parts: Vec<Part>, into: &mut FailureSpans) -> Result<(), ArchiveError> {
         let unindexed =
             self.read_indexes(parts, FAILURE_SPANS, |part, spans| into.merge(spans, &part.store))?;
         let paths = self.segment_paths(&unindexed)?;
-        self.read_segments(&paths, None, |path, segment| {
+        self.read_segments(&paths, whole_segment, |path, segment| {
             let mut spans = FailureSpans::default();
             for run in &segment.runs {
                 // Decoding has replayed each run, so none fails here.
@@ -356,6 +419,10 @@ impl Elsewhere for Archive {
         findings: &mut Findings,
     ) -> Result<(), String> {
         self.ask(findings, |reader| reader.states(since, take))
+    }
+
+    fn actions(&self, into: &mut NewestActions<'_>, findings: &mut Findings) -> Result<LooseEnds, String> {
+        self.ask(findings, |reader| reader.actions(into))
     }
 
     fn failure_spans(

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::layout::FORMAT;
 use crate::{
     failure::Class,
-    history::Term,
+    history::{ActionEvent, Term},
     lifecycle::{Lifecycle, Record, State},
     plan::{Outcome, Trigger, Verb},
     store::{ResourceId, Run, StoreError},
@@ -190,6 +190,27 @@ impl Segment {
     /// With `needle`, a line that is no term and does not contain that text may be passed over unparsed. So the
     /// caller may get runs that it does not want, and must check them.
     pub fn decode(bytes: &[u8], needle: Option<&str>) -> Result<Self, String> {
+        let segment = Self::decode_lines(bytes, needle)?;
+        // A run that does not replay is refused here, so that no caller has to handle one.
+        for run in &segment.runs {
+            run.replay(|_, _| ()).map_err(|error| error.to_string())?;
+        }
+        Ok(segment)
+    }
+
+    /// Reads only the terms and the events about actions. The runs so lack events, and cannot be replayed.
+    pub fn decode_actions(bytes: &[u8]) -> Result<Self, String> {
+        Self::decode_lines(bytes, Some(r#""event":"Action"#))
+    }
+
+    /// The starts and the ends of actions, each log's in order.
+    pub fn actions(&self) -> impl Iterator<Item = ActionEvent> {
+        self.runs
+            .iter()
+            .flat_map(|run| run.records.iter().filter_map(|record| ActionEvent::of(&run.id, record)))
+    }
+
+    fn decode_lines(bytes: &[u8], needle: Option<&str>) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct Format {
             format: u32,
@@ -215,10 +236,6 @@ impl Segment {
                 }
             }
             serde_json::from_str(line).and_then(|line| segment.add_line(line)).map_err(refuse)?;
-        }
-        // A run that does not replay is refused here, so that no caller has to handle one.
-        for run in &segment.runs {
-            run.replay(|_, _| ()).map_err(|error| error.to_string())?;
         }
         Ok(segment)
     }

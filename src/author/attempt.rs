@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 use super::{
     Earlier, Gathered, Packed,
     host::{Host, Need, News},
-    identity, short_identity,
+    short_identity,
 };
 use crate::{
     annotations::IDENTITY,
@@ -129,7 +129,7 @@ impl Attempt {
             return None;
         }
         let seed = self.lifecycle.remembered(IDENTITY)?;
-        Some(identity(seed, &self.id))
+        Some(self.id.identity(seed))
     }
 
     /// Get the [identity](Self::identity) in a form that fits into a resource's name: 20 lower-case letters.

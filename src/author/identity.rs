@@ -1,17 +1,8 @@
-//! What a cloud knows an object by. Clouds store these values, so the way that they are made never changes.
-
-use crate::{store::ResourceId, text::sha256};
+//! The short form of what a cloud knows an object by. Clouds store it, so the way that it is made never changes.
 
 /// The letters of a short identity. They carry 94 bits, which still resists a chosen seed, and fit the 20
 /// characters of the strictest names.
 const SHORT_LENGTH: usize = 20;
-
-/// An object's identity. Tenants choose seeds, so the digest is one that resists a chosen input. The UID is
-/// no part of it, since a restore changes that.
-pub(crate) fn identity(seed: &str, id: &ResourceId) -> String {
-    let namespace = id.namespace.as_deref().unwrap_or_default();
-    sha256(&[&id.group, &id.kind, namespace, &id.name, seed].join("\n"))
-}
 
 /// The identity's lowest digits in base 26, as letters, since many names may not start with a digit.
 pub(crate) fn short_identity(identity: &str) -> String {
@@ -28,11 +19,12 @@ pub(crate) fn short_identity(identity: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::ResourceId;
 
     #[test]
     fn it_is_the_documented_digest_whatever_the_uid() {
         let id = |uid| ResourceId::new("example.io", "Widget", Some("default"), "a", uid);
-        assert_eq!(["1", "2"].map(|uid| identity("seed", &id(uid))), ["dce6977af3fdd294d86c8cac67563d34"; 2]);
+        assert_eq!(["1", "2"].map(|uid| id(uid).identity("seed")), ["dce6977af3fdd294d86c8cac67563d34"; 2]);
     }
 
     #[test]

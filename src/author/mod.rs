@@ -69,7 +69,7 @@ pub use filter::WatchFilter;
 pub use foreign::Foreign;
 pub(crate) use gathered::Gathered;
 pub(crate) use host::{Applier, Found, Host, Need, News, OnConflict, Slot, wait};
-pub(crate) use identity::{identity, short_identity};
+pub(crate) use identity::short_identity;
 pub(crate) use kind::Kind;
 pub use kind_options::KindOptions;
 pub(crate) use object::{Name, decode, name_of, target_of};

@@ -1,8 +1,11 @@
 //! The command line. clap prints the doc comments of these types and their fields as help.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use crate::{Class, Period, State};
+use crate::{
+    Class, Period, State,
+    plan::{Trigger, Verb},
+};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::{names::Names, window::Window};
@@ -87,6 +90,8 @@ pub enum Command {
     List(List),
     /// Show what went wrong across the fleet, and when. It looks in every namespace unless given one
     Outages(Outages),
+    /// Show what the operator has created, changed and deleted. It looks in every namespace unless given one
+    Actions(Actions),
     /// Show what a resource needs, and what needs it
     Tree(Names),
     /// Force an attempt now
@@ -187,6 +192,26 @@ pub struct Outages {
     pub cause: Option<String>,
 }
 
+#[derive(Args)]
+pub struct Actions {
+    /// Only those of KIND, or of KIND,KIND
+    pub kind: Option<String>,
+    #[command(flatten)]
+    pub window: Window,
+    /// Only create, update or delete
+    #[arg(long)]
+    pub verb: Option<Verb>,
+    /// Only those for an edit, drift, a dependency, a release or a deletion
+    #[arg(long)]
+    pub trigger: Option<Trigger>,
+    /// Only those with this text in their object's name, their outside id or a field's name
+    #[arg(long, value_name = "TEXT")]
+    pub search: Option<String>,
+    /// How many of the newest are shown
+    #[arg(long, default_value = "100", value_name = "COUNT")]
+    pub limit: NonZeroUsize,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum DryRun {
     #[value(alias = "false")]
@@ -215,7 +240,7 @@ pub struct Retry {
     /// Everything with the root cause that `list` shows under this id
     #[arg(long, value_name = "ID", conflicts_with = "same_cause")]
     pub cause: Option<String>,
-    /// Also everything that has the same root cause
+    /// Also everything in its namespace and scope that fails as it does
     #[arg(long)]
     pub same_cause: bool,
     /// Wait for the attempt, and exit with 3 unless it ends Ready

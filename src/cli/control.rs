@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use crate::{
     State, annotations,
-    query::{Criteria, Problem, Query},
+    query::{Criteria, Overview, Problem, Query, Resource},
 };
 use anyhow::{bail, ensure};
 use kube::ResourceExt;
@@ -62,11 +62,6 @@ pub async fn pause(flags: &Flags, change: &Change, paused: bool) -> anyhow::Resu
     report(flags, &targets, change, if paused { "paused" } else { "resumed" })
 }
 
-/// The fingerprint of the object's own root cause.
-fn fingerprint(found: &Found) -> Option<&str> {
-    Some(&found.life.as_ref()?.root_cause()?.fingerprint)
-}
-
 fn is_paused(found: &Found) -> bool {
     found.life.as_ref().is_some_and(|life| life.is_paused())
 }
@@ -78,37 +73,36 @@ async fn choose(cluster: &Cluster<'_>, args: &Retry) -> anyhow::Result<Vec<Found
         let digits = id.trim().chars().take_while(char::is_ascii_hexdigit).count();
         ensure!(digits >= 4, "--cause takes at least four characters of the id that `list` shows");
         let fleet = cluster.fleet(targets.names.only_kind("--cause")?).await?;
-        return failing_with(fleet, &[id.trim().to_lowercase()]);
+        let problems = overview_of(&fleet).with_id(&id.trim().to_lowercase());
+        return failing_in(fleet, &problems);
     }
     let named = cluster.select(targets).await?;
     if !args.same_cause {
         return Ok(named);
     }
-    let mut causes = Vec::new();
-    for found in &named {
-        let Some(cause) = fingerprint(found) else {
-            bail!("{} has no root cause of its own: `why` says what it waits for", found.id);
-        };
-        causes.push(cause.to_owned());
+    let fleet = cluster.fleet(None).await?;
+    let mut problems = overview_of(&fleet).problems;
+    let has = |problem: &Problem, found: &Found| failing(problem).any(|one| one.id.uid == found.id.uid);
+    if let Some(found) = named.iter().find(|found| !problems.iter().any(|problem| has(problem, found))) {
+        bail!("{} has no root cause of its own: `why` says what it waits for", found.id);
     }
-    failing_with(cluster.fleet(None).await?, &causes)
+    problems.retain(|problem| named.iter().any(|found| has(problem, found)));
+    failing_in(fleet, &problems)
 }
 
-/// Those of `fleet` that fail with one of `causes`, each of which is a problem's id or the start of one.
-fn failing_with(mut fleet: Vec<Found>, causes: &[String]) -> anyhow::Result<Vec<Found>> {
-    // A problem's id is a fingerprint, which may be followed by a dash and a digest of its scope.
-    let prefixes = Vec::from_iter(causes.iter().filter_map(|id| id.split('-').next()));
-    let has_cause = |problem: &&Problem| {
-        let mut roots = problem.members().iter().filter_map(|one| one.lifecycle.root_cause());
-        roots.any(|root| prefixes.iter().any(|prefix| root.fingerprint.starts_with(*prefix)))
-    };
-    // Whole problems are taken, as `list` shows them. One can have several fingerprints, where an
-    // object's name is also a word of the message.
-    let overview = Query::from_statuses(fleet.iter().filter_map(Found::resource)).overview(&Criteria::new());
-    let members = overview.problems.iter().filter(has_cause).flat_map(Problem::members);
-    let uids: HashSet<_> = members.map(|one| &one.id.uid).collect();
-    // A problem's members include those that only wait for a failing one.
-    fleet.retain(|found| fingerprint(found).is_some() && uids.contains(&found.id.uid));
+fn overview_of(fleet: &[Found]) -> Overview {
+    Query::from_statuses(fleet.iter().filter_map(Found::resource)).overview(&Criteria::new())
+}
+
+/// A problem's members, without those that only wait for a failing one.
+fn failing(problem: &Problem) -> impl Iterator<Item = &Resource> {
+    problem.members().iter().filter(|one| one.lifecycle.present_cause().is_some())
+}
+
+/// Those of `fleet` that fail in one of `problems`. Each is one cause in one scope, as `list` shows it.
+fn failing_in(mut fleet: Vec<Found>, problems: &[Problem]) -> anyhow::Result<Vec<Found>> {
+    let uids: HashSet<_> = problems.iter().flat_map(failing).map(|one| &one.id.uid).collect();
+    fleet.retain(|found| uids.contains(&found.id.uid));
     ensure!(!fleet.is_empty(), "nothing here has that root cause");
     Ok(fleet)
 }
@@ -164,7 +158,7 @@ async fn wait_for_attempts(
             }
             if has_retry_ended(found, token) {
                 // A Ready resource stays Ready for a while through a transient failure.
-                if !found.is_ready() || fingerprint(found).is_some() {
+                if !found.is_ready() || found.life.as_ref().is_some_and(|life| life.root_cause().is_some()) {
                     exit = Exit::NotReady;
                 }
                 break;

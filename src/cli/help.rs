@@ -23,7 +23,7 @@ fn taken_by(command: &str) -> Vec<&'static str> {
         "why" => [CLUSTER, OPERATOR, &["selector", "archive"]].concat(),
         "list" => [CLUSTER, OPERATOR, &["selector"]].concat(),
         "tree" => [CLUSTER, OPERATOR].concat(),
-        "history" | "errors" | "outages" | "orphans" => [CLUSTER, OPERATOR, PAST].concat(),
+        "history" | "errors" | "outages" | "actions" | "orphans" => [CLUSTER, OPERATOR, PAST].concat(),
         "retry" | "pause" | "resume" | "adopt" | "plan" | "approve" | "abandon" => {
             [CLUSTER, &["selector"]].concat()
         }

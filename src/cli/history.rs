@@ -233,7 +233,8 @@ fn history_text(flags: &Flags, history: &History) -> String {
         if follows_gap {
             rows.push(vec!["…".into(), String::new(), "(gap)".into()]);
         }
-        rows.push(vec![time(entry.at), entry.state.to_string(), entry_text(flags, entry)]);
+        let state = if entry.deleted { "Deleted".into() } else { entry.state.to_string() };
+        rows.push(vec![time(entry.at), state, entry_text(flags, entry)]);
     }
     heading(flags, &history.resource, &history.coverage) + &table(&["TIME", "STATE", "EVENT"], rows)
 }

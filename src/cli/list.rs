@@ -9,7 +9,7 @@ use std::{
 use crate::{
     State,
     lifecycle::Lifecycle,
-    query::{Criteria, Overview, Problem, ProblemKind, Query, Resource, explanation::Surroundings},
+    query::{Criteria, Overview, Problem, Query, Resource, explanation::Surroundings},
     store::ResourceId,
 };
 use jiff::Timestamp;
@@ -106,7 +106,7 @@ impl Fleet {
 
     /// How many are not Ready, which includes all that are unexplained.
     fn not_ready(&self) -> u64 {
-        self.total() - self.overview.states.get(&State::Ready).unwrap_or(&0)
+        self.overview.not_ready() + self.unexplained.values().flatten().count() as u64
     }
 
     /// The resources of every problem.
@@ -144,6 +144,9 @@ impl Fleet {
             0 => "No resources found in this namespace. -A looks in all.\n".into(),
             total => {
                 let mut line = format!("{} of {total} not Ready.", self.not_ready());
+                if self.overview.failing_checks > 0 {
+                    write!(line, " {} Ready with a failing check.", self.overview.failing_checks).ok();
+                }
                 if self.overview.paused > 0 {
                     write!(line, " {} paused.", self.overview.paused).ok();
                 }
@@ -224,23 +227,17 @@ fn describe(flags: &Flags, out: &mut String, problem: &Problem) {
     writeln!(out, "\n{}{}", bold(&safe(heading(problem))), in_scope(&problem.scope)).ok();
 
     let mut extent = format!("{} for {}", problem.size, length(problem.since, Timestamp::now()));
-    if problem.kind == ProblemKind::Failure {
-        write!(extent, ": {} failing, {} waiting behind", problem.failing, problem.waiting).ok();
+    let breakdown = problem.breakdown();
+    if !breakdown.is_empty() {
+        write!(extent, ": {breakdown}").ok();
     }
-    flags.field(out, "Holds up", extent);
+    flags.field(out, if problem.ready == 0 { "Holds up" } else { "Concerns" }, extent);
 
     if let Some(cause) = &problem.cause {
-        flags.field(out, "Root cause", flags.brief(&cause.message, MESSAGE));
+        flags.field(out, problem.cause_label(), flags.brief(&cause.message, MESSAGE));
     }
-    if problem.kind == ProblemKind::Deletion
-        && let Some(first) = problem.members().first()
-        && let Some(note) = first.lifecycle.note()
-    {
-        flags.field(out, "Held", format!("{}: {note}", first.id));
-    }
-    for latest in &problem.latest {
-        let summary = flags.brief(&latest.summary, MESSAGE);
-        flags.field(out, "Latest", format!("for {}: {summary}", latest.resources));
+    for (label, text) in problem.details() {
+        flags.field(out, label, flags.brief(text, 2 * MESSAGE));
     }
     flags.next_step(out, problem.next_step.as_ref());
     rows(flags, out, problem.members().iter().map(|one| (&*one.id, Some(&*one.lifecycle))));

@@ -13,6 +13,7 @@
 
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
+mod actions;
 mod adopt;
 mod approve;
 mod args;
@@ -113,6 +114,7 @@ async fn run(Cli { flags, command }: Cli) -> anyhow::Result<Exit> {
         Command::Errors(args) => history::errors(&flags, &args).await,
         Command::List(args) => list::run(&flags, &args).await,
         Command::Outages(args) => outages::run(&flags, &args).await,
+        Command::Actions(args) => actions::run(&flags, &args).await,
         Command::Tree(names) => tree::run(&flags, &names).await,
         Command::Retry(args) => control::retry(&flags, &args).await,
         Command::Pause(change) => control::pause(&flags, &change, true).await,

@@ -15,7 +15,6 @@ use super::{
     args::{self, Flags},
     cluster::Cluster,
     exit::{Exit, Usage},
-    found::Found,
     names,
     output::{bold, describe, relative, safe},
     source::Source,
@@ -43,11 +42,8 @@ async fn from_records(cluster: &Cluster<'_>) -> anyhow::Result<Vec<Orphan>> {
 
 /// The orphans in the history of each operator that can be found. None if no operator answers.
 async fn from_operators(cluster: &Cluster<'_>, criteria: &Criteria) -> Option<Vec<Orphan>> {
-    let objects = cluster.whole_fleet(None).await.unwrap_or_default();
-    let mut addresses = BTreeSet::from_iter(Source::addresses(cluster).await);
-    addresses.extend(objects.iter().filter_map(Found::address));
     let mut all: Option<Vec<Orphan>> = None;
-    for address in addresses {
+    for address in Source::every_address(cluster).await {
         let ask = async { Source::discover(cluster, Some(address)).await?.orphans(criteria).await };
         match ask.await {
             Ok(orphans) => all.get_or_insert_default().extend(orphans),

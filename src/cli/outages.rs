@@ -1,9 +1,10 @@
 //! `outages`: what went wrong across the fleet, and when.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{cmp::Reverse, collections::BTreeMap, fmt::Write};
 
 use crate::query::{Affected, Criteria, Outage, Outages, Query};
 use anyhow::ensure;
+use jiff::Timestamp;
 
 use super::{
     args::{self, Flags},
@@ -148,12 +149,17 @@ fn text(flags: &Flags, outages: &Outages) -> String {
         return out + &paragraphs(&outages.coverage.none("outages"));
     }
     let limit = flags.limit_unless_wide(OUTAGES);
-    for outage in outages.items.iter().take(limit) {
+    // Where not all are shown, small ones must not crowd out the big one. The order stays that of time.
+    let mut by_weight = Vec::from_iter(outages.items.iter().enumerate());
+    by_weight.sort_by_cached_key(|(_, outage)| Reverse(outage.weight(Timestamp::now())));
+    by_weight.truncate(limit);
+    by_weight.sort_by_key(|(place, _)| *place);
+    for (_, outage) in by_weight {
         outage_text(flags, &mut out, outage);
     }
     let left_out = outages.items.len().saturating_sub(limit);
     if left_out > 0 {
-        writeln!(out, "\nAnd {left_out} earlier outages: -o wide shows them.").ok();
+        writeln!(out, "\nAnd {left_out} smaller outages: -o wide shows them.").ok();
     }
     out
 }
@@ -184,6 +190,7 @@ fn outage_text(flags: &Flags, out: &mut String, outage: &Outage) {
     if !outage.request_ids.is_empty() {
         flags.field(out, "Request ids", outage.request_ids.join(" "));
     }
+    flags.next_step(out, outage.next_step.as_ref());
 }
 
 fn count_and_names<'a>(flags: &Flags, count: u64, resources: impl Iterator<Item = &'a Affected>) -> String {

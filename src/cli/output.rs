@@ -134,7 +134,7 @@ impl Flags {
     pub fn next_step(&self, out: &mut String, step: Option<&NextStep>) {
         let Some(step) = step else { return };
         self.field(out, "Next step", &step.advice);
-        if let Some(command) = &step.command {
+        for command in step.command.iter().chain(&step.more_commands) {
             // A field would be wrapped, and a command must stay on one line to be pasted.
             let command = safe(format!("{command}{}", self.connection()));
             writeln!(out, "{:LABEL$}{command}", "").ok();

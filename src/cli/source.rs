@@ -1,8 +1,10 @@
 //! Where history comes from: a store's folder, an archive, a URL, or the leading operator by port-forward.
 
+use std::collections::BTreeSet;
+
 use crate::{
     archive::Archive,
-    query::{Criteria, Errors, History, Orphan, Outages, Page, Query, Resource},
+    query::{Actions, Criteria, Errors, History, Orphan, Outages, Page, Query, Resource},
     store::Store,
 };
 use anyhow::{Context, bail, ensure};
@@ -14,7 +16,7 @@ use kube::{Api, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::{args::Flags, cluster::Cluster, exit::Usage, output::safe, streams::say};
+use super::{args::Flags, cluster::Cluster, exit::Usage, found::Found, output::safe, streams::say};
 
 /// The annotation in which a Lease names its leader's pod.
 const HISTORY: &str = "kube-rearm.io/history";
@@ -138,6 +140,14 @@ impl<'a> Source<'a> {
         serving.map(|lease| format!("lease/{namespace}/{}", lease.name_any())).collect()
     }
 
+    /// The address of each operator that a status or a Lease names.
+    pub async fn every_address(cluster: &Cluster<'a>) -> BTreeSet<String> {
+        let objects = cluster.whole_fleet(None).await.unwrap_or_default();
+        let mut addresses = BTreeSet::from_iter(Self::addresses(cluster).await);
+        addresses.extend(objects.iter().filter_map(Found::address));
+        addresses
+    }
+
     /// The operator at `address`, by port-forward. Its pod is not contacted until the first query.
     pub async fn discover(cluster: &Cluster<'a>, address: Option<String>) -> anyhow::Result<Self> {
         let mut address = address
@@ -209,6 +219,23 @@ impl<'a> Source<'a> {
         let mut all: Outages = page(criteria.clone().limit(PAGE)).await?;
         while let Some(next) = all.next.take() {
             let more = page(criteria.clone().limit(PAGE).after(next)).await?;
+            all.items.extend(more.items);
+            all.next = more.next;
+        }
+        Ok(all)
+    }
+
+    /// The newest actions, up to `limit`. `next` is set if there are more.
+    pub async fn actions(&self, criteria: &Criteria, limit: usize) -> anyhow::Result<Actions> {
+        let page = async |criteria: Criteria| match self {
+            Self::Local(query) => Ok(query.actions(&criteria)?),
+            Self::Operator(route, flags) => route.get(flags, "actions", &criteria).await,
+        };
+        let mut all: Actions = page(criteria.clone().limit(limit)).await?;
+        while all.items.len() < limit
+            && let Some(next) = all.next.take()
+        {
+            let more = page(criteria.clone().limit(limit - all.items.len()).after(next)).await?;
             all.items.extend(more.items);
             all.next = more.next;
         }
@@ -328,6 +355,12 @@ async fn send<T: DeserializeOwned>(
     tokio::spawn(connection);
     let (head, body) = sender.send_request(request).await?.into_parts();
     let body = Limited::new(body, MAX_ANSWER).collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
+    // The value is `299 - "TEXT"`. A long answer has many pages, and each repeats it.
+    if let Some(warning) = head.headers.get(header::WARNING).and_then(|value| value.to_str().ok()) {
+        static WARNED: std::sync::Once = std::sync::Once::new();
+        WARNED
+            .call_once(|| say!("warning: {}", safe(warning.trim_start_matches("299 - ").trim_matches('"'))));
+    }
     if !head.status.is_success() {
         let refusal: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         bail!("{}: {}", head.status, refusal["error"].as_str().unwrap_or("it does not serve history there"));

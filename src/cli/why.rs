@@ -77,7 +77,7 @@ async fn from_source(flags: &Flags, args: &Why) -> anyhow::Result<Vec<Answer>> {
         let Resource { id, lifecycle: life } = &resource;
         let next_step = resource.next_step(None);
 
-        let explanation = Explanation::of(life, &unknown, Timestamp::now());
+        let explanation = Explanation::of(id, life, &unknown, Timestamp::now());
         let mut text = explain(flags, id, life, &explanation);
         if life.closure().is_none() {
             flags.field(&mut text, "Next attempt", next_attempt(&explanation));
@@ -130,7 +130,7 @@ pub fn data(id: &ResourceId, life: Option<&Lifecycle>, surroundings: &Surroundin
         state_since: Option<Timestamp>,
         next_attempt: Option<String>,
     }
-    let explanation = life.map(|life| Explanation::of(life, surroundings, Timestamp::now()));
+    let explanation = life.map(|life| Explanation::of(id, life, surroundings, Timestamp::now()));
     let mut data = json!(Data {
         id,
         life,
@@ -178,7 +178,7 @@ fn obstacle(found: &Found, absence: Option<&str>) -> Option<String> {
 /// What is said of an object for people. `absence` says why no operator runs, if that is known.
 pub fn text(flags: &Flags, found: &Found, absence: Option<&str>) -> String {
     let Some(life) = &found.life else { return without_checkpoint(flags, found) };
-    let explanation = Explanation::of(life, found.surroundings(), Timestamp::now());
+    let explanation = Explanation::of(&found.id, life, found.surroundings(), Timestamp::now());
     let mut out = explain(flags, &found.id, life, &explanation);
     if found.is_own() && !life.is_deleting() {
         for condition in found.conditions() {
@@ -234,6 +234,10 @@ fn explain(flags: &Flags, id: &ResourceId, life: &Lifecycle, explanation: &Expla
             Detail::Repeat(cause) => {
                 let id = cause.request_id.as_ref().map(|id| format!(", request id {id}")).unwrap_or_default();
                 flags.field(&mut out, label, format!("the same, at {}{id}", time(cause.last_seen)));
+            }
+            Detail::At(at, "") => flags.field(&mut out, label, format!("{} ({})", relative(*at), time(*at))),
+            Detail::At(at, what) => {
+                flags.field(&mut out, label, format!("{} ({}): {what}", relative(*at), time(*at)))
             }
             Detail::Lines(lines) => {
                 for (index, line) in lines.iter().enumerate() {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Terms;
 use crate::{
     failure::Class,
-    lifecycle::{Cause, Closure, Lifecycle, Note, PastEpisode, Target, ended_by},
+    lifecycle::{Cause, Closure, Lifecycle, Note, PastEpisode, Target, ended_by, is_default},
     store::{ResourceId, Run, StoreError},
     text::digest,
 };
@@ -35,6 +35,9 @@ pub(crate) struct FailureSpan {
     pub seen: Timestamp,
     /// What ended it, in words. None while it goes on.
     pub ended_by: Option<String>,
+    /// It ended because another trouble took its place, though its episode went on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gave_way: bool,
 }
 
 /// When a resource's state was last known, and whether it had been deleted. The archive's index stores it as a pair.
@@ -55,26 +58,59 @@ pub(crate) struct FailureSpans {
 }
 
 impl FailureSpan {
-    /// Its root cause, any other real cause of its last failure, and its wait, in that order.
+    /// The troubles that go on: its present cause, any other real cause of its last failure, and its wait, in that order.
     pub fn open(id: &Arc<ResourceId>, life: &Lifecycle) -> Vec<Self> {
-        let span =
-            |trouble, began| Self { id: id.clone(), trouble, began, seen: life.updated_at, ended_by: None };
         let mut open = Vec::new();
-        if let (Some(since), Some(root)) = (life.recent.episode_since, life.root_cause()) {
+        if let Some(present) = life.present_cause() {
             let is_news = |latest: &&Cause| {
-                !latest.repeats(root) && !latest.is_stand_in() && latest.class != Class::Aftermath
+                !latest.repeats(present) && !latest.is_stand_in() && latest.class != Class::Aftermath
             };
-            open.extend([root].into_iter().chain(life.latest_failure().filter(is_news)).map(|cause| {
-                let trouble = Trouble::Failure { cause: cause.clone(), scope: life.inputs.scope.clone() };
-                span(trouble, cause.first_seen.max(since))
-            }));
+            let causes = [present].into_iter().chain(life.latest_failure().filter(is_news));
+            open.extend(causes.filter_map(|cause| Self::of_failure(id, life, cause)));
         }
         if let (Some(since), Some(on), Some(note)) =
             (life.recent.waiting_since, &life.waiting_for, &life.note)
         {
-            open.push(span(Trouble::Wait { on: (**on).clone(), note: (**note).clone() }, since));
+            open.push(Self::going_on(
+                id,
+                life,
+                Trouble::Wait { on: (**on).clone(), note: (**note).clone() },
+                since,
+            ));
         }
         open
+    }
+
+    fn going_on(id: &Arc<ResourceId>, life: &Lifecycle, trouble: Trouble, began: Timestamp) -> Self {
+        Self { id: id.clone(), trouble, began, seen: life.updated_at, ended_by: None, gave_way: false }
+    }
+
+    /// None once the episode is over.
+    fn of_failure(id: &Arc<ResourceId>, life: &Lifecycle, cause: &Cause) -> Option<Self> {
+        let began = cause.first_seen.max(life.recent.episode_since?);
+        Some(Self::going_on(
+            id,
+            life,
+            Trouble::Failure { cause: cause.clone(), scope: life.inputs.scope.clone() },
+            began,
+        ))
+    }
+
+    /// The span of the root cause, if another trouble has taken its place.
+    fn of_displaced_root(id: &Arc<ResourceId>, life: &Lifecycle) -> Option<Self> {
+        let root = life.root_cause()?;
+        let (successor_began, ended_by) = match life.present_cause() {
+            Some(present) if present.repeats(root) => return None,
+            Some(present) => (present.first_seen, "failed otherwise"),
+            None => (life.recent.waiting_since?, "got further"),
+        };
+        let span = Self::of_failure(id, life, root)?;
+        Some(Self {
+            seen: successor_began.max(root.last_seen),
+            ended_by: Some(ended_by.into()),
+            gave_way: true,
+            ..span
+        })
     }
 
     fn past(
@@ -88,6 +124,7 @@ impl FailureSpan {
             began,
             seen: ended,
             ended_by: Some(ended_by),
+            gave_way: false,
         }
     }
 
@@ -116,9 +153,12 @@ impl FailureSpan {
 impl FailureSpans {
     /// Keeps the span, unless another source has told of it later or more fully.
     fn keep(&mut self, span: FailureSpan) {
-        // A status cuts the messages of past episodes short, so the longer one is preferred.
         let rank = |span: &FailureSpan| {
-            (span.seen, span.ended_by.is_some(), span.cause().map(|cause| cause.message.len()))
+            // A past episode takes its root cause to have lasted to its end, so a span that knows better comes first.
+            let last_failure = span.cause().map(|cause| cause.last_seen);
+            // A status cuts the messages of past episodes short, so the longer one is preferred.
+            let words = span.cause().map(|cause| cause.message.len());
+            (last_failure, span.gave_way, span.seen, span.ended_by.is_some(), words)
         };
         let key = span.key();
         if self.all.get(&key).is_none_or(|known| rank(known) < rank(&span)) {
@@ -136,7 +176,7 @@ impl FailureSpans {
         for episode in &life.recent.past {
             self.keep(FailureSpan::past(id, episode.clone()));
         }
-        for span in FailureSpan::open(id, life) {
+        for span in FailureSpan::open(id, life).into_iter().chain(FailureSpan::of_displaced_root(id, life)) {
             self.keep(span);
         }
     }
@@ -160,6 +200,7 @@ impl FailureSpans {
                 if !is_snapshot {
                     span.seen = record.at;
                     span.ended_by = Some(ended_by(record, woken_by));
+                    span.gave_way = life.recent.episode_since.is_some_and(|since| since <= span.began);
                 }
                 self.keep(span);
             }

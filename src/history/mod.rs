@@ -2,8 +2,9 @@
 //!
 //! `failure_spans` turns a resource's events into spans of failing or waiting, which outages are made of. `term`
 //! says which spans the archive has whole, and `orphan` is what a resource leaves when it has no cleanup.
-//! `blocker` says where a chain of waits ends. `archive` implements [`Elsewhere`], and `query` asks it.
+//! `actions` gathers the newest actions of a fleet. `blocker` says where a chain of waits ends. `archive` implements [`Elsewhere`], and `query` asks it.
 
+mod actions;
 mod blocker;
 mod failure_spans;
 mod orphan;
@@ -11,6 +12,8 @@ mod term;
 
 use std::{fmt, sync::Arc};
 
+pub use actions::ActionEntry;
+pub(crate) use actions::{ActionEvent, ActionFilter, LooseEnds, NewestActions};
 pub(crate) use blocker::Blocker;
 pub(crate) use failure_spans::{FailureSpan, FailureSpans, Trouble, UNKNOWN_END};
 use jiff::{Timestamp, civil::Date};
@@ -65,6 +68,9 @@ pub(crate) trait Elsewhere: fmt::Debug + Send + Sync {
         take: &mut dyn FnMut(&Arc<ResourceId>, &Lifecycle),
         findings: &mut Findings,
     ) -> Result<(), String>;
+
+    /// Adds the actions that have ended, and gives what is known of those that may not have.
+    fn actions(&self, into: &mut NewestActions<'_>, findings: &mut Findings) -> Result<LooseEnds, String>;
 
     /// Adds at least the failure spans that overlap this time.
     fn failure_spans(

@@ -2,8 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::{Fact, Lifecycle, OpenAction};
-use crate::plan::{Action, Outcome, Trigger, Verb};
+use super::{Fact, LastChange, Lifecycle, MAX_CHANGE, OpenAction};
+use crate::{
+    plan::{Action, Outcome, Trigger, Verb},
+    text::{cut, cut_middle},
+};
 
 impl OpenAction {
     pub fn is_cleanup(&self) -> bool {
@@ -29,14 +32,26 @@ impl Lifecycle {
                 self.replace_open_action(*number, action, Some(operation));
             }
             Fact::ActionEnded { number, action, outcome } => {
-                if *outcome == Outcome::Done
-                    && let Some(plan) = &mut self.gated.plan
-                {
-                    plan.spend(action);
+                if *outcome == Outcome::Done {
+                    self.follow_done_action(action, at);
                 }
                 self.replace_open_action(*number, action, None);
             }
             _ => {}
+        }
+    }
+
+    fn follow_done_action(&mut self, action: &Action, at: Timestamp) {
+        if let Some(plan) = &mut self.gated.plan {
+            plan.spend(action);
+        }
+        // Most objects never have any other action, and their status is to stay small.
+        let is_first_create = action.verb == Verb::Create && action.trigger == Trigger::Edit;
+        if !is_first_create {
+            // An id can be far longer than the fields, which say more.
+            let short_id = action.id.as_deref().map(|id| cut_middle(id, MAX_CHANGE / 3));
+            let what = cut(&Action { id: short_id, ..action.clone() }.to_string(), MAX_CHANGE);
+            self.recent.last_change = Some(Box::new(LastChange { at, what }));
         }
     }
 

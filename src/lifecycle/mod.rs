@@ -91,7 +91,7 @@ pub use period::{ParsePeriodError, Period};
 pub(crate) use policy::MAX_HINT;
 pub use policy::{Backoff, Policy};
 pub use reason::Reason;
-pub(crate) use recent::{MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, RecentEpisodes};
+pub(crate) use recent::{LastChange, MAX_CHANGE, MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, RecentEpisodes};
 pub(crate) use release::{RELEASE_QUIET, ROLLING_OUT};
 pub(crate) use report::{Edge, Inputs, OWNERS, Report, Target};
 pub use state::{Closure, ParseStateError, State};

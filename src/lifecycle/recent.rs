@@ -1,4 +1,4 @@
-//! What a lifecycle keeps for people: when each trouble began, and the last few that are over.
+//! What a lifecycle keeps for people: when each trouble began, the last few that are over, and the last change.
 //! No decision depends on it. `troubles.rs` fills it in.
 
 use jiff::Timestamp;
@@ -10,6 +10,9 @@ use super::{Cause, Reason, is_default};
 pub(crate) const MAX_PAST: usize = 3;
 /// The bytes of a past episode's message. It stays in the object's status, so it is shorter than an open one's.
 pub(crate) const MAX_PAST_MESSAGE: usize = 512;
+
+/// The bytes of the last change in words. It stays in the object's status too.
+pub(crate) const MAX_CHANGE: usize = 200;
 
 /// The start of each present trouble, and the last episodes that have ended.
 ///
@@ -38,6 +41,16 @@ pub(crate) struct RecentEpisodes {
     /// The re-arm since the last outcome, while there is trouble.
     #[serde(skip_serializing_if = "is_default")]
     pub woken_by: Option<Reason>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_change: Option<Box<LastChange>>,
+}
+
+/// The last action that was done, other than a create that an edit asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LastChange {
+    pub at: Timestamp,
+    /// The action in words.
+    pub what: String,
 }
 
 /// An episode that has ended.

@@ -9,7 +9,7 @@ use super::{
     Cause, Ending, Fact, Lifecycle, MAX_PAST, MAX_PAST_MESSAGE, PastEpisode, Reason, RecentEpisodes, Record,
     Target, WaitReason,
 };
-use crate::text::cut;
+use crate::{failure::Class, text::cut};
 
 /// The troubles that an object had before an event, and that the event may end.
 pub(super) struct Troubles {
@@ -58,6 +58,25 @@ impl Lifecycle {
     /// When it was first seen, as far as that is known.
     pub(crate) fn first_seen(&self) -> Timestamp {
         self.recent.first_seen.unwrap_or(self.known_since())
+    }
+
+    /// The failure that stands in its way now. That is its root cause, unless a wait or a failure that says
+    /// something of its own has come since.
+    pub(crate) fn present_cause(&self) -> Option<&Cause> {
+        let root = self.root_cause()?;
+        let takes_its_place = |latest: &&Cause| {
+            let says_something =
+                !latest.is_stand_in() && !matches!(latest.class, Class::Aftermath | Class::Transient);
+            says_something && !latest.repeats(root)
+        };
+        let cause = self.latest_failure().filter(takes_its_place).unwrap_or(root);
+        let has_waited_since = self.recent.waiting_since.is_some_and(|since| since > cause.last_seen);
+        (!has_waited_since).then_some(cause)
+    }
+
+    /// Whether what it waited for has changed, and the attempt that will look again has not ended.
+    pub(crate) fn is_woken_from_wait(&self) -> bool {
+        self.waiting_for.is_some() && self.recent.woken_by == Some(Reason::Dependency)
     }
 
     /// A value that changes whenever a failure or a wait begins or ends. It is only for comparing.

@@ -24,6 +24,22 @@ async fn ping(client: &Client) -> Result<(), String> {
     }
 }
 
+/// Takes an answer to a ping. If this replica leads, its history is whole up to now.
+async fn note_contact(handle: &Handle) {
+    let store = {
+        let mut live = handle.live.lock();
+        live.unreachable = None;
+        live.missed_ping = None;
+        live.store.clone().filter(|_| live.engine.is_some())
+    };
+    if let Some(store) = store {
+        let now = Timestamp::now();
+        // The ping was sent, and the last one answered, within this time.
+        let since = now.checked_sub(EVERY).unwrap_or(now);
+        tokio::task::spawn_blocking(move || store.note_uptime(since, now)).await.ok();
+    }
+}
+
 /// Pings for ever, and fails readiness while there is no contact. Each time that contact returns, every
 /// watch lists again, since the cluster may have been restored meanwhile.
 pub(super) async fn keep_pinging(client: Client, handle: Handle, restores: Arc<Restores>) -> Infallible {
@@ -42,12 +58,13 @@ pub(super) async fn keep_pinging(client: Client, handle: Handle, restores: Arc<R
                 answered = Instant::now();
                 answered_by_wall = Timestamp::now();
                 misses = 0;
-                handle.live.lock().unreachable = None;
+                note_contact(&handle).await;
             }
             Err(error) => {
                 misses += 1;
+                let why = format!("the API server cannot be reached: {error}");
+                handle.live.lock().missed_ping = Some(why.clone());
                 if answered.elapsed() >= PATIENCE {
-                    let why = format!("the API server cannot be reached: {error}");
                     let is_news = handle.live.lock().unreachable.replace(why.clone()).is_none();
                     if is_news {
                         tracing::error!("{why}");

@@ -17,6 +17,8 @@ pub(crate) struct Live {
     pub engine: Option<Remote>,
     /// Why the API server has not answered for a while.
     pub unreachable: Option<String>,
+    /// Why it did not answer the last ping.
+    pub missed_ping: Option<String>,
     /// Why the Lease cannot be used.
     pub lease_trouble: Option<String>,
     pub archive: Option<Arc<dyn Elsewhere>>,
@@ -42,6 +44,7 @@ impl Default for Live {
             store: None,
             engine: None,
             unreachable: None,
+            missed_ping: None,
             lease_trouble: None,
             archive: None,
             archive_health: None,
@@ -50,6 +53,15 @@ impl Default for Live {
 }
 
 impl Live {
+    /// Why this replica's store is not being kept up to date, though no other replica is known to lead.
+    #[cfg(feature = "server")]
+    pub fn cut_off_reason(&self) -> Option<String> {
+        // A Lease is lost sooner than the API server counts as unreachable.
+        let with_no_lease =
+            self.missed_ping.as_ref().or(self.lease_trouble.as_ref()).filter(|_| self.engine.is_none());
+        self.unreachable.as_ref().or(with_no_lease).cloned()
+    }
+
     /// Why `/readyz` fails, if it does. Of several reasons it gives the most basic.
     pub fn unready_reason(&self) -> Option<String> {
         let Some(store) = &self.store else { return Some("the store is not open".into()) };

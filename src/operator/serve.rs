@@ -16,9 +16,14 @@ impl Handle {
     /// says by the operator's [token](crate::Operator::token) as it is set now.
     pub fn router(&self) -> Router {
         let handle = self.clone();
-        let query = move || match handle.query() {
-            Some(query) if handle.is_leading() => Ok(query),
-            _ => Err("this replica is not the leader"),
+        let query = move || {
+            let query = handle.query().ok_or("the store is not open yet")?;
+            let cut_off = handle.live.lock().cut_off_reason();
+            match cut_off {
+                Some(why) => Ok(query.out_of_date(why)),
+                None if handle.is_leading() => Ok(query),
+                None => Err("this replica is not the leader"),
+            }
         };
         crate::web::router(Box::new(query), self.live.lock().token.clone())
     }

@@ -41,7 +41,7 @@ pub struct Action {
 }
 
 /// What an action does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Verb {
@@ -114,6 +114,12 @@ impl Action {
         self
     }
 
+    /// Whether a lower-case `word` is in its id, or in the name of one of its fields.
+    pub(crate) fn mentions(&self, word: &str) -> bool {
+        let mut texts = self.id.iter().chain(self.fields.iter().map(|field| &field.path));
+        texts.any(|text| text.to_lowercase().contains(word))
+    }
+
     /// What the action is done to, as in `network net-1`.
     pub(crate) fn subject(&self) -> String {
         match &self.id {
@@ -172,6 +178,19 @@ impl fmt::Display for FieldChange {
             return write!(f, "{} stays {}", self.path, self.new_text());
         }
         write!(f, "{} {} -> {}", self.path, self.old_text(), self.new_text())
+    }
+}
+
+impl Verb {
+    pub(crate) const ALL: [Self; 3] = [Self::Create, Self::Update, Self::Delete];
+}
+
+/// In any letter case.
+impl std::str::FromStr for Verb {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        crate::text::one_of(Self::ALL, text)
     }
 }
 

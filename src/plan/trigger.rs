@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// What triggered an action: the first of these that fits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Trigger {
@@ -69,6 +69,20 @@ impl Circumstances {
             // agreed with what was applied.
             Trigger::Release
         }
+    }
+}
+
+impl Trigger {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Edit, Self::Drift, Self::Dependency, Self::Release, Self::Deletion];
+}
+
+/// In any letter case.
+impl std::str::FromStr for Trigger {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        crate::text::one_of(Self::ALL, text)
     }
 }
 

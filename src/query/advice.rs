@@ -23,6 +23,9 @@ pub struct NextStep {
     pub advice: String,
     /// A `kubectl` command to go with them. More flags may be put after it.
     pub command: Option<String>,
+    /// The commands that follow it, where one cannot name every resource.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", rename = "moreCommands")]
+    pub more_commands: Vec<String>,
     /// The place in the library's manual that says more, such as `docs/runbooks.md#rollback`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runbook: Option<String>,
@@ -127,11 +130,7 @@ fn for_class(class: Class, is_deleting: bool) -> Advice {
 }
 
 fn for_failure(life: &Lifecycle) -> Option<Advice> {
-    // The root cause may be cured by now, so the latest failure comes first, unless it says nothing of its own.
-    let says_something = |latest: &&Cause| {
-        !latest.is_stand_in() && !matches!(latest.class, Class::Aftermath | Class::Transient)
-    };
-    let cause = life.latest_failure().filter(says_something).or(life.root_cause())?;
+    let cause = life.present_cause()?;
     Some(for_code(cause).unwrap_or(for_class(cause.class, life.deleting)))
 }
 
@@ -149,7 +148,7 @@ fn in_words((words, command): Advice, is_deleting: bool) -> String {
 
 /// What it waits for itself, and why.
 fn awaited(life: &Lifecycle) -> Option<(ResourceId, WaitReason)> {
-    let target = life.waiting_for.as_deref()?;
+    let target = life.waiting_for.as_deref().filter(|_| !life.is_woken_from_wait())?;
     let name = target.name.as_deref().unwrap_or_default();
     Some((ResourceId::new("", &target.kind, target.namespace.as_deref(), name, ""), life.wait_reason()?))
 }
@@ -162,7 +161,7 @@ impl Resource {
         self.next_step_reaching(chain_end, Reach::One)
     }
 
-    /// The same, where a retry is to reach others too.
+    /// The same, where the command is to reach others too.
     pub(super) fn next_step_reaching(
         &self,
         chain_end: Option<(ResourceId, WaitReason)>,
@@ -177,6 +176,8 @@ impl Resource {
         // In the order in which they stand in the way: nothing runs while it is paused, and so on.
         let advice = if life.paused && life.deleting {
             ("A pause holds its cleanup too. Resume it:", Some(Command::Resume))
+        } else if life.paused && matches!(reach, Reach::Each([_, _, ..])) {
+            ("Resume them:", Some(Command::Resume))
         } else if life.paused {
             ("Resume it:", Some(Command::Resume))
         } else if let Some(plan) = life.open_plan() {
@@ -190,9 +191,18 @@ impl Resource {
             for_failure(life).or(life.staged_plan().map(|plan| for_plan(plan.reason)))?
         };
         let (_, command) = advice;
+        let (lines, left_out) = command.map(|command| command.lines(about, reach)).unwrap_or_default();
+        let mut advice = in_words(advice, life.deleting);
+        if left_out > 0 {
+            advice = format!(
+                "The commands have no room for {left_out} of them, so look again afterwards. {advice}"
+            );
+        }
+        let mut lines = lines.into_iter();
         Some(NextStep {
-            advice: in_words(advice, life.deleting),
-            command: command.and_then(|command| command.line(about, reach)),
+            advice,
+            command: lines.next(),
+            more_commands: lines.collect(),
             runbook: runbook::of(life),
         })
     }

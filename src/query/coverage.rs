@@ -60,7 +60,7 @@ impl Coverage {
     }
 
     /// Of two answers about different resources: only what both cover is whole.
-    pub(super) fn join(&mut self, other: Self) {
+    pub(crate) fn join(&mut self, other: Self) {
         if let (Some(own), Some(theirs)) = (self.since, other.since)
             && own != theirs
         {

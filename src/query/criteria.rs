@@ -2,13 +2,15 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::typed_time::{self, End};
 use crate::{
     failure::Class,
     history::Orphan,
     lifecycle::{Cause, Lifecycle, State},
+    plan::{Trigger, Verb},
     store::ResourceId,
 };
 
@@ -42,9 +44,13 @@ pub struct Criteria {
     pub(crate) paused: Option<bool>,
     #[serde(deserialize_with = "flag")]
     pub(crate) deleting: Option<bool>,
-    #[serde(deserialize_with = "time")]
+    #[serde(deserialize_with = "typed")]
+    pub(crate) verb: Option<Verb>,
+    #[serde(deserialize_with = "typed")]
+    pub(crate) trigger: Option<Trigger>,
+    #[serde(deserialize_with = "since")]
     pub(crate) since: Option<Timestamp>,
-    #[serde(deserialize_with = "time")]
+    #[serde(deserialize_with = "until")]
     pub(crate) until: Option<Timestamp>,
     #[serde(deserialize_with = "flag")]
     pub(crate) deleted: Option<bool>,
@@ -64,8 +70,18 @@ fn typed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Resul
         .map_err(serde::de::Error::custom)
 }
 
-fn time<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
-    typed(input).map_err(|_| serde::de::Error::custom("write an RFC 3339 time, such as 2030-01-01T12:00:00Z"))
+fn since<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+    time(input, End::Since)
+}
+
+fn until<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+    time(input, End::Until)
+}
+
+/// A server knows nothing of its reader's zone, so a time with no offset is in UTC.
+fn time<'de, D: Deserializer<'de>>(input: D, end: End) -> Result<Option<Timestamp>, D::Error> {
+    let read = |text: String| typed_time::parse(&text, end, Timestamp::now(), &TimeZone::UTC);
+    typed(input)?.map(read).transpose().map_err(serde::de::Error::custom)
 }
 
 fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<Option<bool>, D::Error> {
@@ -123,9 +139,22 @@ impl Criteria {
         self
     }
 
-    /// Only resources with this text in their name, a cause or a request id, in any letter case.
+    /// Only resources with this text in their name, a cause, a request id, an outside id or the name of a
+    /// field that was changed, in any letter case. Of actions, those with it in the last two or their object's name.
     pub fn search(mut self, text: impl Into<String>) -> Self {
         self.search = Some(text.into());
+        self
+    }
+
+    /// Only actions with this verb.
+    pub fn verb(mut self, verb: Verb) -> Self {
+        self.verb = Some(verb);
+        self
+    }
+
+    /// Only actions with this trigger.
+    pub fn trigger(mut self, trigger: Trigger) -> Self {
+        self.trigger = Some(trigger);
         self
     }
 
@@ -166,7 +195,6 @@ impl Criteria {
     }
 
     /// Only its kind and namespace.
-    #[cfg(feature = "server")]
     pub(crate) fn place(&self) -> Self {
         Self { kind: self.kind.clone(), namespace: self.namespace.clone(), ..Self::default() }
     }
@@ -191,10 +219,17 @@ impl Criteria {
     }
 
     pub(crate) fn keeps_id(&self, id: &ResourceId) -> bool {
+        self.name.as_ref().is_none_or(|name| *name == id.name) && self.keeps_place(id)
+    }
+
+    /// By its kind and namespace.
+    pub(crate) fn keeps_place(&self, id: &ResourceId) -> bool {
+        self.keeps_namespace(id) && self.keeps_kind(id)
+    }
+
+    pub(crate) fn keeps_namespace(&self, id: &ResourceId) -> bool {
         // As with kubectl, a namespace does not hide what is cluster-scoped.
-        let is_in_namespace =
-            self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace;
-        is_in_namespace && self.name.as_ref().is_none_or(|name| *name == id.name) && self.keeps_kind(id)
+        self.namespace.is_none() || id.namespace.is_none() || self.namespace == id.namespace
     }
 
     pub(crate) fn keeps_kind(&self, id: &ResourceId) -> bool {
@@ -204,7 +239,8 @@ impl Criteria {
     /// By all that can be told from the resource alone.
     pub(crate) fn keeps_resource(&self, id: &ResourceId, life: &Lifecycle) -> bool {
         (self.deleted == Some(true) || life.closed.is_none())
-            && self.state.is_none_or(|state| state == life.state)
+            // A log that has ended keeps its last state, which is no longer true of anything.
+            && self.state.is_none_or(|state| state == life.state && life.closed.is_none())
             && self.keeps_time(life.updated_at)
             && self.keeps_class(life.root_cause())
             && self.failing.is_none_or(|failing| failing == life.root_cause().is_some())
@@ -213,14 +249,17 @@ impl Criteria {
             && self.keeps_id(id)
     }
 
+    pub(crate) fn page_size(&self) -> usize {
+        self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)
+    }
+
     /// Takes a page, and gives the cursor of its last item if more follow.
     pub(crate) fn page<T>(
         &self,
         mut items: impl Iterator<Item = T>,
         cursor: impl Fn(&T) -> String,
     ) -> (Vec<T>, Option<String>) {
-        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
-        let page: Vec<_> = items.by_ref().take(limit).collect();
+        let page: Vec<_> = items.by_ref().take(self.page_size()).collect();
         let more_follow = items.next().is_some();
         let next = page.last().filter(|_| more_follow).map(cursor);
         (page, next)
@@ -231,6 +270,12 @@ impl Criteria {
         let later = (1..).zip(items).filter(|(place, _)| Some(*place) > self.after_number());
         let (page, next) = self.page(later, |(place, _)| place.to_string());
         (page.into_iter().map(|(_, item)| item).collect(), next)
+    }
+
+    /// [`after_number`](Self::after_number), as how many items come before the page.
+    #[cfg(feature = "server")]
+    pub(crate) fn after_place(&self) -> Option<usize> {
+        self.after_number()?.try_into().ok()
     }
 
     pub(crate) fn after_number(&self) -> Option<u64> {

@@ -3,7 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::lifecycle::{Cause, Lifecycle, State};
+use crate::{
+    annotations::IDENTITY,
+    lifecycle::{Cause, Lifecycle, State, outside::FirstSeen},
+    plan::Hold,
+    store::ResourceId,
+};
 
 /// An attempt that is later than this has something in its way.
 const OVERDUE: SignedDuration = SignedDuration::from_secs(60);
@@ -37,6 +42,8 @@ pub(crate) enum Detail<'a> {
     /// The root cause once more, of which only the time and the request id are news.
     Repeat(&'a Cause),
     Lines(Vec<String>),
+    /// Something that happened at this time.
+    At(Timestamp, &'a str),
 }
 
 pub(crate) enum NextAttempt {
@@ -47,8 +54,10 @@ pub(crate) enum NextAttempt {
 }
 
 impl<'a> Explanation<'a> {
-    pub fn of(life: &'a Lifecycle, surroundings: &Surroundings, now: Timestamp) -> Self {
-        Self { details: details(life, surroundings), next_attempt: next_attempt(life, surroundings, now) }
+    pub fn of(id: &ResourceId, life: &'a Lifecycle, surroundings: &Surroundings, now: Timestamp) -> Self {
+        let mut details = details(life, surroundings);
+        details.extend(what_it_has_made(id, life));
+        Self { details, next_attempt: next_attempt(life, surroundings, now) }
     }
 }
 
@@ -63,7 +72,9 @@ fn details<'a>(life: &'a Lifecycle, surroundings: &Surroundings) -> Vec<(&'stati
             _ => {}
         }
     }
-    if let Some(note) = life.note() {
+    if let Some(awaited) = life.waiting_for.as_ref().filter(|_| life.is_woken_from_wait()) {
+        details.push(("Waited", line(&format!("for {awaited}, which has changed since"))));
+    } else if let Some(note) = life.note() {
         let label = match life.state {
             State::AwaitingDependency => "Waiting",
             _ if life.deleting => "Deletion",
@@ -81,6 +92,27 @@ fn details<'a>(life: &'a Lifecycle, surroundings: &Surroundings) -> Vec<(&'stati
     if let Some(because) = &surroundings.chain_cause {
         details.push(("Because", line(because)));
     }
+    details
+}
+
+/// Its outside resource, and what the operator last did.
+fn what_it_has_made<'a>(id: &ResourceId, life: &'a Lifecycle) -> Vec<(&'static str, Detail<'a>)> {
+    let mut details = Vec::new();
+    details
+        .extend(life.outside_id().map(|outside_id| ("Outside id", Detail::Lines(vec![outside_id.into()]))));
+    // Whoever restores a resource must give it this tag, which otherwise only the resource itself has.
+    if life.open_plan().is_some_and(|plan| plan.reason == Hold::ResourceMissing) {
+        details.extend(
+            life.remembered(IDENTITY).map(|seed| ("Identity", Detail::Lines(vec![id.identity(seed)]))),
+        );
+    }
+    details.extend(life.outside.as_ref().and_then(|outside| outside.first_seen()).map(|seen| match seen {
+        FirstSeen::Made(at) => ("Made", Detail::At(at, "")),
+        FirstSeen::Found(at) => ("First seen", Detail::At(at, "this object did not make it")),
+    }));
+    details.extend(
+        life.recent.last_change.as_ref().map(|last| ("Last change", Detail::At(last.at, &last.what))),
+    );
     details
 }
 
@@ -131,7 +163,9 @@ mod tests {
             next_attempt_at: Some(second(100)),
             ..Lifecycle::default()
         };
-        match Explanation::of(&life, surroundings, second(now)).next_attempt {
+        match Explanation::of(&ResourceId::new("", "Disk", None, "a", "1"), &life, surroundings, second(now))
+            .next_attempt
+        {
             NextAttempt::At(due, reason) => (Some(due.as_second()), reason),
             NextAttempt::Untimed(reason) => (None, reason),
         }

@@ -100,7 +100,7 @@ impl Query {
         // Waiters and fingerprints are taken from the whole fleet, so that a filter changes no count and no grouping.
         let is_troubled =
             |one: &Resource| one.lifecycle.root_cause().is_some() || one.lifecycle.waiting_for.is_some();
-        let troubled: Vec<_> = self.sources.all().filter(is_troubled).collect();
+        let troubled: Vec<_> = self.sources.present().into_iter().filter(is_troubled).collect();
         let waiters = Waiters::among(&troubled);
         let fingerprints =
             Fingerprints::of(troubled.iter().filter_map(|one| Some((&*one.id, one.lifecycle.root_cause()?))));

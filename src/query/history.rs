@@ -8,7 +8,7 @@ use super::{
     merged::{MergedHistory, Step},
 };
 use crate::{
-    lifecycle::{Cause, Reason, State},
+    lifecycle::{Cause, Reason, State, is_default},
     plan::{Action, Outcome},
     store::StoreError,
 };
@@ -42,6 +42,9 @@ pub struct Entry {
     pub event: String,
     /// The state after it.
     pub state: State,
+    /// Whether the object had gone by then, or its cleanup had succeeded. `state` is then only the last that it had.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deleted: bool,
     /// The event in words.
     pub summary: String,
     /// Why, if it is a re-arm.
@@ -59,13 +62,14 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn of(Step { place, store, record, state, .. }: &Step) -> Self {
+    pub(crate) fn of(Step { place, store, record, state, is_deleted, .. }: &Step) -> Self {
         Self {
             sequence: *place,
             store: store.clone(),
             at: record.at,
             event: record.event.name().into(),
             state: *state,
+            deleted: *is_deleted,
             summary: record.event.to_string(),
             reason: record.event.rearm_reason(),
             failure: record.event.failure().cloned(),
@@ -88,7 +92,7 @@ impl Query {
                 && !step.record.event.is_internal()
                 && criteria.keeps_time(step.record.at)
                 && criteria.keeps_cause(step.record.event.failure())
-                && criteria.state.is_none_or(|state| state == step.state)
+                && criteria.state.is_none_or(|state| state == step.state && !step.is_deleted)
         });
         let (entries, next) = criteria.page(kept.map(Entry::of), |last| last.sequence.to_string());
         let coverage = coverage.within(criteria.span());

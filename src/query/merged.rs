@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::{
-    Coverage, Gap, Resource,
+    Coverage, Gap, Resource, outage_coverage,
     sources::{LastKnown, Sources, last_known},
 };
 use crate::{
     history::{Findings, Terms, Wanted},
-    lifecycle::{Cause, Contradiction, Fact, Record, State},
+    lifecycle::{Cause, Closure, Contradiction, Fact, Record, State},
     store::{ResourceId, Run, StoreError},
 };
 
@@ -34,6 +34,8 @@ pub(crate) struct Step {
     /// When the open episode began, and its root cause.
     pub episode: Option<(Timestamp, Cause)>,
     pub is_closed: bool,
+    /// The object has gone, or its cleanup has just succeeded. `state` then says nothing true of it.
+    pub is_deleted: bool,
 }
 
 /// All that is known of one UID, each with the id of its store.
@@ -62,6 +64,10 @@ fn in_order(runs: &[(String, Run)]) -> Result<Vec<Step>, StoreError> {
                     state: life.state,
                     episode,
                     is_closed: life.closed.is_some(),
+                    is_deleted: match life.closed {
+                        Some(closure) => closure != Closure::Left,
+                        None => life.deleting && life.state == State::Ready,
+                    },
                 };
                 steps.insert((record.sequence, record.at), step);
             }
@@ -182,13 +188,13 @@ impl MergedHistory {
             .iter()
             .filter(|term| steps.last().is_some_and(|last| last.store == term.store))
             .map(|term| term.through);
-        let coverage = Coverage {
-            since: steps.first().map(|first| first.record.at),
-            until: sent.chain(is_live.then(|| sources.now())).chain([last]).chain(gone_by).max(),
-            sources: sources.names(),
-            gaps,
-            skipped: findings.skipped,
-        };
+        let since = steps.first().map(|first| first.record.at);
+        let until = sent.chain(is_live.then(|| sources.now())).chain([last]).chain(gone_by).max();
+        // Nothing is missing of a resource from before it was made, or after it had gone.
+        let end = if resource.lifecycle.closed.is_some() { last } else { until.unwrap_or(last) };
+        let downtimes = outage_coverage::downtimes(sources, &findings.terms, end);
+        gaps.extend(downtimes.into_iter().filter(|gap| Some(gap.to) > since && gap.from < Some(end)));
+        let coverage = Coverage { since, until, sources: sources.names(), gaps, skipped: findings.skipped };
         Ok(Some(Self { resource, steps, coverage }))
     }
 }

@@ -1,5 +1,5 @@
 //! History as people read it: one resource's events, its errors by episode and incident, the
-//! fleet grouped by root cause, and outages.
+//! fleet grouped by cause, outages, and what the operator has changed.
 //!
 //! The same types are what the HTTP routes and `kubectl rearm -o json` give.
 //!
@@ -24,6 +24,7 @@
 // resources have in common, for `overview` and `outages`. `graph` is the one walk over dependencies.
 // `coverage` says what an answer rests on. `explanation` and `advice` hold the words that the page and the plugin both show.
 
+mod actions;
 mod advice;
 pub(crate) mod command;
 mod coverage;
@@ -40,6 +41,7 @@ mod orphans;
 mod outage_coverage;
 mod outages;
 mod overview;
+mod problem;
 mod releases;
 mod resource;
 mod runbook;
@@ -47,9 +49,11 @@ mod select;
 mod sources;
 #[cfg(any(feature = "server", feature = "cli"))]
 mod tree;
+pub(crate) mod typed_time;
 
 use std::{sync::Arc, time::Duration};
 
+pub use actions::Actions;
 pub use advice::NextStep;
 pub use coverage::{Coverage, Gap, Source};
 pub use criteria::Criteria;
@@ -57,14 +61,15 @@ pub use errors::{Episode, Errors, Incident, Occurrences};
 pub use fleet::{CauseGroup, Page};
 pub use history::{Entry, History};
 pub use outages::{Affected, Outage, Outages};
-pub use overview::{Latest, Overview, Problem, ProblemKind};
+pub use overview::Overview;
+pub use problem::{Latest, Problem, ProblemKind};
 pub use releases::Release;
 pub use resource::Resource;
 use sources::Sources;
 #[cfg(any(feature = "server", feature = "cli"))]
 pub(crate) use tree::{Node, Tree};
 
-pub use crate::history::Orphan;
+pub use crate::history::{ActionEntry, Orphan};
 use crate::store::Store;
 
 /// Read-only questions to a store, an archive or statuses. Its methods block their thread, and never a writer.
@@ -119,7 +124,14 @@ impl Query {
         self
     }
 
-    /// Failures less than this far apart are one incident, and one outage. The default is five minutes.
+    /// Says that the store is not being kept up to date, and why.
+    #[cfg(all(feature = "operator", feature = "server"))]
+    pub(crate) fn out_of_date(mut self, why: String) -> Self {
+        self.sources.out_of_date = Some(why);
+        self
+    }
+
+    /// Failures less than this far apart are one incident. The default is five minutes.
     #[must_use]
     pub fn incident_gap(mut self, gap: Duration) -> Self {
         self.incident_gap = gap;

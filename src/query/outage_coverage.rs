@@ -119,6 +119,24 @@ fn gaps_of_terms(
     archived_until
 }
 
+/// The times up to `until` in which the store's replica recorded nothing, and no other is known to have.
+pub(super) fn downtimes(sources: &Sources, terms: &Terms, until: Timestamp) -> Vec<Gap> {
+    let Some(store) = &sources.store else { return Vec::new() };
+    let own_shard = terms.iter().find(|term| term.store == store.id()).map(|term| &term.shard);
+    let mut times = store.downtimes(until);
+    for other in terms.iter().filter(|term| term.store != store.id() && Some(&term.shard) == own_shard) {
+        let outside_it =
+            |(from, to): (Timestamp, Timestamp)| [(from, to.min(other.since)), (from.max(other.through), to)];
+        times = times
+            .into_iter()
+            .flat_map(outside_it)
+            .filter(|(from, to)| elapsed(*from, *to) > HANDOVER)
+            .collect();
+    }
+    let why = "the operator was down, on standby or cut off from the cluster";
+    times.into_iter().map(|(from, to)| Gap { from: Some(from), to, why: why.into() }).collect()
+}
+
 /// What the archive's terms vouch for, and what the store and statuses know of the time before.
 pub(super) fn of(sources: &Sources, findings: Findings) -> Coverage {
     let reach = Reach::of(sources);
@@ -143,6 +161,7 @@ pub(super) fn of(sources: &Sources, findings: Findings) -> Coverage {
         let why = "retention has dropped the resources that were deleted by then".into();
         gaps.push(Gap { from: None, to, why });
     }
+    gaps.extend(until.into_iter().flat_map(|until| downtimes(sources, &findings.terms, until)));
     let own_store = sources.store.as_ref().map(|store| store.id());
     let archived_until = gaps_of_terms(&findings.terms, own_store, reach.last_event, &mut gaps);
     Coverage {

@@ -1,12 +1,17 @@
 //! What went wrong across the fleet, and when.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Coverage, Criteria, Query,
+    Coverage, Criteria, NextStep, Query,
     grouping::{Group, Share, group},
     outage_coverage,
 };
@@ -23,6 +28,8 @@ use crate::{
 const REQUEST_IDS: usize = 5;
 /// Objects that are applied together wait this long for each other.
 const MOMENT: Duration = Duration::from_secs(1);
+/// A cause that nothing has had for this long is over. If it comes back, that is another outage.
+const BREAK: Duration = Duration::from_secs(30);
 
 /// The outages that overlap a span.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -65,6 +72,12 @@ pub struct Outage {
     pub waited: u64,
     /// All of them, those that failed first.
     pub resources: Vec<Affected>,
+    /// While it goes on, the id of the [problem](super::Problem) that has its resources now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    /// While it goes on, what to do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_step: Option<NextStep>,
 }
 
 /// A resource in an outage.
@@ -156,6 +169,8 @@ impl Outage {
             failed: 0,
             waited: 0,
             resources: Vec::new(),
+            problem: None,
+            next_step: None,
         };
         let resources =
             group.shares().filter(|share| criteria.keeps_id(&share.span.id)).map(|share| Affected {
@@ -199,6 +214,12 @@ impl Outage {
         self.began <= until && self.ended.is_none_or(|ended| ended >= since)
     }
 
+    /// How much it has cost up to `now`: the time that its resources have spent in it, added up.
+    #[cfg(any(feature = "server", feature = "cli"))]
+    pub(crate) fn weight(&self, now: Timestamp) -> Duration {
+        self.resources.iter().map(|one| elapsed(one.began, one.ended.unwrap_or(now))).sum()
+    }
+
     /// Those that go on come first, and then the newest.
     fn rank(&self) -> impl Ord + use<> {
         (self.ended.is_some(), Reverse(self.began), self.id.clone(), self.scope.clone())
@@ -234,6 +255,13 @@ impl Query {
     ///
     /// A resource that was rid of an outage more than a day before that span may be left out.
     pub fn outages(&self, criteria: &Criteria) -> Result<Outages, StoreError> {
+        let all = self.all_outages(criteria)?;
+        let (items, next) = criteria.numbered_page(all.items);
+        Ok(Outages { items, next, ..all })
+    }
+
+    /// [`outages`](Self::outages), on one page of any length.
+    pub(crate) fn all_outages(&self, criteria: &Criteria) -> Result<Outages, StoreError> {
         let asked @ (since, _) = criteria.span();
         let mut findings = Findings::default();
         let mut spans = self.failure_spans(asked, &mut findings)?;
@@ -250,14 +278,33 @@ impl Query {
         };
 
         let all = spans.take();
-        let mut outages: Vec<_> = group(&all, self.incident_gap)
+        let mut outages: Vec<_> = group(&all, BREAK.min(self.incident_gap))
             .iter()
             .filter_map(|group| Outage::of(group, &spans, criteria, known_until, self.incident_gap))
             .filter(is_wanted)
             .collect();
         outages.sort_by_cached_key(Outage::rank);
-        let (items, next) = criteria.numbered_page(outages);
-        Ok(Outages { items, next, coverage: coverage.within(asked) })
+        self.link_to_problems(&mut outages, criteria);
+        Ok(Outages { items: outages, next: None, coverage: coverage.within(asked) })
+    }
+
+    /// Gives each outage that goes on the problem of the first resource which is still in it.
+    fn link_to_problems(&self, outages: &mut [Outage], criteria: &Criteria) {
+        if outages.iter().all(|outage| outage.ended.is_some()) {
+            return;
+        }
+        let overview = self.overview(&criteria.place());
+        let mut by_uid = HashMap::new();
+        for problem in &overview.problems {
+            by_uid.extend(problem.members().iter().map(|one| (&one.id.uid, problem)));
+        }
+        for outage in outages.iter_mut().filter(|outage| outage.ended.is_none()) {
+            let mut still_in_it = outage.resources.iter().filter(|one| one.ended.is_none());
+            if let Some(problem) = still_in_it.find_map(|one| by_uid.get(&one.id.uid)) {
+                outage.problem = Some(problem.id.clone());
+                outage.next_step = problem.next_step.clone();
+            }
+        }
     }
 
     /// At least the failure spans that overlap this time, from every source.

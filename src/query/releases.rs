@@ -68,6 +68,7 @@ fn next_step(waiting: &Resource) -> NextStep {
     NextStep {
         advice: "If the release is at fault, roll the operator back or fix it. If that failure has nothing to do with it:".into(),
         command: Command::Approve.line(&waiting.id, Reach::One),
+        more_commands: Vec::new(),
         runbook: Some("docs/runbooks.md#rearmreleasestopped".into()),
     }
 }

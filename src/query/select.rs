@@ -18,12 +18,18 @@ fn mentions(cause: &Cause, word: &str) -> bool {
     has(cause, word) || cause.request_id.as_ref().is_some_and(|id| has(id, word))
 }
 
-/// Whether a lower-case `word` is in the resource's name, its note, or a cause that its lifecycle keeps.
+/// Whether a lower-case `word` is in the resource's name, its outside id, its note, its plan, or a cause that its
+/// lifecycle keeps.
 fn shows(Resource { id, lifecycle: life }: &Resource, word: &str) -> bool {
     let is_named = has(id, word) || has(&format_args!("{}/{}", id.kind, id.name), word) || id.uid == word;
+    let mut texts = life.outside_id().into_iter().chain(life.note());
+    let mut planned = life.plan().into_iter().flat_map(|plan| &plan.actions);
     let past = life.recent.past.iter().map(|episode| &episode.root_cause);
     let mut causes = life.root_cause().into_iter().chain(life.latest_failure()).chain(past);
-    is_named || life.note().is_some_and(|note| has(&note, word)) || causes.any(|cause| mentions(cause, word))
+    is_named
+        || texts.any(|text| has(&text, word))
+        || planned.any(|action| action.mentions(word))
+        || causes.any(|cause| mentions(cause, word))
 }
 
 /// The UIDs of those whose root cause has a fingerprint that begins with `start`.
@@ -64,7 +70,7 @@ impl Query {
     /// The archive lists nothing, so it is asked only for a name with its deleted holders.
     fn candidates(&self, criteria: &Criteria, findings: &mut Findings) -> Vec<Resource> {
         let Some(name) = criteria.name.as_ref().filter(|_| criteria.deleted == Some(true)) else {
-            return self.sources.all().collect();
+            return self.sources.present();
         };
         self.sources.holders(name, findings).unwrap_or_else(|error| {
             findings.skipped.push(error.to_string());
@@ -73,7 +79,8 @@ impl Query {
     }
 
     fn search(&self, resources: Vec<Resource>, word: &str) -> Vec<Resource> {
-        let (found, mut others): (Vec<_>, Vec<_>) = resources.into_iter().partition(|one| shows(one, word));
+        let (found, mut others): (Vec<_>, Vec<_>) =
+            resources.into_iter().partition(|one| shows(one, word) || self.has_changed(one, word));
         if !found.is_empty() || word.len() < MIN_REQUEST_ID {
             return found;
         }
@@ -84,6 +91,16 @@ impl Query {
         others.retain(|one| one.lifecycle.root_cause().is_some() || recovered.contains(&one.id));
         others.retain(|one| self.log_mentions(&one.id.uid, word));
         others
+    }
+
+    /// Whether `word` is in the id or a field's name of any change to the resource, such as an id that it had before.
+    fn has_changed(&self, Resource { id, lifecycle: life }: &Resource, word: &str) -> bool {
+        // Most resources were only ever created, and their logs need not be read.
+        let Some(last) = &life.recent.last_change else { return false };
+        match self.stored_actions(id) {
+            Ok(events) if !events.is_empty() => events.iter().any(|event| event.entry.action.mentions(word)),
+            _ => has(&last.what, word),
+        }
     }
 
     fn log_mentions(&self, uid: &str, word: &str) -> bool {

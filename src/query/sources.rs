@@ -1,16 +1,16 @@
 //! What a query can ask.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
 use jiff::Timestamp;
 
-use super::{Resource, Source};
+use super::{Resource, Source, graph::Name};
 use crate::{
     history::{Elsewhere, Findings, Terms, Wanted},
-    lifecycle::Closure,
+    lifecycle::{Closure, Lifecycle, State, WaitReason},
     store::{Run, Store, StoreError},
 };
 
@@ -22,6 +22,9 @@ pub(crate) struct Sources {
     pub archive: Option<Arc<dyn Elsewhere>>,
     /// The simulator's time. With none, it is the system's.
     pub now: Option<Timestamp>,
+    /// Why the store is not being kept up to date, if it is not.
+    #[cfg(feature = "server")]
+    pub out_of_date: Option<String>,
 }
 
 impl Sources {
@@ -48,6 +51,38 @@ impl Sources {
         let stored =
             self.store.iter().flat_map(Store::resources).map(|(id, lifecycle)| Resource { id, lifecycle });
         stored.chain(self.statuses.iter().flat_map(|all| all.values().cloned()))
+    }
+
+    /// [`all`](Self::all), without the waits that are over. A lifecycle keeps its wait until its next attempt has
+    /// ended, and in a recovery that can be a long time after what it waited for has come right.
+    pub fn present(&self) -> Vec<Resource> {
+        let mut all = Vec::from_iter(self.all());
+        let awaited = HashSet::<_>::from_iter(
+            all.iter().filter_map(|one| one.lifecycle.waiting_for.as_deref()).map(Name::from),
+        );
+        let mut is_ready = HashMap::new();
+        for Resource { id, lifecycle: life } in all.iter().filter(|one| one.lifecycle.closed.is_none()) {
+            if let Some(name) = awaited.get(&Name::from(&**id)) {
+                is_ready.insert(*name, life.state == State::Ready && !life.deleting);
+            }
+        }
+        let is_over = |life: &Lifecycle| {
+            let Some(awaited) = life.waiting_for.as_deref() else { return false };
+            let awaits_readiness =
+                matches!(life.wait_reason(), Some(WaitReason::NotReady | WaitReason::NotFound));
+            match is_ready.get(&Name::from(awaited)) {
+                Some(is_ready) if awaits_readiness => *is_ready,
+                // Of anything else, all that is known is whether it has changed.
+                _ => life.is_woken_from_wait(),
+            }
+        };
+        let over = Vec::from_iter((0..all.len()).filter(|&index| is_over(&all[index].lifecycle)));
+        for index in over {
+            let life = Arc::make_mut(&mut all[index].lifecycle);
+            life.waiting_for = None;
+            life.note = None;
+        }
+        all
     }
 
     pub fn resource(&self, uid: &str) -> Option<Resource> {

@@ -55,6 +55,17 @@ pub(crate) struct Node {
     pub left_out: u64,
 }
 
+/// What a list of objects has for a name. No object can have it.
+const LIST: &str = "*";
+
+impl Node {
+    /// Whether it stands for all the objects that a `list` has given.
+    #[cfg(feature = "server")]
+    pub fn is_list(&self) -> bool {
+        self.id.name == LIST
+    }
+}
+
 /// An edge as a walk follows it.
 #[derive(Clone, Copy)]
 struct Edge<'a> {
@@ -129,7 +140,7 @@ impl<'a> Graph<'a> {
         let resource = self.resources.get(&name);
         let id = match resource {
             Some(resource) => ResourceId::clone(&resource.id),
-            None => ResourceId::new("", name.kind, name.namespace, name.name.unwrap_or("*"), ""),
+            None => ResourceId::new("", name.kind, name.namespace, name.name.unwrap_or(LIST), ""),
         };
         Node {
             id,
@@ -182,7 +193,8 @@ impl<'a> Graph<'a> {
 impl Query {
     /// The tree around the object of this kind, namespace and name, which need not be managed or exist.
     pub(crate) fn tree(&self, subject: &ResourceId) -> Tree {
-        let existing = Vec::from_iter(self.sources.all().filter(|one| one.lifecycle.closed.is_none()));
+        let existing =
+            Vec::from_iter(self.sources.present().into_iter().filter(|one| one.lifecycle.closed.is_none()));
         let mut graph = Graph::of(&existing);
         let name = Name::from(subject);
         let chain = graph.chain(name);

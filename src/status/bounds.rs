@@ -15,8 +15,9 @@ use super::{
 };
 use crate::{
     lifecycle::{
-        Cause, Edge, Episode, Gated, Inputs, Lifecycle, MAX_HINT, MAX_LABEL, MAX_MESSAGE, MAX_PAST,
-        MAX_PAST_MESSAGE, MAX_TALLIES, Note, OpenAction, Origin, PastEpisode, RecentEpisodes, Tally, Target,
+        Cause, Edge, Episode, Gated, Inputs, LastChange, Lifecycle, MAX_CHANGE, MAX_HINT, MAX_LABEL,
+        MAX_MESSAGE, MAX_PAST, MAX_PAST_MESSAGE, MAX_TALLIES, Note, OpenAction, Origin, PastEpisode,
+        RecentEpisodes, Tally, Target,
         outside::Outside,
         time::{after, whole},
     },
@@ -158,7 +159,9 @@ fn outside_record(json: &Value) -> Outside {
 
 fn recent(mut own: RecentEpisodes) -> RecentEpisodes {
     let newest = own.past.split_off(own.past.len().saturating_sub(MAX_PAST));
-    RecentEpisodes { past: newest.into_iter().map(past_episode).collect(), ..own }
+    let last_change =
+        own.last_change.map(|last| Box::new(LastChange { what: clean(&last.what, MAX_CHANGE), ..*last }));
+    RecentEpisodes { past: newest.into_iter().map(past_episode).collect(), last_change, ..own }
 }
 
 fn past_episode(own: PastEpisode) -> PastEpisode {

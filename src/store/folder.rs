@@ -64,7 +64,7 @@ pub(super) fn check_is_ours(path: &Path) -> Result<(), StoreError> {
     if has_any(path, &[FORMAT, LOCK]) {
         return Ok(());
     }
-    let would_replace = [DATABASE, NEW, READY, OLD, COUNTER, OPENING];
+    let would_replace = [DATABASE, NEW, READY, OLD, COUNTER, OPENING, super::uptime::FILE];
     match would_replace.iter().map(|name| path.join(name)).find(|file| file.exists()) {
         Some(foreign) => Err(StoreError::ForeignFile(foreign)),
         None => Ok(()),

@@ -25,6 +25,16 @@ impl ResourceId {
         format!("{}/{}{place}", self.kind.to_lowercase(), self.name)
     }
 
+    /// What a cloud knows the object by. Clouds store it, so the way that it is made never changes.
+    ///
+    /// Tenants choose seeds, so the digest is one that resists a chosen input. The UID is no part of it, since a
+    /// restore changes that.
+    #[cfg(any(feature = "operator", feature = "server"))]
+    pub(crate) fn identity(&self, seed: &str) -> String {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        crate::text::sha256(&[&self.group, &self.kind, namespace, &self.name, seed].join("\n"))
+    }
+
     /// The UID of a log: the object's own, or for a named reconciler that with its name. It is stored.
     #[cfg(feature = "operator")]
     pub(crate) fn log_uid(object_uid: &std::sync::Arc<str>, reconciler: Option<&str>) -> std::sync::Arc<str> {

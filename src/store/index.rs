@@ -26,6 +26,8 @@ pub(super) struct Head {
     pub oldest_event_at: Option<Timestamp>,
     /// When a failure or a wait last ended, or a snapshot may have told of one.
     pub trouble_ended_at: Option<Timestamp>,
+    /// When the last event about an action happened.
+    pub acted_at: Option<Timestamp>,
     /// The time of the log's last snapshot. Before it, events are missing.
     pub whole_since: Option<Timestamp>,
     /// The sequence number up to which the archive has the records.
@@ -44,6 +46,7 @@ impl Head {
             trimmed_through: 0,
             oldest_event_at: None,
             trouble_ended_at: None,
+            acted_at: None,
             whole_since: None,
             archived_through: 0,
             archived_state: None,
@@ -61,6 +64,9 @@ impl Head {
             // The events of a snapshot's past episodes are not in the log.
             let last_ended = snapshot.recent.past.last().map(|episode| episode.ended);
             self.trouble_ended_at = self.trouble_ended_at.max(last_ended);
+        }
+        if record.event.action().is_some() {
+            self.acted_at = self.acted_at.max(Some(record.at));
         }
         if record.event.snapshot().is_some() {
             self.whole_since = self.whole_since.max(Some(record.at));

@@ -49,8 +49,8 @@
 //
 // Start with `writer::drain` for that path, and with `open` for the way back: it lists the checks that tell damage
 // from a crash. `codec`, `v1` and `v2` are the bytes, and `migrate` brings older ones up to date. Between commits,
-// `sweep` applies retention and `compaction` frees the room. `backlog` feeds the archive, and `transfer` is export
-// and import.
+// `sweep` applies retention and `compaction` frees the room. `backlog` feeds the archive, `transfer` is export
+// and import, and `uptime` says when the logs could not have shown anything.
 
 #[cfg(feature = "archive")]
 mod backlog;
@@ -70,6 +70,7 @@ mod run;
 mod shared;
 mod sweep;
 mod transfer;
+mod uptime;
 mod v1;
 mod v2;
 mod writer;
@@ -192,6 +193,33 @@ impl Store {
     /// The resources whose logs may tell of a failure or a wait that ended at or after `time`.
     pub(crate) fn eased_since(&self, time: Timestamp) -> impl Iterator<Item = Arc<ResourceId>> + use<> {
         self.shared.heads().filter(move |head| head.trouble_ended_at >= Some(time)).map(|head| head.id)
+    }
+
+    /// The resources whose logs have an action at or after `time`, each with the time of its last.
+    pub(crate) fn acted_since(
+        &self,
+        time: Timestamp,
+    ) -> impl Iterator<Item = (Timestamp, Arc<ResourceId>)> + use<> {
+        self.shared.heads().filter_map(move |head| Some((head.acted_at.filter(|at| *at >= time)?, head.id)))
+    }
+
+    /// Notes that this store's replica led, and reached the cluster, throughout this time. It may write a small file.
+    #[cfg(feature = "operator")]
+    pub(crate) fn note_uptime(&self, from: Timestamp, through: Timestamp) {
+        let is_due = self.shared.uptime.lock().add(from, through);
+        // Once the store is closed, the folder may be another process's.
+        if let Some(folder) =
+            self.shared.folder.as_ref().filter(|_| is_due && !self.shared.state.lock().closing)
+        {
+            // A copy, so that a slow disk keeps no query waiting. To lose it only makes a gap look longer.
+            let uptime = self.shared.uptime.lock().clone();
+            uptime.save(folder).ok();
+        }
+    }
+
+    /// The times up to `now` in which this store's replica did not lead or was cut off, as far as those are known.
+    pub(crate) fn downtimes(&self, now: Timestamp) -> Vec<(Timestamp, Timestamp)> {
+        self.shared.uptime.lock().gaps(now)
     }
 
     /// The time from which the store has all of a resource's events. None if it has them from the first.

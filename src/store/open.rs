@@ -26,6 +26,7 @@ use super::{
     index::Index,
     migrate::{self, STEPS},
     shared::Shared,
+    uptime::Uptime,
     writer::Writer,
 };
 
@@ -193,6 +194,7 @@ fn copy_once(path: &Path) -> Result<Writer, StoreError> {
     folder::copy_database(path, temporary.path())?;
     let Loaded { database, meta, index } = load(&Folder::lock(temporary.path())?, counter)?;
     let shared = Shared::new(database, index, Disk::new(meta, None), None);
+    *shared.uptime.lock() = Uptime::load(path);
     Ok(Writer::read_only(shared, temporary))
 }
 

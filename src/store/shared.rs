@@ -16,6 +16,7 @@ use super::{
     disk::{self, Disk, Slot},
     error::catch_panic,
     index::{Appended, Head, Index},
+    uptime::Uptime,
 };
 use crate::lifecycle::Record;
 
@@ -78,11 +79,15 @@ pub(super) struct Work {
 pub(super) struct Shared {
     pub id: String,
     /// The store's folder. None for a copy or a scratch store.
-    #[cfg_attr(not(feature = "archive"), expect(dead_code, reason = "only the archiver reads it"))]
+    #[cfg_attr(
+        not(any(feature = "archive", feature = "operator")),
+        expect(dead_code, reason = "only they write there")
+    )]
     pub folder: Option<PathBuf>,
     /// What was wrong with the store that this one replaced.
     pub damage: Option<String>,
     pub state: Mutex<State>,
+    pub uptime: Mutex<Uptime>,
     pub progress: watch::Sender<Progress>,
     database: Slot,
     disk: Mutex<Disk>,
@@ -97,6 +102,7 @@ impl Shared {
             folder: disk.path(),
             damage,
             state: Mutex::new(State { index, ..State::default() }),
+            uptime: Mutex::new(disk.path().as_deref().map(Uptime::load).unwrap_or_default()),
             progress: watch::Sender::default(),
             database: RwLock::new(Some(database)),
             disk: Mutex::new(disk),

@@ -98,6 +98,7 @@ pub(crate) fn router(source: Source, token: Option<String>) -> Router {
         .route("/api/v1/causes", get(|server, params| infallible(server, params, Query::causes)))
         .route("/api/v1/overview", get(|server, params| infallible(server, params, Query::overview)))
         .route("/api/v1/outages", get(|server, params| from_logs(server, params, Query::outages)))
+        .route("/api/v1/actions", get(|server, params| from_logs(server, params, Query::actions)))
         .route("/api/v1/orphans", get(|server, params| from_logs(server, params, Query::orphans)))
         .route(
             "/api/v1/history/{uid}",
@@ -134,6 +135,13 @@ async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) 
     response
         .headers_mut()
         .extend(SECURITY_HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    // As the API server does, it tells a program in this header what the page tells a person in its banner.
+    if let Some(why) = (server.source)().ok().and_then(|query| query.sources.out_of_date)
+        && let Ok(warning) =
+            HeaderValue::from_str(&format!("299 - {:?}", format!("this is what was last known: {why}")))
+    {
+        response.headers_mut().insert(header::WARNING, warning);
+    }
     Ok(response)
 }
 
@@ -213,13 +221,16 @@ async fn by_uid<T: Serialize + Send + 'static>(
 
 /// Serves the page and its script. A refusal here is a page too, and not JSON.
 async fn home(State(server): State<Arc<Server>>, RawQuery(parameters): RawQuery) -> Response {
-    let page = match page::Asked::read(&parameters.unwrap_or_default()) {
-        Ok(asked) if asked.is_script() => {
-            return ([(header::CONTENT_TYPE, "text/javascript")], page::SCRIPT).into_response();
-        }
-        Ok(asked) => server.ask(move |query| page::render(query, &asked)).await,
-        Err(why) => Err(Refusal(StatusCode::BAD_REQUEST, why)),
+    let parameters = parameters.unwrap_or_default();
+    if page::asks_for_script(&parameters) {
+        return ([(header::CONTENT_TYPE, "text/javascript")], page::SCRIPT).into_response();
+    }
+    // A time such as `8h` is counted from the query's own.
+    let render = move |query: &Query| match page::Asked::read(&parameters, query.sources.now()) {
+        Ok(asked) => Ok(page::render(query, &asked)?.map(Ok)),
+        Err(why) => Ok(Some(Err(Refusal(StatusCode::BAD_REQUEST, why)))),
     };
+    let page = server.ask(render).await.flatten();
     match page {
         Ok(page) => Html(page.into_string()).into_response(),
         Err(Refusal(status, why)) => (status, Html(page::refusal(&why).into_string())).into_response(),

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use super::backoff;
 use crate::{
     annotations::IDENTITY,
-    author::identity,
     engine::{
         cluster::handover::Handover,
         model::change::{Change, Uid},
@@ -48,7 +47,7 @@ pub fn warning(id: &ResourceId, life: &Lifecycle) -> Option<String> {
         closure => closure.to_string(),
     };
     let known_by = match life.remembered(IDENTITY) {
-        Some(seed) => format!("Its identity was {}, from the seed {seed:?}", identity(seed, id)),
+        Some(seed) => format!("Its identity was {}, from the seed {seed:?}", id.identity(seed)),
         None => format!("Its idempotency key was {}", id.uid),
     };
     let resource = remains.id.map(|id| format!(" Its resource is {id}.")).unwrap_or_default();

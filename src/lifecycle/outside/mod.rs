@@ -68,6 +68,8 @@ pub(crate) use event::Event;
 pub(crate) use field_digests::FIELD_DIGEST_LENGTH;
 pub use seen::Seen;
 pub(crate) use set_fields::SetFields;
+#[cfg(any(feature = "server", feature = "cli"))]
+pub(crate) use state::FirstSeen;
 pub(crate) use state::{Outside, Place};
 
 #[cfg(test)]

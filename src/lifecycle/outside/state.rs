@@ -373,3 +373,30 @@ impl Outside {
         times.into_iter().flatten().collect()
     }
 }
+
+/// When a read first showed the present resource.
+#[cfg(any(feature = "server", feature = "cli"))]
+pub(crate) enum FirstSeen {
+    /// This object had just made it.
+    Made(Timestamp),
+    /// It was made by an earlier object, or by someone else.
+    Found(Timestamp),
+}
+
+#[cfg(any(feature = "server", feature = "cli"))]
+impl Outside {
+    pub(crate) fn first_seen(&self) -> Option<FirstSeen> {
+        let (State::Present { known, .. } | State::Missing { known, .. } | State::Deleting { known, .. }) =
+            &self.state
+        else {
+            return None;
+        };
+        // The record of an earlier release has no such time.
+        let at = Some(known.first_seen).filter(|at| *at != Timestamp::UNIX_EPOCH)?;
+        Some(if self.ownership == Some(Ownership::Created) {
+            FirstSeen::Made(at)
+        } else {
+            FirstSeen::Found(at)
+        })
+    }
+}

@@ -174,6 +174,7 @@ impl Simulator {
 
     /// The leader's history.
     pub fn query(&self) -> Query {
+        self.note_uptime();
         let live = self.handle().and_then(|handle| handle.query());
         live.unwrap_or_else(|| Query::new(self.store.clone())).at(self.now())
     }

@@ -49,6 +49,8 @@ pub struct Simulator {
     pub(super) store: Store,
     /// The store of the replica that leads after the next failover. None until there has been one.
     standby_store: Option<Store>,
+    /// When the leader last started.
+    led_since: Timestamp,
     /// When a [`DelayCommits`](super::Step::DelayCommits) ends.
     commits_resume: Option<Timestamp>,
     /// Whether any start of the operator has asked for no timed re-arm.
@@ -126,6 +128,7 @@ impl Simulator {
             drill: None,
             store,
             standby_store: None,
+            led_since: start,
             commits_resume: None,
             has_untimed_policy: false,
             has_gone_backwards: false,
@@ -151,6 +154,7 @@ impl Simulator {
 
     /// Kills the operator at once. Objects can change while it is down.
     pub fn stop(&mut self) {
+        self.note_uptime();
         let Some(leader) = self.leader.take() else { return };
         // Commits that have not reached the disk die with the process.
         if self.store.is_behind() {
@@ -180,7 +184,15 @@ impl Simulator {
         debug_assert!(role != Role::Second, "a second operator never has the leader's store");
         self.stop();
         self.resume_commits();
+        self.led_since = self.now();
         self.leader = Some(self.launch(&self.cluster.clone(), &self.store.clone(), role));
+    }
+
+    /// Tells the store that its operator has run until now, as a real one does every few seconds.
+    fn note_uptime(&self) {
+        if self.leader.is_some() {
+            self.store.note_uptime(self.led_since, self.now());
+        }
     }
 
     fn resume_commits(&mut self) {

@@ -2,10 +2,17 @@
 
 use std::{collections::BTreeMap, fmt::Display, str::FromStr, time::Duration};
 
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::json;
 
-use crate::{lifecycle::Period, query::Criteria, text::clean};
+use crate::{
+    lifecycle::{Period, time::DAY},
+    query::{
+        Criteria,
+        typed_time::{self, End},
+    },
+    text::clean,
+};
 
 /// The parameters that ask for a list of resources. Any other criterion only narrows the front page.
 const LIST_FILTERS: [&str; 9] =
@@ -18,17 +25,17 @@ pub(in crate::web) enum View {
     Resource(String),
     /// An outage's id, which every outage of that cause shares, and a time within the one that is meant.
     Outage(String, Timestamp),
-    Script,
+    Actions,
 }
 
 /// A request for the page.
 pub(in crate::web) struct Asked {
     pub view: View,
     pub criteria: Criteria,
-    /// How far back past outages are shown.
+    /// How far back outages and actions are shown.
     pub last: Option<Duration>,
-    /// The cursor of the page of outages or of episodes to show.
-    pub older: Option<String>,
+    /// How many outages or episodes are on the pages before the one to show.
+    pub older: Option<usize>,
     /// The events before this one are shown.
     pub before: Option<u64>,
 }
@@ -57,6 +64,11 @@ impl Parameters {
         text.parse::<T>().map(Some).map_err(|error| not_understood(key, error))
     }
 
+    fn take_time(&mut self, key: &str, end: End, now: Timestamp) -> Result<Option<Timestamp>, String> {
+        let read = |text: String| typed_time::parse(&text, end, now, &TimeZone::UTC);
+        self.take(key).map(read).transpose().map_err(|error| not_understood(key, error))
+    }
+
     /// The criteria among what is left. Other parameters, such as a chat program's, are ignored.
     fn into_criteria(mut self) -> Result<Criteria, String> {
         // `Criteria` refuses a field that it does not know, and its JSON has every one that it does.
@@ -79,16 +91,21 @@ impl Parameters {
 
 impl Asked {
     /// Reads a query string. The error is for a person, and names the parameter that is wrong.
-    pub fn read(query: &str) -> Result<Self, String> {
+    pub fn read(query: &str, now: Timestamp) -> Result<Self, String> {
         let mut given = Parameters::read(query)?;
         let at = given.take_parsed::<Timestamp>("at")?;
         let before = given.take_parsed::<u64>("before")?;
         // A period with no duration has no limit.
         let last = given.take_parsed::<Period>("last")?.map(|last| last.duration().unwrap_or(Duration::MAX));
-        let older = given.take("older");
+        let older = given.take_parsed("older")?;
+        let since = given.take_time("since", End::Since, now)?;
+        let until = given.take_time("until", End::Until, now)?;
+        if since.zip(until).is_some_and(|(since, until)| since > until) {
+            return Err(not_understood("since", "it is after \"until\""));
+        }
 
-        let view = if given.take("script").is_some() {
-            View::Script
+        let view = if given.take("actions").is_some() {
+            View::Actions
         } else if let Some(uid) = given.take("uid") {
             View::Resource(uid)
         } else if let (Some(id), Some(at)) = (given.take("outage"), at) {
@@ -98,10 +115,18 @@ impl Asked {
         } else {
             View::Front
         };
-        Ok(Self { view, criteria: given.into_criteria()?, last, older, before })
+        Ok(Self { view, criteria: Criteria { since, until, ..given.into_criteria()? }, last, older, before })
     }
 
-    pub fn is_script(&self) -> bool {
-        matches!(self.view, View::Script)
+    /// The span of the past to show. It never reaches past `now`, since nothing is known of the future.
+    pub(super) fn span(&self, now: Timestamp) -> (Timestamp, Timestamp) {
+        let until = self.criteria.until.map_or(now, |until| until.min(now));
+        let from_last = until.checked_sub(self.last.unwrap_or(DAY)).unwrap_or(Timestamp::MIN);
+        (self.criteria.since.unwrap_or(from_last), until)
     }
+}
+
+/// The script is served whatever state the operator is in, so that a page which is refused comes right by itself.
+pub(in crate::web) fn asks_for_script(query: &str) -> bool {
+    Parameters::read(query).is_ok_and(|given| given.0.contains_key("script"))
 }

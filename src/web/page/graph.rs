@@ -7,16 +7,19 @@ use maud::{Markup, html};
 use super::parts::address;
 use crate::{
     query::{Criteria, Node, Tree},
-    text::cut,
+    text::cut_middle,
 };
 
-// In pixels: the size of a box, and the distances between columns and between rows.
-const WIDTH: i32 = 196;
+// In pixels: the size of a box, the room for a letter of its name, the space between columns, and the distance between rows.
+const LEAST_WIDTH: i32 = 196;
 const HEIGHT: i32 = 44;
-const COLUMN: i32 = WIDTH + 44;
+const LETTER: i32 = 8;
+const BETWEEN_COLUMNS: i32 = 44;
 const ROW: i32 = HEIGHT + 14;
 const MARGIN: i32 = 12;
 
+/// The longest name that is shown whole. Boxes widen to fit, since names often differ in only a few letters.
+const MAX_NAME: usize = 63;
 /// How many branches of one node are drawn. The rest are counted.
 const MAX_BRANCHES: usize = 6;
 /// With this many boxes, only waits are added.
@@ -95,36 +98,44 @@ impl Status {
         match node.state {
             Some(_) if node.deleting => new("Deletion", "Deleting"),
             Some(state) => Self { class: state.to_string(), label: state.to_string() },
+            None if node.is_list() => new("Unmanaged", "a list"),
             None if node.trouble.is_some() => new("Failure", "cannot be had"),
             None => new("Unmanaged", "not managed"),
         }
     }
 }
 
+fn name_of(node: &Node) -> String {
+    if node.is_list() { format!("{} objects", node.id.kind) } else { cut_middle(&node.id.name, MAX_NAME) }
+}
+
 /// A node's box, drawn at the origin.
-fn node_box(node: &Node, label: &str) -> Markup {
+fn node_box(node: &Node, label: &str, width: i32) -> Markup {
     html! {
-        title { (node.id) @if let Some(trouble) = &node.trouble { ": " (cut(trouble, 200)) } }
-        rect width=(WIDTH) height=(HEIGHT) rx="6" {}
-        text.name x="9" y="19" { (cut(&node.id.name, 23)) }
-        text x="9" y="35" { (cut(&format!("{label} · {}", node.id.kind), 31)) }
+        title {
+            @if node.is_list() { (name_of(node)) } @else { (node.id) }
+            @if let Some(trouble) = &node.trouble { ": " (cut_middle(trouble, 200)) }
+        }
+        rect width=(width) height=(HEIGHT) rx="6" {}
+        text.name x="9" y="19" { (name_of(node)) }
+        text x="9" y="35" { (cut_middle(&format!("{label} · {}", node.id.kind), (width / 6) as usize)) }
         @if node.is_root_cause {
             g.mark {
-                rect x=(WIDTH - 84) y="-9" width="78" height="16" rx="8" {}
-                text x=(WIDTH - 45) y="3" text-anchor="middle" { "root cause" }
+                rect x=(width - 84) y="-9" width="78" height="16" rx="8" {}
+                text x=(width - 45) y="3" text-anchor="middle" { "root cause" }
             }
         }
     }
 }
 
 /// The subject's box, which is no link, because its view is the one on show.
-fn subject(node: &Node) -> Markup {
+fn subject(node: &Node, width: i32) -> Markup {
     let Status { class, label } = Status::of(node);
-    html! { g class={ "subject " (class) } { (node_box(node, &label)) } }
+    html! { g class={ "subject " (class) } { (node_box(node, &label, width)) } }
 }
 
 /// The box of any other node, as a link where there is more to see.
-fn neighbour(node: &Node) -> Markup {
+fn neighbour(node: &Node, width: i32) -> Markup {
     let Status { class, label } = Status::of(node);
     let to = if node.state.is_some() {
         Some(address(&[("uid", &node.id.uid)]))
@@ -136,9 +147,9 @@ fn neighbour(node: &Node) -> Markup {
     };
     html! {
         @if let Some(to) = to {
-            a class=(class) href=(to) { (node_box(node, &label)) }
+            a class=(class) href=(to) { (node_box(node, &label, width)) }
         } @else {
-            g class=(class) { (node_box(node, &label)) }
+            g class=(class) { (node_box(node, &label, width)) }
         }
     }
 }
@@ -146,11 +157,12 @@ fn neighbour(node: &Node) -> Markup {
 /// Turns cells into pixels.
 struct Grid {
     first_column: i32,
+    box_width: i32,
 }
 
 impl Grid {
     fn left(&self, cell: Cell) -> i32 {
-        (cell.column - self.first_column) * COLUMN + MARGIN / 4
+        (cell.column - self.first_column) * (self.box_width + BETWEEN_COLUMNS) + MARGIN / 4
     }
 
     fn top(&self, cell: Cell) -> i32 {
@@ -165,7 +177,7 @@ impl Grid {
     fn edge(&self, place: &Place<'_>) -> String {
         let (left, right) =
             if place.cell.column < 0 { (place.cell, place.parent()) } else { (place.parent(), place.cell) };
-        let (from_x, from_y) = (self.left(left) + WIDTH, self.top(left) + HEIGHT / 2);
+        let (from_x, from_y) = (self.left(left) + self.box_width, self.top(left) + HEIGHT / 2);
         let (to_x, to_y) = (self.left(right), self.top(right) + HEIGHT / 2);
         let middle = (from_x + to_x) / 2;
         format!("M{from_x} {from_y}C{middle} {from_y} {middle} {to_y} {to_x} {to_y}")
@@ -180,18 +192,25 @@ pub(super) fn draw(tree: &Tree) -> Markup {
     let columns = || places.iter().map(|place| place.cell.column);
     let first_column = columns().fold(SUBJECT.column, i32::min);
     let last_column = columns().fold(SUBJECT.column, i32::max);
-    let width = (last_column - first_column) * COLUMN + WIDTH + MARGIN / 2;
+    let nodes = places.iter().filter_map(|place| match place.content {
+        Content::Node(node) => Some(node),
+        Content::More(_) => None,
+    });
+    let longest_name =
+        nodes.chain([&tree.subject]).map(|node| name_of(node).chars().count()).max().unwrap_or(0);
+    let box_width = LEAST_WIDTH.max(longest_name as i32 * LETTER + MARGIN);
+    let width = (last_column - first_column) * (box_width + BETWEEN_COLUMNS) + box_width + MARGIN / 2;
     let height = left_rows.max(right_rows) * ROW + MARGIN / 2;
-    let grid = Grid { first_column };
+    let grid = Grid { first_column, box_width };
     html! {
         div #graph .scroll tabindex="0" role="group" aria-label="What it needs, and what needs it" {
             svg width=(width) height=(height) {
                 @for place in &places { path.waits[place.waits()] d=(grid.edge(place)) {} }
-                g transform=(grid.translate(SUBJECT)) { (subject(&tree.subject)) }
+                g transform=(grid.translate(SUBJECT)) { (subject(&tree.subject, box_width)) }
                 @for place in &places {
                     g transform=(grid.translate(place.cell)) {
                         @match place.content {
-                            Content::Node(node) => (neighbour(node)),
+                            Content::Node(node) => (neighbour(node, box_width)),
                             Content::More(more) => text x="9" y="26" { "and " (more) " more" },
                         }
                     }

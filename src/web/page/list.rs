@@ -4,13 +4,16 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{
-    frame::frame,
+    actions,
+    cards::{self, Ending},
+    frame::Shown,
+    pager::Pager,
     parts::{self, BRIEF, address, badges, chip, count, length, link, time},
 };
 use crate::{
     lifecycle::{Lifecycle, State},
     query::{Criteria, Query, Resource},
-    text::cut,
+    text::cut_middle,
 };
 
 /// How many problems' cards are shown, where the id that was asked for is the start of several.
@@ -48,11 +51,12 @@ fn why(life: &Lifecycle) -> Markup {
     html! {
         @if let Some(closure) = life.closed { (closure) ", at " (time(life.updated_at)) }
         @else if let Some(root) = life.root_cause() {
-            (cut(&root.to_string(), BRIEF / 2))
+            @if life.waiting_for.is_some() { p { (cut_middle(life.note().unwrap_or_default(), BRIEF / 2)) } }
+            (cut_middle(&root.to_string(), BRIEF / 2))
             @if let Some(latest) = life.latest_failure().filter(|latest| !latest.repeats(root)) {
-                p.soft { "Latest: " (cut(&latest.to_string(), BRIEF / 2)) }
+                p.soft { "Latest: " (cut_middle(&latest.to_string(), BRIEF / 2)) }
             }
-        } @else { (cut(life.note().unwrap_or_default(), BRIEF / 2)) }
+        } @else { (cut_middle(life.note().unwrap_or_default(), BRIEF / 2)) }
     }
 }
 
@@ -85,7 +89,7 @@ fn table(rows: &[Resource], now: Timestamp) -> Markup {
     }
 }
 
-pub(super) fn page(query: &Query, criteria: &Criteria) -> Markup {
+pub(super) fn page(query: &Query, criteria: &Criteria) -> Shown {
     // The chips count what each would show, so the query leaves out what they set.
     let whole = Criteria {
         state: None,
@@ -109,17 +113,15 @@ pub(super) fn page(query: &Query, criteria: &Criteria) -> Markup {
     let now = query.sources.now();
     let found = count(rows.len() as u64, "resource");
     let title = match criteria.search.as_ref().or(criteria.name.as_ref()) {
-        Some(text) => format!("{found} for “{}”", cut(text, 80)),
+        Some(text) => format!("{found} for “{}”", cut_middle(text, 80)),
         None => found,
     };
     let problems = criteria.problem.as_ref().map(|id| query.overview(criteria).with_id(id));
-    let (rows, next) = criteria.numbered_page(rows);
-    // The table lists the problems' resources.
-    let has_sample = false;
+    let pager = Pager::new(rows.len(), criteria.after_place(), criteria.page_size());
     let body = html! {
         h1 { (title) }
         @for problem in problems.iter().flatten().take(PROBLEMS) {
-            (parts::problem(problem, &criteria.place(), now, has_sample))
+            (cards::problem(problem, &criteria.place(), now, Ending::Since))
         }
         (filters(&whole, &all, criteria))
         div.card {
@@ -128,11 +130,14 @@ pub(super) fn page(query: &Query, criteria: &Criteria) -> Markup {
             } @else if rows.is_empty() {
                 "None match."
             } @else {
-                (table(&rows, now))
+                (table(pager.of(&rows), now))
             }
         }
         @for why in skipped { p.soft { "Skipped " (why) } }
-        @if let Some(next) = next { p { a href=(address(&criteria.clone().after(next))) { "Next page" } } }
+        (pager.links(["Previous page", "Next page"], |start| address(&criteria.clone().after(start.to_string()))))
+        @if let Some(text) = &criteria.search {
+            p { a href=(actions::own_address(&Criteria::new().search(text))) { "Actions that mention it" } }
+        }
     };
-    frame(&title, criteria.search.as_deref(), &body)
+    Shown { title, body }
 }

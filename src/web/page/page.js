@@ -15,9 +15,16 @@ function warn(why) {
   if (stale.textContent !== text) stale.textContent = text;
 }
 
-/** Keeps what is open, scrolled and focused. @param {Element} next */
+/** The command that a click has selected, if that is all the selection. @returns {Element | undefined} */
+function selectedCommand() {
+  const selected = String(getSelection()).trim();
+  return [...document.querySelectorAll("main .command")].find((one) => one.textContent === selected && getSelection().containsNode(one, true));
+}
+
+/** Keeps what is open, scrolled, selected and focused. @param {Element} next */
 function swap(next) {
   const main = document.querySelector("main");
+  const command = selectedCommand()?.textContent;
   const kept = [...main.querySelectorAll("details[id], .scroll[id]")].map(({ id, open, scrollLeft }) => ({ id, open, scrollLeft }));
   const name = nameOf(document.activeElement);
   const namesakes = () => [...document.querySelectorAll(TARGETS)].filter((one) => nameOf(one) === name);
@@ -25,16 +32,25 @@ function swap(next) {
   const [x, y] = [scrollX, scrollY];
   main.replaceWith(next);
   for (const state of kept) Object.assign(document.getElementById(state.id) ?? {}, state);
+  const same = [...next.querySelectorAll(".command")].find((one) => one.textContent === command);
+  if (same) getSelection().selectAllChildren(same);
   namesakes()[focused]?.focus({ preventScroll: true });
   scrollTo(x, y);
+}
+
+/** A refresh would put back what the form had at first. @returns {boolean} */
+function isFilterBeingEdited() {
+  const form = document.querySelector("#filters");
+  return form !== null && (form.contains(document.activeElement) || "edited" in form.dataset);
 }
 
 async function refresh() {
   if (!live.control.checked) return warn("Refreshing is off.");
   if (document.hidden) return warn("It is not refreshed in the background.");
-  if (document.querySelector("main").contains(getSelection().anchorNode) && String(getSelection())) {
+  if (document.querySelector("main").contains(getSelection().anchorNode) && String(getSelection()) && !selectedCommand()) {
     return warn("It is not refreshed while text is selected.");
   }
+  if (isFilterBeingEdited()) return warn("It is not refreshed while you edit its filter.");
   try {
     const reply = await fetch(location.origin + location.pathname + location.search, { signal: AbortSignal.timeout(15000) });
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
@@ -57,5 +73,6 @@ async function keepFresh() {
   }
 }
 
+document.addEventListener("input", (event) => event.target.closest("#filters")?.setAttribute("data-edited", ""));
 live.hidden = false;
 keepFresh();

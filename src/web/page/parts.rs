@@ -4,20 +4,35 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use crate::{
-    lifecycle::{Cause, Closure, Lifecycle, State, time::elapsed},
-    query::{Coverage, Criteria, NextStep, Problem, ProblemKind},
+    lifecycle::{Cause, Closure, Lifecycle, time::elapsed},
+    query::{Coverage, Criteria, NextStep},
     store::ResourceId,
-    text::cut,
 };
 
 /// How much of a message a list shows. The resource's own view has all of it.
 pub(super) const BRIEF: usize = 300;
-/// How many of its resources a problem's card names.
-const SAMPLE: usize = 3;
 
 /// The relative URL of the view with these parameters.
 pub(super) fn address(parameters: &impl serde::Serialize) -> String {
     format!("?{}", serde_urlencoded::to_string(parameters).unwrap_or_default())
+}
+
+/// [`address`], with one parameter that is no criterion.
+pub(super) fn address_with(criteria: &Criteria, key: &str, value: impl ToString) -> String {
+    let own = address(&[(key, value.to_string())]);
+    match &address(criteria)[1..] {
+        "" => own,
+        others => format!("{own}&{others}"),
+    }
+}
+
+/// A heading that links lead to. It takes the focus then, so that a refresh can give the keyboard its place back.
+pub(super) fn heading(id: &str, text: &str) -> Markup {
+    html! { h2 id=(id) tabindex="-1" { (text) } }
+}
+
+pub(super) fn command(line: &str) -> Markup {
+    html! { code.command { (line) } }
 }
 
 pub(super) fn time(at: Timestamp) -> Markup {
@@ -39,7 +54,7 @@ pub(super) fn count(number: u64, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }
 
-pub(super) fn badge(state: State) -> Markup {
+pub(super) fn badge(state: impl std::fmt::Display) -> Markup {
     html! { span class={ "state " (state) } { (state) } }
 }
 
@@ -84,7 +99,7 @@ pub(super) fn next_step(step: Option<&NextStep>) -> Markup {
     html! {
         @if let Some(step) = step {
             dt { "Next step" }
-            dd { (step.advice) @if let Some(command) = &step.command { " " code.command { (command) } } }
+            dd { (step.advice) @for line in step.command.iter().chain(&step.more_commands) { " " (command(line)) } }
             @if let Some(runbook) = &step.runbook {
                 dt { "Runbook" }
                 dd { (runbook) }
@@ -117,58 +132,6 @@ pub(super) fn chip(class: &str, label: &str, number: usize, to: &Criteria, is_cu
             li {
                 a class=[class] href=(address(to)) aria-current=[is_current.then_some("true")] {
                     (label) " " strong { (number) }
-                }
-            }
-        }
-    }
-}
-
-/// For a problem with deletions, what the first of its resources waits for.
-fn deletion_note(problem: &Problem) -> Option<String> {
-    if problem.kind != ProblemKind::Deletion {
-        return None;
-    }
-    let first = problem.resources.first()?;
-    Some(format!("{}: {}", first.id, first.lifecycle.note()?))
-}
-
-/// A problem's card. `base` is the filter that the page has already, which the card's links keep.
-/// `has_sample` adds a few of its resources, for a view that does not list them itself.
-pub(super) fn problem(problem: &Problem, base: &Criteria, now: Timestamp, has_sample: bool) -> Markup {
-    let all = Criteria { after: None, ..base.clone() }.problem(&problem.id);
-    let shown = &problem.resources[..problem.resources.len().min(SAMPLE)];
-    html! {
-        section class={ "card " (format!("{:?}", problem.kind)) } {
-            div.row.ends {
-                h2 { a href=(address(&all)) { (cut(&problem.title, BRIEF)) } (in_scope(&problem.scope)) }
-                span {
-                    strong { (count(problem.size, "resource")) } " for " (length(problem.since, now))
-                    @if problem.failing > 0 { ": " (problem.failing) " failing" }
-                    @if problem.failing > 0 && problem.waiting > 0 { ", " (problem.waiting) " waiting behind" }
-                }
-            }
-            dl {
-                @if let Some(cause) = &problem.cause {
-                    dt { "Root cause" }
-                    dd {
-                        (cut(&cause.message, 2 * BRIEF))
-                        @if let Some(id) = &cause.request_id { span.soft { " request " code { (id) } } }
-                    }
-                }
-                @if let Some(note) = deletion_note(problem) { dt { "Held" } dd { (cut(&note, BRIEF)) } }
-                @for latest in &problem.latest {
-                    dt { "Latest, for " (latest.resources) }
-                    dd { (cut(&latest.summary, BRIEF)) }
-                }
-                (next_step(problem.next_step.as_ref()))
-                @if has_sample {
-                    dt { "Holds up" }
-                    dd { ul.row {
-                        @for one in shown { li { (link(&one.id)) } }
-                        @if problem.size > shown.len() as u64 { li { a href=(address(&all)) { "all " (problem.size) } } }
-                    } }
-                } @else {
-                    dt { "Since" } dd { (time(problem.since)) }
                 }
             }
         }

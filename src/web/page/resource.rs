@@ -4,15 +4,16 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{
-    Asked,
-    frame::frame,
+    Asked, actions,
+    frame::Shown,
     graph,
+    pager::Pager,
     parts::{self, address, badge, badges, cause, count, length, time},
 };
 use crate::{
-    lifecycle::{Lifecycle, State, WaitReason, time::elapsed},
+    lifecycle::{Lifecycle, WaitReason, time::elapsed},
     query::{
-        Criteria, Entry, Episode, Errors, NextStep, Query, Resource, Tree,
+        Criteria, Episode, Errors, NextStep, Query, Resource, Tree,
         command::{Command, Reach},
         explanation::{Detail, Explanation, NextAttempt, Surroundings},
         merged::{MergedHistory, Step},
@@ -37,6 +38,7 @@ fn detail(detail: &Detail<'_>) -> Markup {
                 "the same, at " (time(one.last_seen))
                 @if let Some(id) = &one.request_id { " · request " code { (id) } }
             }
+            Detail::At(at, what) => { (time(*at)) @if !what.is_empty() { ": " (what) } }
             Detail::Lines(lines) => { @for line in lines { div { (line) } } }
         }
     }
@@ -72,11 +74,10 @@ fn summary(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
             dd { (time(life.updated_at)) ", " (length(life.updated_at, now)) " ago: " (closure) }
         };
     }
-    let explanation = Explanation::of(life, &surroundings(life, tree), now);
+    let explanation = Explanation::of(&resource.id, life, &surroundings(life, tree), now);
     let since = life.trouble_since();
     html! {
         dt { "Since" } dd { (time(since)) ", " (length(since, now)) " ago · generation " (life.generation) }
-        @if let Some(id) = life.outside_id() { dt { "Outside id" } dd { code { (id) } } }
         @if let Some(since) = life.recent.paused_since { dt { "Paused since" } dd { (time(since)) } }
         @for (label, one) in &explanation.details { dt { (label) } dd { (detail(one)) } }
         dt { "Next attempt" }
@@ -90,25 +91,33 @@ fn summary(resource: &Resource, tree: &Tree, now: Timestamp) -> Markup {
     }
 }
 
+/// The CSS class and the label of how the resource stood after a step.
+fn standing(step: &Step) -> String {
+    if step.is_deleted { "Deleted".into() } else { step.state.to_string() }
+}
+
 /// A bar up to `end`, in which each state is as wide as the time spent in it.
 fn timeline(steps: &[Step], end: Timestamp) -> Markup {
     // The first step of each run in one state.
-    let changes = Vec::from_iter(steps.chunk_by(|a, b| a.state == b.state).filter_map(<[_]>::first));
+    let is_same = |a: &Step, b: &Step| (a.state, a.is_deleted) == (b.state, b.is_deleted);
+    let changes = Vec::from_iter(steps.chunk_by(is_same).filter_map(<[_]>::first));
     let changes = &changes[changes.len().saturating_sub(CHANGES)..];
     let Some(start) = changes.first().map(|first| first.record.at) else { return html! {} };
     let ends = changes.iter().skip(1).map(|step| step.record.at).chain([end]);
-    let states_shown = State::ALL.into_iter().filter(|state| changes.iter().any(|step| step.state == *state));
+    let mut legend = changes.to_vec();
+    legend.sort_by_key(|step| (step.is_deleted, step.state));
+    legend.dedup_by_key(|step| standing(step));
     html! {
         div.card {
             div.timeline role="img" aria-label="States over time" {
                 @for (step, until) in changes.iter().zip(ends) {
                     @let millis = elapsed(step.record.at, until).as_millis().max(1);
                     @let began = format!("{:.0}", step.record.at);
-                    span class=(step.state) style={ "flex-grow:" (millis) } title={ (step.state) " from " (began) } {}
+                    span class=(standing(step)) style={ "flex-grow:" (millis) } title={ (standing(step)) " from " (began) } {}
                 }
             }
             p.row.ends.soft { (time(start)) (time(end)) }
-            p { @for state in states_shown { (badge(state)) " " } }
+            p { @for step in legend { (badge(standing(step))) " " } }
         }
     }
 }
@@ -154,7 +163,7 @@ fn actions(steps: &[Step]) -> Markup {
     let ends = Vec::from_iter(ends.take(ACTIONS));
     html! {
         @if !ends.is_empty() {
-            h2 #actions { "Actions" }
+            (parts::heading("actions", "Actions"))
             div.card { table {
                 (parts::table_head(&["Time", "Action", "Trigger", "Outcome", "Fields"]))
                 tbody {
@@ -164,12 +173,7 @@ fn actions(steps: &[Step]) -> Markup {
                             td { (action.verb) " " (action.subject()) }
                             td.short { (action.trigger) }
                             td.short { (outcome) }
-                            td {
-                                @for field in &action.fields {
-                                    div { (field.path) " " code { (field.old_text()) } " → " code { (field.new_text()) } }
-                                }
-                                @if action.more_fields > 0 { div.soft { "and " (action.more_fields) " more" } }
-                            }
+                            td { (actions::changes(action)) }
                         }
                     }
                 }
@@ -183,8 +187,8 @@ fn event_table(steps: &[&Step]) -> Markup {
         div.card { table {
             (parts::table_head(&["Time", "State", "Event"]))
             tbody {
-                @for entry in steps.iter().rev().copied().map(Entry::of) {
-                    tr { td.short.soft { (time(entry.at)) } td.short { (badge(entry.state)) } td { (entry.summary) } }
+                @for step in steps.iter().rev() {
+                    tr { td.short.soft { (time(step.record.at)) } td.short { (badge(standing(step))) } td { (step.record.event) } }
                 }
             }
         } }
@@ -204,25 +208,28 @@ fn events(steps: &[Step], asked: &Asked, own: &str) -> Markup {
     // People count from 1, and an empty page reads "0 to 0".
     let first_number = if shown.is_empty() { 0 } else { start + 1 };
     let older_cursor = if start > 0 { shown.first().map(|oldest| oldest.place) } else { None };
-    let is_paged = asked.before.is_some() || asked.older.is_some();
+    // The newest page has no cursor, so that it takes in new events.
+    let newer = all.get(end + EVENTS).map_or(own.into(), |next| format!("{own}&before={}", next.place));
     html! {
-        h2 #events { "Events" }
+        (parts::heading("events", "Events"))
         p.soft { (first_number) " to " (end) " of " (all.len()) ", the newest first." }
         (event_table(shown))
         p.row {
+            @if end < all.len() { a href={ (newer) "#events" } { "Newer events" } }
             @if let Some(cursor) = older_cursor { a href={ (own) "&before=" (cursor) "#events" } { "Older events" } }
-            @if is_paged { a href=(own) { "Back to the newest" } }
         }
     }
 }
 
-/// One page of episodes, with the link to the next. `own` is the address of this view.
-fn episodes(errors: &Errors, own: &str) -> Markup {
+/// One page of episodes, with the links to others. `own` is the address of this view.
+fn episodes(errors: &Errors, asked: &Asked, own: &str) -> Markup {
+    let pager = Pager::new(errors.episodes.len(), asked.older, EPISODES);
     html! {
-        h2 #episodes { "Episodes" }
+        (parts::heading("episodes", "Episodes"))
         @if errors.episodes.is_empty() { p { (errors.coverage.none("failures")) } }
-        @for one in &errors.episodes { (episode(one)) }
-        @if let Some(next) = &errors.next { p { a href={ (own) "&older=" (next) "#episodes" } { "Older episodes" } } }
+        @for one in pager.of(&errors.episodes) { (episode(one)) }
+        (pager.links(["Newer episodes", "Older episodes"], |start| format!("{own}&older={start}#episodes")))
+        @if errors.next.is_some() { p.soft { "For those before these, run " (parts::command("kubectl rearm errors")) " with --until." } }
     }
 }
 
@@ -233,21 +240,26 @@ fn dependencies(id: &ResourceId, tree: &Tree) -> Markup {
             (graph::draw(tree))
             p.soft {
                 "Each needs what is on its left, and waits along a solid line."
-                @if let Some(line) = Command::Tree.line(id, Reach::One) { " In full: " code.command { (line) } }
+                @if let Some(line) = Command::Tree.line(id, Reach::One) { " In full: " (parts::command(&line)) }
             }
         }
     }
 }
 
 /// The view of the resource with this UID, if history has it.
-pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Markup>, StoreError> {
-    let Some(merged) = MergedHistory::of(&query.sources, uid)? else { return Ok(None) };
+pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Shown>, StoreError> {
+    let Some(mut merged) = MergedHistory::of(&query.sources, uid)? else { return Ok(None) };
+    // Whether its wait is over depends on the rest of the fleet.
+    if merged.resource.lifecycle.waiting_for.is_some()
+        && let Some(present) = query.sources.present().into_iter().find(|one| one.id.uid == uid)
+    {
+        merged.resource = present;
+    }
     let Resource { id, lifecycle: life } = &merged.resource;
     let now = query.sources.now();
     let own = address(&[("uid", uid)]);
 
-    let episode_page = Criteria { after: asked.older.clone(), ..Criteria::new() }.limit(EPISODES);
-    let errors = Errors::of(&merged, &episode_page, query.incident_gap);
+    let errors = Errors::of(&merged, &Criteria::new().limit(usize::MAX), query.incident_gap);
     let tree = query.tree(id);
     let has_neighbours = !tree.needs.is_empty() || !tree.needed_by.is_empty();
     let has_gone = life.closed.is_some();
@@ -262,8 +274,8 @@ pub(super) fn page(query: &Query, uid: &str, asked: &Asked) -> Result<Option<Mar
         (timeline(&merged.steps, timeline_end))
         (parts::coverage(&errors.coverage))
         (actions(&merged.steps))
-        (episodes(&errors, &own))
+        (episodes(&errors, asked, &own))
         (events(&merged.steps, asked, &own))
     };
-    Ok(Some(frame(&id.to_string(), None, &body)))
+    Ok(Some(Shown { title: id.to_string(), body }))
 }
