@@ -1,23 +1,45 @@
 //! Questions to an archive of a month.
 
-use std::time::{Duration, Instant};
+use std::{
+    process::Command,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use kube_rearm::{
     Class, Failure, Policy,
     archive::{Archive, Archiver},
     jiff::Timestamp,
-    lifecycle::{Input, Outcome},
+    lifecycle::{Input, Lifecycle, Outcome, Record},
     query::{Criteria, Query},
     store::{ResourceId, Store},
 };
+use serde_json::json;
 
 use crate::measure::{self, goal, median};
 
 const RESOURCES: usize = 10_000;
 const SEND: Duration = Duration::from_secs(45);
 const SENDS_A_DAY: usize = 1920;
+/// It ends just before its last part would be indexed, which is the most that a question reads.
+const SENDS: usize = 30 * SENDS_A_DAY + 500;
 const HOUR: Duration = Duration::from_secs(3600);
+
+/// Adds the two events of an action, which only the engine can otherwise make.
+fn update(life: &mut Lifecycle, records: &mut Vec<Record>, now: Timestamp) -> Result<()> {
+    let fields = json!([{"path": "mtu", "old": "1400", "new": "1300"}]);
+    let action =
+        json!({"verb": "update", "target": "widget", "id": "w-1", "trigger": "edit", "fields": fields});
+    let started = json!({"type": "ActionStarted", "number": 1, "action": action});
+    let ended = json!({"type": "ActionEnded", "number": 1, "action": action, "outcome": "done"});
+    for event in [started, ended] {
+        let sequence = records.last().context("no attempt has begun")?.sequence + 1;
+        let record = serde_json::from_value(json!({"sequence": sequence, "at": now, "event": event}))?;
+        life.apply(&record)?;
+        records.push(record);
+    }
+    Ok(())
+}
 
 fn attempt(store: &Store, number: usize, is_edit: bool, outcome: Outcome, now: Timestamp) -> Result<()> {
     let id =
@@ -26,6 +48,9 @@ fn attempt(store: &Store, number: usize, is_edit: bool, outcome: Outcome, now: T
     let first =
         if is_edit { Input::Generation(life.generation() + 1) } else { Input::Retry(now.to_string()) };
     for input in [first, Input::Start, Input::Finish(life.attempts() + 1, outcome)] {
+        if is_edit && matches!(input, Input::Finish(..)) {
+            update(&mut life, &mut records, now)?;
+        }
         records.extend(life.step(input, &Policy::default(), now, 0)?);
     }
     Ok(store.append(&id, &records).map(drop)?)
@@ -33,13 +58,13 @@ fn attempt(store: &Store, number: usize, is_edit: bool, outcome: Outcome, now: T
 
 /// Edits all day, and each night an hour in which a quota fails 400 resources. Gives the end.
 fn fill(store: &Store, archive: &Archive) -> Result<Timestamp> {
-    let (mut now, mut random): (Timestamp, _) =
-        ("2030-01-01T00:00:00Z".parse()?, fastrand::Rng::with_seed(0));
+    // It ends about now, since the page and the plugin count back from the present.
+    let mut now = Timestamp::now() - SEND * SENDS as u32;
+    let mut random = fastrand::Rng::with_seed(0);
     let (mut archiver, mut events) = (Archiver::new(archive, store, "bench"), 0);
     archiver.lead(now);
     (0..RESOURCES).try_for_each(|number| attempt(store, number, true, Outcome::ready(), now))?;
-    // It ends just before its last part would be indexed, which is the most that a question reads.
-    for send in 0..30 * SENDS_A_DAY + 500 {
+    for send in 0..SENDS {
         now += SEND;
         let (struck, step) = (send / SENDS_A_DAY % 25 * 400, (send % SENDS_A_DAY).wrapping_sub(160));
         for number in (struck..struck + 400).filter(|number| step < 88 && number % 8 == step % 8) {
@@ -96,6 +121,9 @@ pub fn run() -> Result<()> {
     {
         println!("  from {source}:");
         time("last night's outages", query, |query| outages(query, Criteria::new().since(end - 8 * HOUR)))?;
+        time("last night's actions", query, |query| {
+            Ok(query.actions(&Criteria::new().since(end - 8 * HOUR))?.items.len())
+        })?;
         time("a resource's history, by name", query, |query| {
             let found = query
                 .resources(&Criteria::new().name("w4242").with_deleted())
@@ -108,6 +136,24 @@ pub fn run() -> Result<()> {
                 .entries
                 .len())
         })?;
+    }
+    time_what_people_use(merged()?, &url)
+}
+
+fn time_what_people_use(query: Query, archive: &str) -> Result<()> {
+    let plugin = measure::plugin()?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+    let address = listener.local_addr()?.to_string();
+    runtime.spawn(axum::serve(listener, query.router(None)).into_future());
+    let page = measure::command(Command::new("curl").args(["-s", &address]), "1400")?;
+    goal("s for the front page, against 1", page, page < 1.0);
+    for [flag, source] in [["--server", &address], ["--archive", archive]] {
+        let time = measure::command(
+            Command::new(&plugin).args(["actions", "--since", "8h", flag, source]),
+            "mtu 1400",
+        )?;
+        goal(&format!("s for `actions --since 8h {flag}`, against 1"), time, time < 1.0);
     }
     Ok(())
 }

@@ -1,8 +1,12 @@
 //! What every benchmark measures with.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::PathBuf,
+    process::Command,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use procfs::process::Process;
 
 /// How many alternating runs there are.
@@ -47,4 +51,25 @@ pub fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
 
 pub fn goal(text: &str, figure: f64, met: bool) {
     println!("  => {figure:.2} {text}: {}", if met { "met" } else { "MISSED" });
+}
+
+/// The median time of a command, in seconds. Its output must have `wanted`.
+pub fn command(command: &mut Command, wanted: &str) -> Result<f64> {
+    let mut times = Vec::new();
+    for _ in 0..rounds(5)? {
+        let (began, output) = (Instant::now(), command.output()?);
+        times.push(began.elapsed().as_secs_f64());
+        ensure!(String::from_utf8_lossy(&output.stdout).contains(wanted), "{command:?}: {output:?}");
+    }
+    Ok(median(times))
+}
+
+/// Builds the plugin, and gives its path.
+pub fn plugin() -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).args(["build", "--quiet", "--locked", "--release", "--bin", "kubectl-rearm"]);
+    // With this package's features, so that no dependency is built again.
+    cargo.args(["-p", "kube-rearm-benches", "-p", "kube-rearm", "--features", "kube-rearm/cli"]);
+    ensure!(cargo.status()?.success(), "the plugin did not build");
+    Ok(std::env::current_exe()?.with_file_name("..").join("kubectl-rearm"))
 }

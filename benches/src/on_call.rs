@@ -1,20 +1,16 @@
 //! A whole operator with an archive over 10,000 objects: what archiving costs it, and how soon a person
 //! gets an answer.
 
-use std::{
-    collections::BTreeMap,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, process::Command, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use kube_rearm::{
     archive::Archive,
     query::{Criteria, Query},
 };
 
 use crate::{
-    measure::{self, goal, median},
+    measure::{self, goal},
     operators::WidgetSpec,
     running::{Program, Running},
     server::Server,
@@ -36,33 +32,8 @@ fn note_archive_threads(pid: u32, threads: &mut BTreeMap<i32, u64>) -> Result<()
     Ok(())
 }
 
-fn time(command: &mut Command, wanted: &str) -> Result<f64> {
-    let mut times = Vec::new();
-    for _ in 0..measure::rounds(5)? {
-        let (began, output) = (Instant::now(), command.output()?);
-        times.push(began.elapsed().as_secs_f64());
-        ensure!(String::from_utf8_lossy(&output.stdout).contains(wanted), "{command:?}: {output:?}");
-    }
-    Ok(median(times))
-}
-
 pub async fn run() -> Result<()> {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "build",
-        "--quiet",
-        "--locked",
-        "--release",
-        "-p",
-        "kube-rearm-benches",
-        "-p",
-        "kube-rearm",
-        "--bin",
-        "kubectl-rearm",
-    ]);
-    ensure!(cargo.args(["--features", "kube-rearm/cli"]).current_dir(measure::root()).status()?.success());
-    let plugin = std::env::current_exe()?.with_file_name("..").join("kubectl-rearm");
-
+    let plugin = measure::plugin()?;
     let server =
         Server::with(COUNT, |number| WidgetSpec { fails: number % 10 == 1, ..WidgetSpec::default() }).await?;
     let (folder, address) =
@@ -89,17 +60,21 @@ pub async fn run() -> Result<()> {
         share < 5.0,
     );
 
-    let page = time(Command::new("curl").args(["-s", &address]), "1000 failing")?;
+    let page = measure::command(Command::new("curl").args(["-s", &address]), "1000 failing")?;
     goal("s for the front page, against 1", page, page < 1.0);
     let mut list = Command::new(plugin);
-    let from_cluster = time(list.env("KUBECONFIG", &server.kubeconfig).arg("list"), "1000 failing")?;
+    let from_cluster =
+        measure::command(list.env("KUBECONFIG", &server.kubeconfig).arg("list"), "1000 failing")?;
     goal("s for `list`, against 1", from_cluster, from_cluster < 1.0);
-    let from_operator = time(list.args(["--server", &address]), "1000 failing")?;
+    let from_operator = measure::command(list.args(["--server", &address]), "1000 failing")?;
     goal("s for `list --server`, against 1", from_operator, from_operator < 1.0);
     let raw = ["get", "--raw", "/apis/bench.kube-rearm.io/v1/widgets"];
     println!(
         "  {:.2} s for kubectl to fetch the same objects",
-        time(Command::new("kubectl").env("KUBECONFIG", &server.kubeconfig).args(raw), "WidgetList")?
+        measure::command(
+            Command::new("kubectl").env("KUBECONFIG", &server.kubeconfig).args(raw),
+            "WidgetList"
+        )?
     );
     Ok(())
 }

@@ -38,6 +38,9 @@ pub(crate) struct FailureSpan {
     /// It ended because another trouble took its place, though its episode went on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gave_way: bool,
+    /// Its end is worked out from a later state, and not read from the event that ended it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    is_estimate: bool,
 }
 
 /// When a resource's state was last known, and whether it had been deleted. The archive's index stores it as a pair.
@@ -82,7 +85,15 @@ impl FailureSpan {
     }
 
     fn going_on(id: &Arc<ResourceId>, life: &Lifecycle, trouble: Trouble, began: Timestamp) -> Self {
-        Self { id: id.clone(), trouble, began, seen: life.updated_at, ended_by: None, gave_way: false }
+        Self {
+            id: id.clone(),
+            trouble,
+            began,
+            seen: life.updated_at,
+            ended_by: None,
+            gave_way: false,
+            is_estimate: false,
+        }
     }
 
     /// None once the episode is over.
@@ -102,13 +113,14 @@ impl FailureSpan {
         let (successor_began, ended_by) = match life.present_cause() {
             Some(present) if present.repeats(root) => return None,
             Some(present) => (present.first_seen, "failed otherwise"),
-            None => (life.recent.waiting_since?, "got further"),
+            None => (life.recent.waiting_since.or(life.recent.gave_way_at)?, "got further"),
         };
         let span = Self::of_failure(id, life, root)?;
         Some(Self {
             seen: successor_began.max(root.last_seen),
             ended_by: Some(ended_by.into()),
             gave_way: true,
+            is_estimate: true,
             ..span
         })
     }
@@ -125,6 +137,7 @@ impl FailureSpan {
             seen: ended,
             ended_by: Some(ended_by),
             gave_way: false,
+            is_estimate: false,
         }
     }
 
@@ -158,7 +171,7 @@ impl FailureSpans {
             let last_failure = span.cause().map(|cause| cause.last_seen);
             // A status cuts the messages of past episodes short, so the longer one is preferred.
             let words = span.cause().map(|cause| cause.message.len());
-            (last_failure, span.gave_way, span.seen, span.ended_by.is_some(), words)
+            (last_failure, span.gave_way, !span.is_estimate, span.seen, span.ended_by.is_some(), words)
         };
         let key = span.key();
         if self.all.get(&key).is_none_or(|known| rank(known) < rank(&span)) {

@@ -105,7 +105,9 @@ impl fmt::Display for Event {
             Fact::Planned { plan: None } => f.write_str("no plan is held back any more"),
             Fact::Approved { code } => write!(f, "plan {code} was approved"),
             Fact::MassDeletion => f.write_str("it is one of many objects that were deleted at once"),
-            Fact::SlotTaken { .. } => f.write_str("took a slot in a release of the operator"),
+            Fact::SlotTaken { .. } => {
+                f.write_str("took a slot, since the operator wants something new of an unedited object")
+            }
             Fact::SlotGivenUp => {
                 f.write_str("gave up its slot, since the release has worked on another object")
             }

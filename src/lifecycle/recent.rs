@@ -31,6 +31,9 @@ pub(crate) struct RecentEpisodes {
     pub past: Vec<PastEpisode>,
     #[serde(skip_serializing_if = "is_default")]
     pub episode_since: Option<Timestamp>,
+    /// When a wait or another failure last took the place of the open episode's earlier failures.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gave_way_at: Option<Timestamp>,
     /// Since when it has waited for the same object, for the same reason.
     #[serde(skip_serializing_if = "is_default")]
     pub waiting_since: Option<Timestamp>,

@@ -64,14 +64,19 @@ impl Lifecycle {
     /// something of its own has come since.
     pub(crate) fn present_cause(&self) -> Option<&Cause> {
         let root = self.root_cause()?;
-        let takes_its_place = |latest: &&Cause| {
-            let says_something =
-                !latest.is_stand_in() && !matches!(latest.class, Class::Aftermath | Class::Transient);
-            says_something && !latest.repeats(root)
-        };
-        let cause = self.latest_failure().filter(takes_its_place).unwrap_or(root);
-        let has_waited_since = self.recent.waiting_since.is_some_and(|since| since > cause.last_seen);
-        (!has_waited_since).then_some(cause)
+        // A checkpoint of an earlier release has only the second of these.
+        let gave_way_at = self.recent.gave_way_at.max(self.recent.waiting_since);
+        // What has given way does not come back with a mere throttle, which is then all that is known.
+        let candidates = [self.successor_of_root(), Some(root), self.latest_failure()];
+        candidates.into_iter().flatten().find(|cause| Some(cause.last_seen) >= gave_way_at)
+    }
+
+    /// The latest failure, if it says something other than the root cause does.
+    fn successor_of_root(&self) -> Option<&Cause> {
+        let (root, latest) = self.root_cause().zip(self.latest_failure())?;
+        let says_something =
+            !latest.is_stand_in() && !matches!(latest.class, Class::Aftermath | Class::Transient);
+        (says_something && !latest.repeats(root)).then_some(latest)
     }
 
     /// Whether what it waited for has changed, and the attempt that will look again has not ended.
@@ -127,6 +132,9 @@ impl Lifecycle {
             self.recent.waiting_since = None;
         }
         self.update_start_times(record.at, record.at);
+        let successor_since =
+            self.successor_of_root().map(|cause| cause.first_seen).max(self.recent.waiting_since);
+        self.recent.gave_way_at = self.open_root_cause().and(self.recent.gave_way_at.max(successor_since));
     }
 
     /// Keeps the episode that `record` has ended, and forgets the oldest if there are too many.

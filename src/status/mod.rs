@@ -61,7 +61,7 @@ fn any_conditions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Cond
     let complete = |given: Value| {
         let mut whole = json!({"lastTransitionTime": "1970-01-01T00:00:00Z", "reason": "", "message": ""});
         json_patch::merge(&mut whole, &patch::fields(&given).into());
-        serde_json::from_value(whole).ok()
+        serde_json::from_value::<Condition>(whole).ok().filter(|condition| !condition.type_.is_empty())
     };
     let given = Option::<Vec<Value>>::deserialize(deserializer)?;
     Ok(given.into_iter().flatten().filter_map(complete).collect())

@@ -40,6 +40,10 @@ pub(super) enum Rule {
     NoNeedlessDeletion,
     NoChildLeftBehind,
     BadRolloutCanBeUndone,
+    ReadyWaitsForPods,
+    PodsFollowTheirEnvironment,
+    TwoObjectsFit,
+    NumbersArePassedOn,
     NoSecretIsShown,
     RotationIsApplied,
     NoLostWakeUp,
@@ -53,7 +57,7 @@ impl From<CloudRule> for Rule {
 }
 
 impl Rule {
-    const ALL: [Self; 19] = [
+    const ALL: [Self; 23] = [
         Self::Cloud(CloudRule::NoDuplicate),
         Self::Cloud(CloudRule::NoLeak),
         Self::Cloud(CloudRule::NoWriteAtRest),
@@ -69,6 +73,10 @@ impl Rule {
         Self::NoNeedlessDeletion,
         Self::NoChildLeftBehind,
         Self::BadRolloutCanBeUndone,
+        Self::ReadyWaitsForPods,
+        Self::PodsFollowTheirEnvironment,
+        Self::TwoObjectsFit,
+        Self::NumbersArePassedOn,
         Self::NoSecretIsShown,
         Self::RotationIsApplied,
         Self::NoLostWakeUp,
@@ -93,6 +101,10 @@ impl fmt::Display for Rule {
             Self::NoNeedlessDeletion => "no child is deleted needlessly",
             Self::NoChildLeftBehind => "no child is left behind",
             Self::BadRolloutCanBeUndone => "a bad rollout can be undone",
+            Self::ReadyWaitsForPods => "Ready waits for pods",
+            Self::PodsFollowTheirEnvironment => "pods follow their environment",
+            Self::TwoObjectsFit => "two objects fit",
+            Self::NumbersArePassedOn => "numbers are passed on",
             Self::NoSecretIsShown => "no secret is shown",
             Self::RotationIsApplied => "a rotation is applied",
             Self::NoLostWakeUp => "no lost wake-up",

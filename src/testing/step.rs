@@ -60,6 +60,12 @@ impl Object {
         Self { target, json: json!({}) }
     }
 
+    /// The same object under another name.
+    pub(super) fn renamed(&self, name: &str) -> Self {
+        let target = self.target.at(self.target.namespace.as_deref(), Some(name));
+        Self { target, ..self.patched(json!({"metadata": {"name": name}})) }
+    }
+
     /// The same object in another namespace, if its kind has them.
     pub(super) fn twin(&self) -> Self {
         let mut twin = self.clone();

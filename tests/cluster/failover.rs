@@ -104,3 +104,27 @@ fn sigterm_hands_over_without_waiting_for_the_lease() {
     };
     assert!(hand_over(false, terminate) < 10 * SECOND);
 }
+
+#[test]
+fn a_browser_with_the_token_follows_a_failover_by_itself() {
+    let (bed, mut browser) = (Bed::new(), crate::common::browser::Browser::new());
+    let replica = |name: &str| {
+        let store = bed.folder.path().join(name);
+        bed.start("minimal", &[("REARM_STORE", store.to_str().unwrap()), ("REARM_TOKEN", "sesame")])
+    };
+    let first = replica("first");
+    bed.apply("Widget/w", json!({}));
+    bed.reaches("Widget/w", "Ready");
+    let second = replica("second");
+    until(|| second.log(), || bed.probe(&second, "readyz").0 == 200);
+    let with_token = |replica: &Process| replica.url("REARM_LISTEN").replace("://", "://anyone:sesame@");
+
+    assert_eq!(bed.fetch(&first.url("REARM_LISTEN")).0, 401);
+    assert_has!(browser.open(&with_token(&first)), "Ready: 1 resource");
+    assert_has!(browser.follow("Ready 1"), "Widget");
+    assert_has!(browser.open(&with_token(&second)), "not the leader");
+    first.terminate();
+    // The refresh must carry the token too.
+    browser.run("await page.getByRole('heading', {name: 'Ready: 1 resource'}).waitFor()");
+    assert_eq!(browser.text("#stale"), "");
+}

@@ -108,6 +108,9 @@ fn an_api_server_that_is_silent_fails_readiness_with_or_without_a_lease() {
     ];
     let both = [bed.start("minimal", &[through]), bed.start("minimal", &unelected)];
     both.iter().for_each(|operator| drop(operator.logs("managing")));
+    bed.apply("Widget/known", json!({}));
+    bed.reaches("Widget/known", "Ready");
+    let page = || bed.fetch(&both[0].url("REARM_LISTEN"));
     proxy.cut.send(true).unwrap();
     for operator in &both {
         until(
@@ -117,10 +120,19 @@ fn an_api_server_that_is_silent_fails_readiness_with_or_without_a_lease() {
         assert_eq!([bed.probe(operator, "readyz").0, bed.probe(operator, "healthz").0], [503, 200]);
         assert_has!(bed.probe(operator, "metrics").1, "rearm_api_server_reachable 0");
     }
+    // It has lost its Lease, and no other replica could say more.
+    assert_has!(
+        page().1,
+        "This is what was last known",
+        "the API server cannot be reached",
+        "Ready: 1 resource"
+    );
     bed.apply("Widget/w", json!({}));
     proxy.cut.send(false).unwrap();
     bed.reaches("Widget/w", "Ready");
     both.iter().for_each(|operator| until(|| operator.log(), || bed.probe(operator, "readyz").0 == 200));
+    until(|| page().1, || page().1.contains("Ready: 2 resources") && !page().1.contains("last known"));
+    assert_has!(page().1, "the operator was down, on standby or cut off");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What both test programs use.
 
 pub mod azure;
+pub mod browser;
 pub mod plugin;
 pub mod thing;
 

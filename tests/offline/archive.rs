@@ -5,7 +5,7 @@ use std::{fs, io::Write, path::PathBuf, time::Duration};
 use kube_rearm::{
     archive::{Archive, Archiver},
     lifecycle::{Closure, Input, Outcome},
-    query::{Criteria, Query},
+    query::{Criteria, Outage, Query},
     store::{ResourceId, Retention, Store},
     testing::strategies,
 };
@@ -24,13 +24,13 @@ fn wait<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }
 
-struct Bench {
+pub struct Bench {
     folder: tempfile::TempDir,
-    now: Timestamp,
+    pub now: Timestamp,
 }
 
 impl Bench {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self { folder: tempfile::tempdir().unwrap(), now: "2030-01-01T00:00:00Z".parse().unwrap() }
     }
 
@@ -38,15 +38,15 @@ impl Bench {
         format!("file://{}/archive", self.folder.path().display())
     }
 
-    fn archive(&self) -> Archive {
+    pub fn archive(&self) -> Archive {
         Archive::open(&self.url()).unwrap()
     }
 
-    fn query(&self) -> Query {
+    pub fn query(&self) -> Query {
         Query::from_archive(self.archive())
     }
 
-    fn lead(&self, store: &Store) -> Archiver {
+    pub fn lead(&self, store: &Store) -> Archiver {
         let mut archiver = Archiver::new(&self.archive(), store, "shard");
         archiver.lead(self.now);
         archiver
@@ -88,9 +88,16 @@ impl Bench {
         self.give(store, name, Input::Finish(store.lifecycle(name).unwrap().attempts(), outcome));
     }
 
-    fn rearm(&self, arguments: &str) -> crate::common::plugin::Ran {
+    pub fn rearm(&self, arguments: &str) -> crate::common::plugin::Ran {
         rearm(&format!("{arguments} --archive {}", self.url()), "")
     }
+}
+
+/// The outages without what is said of the present, which an archive alone does not know.
+fn past_of(query: &Query) -> Vec<Outage> {
+    let mut outages = query.outages(&Criteria::new().limit(1000)).unwrap().items;
+    outages.iter_mut().for_each(|outage| (outage.problem, outage.next_step) = (None, None));
+    outages
 }
 
 fn request_ids(query: &Query, uid: &str) -> Vec<String> {
@@ -98,24 +105,22 @@ fn request_ids(query: &Query, uid: &str) -> Vec<String> {
     entries.into_iter().filter_map(|entry| entry.failure?.request_id).collect()
 }
 
-/// The leader's log of `a`, in a store on disk with the same id.
-fn leaders_store(sim: &Simulator, bench: &Bench) -> Store {
-    let (a, folder) =
-        (sim.get(&thing("a")).unwrap(), bench.folder.path().join(fastrand::u64(..).to_string()));
-    let uid = a.metadata.uid.as_ref().unwrap();
-    let own = sim.query().history(uid, &Criteria::new()).unwrap().unwrap().entries.remove(0).store;
-    let line = |record| {
-        let mut line = json!(record);
-        line["resource"] = json!(ResourceId::new("test", "Thing", Some("default"), "a", uid));
-        format!("{line}\n")
-    };
-    let records = sim.records(&a);
-    let export = format!(
-        "{}\n{}{}",
-        json!({"kubeRearmExport": 1, "store": own}),
-        String::from_iter(records.iter().map(line)),
-        json!({"events": records.len()})
-    );
+/// The leader's logs, in a store on disk with the same id.
+pub fn leaders_store(sim: &Simulator, bench: &Bench) -> Store {
+    let folder = bench.folder.path().join(fastrand::u64(..).to_string());
+    let (mut own, mut lines) = (Value::Null, Vec::new());
+    for one in sim.list::<Thing>() {
+        let uid = one.metadata.uid.as_ref().unwrap();
+        own = json!(sim.query().history(uid, &Criteria::new()).unwrap().unwrap().entries.remove(0).store);
+        for record in sim.records(&one) {
+            let mut line = json!(record);
+            line["resource"] =
+                json!(ResourceId::new("test", "Thing", one.metadata.namespace.as_deref(), one.name(), uid));
+            lines.push(format!("{line}\n"));
+        }
+    }
+    let head = json!({"kubeRearmExport": 1, "store": own});
+    let export = format!("{head}\n{}{}", lines.concat(), json!({"events": lines.len()}));
     Store::import(&folder, export.as_bytes()).unwrap();
     Store::open(folder).unwrap()
 }
@@ -441,7 +446,7 @@ fn a_frozen_archive_reads_as_the_store_that_it_came_from() {
             .resources()
             .map(|(id, _)| query.history(&id.uid, &Criteria::new()).unwrap().unwrap().entries);
         let outages = query.outages(&Criteria::new()).unwrap();
-        json!([Vec::from_iter(histories), outages.items, outages.coverage.skipped])
+        json!([Vec::from_iter(histories), past_of(&query), outages.coverage.skipped])
     });
     assert_eq!(archived, own);
 }
@@ -520,7 +525,7 @@ proptest! {
         archiver.send(bench.now).unwrap();
         let [own, archived] = [Query::new(store), bench.query()].map(|query| {
             let all = Criteria::new().limit(1000);
-            json!([query.outages(&all).unwrap().items, query.history("a", &all).unwrap().unwrap().entries, query.errors("b", &all).unwrap().unwrap().episodes])
+            json!([past_of(&query), query.history("a", &all).unwrap().unwrap().entries, query.errors("b", &all).unwrap().unwrap().episodes])
         });
         prop_assert_eq!(archived, own);
     }

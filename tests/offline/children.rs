@@ -32,7 +32,10 @@ async fn body(world: &World, thing: &Thing, attempt: &Attempt) -> Outcome {
 }
 
 fn parent() -> Simulator {
-    crate::scripted!(|world, thing, attempt| body(world, thing, attempt).await)
+    let mut sim = crate::scripted!(|world, thing, attempt| body(world, thing, attempt).await);
+    // The end of a rollout would be one more reason to wake.
+    sim.step(Step::StallWorkloads(true));
+    sim
 }
 
 #[test]

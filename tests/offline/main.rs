@@ -17,6 +17,7 @@ mod deletion;
 mod fingerprints;
 mod five_stories;
 mod fleet;
+mod fleet_actions;
 mod forged;
 mod http;
 mod in_use;

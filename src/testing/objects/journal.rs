@@ -7,8 +7,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
+use serde_json::json;
 
-use crate::{Verb, lifecycle::Target, store::ResourceId};
+use super::{FieldPath, Shape};
+use crate::{Verb, annotations::PREFIX, lifecycle::Target, store::ResourceId};
 
 /// A write of an attempt's that changed a child.
 #[derive(Clone)]
@@ -17,6 +19,8 @@ pub(in crate::testing) struct ChildWrite {
     pub by: Arc<ResourceId>,
     pub verb: Verb,
     pub child: Target,
+    /// For an update, the first field that it changed.
+    field: Option<FieldPath>,
 }
 
 #[derive(Default)]
@@ -51,18 +55,31 @@ impl Journal {
         if verb == Verb::Create {
             self.creators.insert(new.uid().unwrap_or_default(), by.clone());
         }
-        self.writes.push(ChildWrite { at, by, verb, child });
+        let field =
+            old.filter(|_| verb == Verb::Update).and_then(|old| first_changed_field(&child, old, new));
+        self.writes.push(ChildWrite { at, by, verb, child, field });
     }
+}
+
+fn first_changed_field(child: &Target, old: &DynamicObject, new: &DynamicObject) -> Option<FieldPath> {
+    let [old, new] = [old, new].map(|object| {
+        let mut content = object.data.clone();
+        content["metadata"] = json!({"labels": object.labels(), "annotations": object.annotations()});
+        Shape::of(child).fields(&content)
+    });
+    // The library's own annotations change with any other field, and would hide that one.
+    let is_telling = |path: &&FieldPath| old.get(path) != new.get(path) && !path.to_string().contains(PREFIX);
+    new.keys().chain(old.keys()).find(is_telling).cloned()
 }
 
 impl ChildWrite {
     /// The write in words, such as `deleted ConfigMap default/web`.
     pub fn describe(&self) -> String {
-        let done = match self.verb {
-            Verb::Create => "created",
-            Verb::Update => "changed",
-            Verb::Delete => "deleted",
-        };
-        format!("{done} {}", self.child)
+        match (self.verb, &self.field) {
+            (Verb::Create, _) => format!("created {}", self.child),
+            (Verb::Update, Some(field)) => format!("changed {field} of {}", self.child),
+            (Verb::Update, None) => format!("changed the order of a list, or the owners, of {}", self.child),
+            (Verb::Delete, _) => format!("deleted {}", self.child),
+        }
     }
 }

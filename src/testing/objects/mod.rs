@@ -3,11 +3,12 @@
 //!
 //! A put, a patch or an `apply` ends in `replace`, which checks the write as an API server would, with `admission`. That
 //! and a delete end in `commit`, which stores the object and tells the watches, the `journal` of children and the
-//! `workloads`. Start with those two. `key` says which lists include an object, and `restore` brings objects back from
+//! `workloads`, whose pods have an `environment`. Start with those two. `key` says which lists include an object, and `restore` brings objects back from
 //! snapshots and backups.
 
 mod admission;
 mod apply;
+mod environment;
 mod fields;
 mod journal;
 mod key;
@@ -21,6 +22,7 @@ use std::{
 
 use apply::ManagedFields;
 pub(super) use apply::Manager;
+use environment::RunningPods;
 pub(super) use fields::{FieldPath, FieldSet, Shape};
 pub(super) use journal::ChildWrite;
 use journal::Journal;
@@ -29,7 +31,7 @@ use kube::{ResourceExt, api::DynamicObject};
 pub(super) use restore::Backup;
 use serde_json::{Value, json};
 use workloads::Workloads;
-pub(super) use workloads::{is_workload, run_workloads};
+pub(super) use workloads::{is_workload, run_workloads, runs_pods};
 
 use super::{Object, refusal::Refusal, secrets::Secrets, watches::Watches};
 use crate::{
@@ -49,6 +51,7 @@ pub(super) struct Objects {
     /// The object whose attempt makes the write that is being carried out.
     writer: Option<Arc<ResourceId>>,
     pub workloads: Workloads,
+    pods: RunningPods,
     /// None unless a scenario looks for the values of Secrets.
     pub secrets: Option<Secrets>,
     /// What a new object's generation begins above.
@@ -123,6 +126,7 @@ impl Objects {
             journal: Journal::default(),
             writer: None,
             workloads: Workloads::default(),
+            pods: RunningPods::default(),
             secrets: None,
             generation_offset: 0,
             version: 0,
@@ -366,6 +370,7 @@ impl Objects {
             self.journal.record(by, key.target(new), old, new, self.clock.now());
         }
         self.workloads.notice(&key.plural);
+        self.follow_pods(key, new);
         if let Some(secrets) = &mut self.secrets {
             secrets.inspect(&key.target(new), new, self.journal.creator_of(new).is_some());
         }

@@ -95,6 +95,13 @@ pub(in crate::testing) fn is_workload(kind: &Target) -> bool {
     PLURALS.contains(&kind.plural.as_str()) && Shape::of(kind).is_built_in()
 }
 
+/// Whether this is a workload that keeps at least one pod running.
+pub(in crate::testing) fn runs_pods(kind: &Target, object: &DynamicObject) -> bool {
+    matches!(kind.plural.as_str(), "deployments" | "statefulsets" | "daemonsets")
+        && is_workload(kind)
+        && object.data["spec"]["replicas"] != 0
+}
+
 impl Objects {
     /// The children that are workloads, and not yet Ready with their present spec.
     fn rolling_out(&self) -> Vec<(Target, Revision, Value)> {

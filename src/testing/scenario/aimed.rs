@@ -7,6 +7,7 @@ use std::slice;
 use super::{reference::Reference, setup::Setup};
 use crate::{
     Class, Failure,
+    lifecycle::time::HOUR,
     testing::{
         CloudRule, Fault, Step,
         api_server::CHANGED,
@@ -258,6 +259,9 @@ impl Builder<'_> {
                 self.add_story(&[slice::from_ref(drift)]);
             }
         }
+        if reference.has_pods && reference.checks(Rule::ReadyWaitsForPods) {
+            self.add(Priority::Story, &[&[Step::StallWorkloads(true)], self.create]);
+        }
         for edit in reference.rollouts.iter().filter(|_| reference.checks(Rule::BadRolloutCanBeUndone)) {
             let revert = Step::Apply(setup.first_version(edit).clone());
             self.add_story(&[
@@ -327,11 +331,16 @@ impl Builder<'_> {
         let rehearsal = self.rehearse(phase);
         self.add_faults_at_calls(phase, &rehearsal.cloud_calls);
         self.add_faults_at_writes(phase, rehearsal.cluster_writes);
+        // A resync that falls into the pause mends a write that was left out. It cannot fall into both of these.
+        let later = [phase.before, &[Step::Advance(HOUR / 2)]].concat();
+        let lead_ins = if phase.before.is_empty() { vec![phase.before] } else { vec![phase.before, &later] };
         for passed in 0..rehearsal.child_writes {
-            self.add(
-                Priority::AtWrite,
-                &[phase.before, &[Step::FailChildWrite(passed)], phase.change, self.pause],
-            );
+            for before in &lead_ins {
+                self.add(
+                    Priority::AtWrite,
+                    &[before, &[Step::FailChildWrite(passed)], phase.change, self.pause],
+                );
+            }
         }
     }
 

@@ -89,6 +89,7 @@ impl Comparison<'_> {
             if main.ready.contains(owner) && control.ready.contains(owner) {
                 self.check_wanted(owner)?;
                 self.check_unwanted(owner)?;
+                self.check_environments(owner)?;
             }
         }
         self.check_left_behind()
@@ -162,11 +163,33 @@ impl Comparison<'_> {
         Ok(())
     }
 
+    /// Checks that the owner's pods have not outlived what they read as they started.
+    fn check_environments(&self, owner: &str) -> Result<(), Violation> {
+        // A fault can hide from the operator a change that pods have seen, and that is then undone.
+        if !self.story.is_faultless() {
+            return Ok(());
+        }
+        for (name, child) in self.found.children_of(owner) {
+            if let Some(input) = &child.outdated_input {
+                let detail = format!(
+                    "{owner} is Ready, and the pods of {name} still have {input} as it was when they started. \
+                     Only a change to their template restarts them"
+                );
+                self.broken(Rule::PodsFollowTheirEnvironment, detail)?;
+            }
+        }
+        Ok(())
+    }
+
     fn check_left_behind(&self) -> Result<(), Violation> {
         if self.story.hides_children() {
             return Ok(());
         }
         for (name, child) in &self.found.children {
+            // Such a Secret stays with an orphan: see `docs/secrets.md`.
+            if child.is_kept_with_resource && self.found.has_orphans {
+                continue;
+            }
             // Another object may want it too.
             if !self.found.existing.contains(&child.owner) && !self.fresh.main.existing.contains(name) {
                 self.broken(
@@ -178,8 +201,26 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    /// For a run whose workloads are still stalled: checks that the operator is not just waiting for an old spec.
+    /// Checks a run whose workloads are still stalled.
     pub fn check_stalled(&self) -> Result<(), Violation> {
+        if self.story.starts_no_pod() { self.check_waits_for_pods() } else { self.check_can_be_undone() }
+    }
+
+    /// Only the first rollout is judged. During a later one the old pods serve, and an object may stay Ready.
+    fn check_waits_for_pods(&self) -> Result<(), Violation> {
+        for owner in &self.found.ready {
+            for (name, _) in
+                self.found.children_of(owner).filter(|(_, child)| child.runs_pods && child.is_stalled)
+            {
+                let detail = format!("{owner} is Ready, and no pod of {name} has ever been");
+                self.broken(Rule::ReadyWaitsForPods, detail)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the operator is not just waiting for an old spec.
+    fn check_can_be_undone(&self) -> Result<(), Violation> {
         for owner in &self.fresh.main.ready {
             let stalled = self.found.children_of(owner).filter(|(_, child)| child.is_stalled);
             let differences: Option<Vec<_>> =

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 use super::leaves::{Leaves, leaves};
 use crate::{
-    annotations::{MANAGEMENT, OWNER, PREFIX},
+    annotations::{MANAGEMENT, ORPHANS, OWNER, PREFIX},
     lifecycle::{State, Target},
     testing::{
         Simulator,
         cloud::{BUSY, CloudState},
-        objects::{FieldSet, Shape, spec_of},
+        objects::{FieldSet, Shape, runs_pods, spec_of},
     },
 };
 
@@ -40,6 +40,12 @@ pub(super) struct Child {
     pub is_kept_with_resource: bool,
     /// It is a workload whose rollout never ends.
     pub is_stalled: bool,
+    /// It is a workload that keeps at least one pod running.
+    pub runs_pods: bool,
+    /// What its pods have read that has changed since, in words.
+    pub outdated_input: Option<String>,
+    /// It names an owner, and so is not meant to be shared.
+    pub is_owned: bool,
 }
 
 #[derive(Default)]
@@ -52,6 +58,8 @@ pub(super) struct Contents {
     pub children: BTreeMap<String, Child>,
     /// The resources of each Ready object.
     pub resources: BTreeMap<String, Resources>,
+    /// Whether the library has a record of orphans.
+    pub has_orphans: bool,
 }
 
 /// An object as someone would write it: with no status, and nothing that the API server or the library has added.
@@ -108,6 +116,7 @@ impl Contents {
         for (target, object) in objects.all() {
             let name = target.to_string();
             contents.existing.insert(name.clone());
+            contents.has_orphans |= object.labels().contains_key(ORPHANS);
             let Some(creator) = objects.journal.creator_of(object) else { continue };
             if object.metadata.deletion_timestamp.is_none() {
                 let child = Child {
@@ -115,6 +124,10 @@ impl Contents {
                     manifest: manifest_of(object),
                     is_kept_with_resource: target.is_secret() && object.annotations().contains_key(OWNER),
                     is_stalled: objects.workloads.is_stalled(object),
+                    runs_pods: runs_pods(&target, object),
+                    outdated_input: objects.outdated_input(object),
+                    is_owned: !object.owner_references().is_empty()
+                        || object.annotations().contains_key(OWNER),
                     target,
                 };
                 contents.children.insert(name, child);

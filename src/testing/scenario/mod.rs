@@ -3,7 +3,7 @@
 //! The builder below fills in a `setup`, and `check` carries it out in three stages:
 //!
 //! 1. `reference` learns from runs with no faults (`probe`, `fresh`, `contents`). It finds `edits` in the `schema`, what
-//!    is `expected` in the cloud, and where `rotations` go.
+//!    is `expected` in the cloud, where `rotations` go, and the `flaws` that even those runs have.
 //! 2. `aimed` and `random` make schedules, and `run` plays each on a simulator. It judges the `resources` and the
 //!    `children`, as far as the `story` allows. One that passes adds to `coverage`.
 //! 3. One that fails is saved in `regressions`, goes through `shrink`, and is printed by `timeline` and `paste`.
@@ -17,6 +17,7 @@ mod contents;
 mod coverage;
 mod edits;
 mod expected;
+mod flaws;
 mod fresh;
 mod leaves;
 mod paste;

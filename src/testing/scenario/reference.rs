@@ -6,6 +6,7 @@ use super::{
     children::tampering_steps,
     edits::SchemaEdits,
     expected::{CloudReference, Version},
+    flaws::{Flaw, altered_numbers, fields_without_effect, shared_names},
     fresh::{Fresh, FreshRuns},
     probe::{Ids, Probe},
     rotations::Rotations,
@@ -46,6 +47,11 @@ pub(super) struct Reference {
     pub rollouts: Vec<Object>,
     /// Steps that each delete or change one child.
     pub child_drifts: Vec<Step>,
+    /// Whether the first versions have a workload that keeps pods running.
+    pub has_pods: bool,
+    pub flaws: Vec<Flaw>,
+    /// The fields that were edited to no effect that the kit can see, in words.
+    pub fields_without_effect: Vec<String>,
     pub cloud: CloudReference,
     pub rotations: Rotations,
     pub fresh_runs: FreshRuns,
@@ -72,6 +78,7 @@ impl Reference {
 
         let runs = Vec::from_iter(edits.iter().map(|edit| &edit.fresh.main).chain([&unedited.main]));
         reference.has_children = runs.iter().any(|run| !run.children.is_empty());
+        reference.has_pods = unedited.main.children.values().any(|child| child.runs_pods);
         reference.has_secrets =
             runs.iter().flat_map(|run| &run.existing).any(|name| name.starts_with("Secret "));
         reference.faulted_edits = setup.edits().cloned().collect();
@@ -84,12 +91,12 @@ impl Reference {
             reference.choose_faulted_edits(&unedited, &own);
             let rollout = own.iter().find(|edit| changes_a_workload(&unedited, edit.fresh));
             reference.rollouts.extend(rollout.map(|edit| edit.object.clone()));
+            let first = Version { object: &first, fresh: &unedited, is_from_schema: false };
+            reference.flaws.extend(shared_names(setup, first.object, &unedited.main));
+            reference.flaws.extend(altered_numbers(&first, &own));
+            reference.fields_without_effect.extend(fields_without_effect(first.object, &unedited, &own));
             if reference.uses_cloud {
-                reference.cloud.learn(
-                    setup,
-                    &Version { object: &first, fresh: &unedited, is_from_schema: false },
-                    &edits,
-                );
+                reference.cloud.learn(setup, &first, &edits);
             }
         }
         reference

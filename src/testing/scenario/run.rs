@@ -9,7 +9,9 @@ use super::{
     children::{Comparison, deletions},
     contents::Contents,
     coverage::Coverage,
+    flaws::Flaw,
     fresh::Inputs,
+    leaves::leaves,
     reference::Reference,
     resources::ReadyObject,
     setup::{OwnRule, Setup},
@@ -134,6 +136,7 @@ impl<'a> Run<'a> {
         self.announce("faults stop");
         self.tidy_up()?;
         let converged = self.check_convergence()?;
+        self.check_flaws()?;
         let resting_point = self.add_to_coverage(coverage);
         let at_rest = self.check_at_rest(&resting_point);
         // A child that is missing also shows as a write at rest, which tells the author less.
@@ -158,7 +161,9 @@ impl<'a> Run<'a> {
         {
             self.own_rules = OwnRules::NoLonger;
         }
-        self.announce(step);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.begin_step(&self.sim, step);
+        }
         self.setup.perform(&mut self.sim, step)?;
         self.check_rules(&self.setup.always)
     }
@@ -223,6 +228,19 @@ impl<'a> Run<'a> {
     fn check_promises(&self) -> Result<(), Violation> {
         self.unless_waived(self.sim.check_promises())?;
         self.unless_waived(check_secrets(&self.sim))
+    }
+
+    /// Checks that no object is Ready with a spec whose fresh run has a flaw.
+    fn check_flaws(&self) -> Result<(), Violation> {
+        for Flaw { version, violation } in &self.reference.flaws {
+            let has_version = |(target, object): &(Target, DynamicObject)| {
+                *target == version.target && leaves(&object.data["spec"]) == leaves(&version.json["spec"])
+            };
+            if self.ready().iter().any(has_version) {
+                self.unless_waived(Err(violation.clone()))?;
+            }
+        }
+        Ok(())
     }
 
     /// Counts this run, which has converged.
@@ -394,7 +412,7 @@ impl Run<'_> {
 
     /// What the run holds once the operator has had time to undo a bad rollout, if there was one.
     fn finding_while_stalled(&mut self) -> Option<Finding> {
-        if !self.story.is_only_a_bad_rollout() {
+        if !self.story.is_only_a_bad_rollout() && !self.story.starts_no_pod() {
             return None;
         }
         self.announce("an hour passes, in which no stalled rollout ends");

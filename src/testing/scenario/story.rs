@@ -120,6 +120,16 @@ impl Story<'_> {
             && !self.has(|step| !matches!(step, Step::Apply(_) | Step::Advance(_) | Step::StallWorkloads(_)))
     }
 
+    /// Whether every rollout has stalled, and nothing else has gone wrong.
+    pub fn starts_no_pod(self) -> bool {
+        matches!(self.0, [Step::StallWorkloads(true), rest @ ..] if Story(rest).is_faultless())
+    }
+
+    /// Whether people only make and edit objects, and wait.
+    pub fn is_faultless(self) -> bool {
+        !self.has(|step| !matches!(step, Step::Apply(_) | Step::Rotate(_) | Step::Advance(_)))
+    }
+
     /// The same requests with no faults, if such a run can be compared with this one.
     pub fn undisturbed(self) -> Option<Vec<Step>> {
         let mut requests = Vec::new();

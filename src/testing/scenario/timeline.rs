@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::{
-    lifecycle::{Event, Fact, time::elapsed},
+    lifecycle::{Event, Fact, Target, time::elapsed},
     testing::{
-        Simulator, Violation,
+        Object, Simulator, Step, Violation,
         hazard::Hazard,
         ledger::{Access, Call},
     },
+    text::cut,
 };
 
 /// How many lines that do not stand out are shown at each end of what followed one step.
@@ -31,6 +32,8 @@ pub(super) struct Timeline {
     parts: Vec<Vec<Line>>,
     /// The sequence number of the last event shown, by store and UID.
     events_shown: BTreeMap<(String, String), u64>,
+    /// The version of each object that was last applied.
+    applied: BTreeMap<Target, Object>,
     calls_shown: usize,
     child_writes_shown: usize,
 }
@@ -90,9 +93,23 @@ impl Timeline {
             start,
             parts: Vec::new(),
             events_shown: BTreeMap::new(),
+            applied: BTreeMap::new(),
             calls_shown: 0,
             child_writes_shown: 0,
         }
+    }
+
+    /// Begins the part for a step. An edit is shown as what it changes, which a long spec would hide.
+    pub fn begin_step(&mut self, sim: &Simulator, step: &Step) {
+        let mut text = step.to_string();
+        if let Step::Apply(object) = step
+            && let Some(earlier) = self.applied.insert(object.target.clone(), object.clone())
+            && sim.uid(object).is_some()
+            && let Some(change) = object.patch_from(&earlier).get("spec")
+        {
+            text = format!("edit {} {}", object.target, cut(&change.to_string(), 160));
+        }
+        self.begin_part(sim, text);
     }
 
     /// Begins a part, with a line that says what is about to be done.

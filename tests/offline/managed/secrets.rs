@@ -377,3 +377,18 @@ fn after_any_faults_the_cloud_and_the_connection_have_the_last_value() {
         })
         .unwrap();
 }
+
+#[test]
+fn the_kit_lets_the_secrets_of_an_orphan_stay() {
+    let scenario = kube_rearm::testing::Scenario::new(|world| {
+        Operator::new().manage(Managed::new(Logins(world.clone())))
+    });
+    let a = || kube_rearm::testing::Object::from(&thing("a"));
+    let steps = [
+        Step::Apply(a()),
+        Step::Advance(5 * MINUTE),
+        Step::Tamper(a(), "resource".into(), Value::Null),
+        Step::Delete(a()),
+    ];
+    scenario.object(a()).replay(&steps).unwrap();
+}

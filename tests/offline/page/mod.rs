@@ -1,8 +1,9 @@
 //! The page in a real browser, on a fleet with several causes at once.
 
-mod browser;
+mod counts;
+mod past;
+mod present;
 
-use browser::Browser;
 use kube_rearm::{
     query::Query,
     store::{ResourceId, Store},
@@ -10,6 +11,7 @@ use kube_rearm::{
 
 use crate::{
     cloud::*,
+    common::browser::Browser,
     five_stories::on_azure,
     http::{Server, failing},
     managed::{Outside, TAG, managed},
@@ -22,7 +24,7 @@ fn in_scope(name: &str, scope: &str) -> Thing {
     one
 }
 
-/// 150 resources. An outage is over, three causes hold up 60, one is paused and one is gone.
+/// 150 resources. An outage is over, four causes hold up 60, one is paused and one is gone.
 pub fn fleet() -> Simulator {
     let mut sim = simulate(|operator| operator);
     let each = |stem: &'static str, count| (0..count).map(move |n| format!("{stem}-{n:02}"));
@@ -74,7 +76,7 @@ fn the_front_page_says_what_is_wrong_how_much_it_holds_up_since_when_and_what_to
     let (sim, mut browser) = (fleet(), Browser::new());
     let server = Server::new(sim.query(), None);
     let front = browser.open(&server.url);
-    assert_has!(front, "3 causes hold up 60 of 150 resources");
+    assert_has!(front, "Not Ready: 60 of 150 resources, for 4 causes");
     let cards = browser.text("section.card");
     let order =
         ["Secret default/db-login does not exist", "Quota OverQuota", "Invalid InvalidInput", "Paused"]
@@ -84,17 +86,17 @@ fn the_front_page_says_what_is_wrong_how_much_it_holds_up_since_when_and_what_to
         cards,
         "38 resources for 24m",
         "Create what it waits for",
-        "21 resources for 1h 13m: 12 failing, 9 waiting behind",
+        "20 resources for 1h 13m: 11 failing, 9 waiting behind",
         "--same-cause"
     );
-    assert_has!(cards, "Latest, for 1", "Policy does not allow");
+    assert_has!(cards, "Policy does not allow", "Root cause\nfor 1: Quota OverQuota");
 
-    assert_has!(browser.follow("Quota OverQuota"), "21 resources");
+    assert_has!(browser.follow("Quota OverQuota"), "20 resources");
     assert_eq!(browser.text("th"), "Resource\nState\nFor\nWhy");
     let rows = browser.text("td:first-child");
     assert!(rows.rfind("Thing default/net-") < rows.find("Thing default/subnet-00"), "{rows}");
     let (list, chips) = (browser.run("return page.url()"), browser.text(".chips a"));
-    assert_has!(chips, "All 21", "Failing 12", "AwaitingDependency 9");
+    assert_has!(chips, "All 20", "Failing 11", "AwaitingDependency 9");
     for (label, count) in chips.lines().skip(1).map(|chip| chip.split_once(' ').unwrap()) {
         browser.open(list.as_str().unwrap());
         browser.follow(&format!("{label} {count}"));
@@ -131,7 +133,7 @@ fn the_page_the_routes_and_the_plugin_agree() {
         (&json!(150), &json!(150), &json!(60), &json!(1))
     );
     let length = |all: &Value| all.as_array().unwrap().len();
-    assert_eq!([length(&overview["problems"]), length(&list["groups"])], [4; 2]);
+    assert_eq!([length(&overview["problems"]), length(&list["groups"])], [5; 2]);
     for (problem, group) in
         overview["problems"].as_array().unwrap().iter().zip(list["groups"].as_array().unwrap())
     {
@@ -153,7 +155,7 @@ fn the_page_the_routes_and_the_plugin_agree() {
     assert_has!(
         text,
         "60 of 150 not Ready. 1 paused.",
-        "12 failing, 9 waiting behind",
+        "11 failing, 9 waiting behind",
         "Next step",
         "thing/net-11",
         "thing/frozen",
@@ -270,6 +272,7 @@ fn each_view_is_readable_wide_and_narrow_light_and_dark_and_has_no_serious_barri
         ("list", "?failing=true"),
         ("resource", &format!("?uid={}", uid(&sim, "subnet-00"))),
         ("outage", outage.as_str().unwrap()),
+        ("actions", "?actions=true"),
         ("refusal", "?state=x"),
     ];
     for ((name, path), (width, scheme)) in
@@ -312,7 +315,7 @@ fn a_strange_address_gets_a_page_and_markup_in_an_error_stays_text() {
     let ((sim, uid), mut browser) = (failing(), Browser::new());
     let server = Server::new(sim.query(), None);
     for (path, wanted) in [
-        ("?utm_source=x&fbclid", "1 cause holds up"),
+        ("?utm_source=x&fbclid", "for 1 cause"),
         ("?state=broken", "\"state\" is not understood"),
         ("?since=%3Cimg+src%3Dx%3E", "\"since\" is not understood"),
         ("?last=0", "\"last\" is not understood"),

@@ -99,6 +99,7 @@ fn each_bug_with_children_and_a_client_is_caught_by_its_rule() {
             (KeepsTheService, &"children follow the spec"),
             (MergesTheSettings, &"children follow the spec"),
             (DividesByTheReplicas, &"convergence"),
+            (TakesZeroForUnset, &"numbers are passed on"),
             (SelectsByTheImage, &"convergence"),
             (WaitsForTheLastRollout, &"a bad rollout can be undone"),
             (SetsNoOwnerOnTheService, &"no child is left behind"),
@@ -118,6 +119,9 @@ fn each_bug_with_applied_children_is_caught_by_its_rule() {
             (PutsThePasswordInThePods, &"no secret is shown"),
             (CopiesTheSecretOnce, &"a rotation is applied"),
             (UpgradeChangesTheSelector, &"convergence"),
+            (NeverRestartsThePods, &"pods follow their environment"),
+            (IsReadyBeforeThePods, &"Ready waits for pods"),
+            (HasOneNameForEveryBanner, &"two objects fit"),
         ],
     );
 }

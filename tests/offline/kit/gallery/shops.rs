@@ -1,6 +1,9 @@
 //! A reconciler that leaves its children to the library, and has a second release.
 
-use std::time::Duration;
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    time::Duration,
+};
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -32,6 +35,9 @@ pub enum Bug {
     PutsThePasswordInThePods,
     CopiesTheSecretOnce,
     UpgradeChangesTheSelector,
+    NeverRestartsThePods,
+    IsReadyBeforeThePods,
+    HasOneNameForEveryBanner,
 }
 
 struct Shops {
@@ -52,10 +58,14 @@ impl Reconciler for Shops {
             login = copy.data;
         }
         attempt.apply::<Secret>(&from_value(json!({"metadata": {"name": name}, "data": login}))?).await?;
+        let mut digest = DefaultHasher::new();
+        json!(login).to_string().hash(&mut digest);
+        let notes = (!has(Bug::NeverRestartsThePods)).then(|| json!({"login": digest.finish().to_string()}));
 
         if let Some(banner) = &shop.spec.banner {
             // The second release has another name for it.
-            let metadata = json!({"name": format!("{name}-banner-{}", self.release)});
+            let prefix = if has(Bug::HasOneNameForEveryBanner) { "the" } else { &name };
+            let metadata = json!({"name": format!("{prefix}-banner-{}", self.release)});
             let applied = attempt
                 .apply::<ConfigMap>(&from_value(json!({"metadata": metadata, "data": {"text": banner}}))?)
                 .await;
@@ -79,11 +89,12 @@ impl Reconciler for Shops {
         } else {
             "shop".into()
         };
-        let spec = json!({"selector": {"matchLabels": {"app": label}}, "template": {"spec": {"containers": [container]}}});
+        let template = json!({"metadata": {"annotations": notes}, "spec": {"containers": [container]}});
+        let spec = json!({"selector": {"matchLabels": {"app": label}}, "template": template});
         let pods = attempt
             .apply::<Deployment>(&from_value(json!({"metadata": {"name": name}, "spec": spec}))?)
             .await?;
-        if !pods.ready {
+        if !pods.ready && !has(Bug::IsReadyBeforeThePods) {
             return Ok(Progress::in_progress(
                 "RollingOut",
                 "its pods are starting",

@@ -44,6 +44,7 @@ pub enum Bug {
     KeepsTheService,
     MergesTheSettings,
     DividesByTheReplicas,
+    TakesZeroForUnset,
     SelectsByTheImage,
     WaitsForTheLastRollout,
     // Common in both.
@@ -181,6 +182,7 @@ impl Children<'_> {
         }
         let label = if self.has(Bug::SelectsByTheImage) { image } else { name };
         let surge = 100 / if self.has(Bug::DividesByTheReplicas) { *replicas } else { *replicas.max(&1) };
+        let replicas = if self.has(Bug::TakesZeroForUnset) { replicas.max(&1) } else { replicas };
         let spec = json!({
             "replicas": replicas, "selector": {"matchLabels": {"app": label}}, "template": pods(self.site),
             "strategy": {"rollingUpdate": {"maxSurge": format!("{surge}%")}},
