@@ -34,6 +34,28 @@ use crate::{
 ///
 /// What an attempt remembers, sets and applies is there for the next. Nothing else happens by
 /// itself: there is no engine, no store and no timer.
+///
+/// ```rust
+/// # use kube_rearm::{Attempt, Failure, Progress, Reconciler, Status, async_trait};
+/// # use k8s_openapi::api::core::v1::Secret;
+/// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// # #[kube(group = "example.io", version = "v1", kind = "Bucket", namespaced, status = "Status")]
+/// # struct BucketSpec {}
+/// # struct Buckets;
+/// # #[async_trait]
+/// # impl Reconciler for Buckets {
+/// #     type Resource = Bucket;
+/// #     async fn reconcile(&self, _: &Bucket, attempt: &Attempt) -> Result<Progress, Failure> {
+/// #         attempt.require::<Secret>("login").await.map(|_| Progress::Ready)
+/// #     }
+/// # }
+/// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+/// let mut trial = kube_rearm::testing::Trial::new(Buckets, &Bucket::new("photos", BucketSpec {}));
+/// let outcome = trial.reconcile().await;
+/// assert_eq!(outcome.result.unwrap_err().class(), kube_rearm::Class::Dependency);
+/// assert_eq!(outcome.read, ["Secret default/login"]);
+/// # });
+/// ```
 #[must_use]
 pub struct Trial<K> {
     target: Target,

@@ -17,8 +17,8 @@ impl Reconciler for Sites {
 
     async fn reconcile(&self, site: &Site, attempt: &Attempt) -> Result<Progress, Failure> {
         if let Some(text) = &site.spec.banner {
-            let banner =
-                serde_json::json!({"metadata": {"name": site.metadata.name}, "data": {"text": text}});
+            let name = &site.metadata.name;
+            let banner = serde_json::json!({"metadata": {"name": name}, "data": {"text": text}});
             attempt.apply::<ConfigMap>(&serde_json::from_value(banner)?).await?;
         }
         Ok(Progress::Ready)

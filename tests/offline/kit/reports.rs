@@ -253,7 +253,7 @@ fn a_scenario_judges_a_reconciler_of_a_built_in_kind() {
         type Resource = Foreign<ServiceAccount>;
         async fn reconcile(&self, account: &Self::Resource, attempt: &Attempt) -> Outcome {
             if account.automount_service_account_token == Some(true) {
-                attempt.apply(&config_map("mounted", "yes")).await?;
+                attempt.apply(&config_map(account.metadata.name.as_deref().unwrap(), "yes")).await?;
             }
             Ok(Progress::Ready)
         }
