@@ -6,6 +6,9 @@ mod disks;
 #[path = "../../tests/offline/kit/gallery/queues.rs"]
 #[allow(dead_code, reason = "only the correct reconciler is timed")]
 mod queues;
+#[path = "../../tests/offline/kit/gallery/sites.rs"]
+#[allow(dead_code, reason = "only the correct reconciler is timed")]
+mod sites;
 
 use std::{process::Command, time::Instant};
 
@@ -15,24 +18,19 @@ use crate::measure::{goal, median, root, rounds};
 
 /// Builds this program again as an author's tests are built, to whom this library is a dependency.
 pub fn run() -> Result<()> {
-    for level in [0, 1] {
-        println!("  with dependencies at opt-level {level}");
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(root()).args(["bench", "--quiet", "--locked", "--package", "kube-rearm-benches"]);
-        for package in [r#""*""#, "kube-rearm"] {
-            cargo.args(["--config", &format!("profile.dev.package.{package}.opt-level={level}")]);
-        }
-        ensure!(
-            cargo.args(["--profile", "dev", "--", "--check"]).status()?.success(),
-            "the debug build failed"
-        );
-    }
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(root()).args(["bench", "--quiet", "--locked", "--package", "kube-rearm-benches"]);
+    cargo.args(["--config", "profile.dev.package.kube-rearm.opt-level=1"]);
+    ensure!(cargo.args(["--profile", "dev", "--", "--check"]).status()?.success(), "the debug build failed");
     Ok(())
 }
 
 pub fn check() -> Result<()> {
-    let scenarios: [(_, fn() -> _); 2] =
-        [("disks", || disks::scenario(None)), ("queues", || queues::scenario(None))];
+    let scenarios: [(_, fn() -> _); 3] = [
+        ("disks", || disks::scenario(None)),
+        ("queues", || queues::scenario(None)),
+        ("sites", || sites::scenario(None)),
+    ];
     for (name, scenario) in scenarios {
         let mut times = Vec::new();
         for seed in 0..rounds(3)? {

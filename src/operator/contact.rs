@@ -24,20 +24,28 @@ async fn ping(client: &Client) -> Result<(), String> {
     }
 }
 
-/// Takes an answer to a ping. If this replica leads, its history is whole up to now.
-async fn note_contact(handle: &Handle) {
+/// If this replica leads, notes that its history is whole for the `last` while.
+pub(super) async fn note_uptime(handle: &Handle, last: Duration) {
     let store = {
-        let mut live = handle.live.lock();
-        live.unreachable = None;
-        live.missed_ping = None;
+        let live = handle.live.lock();
         live.store.clone().filter(|_| live.engine.is_some())
     };
     if let Some(store) = store {
         let now = Timestamp::now();
-        // The ping was sent, and the last one answered, within this time.
-        let since = now.checked_sub(EVERY).unwrap_or(now);
+        let since = now.checked_sub(last).unwrap_or(now);
         tokio::task::spawn_blocking(move || store.note_uptime(since, now)).await.ok();
     }
+}
+
+/// Takes an answer to a ping.
+async fn note_contact(handle: &Handle) {
+    {
+        let mut live = handle.live.lock();
+        live.unreachable = None;
+        live.missed_ping = None;
+    }
+    // The ping was sent, and the last one answered, within this time.
+    note_uptime(handle, EVERY).await;
 }
 
 /// Pings for ever, and fails readiness while there is no contact. Each time that contact returns, every

@@ -210,6 +210,8 @@ impl Replica {
             asleep_since: last_awake.filter(|_| !others_led),
         });
         let _lent = self.handle.lend_engine(remote);
+        // If not even the first ping is answered, the time from here on must still count as a gap.
+        contact::note_uptime(&self.handle, std::time::Duration::ZERO).await;
         #[cfg(feature = "archive")]
         let _term = self.archiving.as_ref().map(Archiving::lead);
         tokio::select! {

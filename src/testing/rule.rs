@@ -44,6 +44,7 @@ pub(super) enum Rule {
     PodsFollowTheirEnvironment,
     TwoObjectsFit,
     NumbersArePassedOn,
+    EachFieldHasAnEffect,
     NoSecretIsShown,
     RotationIsApplied,
     NoLostWakeUp,
@@ -57,7 +58,7 @@ impl From<CloudRule> for Rule {
 }
 
 impl Rule {
-    const ALL: [Self; 23] = [
+    const ALL: [Self; 24] = [
         Self::Cloud(CloudRule::NoDuplicate),
         Self::Cloud(CloudRule::NoLeak),
         Self::Cloud(CloudRule::NoWriteAtRest),
@@ -77,6 +78,7 @@ impl Rule {
         Self::PodsFollowTheirEnvironment,
         Self::TwoObjectsFit,
         Self::NumbersArePassedOn,
+        Self::EachFieldHasAnEffect,
         Self::NoSecretIsShown,
         Self::RotationIsApplied,
         Self::NoLostWakeUp,
@@ -105,6 +107,7 @@ impl fmt::Display for Rule {
             Self::PodsFollowTheirEnvironment => "pods follow their environment",
             Self::TwoObjectsFit => "two objects fit",
             Self::NumbersArePassedOn => "numbers are passed on",
+            Self::EachFieldHasAnEffect => "each field has an effect",
             Self::NoSecretIsShown => "no secret is shown",
             Self::RotationIsApplied => "a rotation is applied",
             Self::NoLostWakeUp => "no lost wake-up",

@@ -13,6 +13,8 @@ use crate::{bed::*, script};
 enum Write {
     /// By this manager, with or without force.
     Apply(&'static str, bool),
+    /// With no `metadata.name`.
+    ApplyUnnamed,
     ApplyStatus(&'static str),
     Merge,
     Strategic,
@@ -43,6 +45,7 @@ fn cases() -> Vec<Case> {
     let selector = |labels: Value| json!({"spec": {"ports": [port(80)], "selector": labels}});
     let needs = |all: Value| json!({"spec": {"needs": all}});
     vec![
+        Case("ConfigMap", ApplyUnnamed, data(json!({"x": "1"})), "/data"),
         // A field goes when its last owner drops it.
         Case("ConfigMap", Apply("one", false), data(json!({"x": "1", "y": "1", "z": "1"})), "/data"),
         Case("ConfigMap", Apply("two", false), data(json!({"y": "1", "w": "1"})), "/data"),
@@ -107,7 +110,10 @@ async fn answers(client: Client, namespace: &str) -> Vec<Value> {
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
         let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
-        if matches!(write, Apply(..) | ApplyStatus(_)) {
+        if matches!(write, Apply(..)) {
+            body["metadata"]["name"] = "a".into();
+        }
+        if matches!(write, Apply(..) | ApplyUnnamed | ApplyStatus(_)) {
             (body["apiVersion"], body["kind"]) = (json!(resource.api_version), json!(kind));
         }
         let plain = PatchParams::default();
@@ -116,6 +122,7 @@ async fn answers(client: Client, namespace: &str) -> Vec<Value> {
                 .patch("a", &PatchParams { force, ..PatchParams::apply(manager) }, &Patch::Apply(body))
                 .await
                 .map(Some),
+            ApplyUnnamed => api.patch("a", &PatchParams::apply("one"), &Patch::Apply(body)).await.map(Some),
             ApplyStatus(manager) => {
                 api.patch_status("a", &PatchParams::apply(manager), &Patch::Apply(body)).await.map(Some)
             }
@@ -160,5 +167,5 @@ fn the_simulators_client_applies_and_patches_as_the_api_server_does() {
     let differences =
         differences.map(|(index, (real, simulated))| format!("case {index}: {simulated}, not {real}"));
     assert_eq!(Vec::from_iter(differences), [""; 0]);
-    assert_eq!(real.iter().filter(|answer| answer["refused"].is_u64()).count(), 11, "{real:?}");
+    assert_eq!(real.iter().filter(|answer| answer["refused"].is_u64()).count(), 12, "{real:?}");
 }

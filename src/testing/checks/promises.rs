@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     failure::{Class, Handling},
-    lifecycle::{Ending, Fact, Lifecycle, Reason, Record, State},
+    lifecycle::{Closure, Ending, Fact, Lifecycle, Reason, Record, State},
     status::{
         patch::{fields, merge_patch},
         stored,
@@ -19,6 +19,8 @@ use crate::{
     testing::{
         CloudRule, Simulator, Violation,
         cloud::{CloudState, LeftBehind},
+        hazard::Hazard,
+        ledger::Call,
         objects::spec_of,
         rule::Rule,
         violation::ensure,
@@ -223,11 +225,24 @@ fn is_reported(sim: &Simulator, left: &LeftBehind) -> bool {
     })
 }
 
+/// Whether the cleanup passed though its last call had failed. No report excuses that, since a failed read shows nothing.
+fn follows_a_failed_call(sim: &Simulator, left: &LeftBehind) -> bool {
+    let is_cleaned = sim.store.lifecycle(&left.uid).is_some_and(|life| life.closed == Some(Closure::Cleaned));
+    let ledger = sim.world().ledger.lock();
+    let Some(cleanup) = ledger.last_attempt(&left.uid).filter(|_| is_cleaned) else { return false };
+    let is_of_cleanup = |call: &&Call| {
+        call.at >= cleanup.at
+            && call.access.is_to_cloud()
+            && call.by.as_ref().is_some_and(|by| by.uid == left.uid)
+    };
+    ledger.calls.iter().rfind(is_of_cleanup).is_some_and(|call| call.struck == Some(Hazard::FailedCall))
+}
+
 /// The first rule of the model cloud that has broken.
 pub(in crate::testing) fn check_cloud(sim: &Simulator) -> Result<(), Violation> {
     CloudState::with(sim.world(), |CloudState { ownership, .. }| {
         for left in std::mem::take(&mut ownership.left_behind) {
-            if !is_reported(sim, &left) {
+            if !is_reported(sim, &left) || follows_a_failed_call(sim, &left) {
                 ownership.break_rule(left.rule, left.detail, left.at);
             }
         }

@@ -119,6 +119,13 @@ impl Objects {
             None if object["metadata"]["uid"].is_string() => {
                 return Err(Refusal::new(409, "Conflict", "uid mismatch: no existing object was found"));
             }
+            None if part == Part::Metadata && object["metadata"]["name"].is_null() => {
+                return Err(Refusal::new(
+                    400,
+                    "BadRequest",
+                    "an apply that creates an object must give metadata.name",
+                ));
+            }
             None => json!({}),
         };
         let wanted = shape.fields(&ownable(object, part));

@@ -261,6 +261,9 @@ impl Builder<'_> {
         }
         if reference.has_pods && reference.checks(Rule::ReadyWaitsForPods) {
             self.add(Priority::Story, &[&[Step::StallWorkloads(true)], self.create]);
+            for edit in &reference.rollouts {
+                self.add_story(&[&[Step::StallWorkloads(true), Step::Apply(edit.clone())]]);
+            }
         }
         for edit in reference.rollouts.iter().filter(|_| reference.checks(Rule::BadRolloutCanBeUndone)) {
             let revert = Step::Apply(setup.first_version(edit).clone());
@@ -322,6 +325,9 @@ impl Builder<'_> {
             });
         }
         self.add_faults_in(&Phase { before: create_and_wait, change: delete, interruptions: &[] });
+        // Code that reads twice gets over one failure, even if it takes that for an answer.
+        let outage = [Step::Fault(Fault::Outage(plain_failure(), reference.pause))];
+        self.add(Priority::Story, &[create_and_wait, &outage, delete, self.pause]);
 
         let retry = self.retry();
         self.add_faults_in(&Phase { before: create_and_wait, change: &retry, interruptions: &[] });

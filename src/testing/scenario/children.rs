@@ -19,7 +19,7 @@ use crate::{
     status::patch::{fields, merge_patch},
     testing::{
         Simulator, Step, Violation,
-        objects::ChildWrite,
+        objects::{ChildWrite, FieldPath},
         rule::{CloudRule, Rule},
     },
     text::cut,
@@ -137,7 +137,14 @@ impl Comparison<'_> {
             && !self.story.hides_children()
             && !child.is_kept_with_resource;
         let extra = found.keys().filter(|path| judges_extras && !main.contains_key(*path));
-        let path = wanted.keys().filter(|path| found.get(*path) != wanted.get(*path)).chain(extra).next()?;
+        let differs = |path: &&FieldPath| match (found.get(*path), &wanted[*path]) {
+            // Some maps are one field, such as a selector. There too, a key that someone has added may stay.
+            (Some(Value::Object(found)), Value::Object(wanted)) if self.story.tampers_with(name) => {
+                wanted.iter().any(|(key, value)| found.get(key) != Some(value))
+            }
+            (found, wanted) => found != Some(wanted),
+        };
+        let path = wanted.keys().filter(differs).chain(extra).next()?;
 
         let is_rotation = self.story.changes_a_secret() && self.reference.rotations.reach(name, path);
         let rule = if is_rotation { Rule::RotationIsApplied } else { self.rule_for(name) };
@@ -203,16 +210,20 @@ impl Comparison<'_> {
 
     /// Checks a run whose workloads are still stalled.
     pub fn check_stalled(&self) -> Result<(), Violation> {
-        if self.story.starts_no_pod() { self.check_waits_for_pods() } else { self.check_can_be_undone() }
+        if self.story.ends_in_stalled_rollouts() {
+            self.check_waits_for_pods()
+        } else {
+            self.check_can_be_undone()
+        }
     }
 
-    /// Only the first rollout is judged. During a later one the old pods serve, and an object may stay Ready.
+    /// Old pods may still serve, but `kubectl wait` and Argo CD take Ready to mean that the present spec does.
     fn check_waits_for_pods(&self) -> Result<(), Violation> {
         for owner in &self.found.ready {
             for (name, _) in
                 self.found.children_of(owner).filter(|(_, child)| child.runs_pods && child.is_stalled)
             {
-                let detail = format!("{owner} is Ready, and no pod of {name} has ever been");
+                let detail = format!("{owner} is Ready, and the rollout of {name} has not ended");
                 self.broken(Rule::ReadyWaitsForPods, detail)?;
             }
         }

@@ -11,6 +11,7 @@ use super::leaves::{Leaves, leaves};
 use crate::{
     annotations::{MANAGEMENT, ORPHANS, OWNER, PREFIX},
     lifecycle::{State, Target},
+    status::patch::fields,
     testing::{
         Simulator,
         cloud::{BUSY, CloudState},
@@ -58,6 +59,8 @@ pub(super) struct Contents {
     pub children: BTreeMap<String, Child>,
     /// The resources of each Ready object.
     pub resources: BTreeMap<String, Resources>,
+    /// What else an attempt can write to: the status of each managed object, and the manifest of each other that is no child.
+    pub elsewhere: BTreeMap<String, Value>,
     /// Whether the library has a record of orphans.
     pub has_orphans: bool,
 }
@@ -103,6 +106,9 @@ impl Contents {
         let mut contents = Self::default();
         for (target, object) in sim.managed() {
             let life = sim.lifecycle_of(&object);
+            let mut status = fields(&object.data["status"]);
+            status.remove("lifecycle");
+            contents.elsewhere.insert(target.to_string(), status.into());
             // Under `observe` or `approve`, an object can be Ready while what it has differs.
             if life.state == State::Ready && !life.deleting && !object.annotations().contains_key(MANAGEMENT)
             {
@@ -117,7 +123,10 @@ impl Contents {
             let name = target.to_string();
             contents.existing.insert(name.clone());
             contents.has_orphans |= object.labels().contains_key(ORPHANS);
-            let Some(creator) = objects.journal.creator_of(object) else { continue };
+            let Some(creator) = objects.journal.creator_of(object) else {
+                contents.elsewhere.entry(name).or_insert_with(|| manifest_of(object));
+                continue;
+            };
             if object.metadata.deletion_timestamp.is_none() {
                 let child = Child {
                     owner: creator.to_string(),

@@ -103,11 +103,6 @@ impl Coverage {
         } else if self.calls > 0 && !reference.uses_cloud {
             self.gaps.push("the fake is not built on `Cloud`, so none of its rules were checked".into());
         }
-        // The kit cannot see what an edit does to any other fake.
-        if makes_only_children || reference.uses_cloud {
-            let idle = reference.fields_without_effect.iter();
-            self.gaps.extend(idle.map(|field| format!("no edit of {field} changed a child or a resource")));
-        }
         if self.unattributed > 0 {
             self.gaps.push(format!(
                 "{} writes came from no known attempt, so no rule judged them",

@@ -27,6 +27,8 @@ pub(super) struct SchemaEdits {
     pub kept: Vec<(Object, Fresh)>,
     /// Each of the others, and why, in words.
     pub left_out: Vec<String>,
+    /// Those others themselves.
+    pub untried: Vec<Object>,
 }
 
 impl SchemaEdits {
@@ -40,7 +42,8 @@ impl SchemaEdits {
         for first in managed.iter().filter(|first| unedited.ready.contains(&first.target.to_string())) {
             let mut candidates = candidates(setup, first, &names);
             if candidates.len() > MAX_EDITS {
-                let more = candidates.split_off(MAX_EDITS).len();
+                let more = candidates.len() - MAX_EDITS;
+                edits.untried.extend(candidates.split_off(MAX_EDITS));
                 edits
                     .left_out
                     .push(format!("{more} more of {}, past the limit of {MAX_EDITS}", first.target));
@@ -56,6 +59,7 @@ impl SchemaEdits {
                             cut(&change, 80),
                             cut(&why, 120)
                         ));
+                        edits.untried.push(edit);
                     }
                 }
             }
@@ -88,8 +92,9 @@ fn candidates(setup: &Setup, first: &Object, names: &[String]) -> Vec<Object> {
 /// Whether a failure shows a bug, where it could be taken for a refusal.
 fn is_bug(life: &Lifecycle) -> bool {
     life.latest_failure().is_some_and(|cause| {
-        // A selector that follows the spec can never be edited, and no user could have known.
-        cause.code.as_deref() == Some("Panicked") || cause.message.contains("spec.selector: Invalid value")
+        // The API server refuses the child, in words that tell a user nothing of their own spec.
+        cause.code.as_deref() == Some("Panicked")
+            || cause.message.contains("Invalid value: field is immutable")
     })
 }
 

@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::{
     contents::Contents,
     expected::Version,
-    fresh::Fresh,
     leaves::{Path, leaves},
     probe::{Ids, Probe},
     setup::Setup,
@@ -62,16 +61,18 @@ pub(super) fn shared_names(setup: &Setup, first: &Object, unedited: &Contents) -
     flaws
 }
 
+/// The fields of the spec in which two versions differ.
+fn changed_fields(one: &Object, other: &Object) -> BTreeSet<Path> {
+    let [one, other] = [one, other].map(|version| leaves(&version.json["spec"]));
+    one.keys().chain(other.keys()).filter(|path| one.get(*path) != other.get(*path)).cloned().collect()
+}
+
 /// The edits of `first` that each change one field of its spec, by that field.
 fn by_field<'a>(first: &Object, edits: &[&'a Version<'a>]) -> BTreeMap<Path, Vec<&'a Version<'a>>> {
-    let before = leaves(&first.json["spec"]);
     let mut all = BTreeMap::<_, Vec<_>>::new();
     for edit in edits {
-        let after = leaves(&edit.object.json["spec"]);
-        let paths = before.keys().chain(after.keys());
-        let changed = BTreeSet::from_iter(paths.filter(|path| before.get(*path) != after.get(*path)));
-        if let [path] = Vec::from_iter(changed)[..] {
-            all.entry(path.clone()).or_default().push(*edit);
+        if let Ok([path]) = <[Path; 1]>::try_from(Vec::from_iter(changed_fields(first, edit.object))) {
+            all.entry(path).or_default().push(*edit);
         }
     }
     all
@@ -128,9 +129,37 @@ pub(super) fn altered_numbers(first: &Version<'_>, edits: &[&Version<'_>]) -> Ve
     flaws
 }
 
-/// The fields of the spec whose edits change no child and no resource. That need be no bug: a time-out is one.
-pub(super) fn fields_without_effect(first: &Object, unedited: &Fresh, edits: &[&Version<'_>]) -> Vec<String> {
-    let mut fields = by_field(first, edits);
-    fields.retain(|_, versions| versions.iter().all(|edit| edit.fresh.changes_from(unedited).is_empty()));
-    fields.into_keys().map(|field| format!("spec.{} of {}", field.join("."), first.target)).collect()
+/// The fields of the spec whose edits change no child, no resource and no status. `untried` are the edits that were left out.
+pub(super) fn ignored_fields(
+    setup: &Setup,
+    first: &Version<'_>,
+    edits: &[&Version<'_>],
+    untried: &[Object],
+) -> Vec<Flaw> {
+    // An edit that was refused shows that its field is read, and one that was never run shows nothing.
+    let untried = untried.iter().filter(|edit| edit.target == first.object.target);
+    let unknown = BTreeSet::from_iter(untried.flat_map(|edit| changed_fields(first.object, edit)));
+    let has_effect = |edit: &&Version<'_>| {
+        !edit.fresh.changes_from(first.fresh).is_empty()
+            || edit.fresh.main.elsewhere != first.fresh.main.elsewhere
+    };
+    let mut flaws = Vec::new();
+    for (path, versions) in by_field(first.object, edits) {
+        let field = format!("spec.{}", path.join("."));
+        let is_exempt =
+            setup.without_effect.iter().any(|exempt| format!("{field}.").starts_with(&format!("{exempt}.")));
+        if is_exempt || unknown.contains(&path) || versions.iter().any(has_effect) {
+            continue;
+        }
+        let detail = format!(
+            "no edit of {field} in {} changes a child, a resource or a status. If that is right, say \
+             `.without_effect({field:?})`",
+            first.object.target
+        );
+        let violation = Violation::new(Rule::EachFieldHasAnEffect, detail);
+        flaws.extend(
+            versions.iter().map(|edit| Flaw { version: edit.object.clone(), violation: violation.clone() }),
+        );
+    }
+    flaws
 }

@@ -102,6 +102,7 @@ impl Scenario {
                 eventually: Vec::new(),
                 blocks: Vec::new(),
                 waived: Default::default(),
+                without_effect: Vec::new(),
                 clears_unset: false,
                 stresses_cluster: false,
                 stresses_backups: false,
@@ -153,6 +154,12 @@ impl Scenario {
             }
             setup.objects.extend(values.into_iter().map(|value| first.patched(patch(value))));
         })
+    }
+
+    /// Says that an edit of this field, such as `spec.timeout`, or of one within it, rightly changes no child, no
+    /// resource and no status.
+    pub fn without_effect(self, field: &str) -> Self {
+        self.with(|setup| setup.without_effect.push(field.trim().into()))
     }
 
     /// Adds the operator's next release. Some schedules begin with the operator of [`new`](Self::new), and change to

@@ -6,7 +6,7 @@ use super::{
     children::tampering_steps,
     edits::SchemaEdits,
     expected::{CloudReference, Version},
-    flaws::{Flaw, altered_numbers, fields_without_effect, shared_names},
+    flaws::{Flaw, altered_numbers, ignored_fields, shared_names},
     fresh::{Fresh, FreshRuns},
     probe::{Ids, Probe},
     rotations::Rotations,
@@ -28,6 +28,8 @@ pub(super) struct Reference {
     pub managed: Vec<Object>,
     /// Whether the fake is built on the model cloud.
     pub uses_cloud: bool,
+    /// Whether the operator calls no other fake, whose contents the kit could not inspect.
+    sees_every_effect: bool,
     /// Whether every kind is on the managed layer, and so passes the gate with all that it does.
     pub is_all_gated: bool,
     /// Whether any version has children.
@@ -50,8 +52,6 @@ pub(super) struct Reference {
     /// Whether the first versions have a workload that keeps pods running.
     pub has_pods: bool,
     pub flaws: Vec<Flaw>,
-    /// The fields that were edited to no effect that the kit can see, in words.
-    pub fields_without_effect: Vec<String>,
     pub cloud: CloudReference,
     pub rotations: Rotations,
     pub fresh_runs: FreshRuns,
@@ -70,7 +70,8 @@ impl Reference {
         let (mut reference, unedited) = Self::of_first_versions(setup);
         let authors =
             Vec::from_iter(setup.edits().map(|edit| (edit.clone(), Fresh::of_versions(setup, Some(edit)))));
-        let SchemaEdits { kept, left_out } = SchemaEdits::learn(setup, &reference.managed, &unedited.main);
+        let SchemaEdits { kept, left_out, untried } =
+            SchemaEdits::learn(setup, &reference.managed, &unedited.main);
         let mut edits = Vec::new();
         for (list, is_from_schema) in [(&authors, false), (&kept, true)] {
             edits.extend(list.iter().map(|(object, fresh)| Version { object, fresh, is_from_schema }));
@@ -94,7 +95,9 @@ impl Reference {
             let first = Version { object: &first, fresh: &unedited, is_from_schema: false };
             reference.flaws.extend(shared_names(setup, first.object, &unedited.main));
             reference.flaws.extend(altered_numbers(&first, &own));
-            reference.fields_without_effect.extend(fields_without_effect(first.object, &unedited, &own));
+            if reference.sees_every_effect {
+                reference.flaws.extend(ignored_fields(setup, &first, &own, &untried));
+            }
             if reference.uses_cloud {
                 reference.cloud.learn(setup, &first, &edits);
             }
@@ -109,13 +112,16 @@ impl Reference {
         let targets = Vec::from_iter(sim.managed().into_iter().map(|(target, _)| target));
         let mut kinds = sim.leader.iter().flat_map(|leader| &leader.config.kinds);
         let uses_client = sim.world().ledger.lock().calls.iter().any(|call| !call.access.is_to_cloud());
+        let calls_a_fake = sim.world().ledger.lock().calls.iter().any(|call| call.access.is_to_cloud());
+        let uses_cloud = CloudState::with(sim.world(), |state| state.is_used);
         let reference = Self {
             managed: setup
                 .first_versions()
                 .filter(|first| targets.contains(&first.target))
                 .cloned()
                 .collect(),
-            uses_cloud: CloudState::with(sim.world(), |state| state.is_used),
+            uses_cloud,
+            sees_every_effect: uses_cloud || !calls_a_fake,
             is_all_gated: kinds.all(|kind| kind.options.has_outside_resource) && !uses_client,
             waived: setup.waived.clone(),
             pause: probe.pause(),

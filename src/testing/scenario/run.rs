@@ -412,7 +412,7 @@ impl Run<'_> {
 
     /// What the run holds once the operator has had time to undo a bad rollout, if there was one.
     fn finding_while_stalled(&mut self) -> Option<Finding> {
-        if !self.story.is_only_a_bad_rollout() && !self.story.starts_no_pod() {
+        if !self.story.is_only_a_bad_rollout() && !self.story.ends_in_stalled_rollouts() {
             return None;
         }
         self.announce("an hour passes, in which no stalled rollout ends");

@@ -48,6 +48,8 @@ pub(super) struct Setup {
     pub eventually: Vec<OwnRule>,
     pub blocks: Vec<Block>,
     pub waived: BTreeSet<Rule>,
+    /// The fields, such as `spec.timeout`, whose edits rightly change nothing that the kit can see.
+    pub without_effect: Vec<String>,
     /// A field that a spec leaves out must be as in a new resource, in a managed kind too.
     pub clears_unset: bool,
     /// The author's rules allow for faults of the cluster, and there are to be more of those.

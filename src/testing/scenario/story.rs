@@ -120,9 +120,10 @@ impl Story<'_> {
             && !self.has(|step| !matches!(step, Step::Apply(_) | Step::Advance(_) | Step::StallWorkloads(_)))
     }
 
-    /// Whether every rollout has stalled, and nothing else has gone wrong.
-    pub fn starts_no_pod(self) -> bool {
-        matches!(self.0, [Step::StallWorkloads(true), rest @ ..] if Story(rest).is_faultless())
+    /// Whether each rollout from some point on has stalled, and nothing else has gone wrong.
+    pub fn ends_in_stalled_rollouts(self) -> bool {
+        let parts = Vec::from_iter(self.0.split(|step| matches!(step, Step::StallWorkloads(true))));
+        parts.len() > 1 && parts.iter().all(|part| Story(part).is_faultless())
     }
 
     /// Whether people only make and edit objects, and wait.

@@ -98,7 +98,12 @@ fn over_http(retries_blindly: bool) -> Scenario {
             });
         Operator::new().manage_with(reconciler, KindOptions::new().with_identity())
     };
-    Scenario::new(build).object(&thing("a")).object(&thing("b")).cases(8).regressions(None)
+    Scenario::new(build)
+        .without_effect("spec")
+        .object(&thing("a"))
+        .object(&thing("b"))
+        .cases(8)
+        .regressions(None)
 }
 
 #[test]

@@ -108,6 +108,7 @@ fn reading(declared: bool) -> Scenario {
         }))
     };
     Scenario::new(build)
+        .without_effect("spec")
         .object(&thing("a"))
         .object(&config_map("settings", "one"))
         .object(&config_map("settings", "two"))
@@ -218,7 +219,9 @@ fn a_reconciler_can_write_children_through_the_simulators_client() {
             .iter()
             .all(|one| sim.list::<ConfigMap>()[0].data == config_map("a", &one.spec.size.to_string()).data)
     };
-    let scenario = Scenario::new(build)
+    let scenario = ["spec.needs", "spec.scope", "spec.secret"]
+        .into_iter()
+        .fold(Scenario::new(build), Scenario::without_effect)
         .object(&thing("a"))
         .object(&thing("a").size(2))
         .object(&config_map("a", "tampered"));

@@ -43,7 +43,11 @@ fn a_failure_is_final_only_if_the_scenario_says_so() {
             _ => Ok(Progress::Ready),
         });
         let build = move |_: &World| Operator::new().manage(Script((), refuses.1));
-        quick(Scenario::new(build)).object(&thing("a")).object(&thing("a").size(1)).object(&thing("b"))
+        quick(Scenario::new(build))
+            .without_effect("spec")
+            .object(&thing("a"))
+            .object(&thing("a").size(1))
+            .object(&thing("b"))
     };
     assert_has!(refusing().check().unwrap_err(), "convergence", "it is odd");
     assert_has!(refusing().expect_final("EvenSize").check().unwrap_err(), "convergence");
@@ -224,7 +228,7 @@ fn the_authors_values_are_tried_and_a_field_that_does_not_exist_is_refused() {
                 _ => Ok(Progress::Ready),
             }))
         };
-        quick(Scenario::new(build))
+        quick(Scenario::new(build)).without_effect("spec")
     };
     picky().object(&thing("a")).cover().unwrap();
     assert_has!(

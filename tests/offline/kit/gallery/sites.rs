@@ -45,6 +45,9 @@ pub enum Bug {
     MergesTheSettings,
     DividesByTheReplicas,
     TakesZeroForUnset,
+    IgnoresThePort,
+    NeverReplacesTheJob,
+    IsReadyOnOldPods,
     SelectsByTheImage,
     WaitsForTheLastRollout,
     // Common in both.
@@ -101,7 +104,8 @@ impl Children<'_> {
     async fn apply<K: Kind>(&self, name: &str, mut child: Value) -> Result<K, Failure> {
         let has_owner = !(self.has(Bug::SetsNoOwnerOnTheService) && K::kind(&()) == "Service");
         let owners = Vec::from_iter(self.site.controller_owner_ref(&()).filter(|_| has_owner));
-        child["metadata"] = json!({"labels": {"site": self.site.name_any()}, "ownerReferences": owners});
+        child["metadata"] =
+            json!({"name": name, "labels": {"site": self.site.name_any()}, "ownerReferences": owners});
         (child["apiVersion"], child["kind"]) = (json!(K::api_version(&())), json!(K::kind(&())));
         let params =
             PatchParams { force: !self.has(Bug::AppliesWithoutForce), ..PatchParams::apply("sites") };
@@ -144,7 +148,7 @@ impl Children<'_> {
             }
             found => found?.is_some_and(|job| json!(job)["spec"]["template"] != pods(self.site)),
         };
-        if is_old {
+        if is_old && !self.has(Bug::NeverReplacesTheJob) {
             self.delete::<Job>(name).await?;
         }
         self.apply::<Job>(name, json!({"spec": {"template": pods(self.site)}})).await?;
@@ -200,14 +204,17 @@ impl Reconciler for Sites {
         children.settings(name).await?;
         children.migration(name).await?;
         children.volumes(name).await?;
-        match site.spec.port {
+        match if children.has(Bug::IgnoresThePort) { Some(80) } else { site.spec.port } {
             Some(port) => {
                 drop(children.apply::<Service>(name, json!({"spec": {"ports": [{"port": port}]}})).await?)
             }
             None if children.has(Bug::KeepsTheService) => {}
             None => children.delete::<Service>(name).await?,
         }
-        if !is_rolled_out(&children.deployment(name).await?) {
+        let web = children.deployment(name).await?;
+        let is_ready =
+            if children.has(Bug::IsReadyOnOldPods) { web.status.is_some() } else { is_rolled_out(&web) };
+        if !is_ready {
             return Ok(Progress::in_progress(
                 "RollingOut",
                 "its pods are starting",
