@@ -108,12 +108,11 @@ impl Scenario {
     /// Plays the aimed cases, the random ones and those that were saved, and gives the one to report if any fails.
     fn search(&self, saved: &[Case], coverage: &mut Coverage, progress: &Progress) -> Option<FailedCase> {
         progress.set("aiming faults at each call and write".into());
-        let aimed = if self.aimed == 0 {
-            Vec::new()
-        } else {
-            aimed::schedules(&self.setup, self.reference(), self.seed)
-        };
-        let aimed_count = aimed.len().min(self.aimed);
+        // Each object brings edits of its own, which would otherwise leave no room for faults.
+        let limit = self.aimed.unwrap_or(100 + 100 * self.reference().managed.len());
+        let aimed =
+            if limit == 0 { Vec::new() } else { aimed::schedules(&self.setup, self.reference(), self.seed) };
+        let aimed_count = aimed.len().min(limit);
         coverage.aimed = (aimed_count, aimed.len());
 
         let seed = self.seed;

@@ -122,8 +122,11 @@ fn try_edit(setup: &Setup, first: &Object, edit: &Object, unedited: &Contents) -
     for version in [edit, first] {
         probe.apply([version]);
         let is_refusal = |life: &Lifecycle| {
-            let is_invalid = life.latest_failure().is_some_and(|cause| cause.class == Class::Invalid);
-            life.state != State::Ready && is_invalid && !is_bug(life)
+            // With no faults, `SecretLost` says that the edit asks for a password to be generated too late.
+            let is_for_a_person = life.latest_failure().is_some_and(|cause| {
+                cause.class == Class::Invalid || cause.code.as_deref() == Some("SecretLost")
+            });
+            life.state != State::Ready && is_for_a_person && !is_bug(life)
         };
         let mut refused =
             probe.lifecycles().filter(|(name, life)| unedited.ready.contains(name) && is_refusal(life));

@@ -59,8 +59,8 @@ pub struct Scenario {
     steps: usize,
     /// How many random schedules to try.
     cases: u32,
-    /// The most aimed schedules to try.
-    aimed: usize,
+    /// The most aimed schedules to try, if the author has said.
+    aimed: Option<usize>,
     seed: u64,
     /// How long shrinking may take, in real time.
     shrink_budget: Duration,
@@ -111,7 +111,7 @@ impl Scenario {
             },
             steps: 24,
             cases: from_env("PROPTEST_CASES", 64),
-            aimed: 200,
+            aimed: None,
             shrink_budget: Duration::from_secs(30),
             seed: from_env("PROPTEST_RNG_SEED", 0),
             regressions: Some(regressions::default_file(source.file())),
@@ -251,9 +251,10 @@ impl Scenario {
         self
     }
 
-    /// Sets how many aimed schedules are tried at most, the most telling first. The default is 200.
+    /// Sets how many aimed schedules are tried at most, the most telling first. The default is 200, and 100
+    /// more for each further object that the operator manages.
     pub fn aimed(mut self, schedules: usize) -> Self {
-        self.aimed = schedules;
+        self.aimed = Some(schedules);
         self
     }
 

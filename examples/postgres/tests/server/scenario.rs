@@ -72,9 +72,9 @@ fn both_kinds_keep_every_rule_under_faults_on_the_real_server() {
         .object(&object::<Role>("kit-owner", role))
         .object(&object::<Database>("kit-shop", database))
         .eventually_ok("the server matches the objects", server_matches);
-    // `SCHEDULES=200` makes it the default check.
-    let aimed = std::env::var("SCHEDULES").map_or(30, |count| count.parse().unwrap());
-    let coverage = scenario.aimed(aimed).cases(aimed as u32 / 3).cover().unwrap();
+    // A default check takes many minutes on a real server.
+    let is_whole = std::env::var_os("WHOLE_CHECK").is_some();
+    let coverage = if is_whole { scenario } else { scenario.aimed(30).cases(10) }.cover().unwrap();
     println!("{coverage}");
     assert!(coverage.struck()["rotation"] > 0 && coverage.edits > 0);
 }

@@ -3,7 +3,7 @@
 use aws_sdk_sqs::config::{BehaviorVersion, Credentials, Region, retry::RetryConfig};
 use kube_rearm::{
     Class, Failure, Operator,
-    testing::{Cloud, Scenario},
+    testing::{Cloud, Object, Scenario},
 };
 use serde_json::{Value, json};
 
@@ -51,12 +51,12 @@ fn operator(url: String) -> Operator {
     Operator::new().manage(Queues::managed(aws_sdk_sqs::Client::from_conf(config.build()), account))
 }
 
-fn with_queue(scenario: Scenario) -> Scenario {
-    let queue =
-        |spec| serde_json::from_value::<Queue>(json!({"metadata": {"name": "jobs"}, "spec": spec})).unwrap();
-    scenario
-        .object(&queue(json!({"visibilityTimeout": 30, "messageRetentionPeriod": 600})))
-        .object(&queue(json!({"visibilityTimeout": 60, "messageRetentionPeriod": 900})))
+fn queues() -> [Queue; 2] {
+    let queue = |spec| serde_json::from_value(json!({"metadata": {"name": "jobs"}, "spec": spec})).unwrap();
+    [
+        queue(json!({"visibilityTimeout": 30, "messageRetentionPeriod": 600})),
+        queue(json!({"visibilityTimeout": 60, "messageRetentionPeriod": 900})),
+    ]
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn it_keeps_every_rule_of_the_model_cloud() {
         let cloud = Cloud::of(world).kind("queue");
         operator(world.serve(move |request| fake(cloud.clone(), request)))
     });
-    assert_eq!(with_queue(scenario).cover().unwrap().gaps, [""; 0]);
+    assert_eq!(queues().iter().fold(scenario, Scenario::object).cover().unwrap().gaps, [""; 0]);
 }
 
 #[test]
@@ -75,5 +75,7 @@ fn it_leaves_one_queue_or_none_in_moto_under_the_same_faults() {
     let scenario = Scenario::new(move |world| operator(world.proxy(&url.moto)))
         .given(move |_| emptied.delete_queues())
         .eventually("a queue for each object", move |sim| counted.queues() == sim.list::<Queue>().len());
-    assert!(with_queue(scenario).aimed(24).cases(2).cover().unwrap().struck()["lost reply"] > 0);
+    // moto is slow, so this leaves out the edits from the schema, which the test above has.
+    let scenario = queues().iter().map(Object::from).fold(scenario, Scenario::object);
+    assert!(scenario.aimed(32).cases(2).cover().unwrap().struck()["lost reply"] > 0);
 }
