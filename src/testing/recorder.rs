@@ -77,9 +77,13 @@ impl Recorder {
                 state.ownership.second_operator_began(&id.uid);
             }
             // A drill's copy has its original's identity, and must not take that one's place.
-            if attempt.has_outside_resource() && !state.accidents.drill_copies.contains(&id.uid) {
+            if state.accidents.drill_copies.contains(&id.uid) {
+                return;
+            }
+            if attempt.has_outside_resource() {
                 state.ownership.add_managed_kind(&id.kind);
-                let identity = attempt.identity().unwrap_or_default();
+            }
+            if let Some(identity) = attempt.identity() {
                 let is_from_orphan = life.remembered(ORPHAN).is_some();
                 state.ownership.uses_identity(&id.uid, identity, is_from_orphan);
             }

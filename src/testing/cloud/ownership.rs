@@ -158,7 +158,7 @@ impl Ownership {
         self.shared.insert(self.lineage(uid).into());
     }
 
-    /// An object of a managed kind has begun an attempt under this identity. If it has taken an orphan's seed, it
+    /// An object has begun an attempt under this identity. If it has taken an orphan's seed, it
     /// joins the orphan's lineage.
     pub fn uses_identity(&mut self, uid: &str, identity: String, is_from_orphan: bool) {
         if is_from_orphan

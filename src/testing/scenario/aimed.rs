@@ -308,6 +308,10 @@ impl Builder<'_> {
         self.add_faults_in(&Phase { before: &[], change: create, interruptions: &interruptions });
         // The library's time-out ends any call that hangs, so one is enough.
         self.add(Priority::Story, &[&[Step::Fault(Fault::Hang)], create_and_wait]);
+        // Faults at the library's own writes come last, and a large scenario may reach none of them.
+        for fault in [Step::LoseWriteReply(0), Step::FailStatusWrites(1)] {
+            self.add(Priority::Story, &[&[fault], create_and_wait]);
+        }
 
         for edit in &reference.faulted_edits {
             let revert = vec![Step::Apply(setup.first_version(edit).clone())];

@@ -247,7 +247,17 @@ impl Comparison<'_> {
 }
 
 /// The deletions of children, by their owner's name and their kind. Their own names can differ from run to run.
-pub(super) fn deletions(sim: &Simulator) -> BTreeMap<(String, String), Vec<ChildWrite>> {
+pub(super) type Deletions = BTreeMap<(String, String), Vec<ChildWrite>>;
+
+/// The first of the deletions `found` that goes beyond those `needed`, and how many of its sort are.
+pub(super) fn first_excess<'a>(found: &'a Deletions, needed: &Deletions) -> Option<(&'a ChildWrite, usize)> {
+    found.iter().find_map(|(key, writes)| {
+        let allowed = needed.get(key).map_or(0, Vec::len);
+        Some((writes.get(allowed)?, allowed))
+    })
+}
+
+pub(super) fn deletions(sim: &Simulator) -> Deletions {
     let mut all = BTreeMap::<_, Vec<_>>::new();
     for write in sim.objects.lock().journal.writes.iter().filter(|write| write.verb == Verb::Delete) {
         all.entry((write.by.to_string(), write.child.kind.clone())).or_default().push(write.clone());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 
 use super::{
-    children::{Comparison, deletions},
+    children::{Comparison, Deletions, deletions, first_excess},
     contents::Contents,
     coverage::Coverage,
     flaws::Flaw,
@@ -444,11 +444,29 @@ impl Run<'_> {
     fn check_deletions_of_children(&mut self) -> Result<(), Violation> {
         let found = deletions(&self.sim);
         let Some(requests) = self.story.undisturbed().filter(|_| !found.is_empty()) else { return Ok(()) };
+        let mut excess = first_excess(&found, &self.undisturbed_deletions(&requests)?);
+        // A real server that is slow for a moment can disturb that run after all, but hardly twice.
+        if excess.is_some() && self.sim.world().pace.is_enabled() {
+            excess = first_excess(&found, &self.undisturbed_deletions(&requests)?);
+        }
+        let Some((write, allowed)) = excess else { return Ok(()) };
+        let detail = format!(
+            "{} {}. That is deletion {} of a {}, where a run with no faults has {allowed}",
+            write.by,
+            write.describe(),
+            allowed + 1,
+            write.child.kind
+        );
+        self.broken_at(write.at, Violation::new(Rule::NoNeedlessDeletion, detail))
+    }
+
+    /// The deletions of children in a run that has only these requests, and time for each.
+    fn undisturbed_deletions(&self, requests: &[Step]) -> Result<Deletions, Violation> {
         let twins = self.story.0.iter().filter_map(|step| match step {
             Step::Twin(object) => Some(Step::Delete(object.twin())),
             _ => None,
         });
-        let mut undisturbed = self.setup.start(self.seed, &requests);
+        let mut undisturbed = self.setup.start(self.seed, requests);
         for step in requests.iter().cloned().chain(twins) {
             self.setup.perform(&mut undisturbed, &step)?;
             // A release reaches an object only at its next attempt.
@@ -458,19 +476,6 @@ impl Run<'_> {
             undisturbed.advance(self.reference.pause);
             undisturbed.advance_until(HOUR, |sim| first_unsettled(sim).is_none());
         }
-        let needed = deletions(&undisturbed);
-        for (key, writes) in found {
-            let allowed = needed.get(&key).map_or(0, Vec::len);
-            if let Some(write) = writes.get(allowed) {
-                let (owner, kind) = key;
-                let detail = format!(
-                    "{owner} {}. That is deletion {} of a {kind}, where a run with no faults has {allowed}",
-                    write.describe(),
-                    allowed + 1
-                );
-                return self.broken_at(write.at, Violation::new(Rule::NoNeedlessDeletion, detail));
-            }
-        }
-        Ok(())
+        Ok(deletions(&undisturbed))
     }
 }

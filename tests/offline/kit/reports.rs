@@ -276,3 +276,17 @@ fn a_scenario_judges_a_reconciler_of_a_built_in_kind() {
     assert_eq!(scenario(KindOptions::new).cover().unwrap_err().violation.rule, "children follow the spec");
     assert!(scenario(|| KindOptions::new().prune_children()).cover().unwrap().child_writes > 0);
 }
+
+#[test]
+fn a_plain_object_that_takes_an_orphans_seed_owns_its_resource() {
+    let scenario = disks::scenario(None);
+    let disk = || scenario.objects()[0].clone();
+    let steps = [
+        Step::Apply(disk()),
+        Step::Advance(HOUR),
+        Step::Delete(disk()),
+        Step::Replace(disk()),
+        Step::Apply(disk()),
+    ];
+    scenario.replay(&steps).unwrap();
+}
