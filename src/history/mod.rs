@@ -5,6 +5,7 @@
 //! `actions` gathers the newest actions of a fleet. `blocker` says where a chain of waits ends. `archive` implements [`Elsewhere`], and `query` asks it.
 
 mod actions;
+#[cfg(any(feature = "operator", feature = "server"))]
 mod blocker;
 mod failure_spans;
 mod orphan;
@@ -14,7 +15,6 @@ use std::{fmt, sync::Arc};
 
 pub use actions::ActionEntry;
 pub(crate) use actions::{ActionEvent, ActionFilter, LooseEnds, NewestActions};
-pub(crate) use blocker::Blocker;
 pub(crate) use failure_spans::{FailureSpan, FailureSpans, Trouble, UNKNOWN_END};
 use jiff::{Timestamp, civil::Date};
 pub use orphan::Orphan;

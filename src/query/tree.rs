@@ -11,7 +11,7 @@ use super::{
     Query, Resource,
     graph::{Name, Visit, walk},
 };
-use crate::{history::Blocker, lifecycle::State, store::ResourceId};
+use crate::{lifecycle::State, store::ResourceId};
 
 const MAX_DEPTH: usize = 16;
 /// In each direction.
@@ -29,6 +29,7 @@ pub(crate) struct Tree {
     pub needed_by: Vec<Node>,
     /// What it waits for, what that waits for, and so on. These nodes have no branches.
     #[serde(skip)]
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the page shows it"))]
     pub chain: Vec<Node>,
 }
 
@@ -111,10 +112,7 @@ impl<'a> Graph<'a> {
     fn chain(&self, subject: Name<'a>) -> Vec<Name<'a>> {
         let awaited = |visit: &Visit<Name<'a>>| {
             let Some(resource) = self.resources.get(&visit.node) else { return Vec::new() };
-            match resource.lifecycle.blocker() {
-                Blocker::Dependency(target) => vec![Name::from(target)],
-                _ => Vec::new(),
-            }
+            Vec::from_iter(resource.lifecycle.blocking_dependency().map(Name::from))
         };
         walk(vec![subject], |name| *name, awaited).map(|visit| visit.node).collect()
     }

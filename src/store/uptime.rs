@@ -71,7 +71,8 @@ impl Uptime {
     }
 }
 
-#[cfg(all(test, feature = "operator"))]
+#[cfg(feature = "operator")]
+#[cfg(test)]
 mod tests {
     use super::*;
 

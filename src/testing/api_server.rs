@@ -24,8 +24,17 @@ pub(super) const CHANGED: &str = "changed";
 
 type Query = BTreeMap<String, String>;
 
-pub(super) fn client(world: World) -> kube::Client {
-    kube::Client::new(tower::service_fn(move |request| serve(world.clone(), request)), "default")
+impl World {
+    /// A client on the objects in memory. Each request takes 20 ms, and faults can strike it.
+    ///
+    /// It can get, list, create, replace, patch, apply and delete. It cannot watch, and selectors
+    /// know no `in` or `notin`.
+    pub fn client(&self) -> kube::Client {
+        // A client spawns a task. It is not kept here, since it has a world in turn.
+        let _context = self.runtime.enter();
+        let world = self.clone();
+        kube::Client::new(tower::service_fn(move |request| serve(world.clone(), request)), "default")
+    }
 }
 
 /// Answers one request as a call of the world's, so that faults strike it. An error is a broken connection.

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{
-    Fault, api_server,
+    Fault,
     fault::Faults,
     hazard::Hazard,
     ledger::{Access, Call, Ledger},
@@ -75,16 +75,6 @@ impl World {
     pub fn now(&self) -> Timestamp {
         let _context = self.runtime.enter();
         self.clock.now()
-    }
-
-    /// A client on the objects in memory. Each request takes 20 ms, and faults can strike it.
-    ///
-    /// It can get, list, create, replace, patch, apply and delete. It cannot watch, and selectors
-    /// know no `in` or `notin`.
-    pub fn client(&self) -> kube::Client {
-        // A client spawns a task. It is not kept here, since it has a world in turn.
-        let _context = self.runtime.enter();
-        api_server::client(self.clone())
     }
 
     /// One call to your fake cloud, which is any type with a `Default`. It takes 20 ms, and faults

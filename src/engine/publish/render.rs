@@ -12,7 +12,6 @@ use crate::{
         config::Config,
         model::{change::Resource, reading::Reading, unready},
     },
-    history::Blocker,
     lifecycle::{State, Target, WaitReason},
     status::{
         chain::{Chain, Link, MAX_CHAIN},
@@ -210,7 +209,7 @@ fn keeps_its_checkpoint(resource: &Resource, current: &Value, new: &Fields) -> b
 /// The trouble at the end of a dependency's own chain.
 fn end_of_chain(Published { lifecycle, chain, .. }: Published) -> Option<String> {
     // For what is missing or forbidden no status speaks, so there the note of its waiter is the last word.
-    let goes_on = matches!(lifecycle.blocker(), Blocker::Dependency(_))
-        && lifecycle.wait_reason() == Some(WaitReason::NotReady);
+    let goes_on =
+        lifecycle.blocking_dependency().is_some() && lifecycle.wait_reason() == Some(WaitReason::NotReady);
     if goes_on { chain.cause } else { lifecycle.trouble() }
 }

@@ -8,7 +8,10 @@ use std::collections::BTreeMap;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
-use super::{Objects, key::Key, workloads::runs_pods};
+use super::{key::Key, workloads::runs_pods};
+
+/// Every object of the cluster.
+type Stored = BTreeMap<Key, DynamicObject>;
 
 /// A Secret or a ConfigMap in a workload's namespace, or one key of it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,58 +65,57 @@ fn inputs(pod: &Value) -> Vec<Input> {
     all
 }
 
-impl Objects {
-    /// What a pod of this workload would read if it started now.
-    fn environment_of(&self, workload: &DynamicObject) -> Environment {
-        let mut environment = Environment::new();
-        for input in inputs(&workload.data["spec"]["template"]["spec"]) {
-            let is_source = |(key, object): &(&Key, &DynamicObject)| {
-                object.metadata.name.as_ref() == Some(&input.name)
-                    && object.metadata.namespace == workload.metadata.namespace
-                    && key.target(object).kind == input.kind
-            };
-            let Some((_, source)) = self.stored.iter().find(is_source) else { continue };
-            let value = match &input.key {
-                Some(key) => &source.data["data"][key],
-                None => &source.data["data"],
-            };
-            if !value.is_null() {
-                environment.insert(input, value.clone());
-            }
+/// What a pod of this workload would read if it started now.
+fn environment_of(stored: &Stored, workload: &DynamicObject) -> Environment {
+    let mut environment = Environment::new();
+    for input in inputs(&workload.data["spec"]["template"]["spec"]) {
+        let is_source = |(key, object): &(&Key, &DynamicObject)| {
+            object.metadata.name.as_ref() == Some(&input.name)
+                && object.metadata.namespace == workload.metadata.namespace
+                && key.target(object).kind == input.kind
+        };
+        let Some((_, source)) = stored.iter().find(is_source) else { continue };
+        let value = match &input.key {
+            Some(key) => &source.data["data"][key],
+            None => &source.data["data"],
+        };
+        if !value.is_null() {
+            environment.insert(input, value.clone());
         }
-        environment
     }
+    environment
+}
 
+impl RunningPods {
     /// An object has been written. If it is a workload, that may begin or end a rollout.
-    pub(super) fn follow_pods(&mut self, key: &Key, written: &DynamicObject) {
+    pub(super) fn follow(&mut self, stored: &Stored, key: &Key, written: &DynamicObject) {
         let uid = written.uid().unwrap_or_default();
         if !runs_pods(&key.target(written), written) {
-            self.pods.0.remove(&uid);
+            self.0.remove(&uid);
             return;
         }
-        let environment = self.environment_of(written);
+        let environment = environment_of(stored, written);
         let template = &written.data["spec"]["template"];
         let is_rolled_out =
             written.data["status"]["observedGeneration"].as_i64() == written.metadata.generation;
-        match self.pods.0.get_mut(&uid).filter(|pods| pods.template == *template) {
+        match self.0.get_mut(&uid).filter(|pods| pods.template == *template) {
             Some(pods) if is_rolled_out => _ = pods.at_end.get_or_insert(environment),
             Some(_) => {}
             None => {
-                self.pods
-                    .0
-                    .insert(uid, Pods { template: template.clone(), at_start: environment, at_end: None });
+                self.0.insert(uid, Pods { template: template.clone(), at_start: environment, at_end: None });
             }
         }
     }
 
     /// A Secret or a ConfigMap that has changed since the pods of this workload read it, in words.
-    pub fn outdated_input(&self, workload: &DynamicObject) -> Option<String> {
-        let pods = self.pods.0.get(workload.metadata.uid.as_ref()?)?;
+    pub(super) fn outdated_input(&self, stored: &Stored, workload: &DynamicObject) -> Option<String> {
+        let pods = self.0.get(workload.metadata.uid.as_ref()?)?;
         let at_end = pods.at_end.as_ref()?;
         let is_outdated = |(input, present): &(Input, Value)| {
             pods.at_start.get(input) != Some(present) && at_end.get(input).is_some_and(|read| read != present)
         };
-        let (Input { kind, name, key }, _) = self.environment_of(workload).into_iter().find(is_outdated)?;
+        let (Input { kind, name, key }, _) =
+            environment_of(stored, workload).into_iter().find(is_outdated)?;
         Some(match key {
             Some(key) => format!("the key {key} of {kind} {name}"),
             None => format!("{kind} {name}"),

@@ -3,15 +3,17 @@
 //!
 //! A put, a patch or an `apply` ends in `replace`, which checks the write as an API server would, with `admission`. That
 //! and a delete end in `commit`, which stores the object and tells the watches, the `journal` of children and the
-//! `workloads`, whose pods have an `environment`. Start with those two. `key` says which lists include an object, and `restore` brings objects back from
+//! `workloads`, which `controllers` turn Ready and whose pods have an `environment`. Start with those two. `key` says which lists include an object, and `restore` brings objects back from
 //! snapshots and backups.
 
 mod admission;
 mod apply;
+mod controllers;
 mod environment;
 mod fields;
 mod journal;
 mod key;
+mod managed_fields;
 mod restore;
 mod workloads;
 
@@ -20,18 +22,19 @@ use std::{
     sync::Arc,
 };
 
-use apply::ManagedFields;
-pub(super) use apply::Manager;
+pub(super) use controllers::run_workloads;
 use environment::RunningPods;
 pub(super) use fields::{FieldPath, FieldSet, Shape};
 pub(super) use journal::ChildWrite;
 use journal::Journal;
 use key::{Key, covers};
 use kube::{ResourceExt, api::DynamicObject};
+use managed_fields::ManagedFields;
+pub(super) use managed_fields::Manager;
 pub(super) use restore::Backup;
 use serde_json::{Value, json};
 use workloads::Workloads;
-pub(super) use workloads::{is_workload, run_workloads, runs_pods};
+pub(super) use workloads::{is_workload, runs_pods};
 
 use super::{Object, refusal::Refusal, secrets::Secrets, watches::Watches};
 use crate::{
@@ -370,10 +373,15 @@ impl Objects {
             self.journal.record(by, key.target(new), old, new, self.clock.now());
         }
         self.workloads.notice(&key.plural);
-        self.follow_pods(key, new);
+        self.pods.follow(&self.stored, key, new);
         if let Some(secrets) = &mut self.secrets {
             secrets.inspect(&key.target(new), new, self.journal.creator_of(new).is_some());
         }
+    }
+
+    /// A Secret or a ConfigMap that has changed since the pods of this workload read it, in words.
+    pub fn outdated_input(&self, workload: &DynamicObject) -> Option<String> {
+        self.pods.outdated_input(&self.stored, workload)
     }
 
     /// Searches every object again, since a value may have been written there before any Secret had it.

@@ -6,9 +6,9 @@
 use super::{
     contents::Contents,
     fresh::Fresh,
-    probe::{Ids, Probe},
+    probe::Probe,
     schema::{Words, other_specs},
-    setup::Setup,
+    setup::{Ids, Setup},
 };
 use crate::{
     Class,

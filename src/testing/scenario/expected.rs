@@ -13,9 +13,9 @@ use super::{
     contents::{Resources, Slot},
     fresh::Fresh,
     leaves::{Leaves, Path, leaves, tree},
-    probe::{Ids, Probe},
+    probe::Probe,
     scalars::successor,
-    setup::Setup,
+    setup::{Ids, Setup},
 };
 use crate::{
     lifecycle::Target,

@@ -10,8 +10,8 @@ use super::{
     contents::Contents,
     expected::Version,
     leaves::{Path, leaves},
-    probe::{Ids, Probe},
-    setup::Setup,
+    probe::Probe,
+    setup::{Ids, Setup},
 };
 use crate::testing::{Object, Violation, rule::Rule};
 

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{
     contents::{Child, Contents, manifest_of},
-    probe::{Ids, Probe},
-    setup::Setup,
+    probe::Probe,
+    setup::{Ids, Setup},
 };
 use crate::{
     annotations::ORPHANS,

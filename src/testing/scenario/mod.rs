@@ -35,6 +35,7 @@ mod schema;
 mod setup;
 mod shrink;
 mod story;
+mod tampering;
 mod timeline;
 
 use std::{cell::OnceCell, fmt, panic::Location, path::PathBuf, rc::Rc, str::FromStr, time::Duration};

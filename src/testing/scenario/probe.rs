@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{contents::Contents, setup::Setup};
+use super::{
+    contents::Contents,
+    setup::{Ids, Setup},
+};
 use crate::{
     lifecycle::{
         Lifecycle,
@@ -10,14 +13,6 @@ use crate::{
     },
     testing::{Object, Simulator, checks::first_unsettled, cloud::CloudState},
 };
-
-/// Which of two runs with the same specs a probe is. They differ in their UIDs, versions, generations, times and
-/// the cloud's ids.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Ids {
-    Main,
-    Control,
-}
 
 /// Only one may live at a time, since each start can empty the author's mock server.
 pub(super) struct Probe {

@@ -3,14 +3,14 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    children::tampering_steps,
     edits::SchemaEdits,
     expected::{CloudReference, Version},
     flaws::{Flaw, altered_numbers, ignored_fields, shared_names},
     fresh::{Fresh, FreshRuns},
-    probe::{Ids, Probe},
+    probe::Probe,
     rotations::Rotations,
-    setup::Setup,
+    setup::{Ids, Setup},
+    tampering::tampering_steps,
 };
 use crate::testing::{
     Object, Step,

@@ -9,8 +9,8 @@ use super::{
     contents::Contents,
     expected::{Field, Version},
     fresh::Fresh,
-    probe::{Ids, Probe},
-    setup::Setup,
+    probe::Probe,
+    setup::{Ids, Setup},
 };
 use crate::testing::{
     Step, Violation,

@@ -8,10 +8,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{
-    probe::Ids,
-    story::{can_leave_orphans, is_from_backup},
-};
+use super::story::{can_leave_orphans, is_from_backup};
 use crate::{
     Operator,
     lifecycle::{Target, time::after},
@@ -32,6 +29,14 @@ const CONTROL_DELAY: Duration = Duration::from_secs(400 * 86_400 + 3 * 3600 + 7 
 pub(super) type OwnRule = (String, Box<dyn Fn(&Simulator) -> Result<(), String>>);
 pub(super) type Action = Box<dyn Fn(&mut Simulator)>;
 pub(super) type Build = Rc<dyn Fn(&World) -> Operator>;
+
+/// Which of two runs with the same specs a probe is. They differ in their UIDs, versions, generations, times and
+/// the cloud's ids.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ids {
+    Main,
+    Control,
+}
 
 pub(super) struct Setup {
     pub build: Build,

@@ -7,7 +7,7 @@ use super::{
     frame::Shown,
     pager::Pager,
     parts::{self, address_with, count, link, time},
-    past,
+    span,
 };
 use crate::{
     lifecycle::Period,
@@ -87,7 +87,7 @@ fn filters(asked: &Asked) -> Markup {
 fn results(found: &Actions, asked: &Asked) -> Markup {
     let criteria = &asked.criteria;
     let pager = Pager::new(found.items.len(), criteria.after_place(), criteria.page_size());
-    let address = |criteria: Criteria| own_address(&criteria) + &past::last_parameter(asked);
+    let address = |criteria: Criteria| own_address(&criteria) + &span::last_parameter(asked);
     let oldest_read = found.items.last().filter(|_| found.next.is_some());
     html! {
         div.card {
@@ -115,7 +115,7 @@ pub(super) fn page(query: &Query, asked: &Asked) -> Shown {
     let body = html! {
         div.row.ends {
             h1 { (title) }
-            (past::span_chips(asked, |last| format!("{}&last={last}", own_address(&with_no_span))))
+            (span::span_chips(asked, |last| format!("{}&last={last}", own_address(&with_no_span))))
         }
         (filters(asked))
         @match &found {

@@ -2,8 +2,8 @@
 //! keeps it fresh.
 //!
 //! Start with `render` below. `asked` reads a query string and chooses one of five views: `front`, `list`,
-//! `resource`, `outage` or `actions`. The view asks `query`, and builds its body from `parts`, `cards`, `past` and a
-//! `pager`. `frame` goes around that.
+//! `resource`, `outage` or `actions`. The view asks `query`, and builds its body from `parts`, `cards`, `past`, a `span`
+//! and a `pager`. `frame` goes around that.
 
 mod actions;
 mod asked;
@@ -17,6 +17,7 @@ mod pager;
 mod parts;
 mod past;
 mod resource;
+mod span;
 
 use asked::View;
 pub(super) use asked::{Asked, asks_for_script};

@@ -9,12 +9,10 @@ use super::{
     Asked, actions, cards, outage,
     pager::Pager,
     parts::{self, BRIEF, address_with, count, length},
+    span::{last_parameter, span_chips},
 };
 use crate::{
-    lifecycle::{
-        Period,
-        time::{DAY, HOUR, elapsed},
-    },
+    lifecycle::time::elapsed,
     query::{Actions, Criteria, Gap, Outage, Outages, Query},
     text::cut_middle,
 };
@@ -23,8 +21,6 @@ use crate::{
 const OUTAGES: usize = 10;
 /// How many of the newest actions are listed.
 const ACTIONS: usize = 10;
-/// The spans of time that can be chosen, each with its label and its hours.
-const SPANS: [(&str, u32); 5] = [("1h", 1), ("8h", 8), ("24h", 24), ("7d", 7 * 24), ("30d", 30 * 24)];
 /// Into how many places the axis is cut for the marks of actions.
 const MARKS: f64 = 200.0;
 /// How many gaps are drawn.
@@ -127,24 +123,6 @@ impl Axis {
                 }
             }
         }
-    }
-}
-
-/// The parameter that keeps the span which `asked` has, to put after others.
-pub(super) fn last_parameter(asked: &Asked) -> String {
-    asked.last.map(|last| format!("&last={}", Period::every(last))).unwrap_or_default()
-}
-
-/// A link to each span of time. `address` is given the value of `last`.
-pub(super) fn span_chips(asked: &Asked, address: impl Fn(Period) -> String) -> Markup {
-    let has_own_span = asked.criteria.since.is_some() || asked.criteria.until.is_some();
-    html! {
-        nav aria-label="Span of time" { ul.row.chips {
-            @for (label, hours) in SPANS {
-                @let is_current = HOUR * hours == asked.last.unwrap_or(DAY) && !has_own_span;
-                li { a href=(address(Period::every(HOUR * hours))) aria-current=[is_current.then_some("true")] { (label) } }
-            }
-        } }
     }
 }
 
