@@ -3,7 +3,13 @@
 //! A paused runtime jumps to its next timer whenever no task can run, unless a blocking task does.
 //! So one is kept running while an attempt waits for anything but the fake cloud's own latency.
 
-use std::{sync::mpsc, time::Duration};
+use std::{
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
+    },
+    time::Duration,
+};
 
 use tokio::sync::watch;
 
@@ -11,13 +17,15 @@ use tokio::sync::watch;
 /// several, so that a thread which was not scheduled uses up only one.
 const SLICE: Duration = Duration::from_millis(5);
 const SLICES: u32 = 4;
+/// How much faster than real time virtual time may run while a server may have more to say.
+const TOP_SPEED: u32 = 10;
 
 #[derive(Clone, Default)]
 pub(super) struct Pace {
     state: watch::Sender<State>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct State {
     is_enabled: bool,
     /// How many attempts have begun. A call that outlives its attempt must not let time pass for a later one.
@@ -25,6 +33,10 @@ struct State {
     running_attempts: u32,
     /// How many waits of this epoch are for virtual time.
     virtual_waits: u32,
+    /// On how many connections of this epoch the last reply may not be whole yet.
+    open_replies: u32,
+    /// How many attempts were dropped before their end, as in a crash.
+    cancelled_attempts: u64,
 }
 
 /// Undoes a change to the state when it is dropped, since a future can be cancelled at any await.
@@ -59,24 +71,49 @@ impl Pace {
             state.epoch += 1;
             state.running_attempts += 1;
             state.virtual_waits = 0;
+            state.open_replies = 0;
         });
-        let _undo = Undo { pace: self.clone(), undo: |state: &mut State| state.running_attempts -= 1 };
-        std::future::poll_fn(|context| {
+        let has_ended = AtomicBool::new(false);
+        let undo = |state: &mut State| {
+            state.running_attempts -= 1;
+            state.cancelled_attempts += u64::from(!has_ended.load(Relaxed));
+        };
+        let _undo = Undo { pace: self.clone(), undo };
+        let result = std::future::poll_fn(|context| {
             // This changes nothing, but starts the count of silent slices again.
             self.state.send_modify(|_| {});
             std::pin::Pin::new(&mut work).poll(context)
         })
-        .await
+        .await;
+        has_ended.store(true, Relaxed);
+        result
+    }
+
+    /// Ends at the first attempt that is cancelled after this call.
+    pub fn next_cancellation(&self) -> impl Future<Output = ()> + use<> {
+        let mut states = self.state.subscribe();
+        let so_far = states.borrow().cancelled_attempts;
+        async move { drop(states.wait_for(|state| state.cancelled_attempts > so_far).await) }
     }
 
     /// Lets virtual time pass while `wait` lasts.
     pub async fn in_virtual_time<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.counting(|state| &mut state.virtual_waits, wait).await
+    }
+
+    /// Keeps virtual time to `TOP_SPEED` while both `wait` and the present attempt last.
+    pub async fn in_slow_time<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.counting(|state| &mut state.open_replies, wait).await
+    }
+
+    /// Adds one to a count of this epoch while `wait` lasts.
+    async fn counting<T>(&self, count: fn(&mut State) -> &mut u32, wait: impl Future<Output = T>) -> T {
         let epoch = self.state.borrow().epoch;
-        self.state.send_modify(|state| state.virtual_waits += 1);
+        self.state.send_modify(|state| *count(state) += 1);
         let undo = move |state: &mut State| {
             // A later attempt has reset the count already.
             if state.epoch == epoch {
-                state.virtual_waits -= 1;
+                *count(state) -= 1;
             }
         };
         let _undo = Undo { pace: self.clone(), undo };
@@ -100,19 +137,32 @@ async fn stop_time(length: Duration) {
 }
 
 async fn stop_time_for_sockets(mut states: watch::Receiver<State>) {
-    let mut silent_slices = 0;
     loop {
-        let may_wait_for_socket = {
-            let state = states.borrow_and_update();
-            state.running_attempts > 0 && state.virtual_waits == 0 && silent_slices < SLICES
-        };
+        let state = *states.borrow_and_update();
         tokio::select! {
             biased;
-            changed = states.changed() => match changed {
-                Ok(()) => silent_slices = 0,
-                Err(_) => return,
-            },
-            () = stop_time(SLICE), if may_wait_for_socket => silent_slices += 1,
+            changed = states.changed() => if changed.is_err() { return },
+            () = hold_back_time(state) => {}
         }
     }
+}
+
+/// Holds virtual time back as `state` calls for. It never ends, and is dropped at the next sign of life.
+async fn hold_back_time(state: State) {
+    if state.running_attempts > 0 {
+        if state.virtual_waits == 0 {
+            for _ in 0..SLICES {
+                stop_time(SLICE).await;
+            }
+        }
+        // Nothing tells whether the attempt waits for its own timer or for the server. So time passes, but too
+        // slowly for a timeout to come before a busy server's reply.
+        if state.open_replies > 0 {
+            loop {
+                tokio::time::sleep(SLICE * TOP_SPEED).await;
+                stop_time(SLICE).await;
+            }
+        }
+    }
+    std::future::pending().await
 }

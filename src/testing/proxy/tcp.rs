@@ -1,9 +1,15 @@
 //! Faults between a real client and a server whose protocol is not HTTP, such as a database.
 //!
 //! Nothing here knows the protocol. Whatever the client sends at once is one call, and what the server sends next is
-//! its reply.
+//! its reply. Nothing tells where that ends, so the server may still be at work after a call. Virtual time must not run
+//! away from it: it is slow while the attempt lasts, and stands still while a connection closes.
 
-use std::{any::TypeId, io, net::SocketAddr};
+use std::{
+    any::TypeId,
+    io::{self, Read},
+    net::{Shutdown, SocketAddr},
+    pin::pin,
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -11,7 +17,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{UPSTREAM_TIMEOUT, open_port};
+use super::{MAX_BODY, UPSTREAM_TIMEOUT, open_port};
 use crate::{
     Failure,
     testing::{World, ledger::Access},
@@ -22,7 +28,10 @@ const CHUNK: usize = 64 << 10;
 impl World {
     /// Listens on loopback, passes each connection on to `server`, and gives the address for a real client. It is for
     /// protocols of requests and replies, such as a database's. Each request is one call, and a fault that strikes it
-    /// breaks the connection, before or after the server has carried it out.
+    /// breaks the connection, before or after the server has carried it out. So does a crash.
+    ///
+    /// While an attempt waits with a connection open, virtual time runs at up to ten times real time. So the server
+    /// must answer within a tenth of the client's timeout. It must also close a connection once the client has.
     ///
     /// # Panics
     ///
@@ -51,22 +60,58 @@ async fn read_some(from: &mut TcpStream) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A second handle on a connection to the server. Dropping it waits until the server has carried out all that it was
+/// sent, or a request could take effect virtual hours later, or in the next schedule.
+struct FinishOnDrop(std::net::TcpStream);
+
+impl FinishOnDrop {
+    fn finish(&self) -> io::Result<u64> {
+        self.0.shutdown(Shutdown::Write)?;
+        self.0.set_nonblocking(false)?;
+        self.0.set_read_timeout(Some(UPSTREAM_TIMEOUT))?;
+        io::copy(&mut (&self.0).take(MAX_BODY as u64), &mut io::sink())
+    }
+}
+
+impl Drop for FinishOnDrop {
+    fn drop(&mut self) {
+        // It blocks the simulator's one thread on purpose. If it fails, the connection is gone already.
+        self.finish().ok();
+    }
+}
+
+/// What comes next on a pair of connections.
+enum Next {
+    Request(Vec<u8>),
+    RestOfReply(Vec<u8>),
+}
+
 /// Passes bytes both ways until either side has closed, or a fault strikes. Both connections close with it.
 async fn relay(world: World, mut client: TcpStream, address: SocketAddr) -> anyhow::Result<()> {
-    let mut server = TcpStream::connect(address).await?;
+    // This blocks, so that no virtual time passes.
+    let server = std::net::TcpStream::connect_timeout(&address, UPSTREAM_TIMEOUT)?;
+    let _finish = FinishOnDrop(server.try_clone()?);
+    server.set_nonblocking(true)?;
+    let mut server = TcpStream::from_std(server)?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
+    // A client's own tasks outlive a crash here, so they would keep the connection open.
+    let mut cancelled = pin!(world.pace.next_cancellation());
     loop {
-        let for_client = tokio::select! {
-            // The rest of a long reply.
-            more = read_some(&mut server) => Some(more?).filter(|more| !more.is_empty()),
-            request = read_some(&mut client) => match request? {
-                request if request.is_empty() => None,
-                request => Some(call(&world, &request, &client, &mut server).await?),
-            },
+        let next = async {
+            tokio::select! {
+                biased;
+                () = &mut cancelled => Err(io::ErrorKind::ConnectionAborted.into()),
+                bytes = read_some(&mut server) => bytes.map(Next::RestOfReply),
+                bytes = read_some(&mut client) => bytes.map(Next::Request),
+            }
         };
-        let Some(bytes) = for_client else { return Ok(()) };
-        client.write_all(&bytes).await?;
+        let for_client = match world.pace.in_slow_time(next).await? {
+            Next::Request(bytes) | Next::RestOfReply(bytes) if bytes.is_empty() => return Ok(()),
+            Next::Request(bytes) => call(&world, &bytes, &client, &mut server).await?,
+            Next::RestOfReply(bytes) => bytes,
+        };
+        client.write_all(&for_client).await?;
     }
 }
 

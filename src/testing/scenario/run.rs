@@ -444,11 +444,7 @@ impl Run<'_> {
     fn check_deletions_of_children(&mut self) -> Result<(), Violation> {
         let found = deletions(&self.sim);
         let Some(requests) = self.story.undisturbed().filter(|_| !found.is_empty()) else { return Ok(()) };
-        let mut excess = first_excess(&found, &self.undisturbed_deletions(&requests)?);
-        // A real server that is slow for a moment can disturb that run after all, but hardly twice.
-        if excess.is_some() && self.sim.world().pace.is_enabled() {
-            excess = first_excess(&found, &self.undisturbed_deletions(&requests)?);
-        }
+        let excess = first_excess(&found, &self.undisturbed_deletions(&requests)?);
         let Some((write, allowed)) = excess else { return Ok(()) };
         let detail = format!(
             "{} {}. That is deletion {} of a {}, where a run with no faults has {allowed}",

@@ -5,6 +5,7 @@ mod gallery;
 mod http;
 mod model_cloud;
 mod reports;
+mod tcp;
 mod trials;
 
 use std::{cell::Cell, rc::Rc};
