@@ -8,6 +8,7 @@ use kube_rearm::{
     Operator, State,
     testing::{Scenario, Simulator},
 };
+use tokio_postgres::error::SqlState;
 
 use crate::{
     bed::*,
@@ -54,7 +55,12 @@ fn server_matches(sim: &Simulator) -> Result<(), String> {
         };
         let data = sim.get(&object::<Secret>(&secret, json!({}))).and_then(|secret| secret.data).unwrap();
         let password = String::from_utf8_lossy(&data["password"].0);
-        sql((&role.role_name(), &password), "postgres", "SELECT 1").map_err(|error| format!("{error:?}"))?;
+        let Err(error) = sql((&role.role_name(), &password), "postgres", "SELECT 1") else { continue };
+        // The server checks the password before the limit, which an edit from the schema can make 0.
+        let has_limit = !json!(role.spec)["connectionLimit"].is_null();
+        if !(has_limit && error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS)) {
+            return Err(format!("{error:?}"));
+        }
     }
     let (roles, databases) = (roles(), databases());
     let has_no_more =
