@@ -1,6 +1,6 @@
 //! The front page's past: outages and actions on one time axis, and then the newest actions in words.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, panic::resume_unwind, thread};
 
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -154,8 +154,12 @@ pub(super) fn sections(query: &Query, asked: &Asked) -> Markup {
     let (since, until) = asked.span(now);
     let base = asked.criteria.place();
     let in_span = base.clone().since(since).until(until);
-    let outages = query.all_outages(&Criteria { class: asked.criteria.class, ..in_span.clone() });
-    let acted = query.actions(&in_span.limit(actions::MOST));
+    let of_class = Criteria { class: asked.criteria.class, ..in_span.clone() };
+    // Each reads up to thousands of logs and waits for the archive, so they run side by side.
+    let (outages, acted) = thread::scope(|scope| {
+        let acted = scope.spawn(|| query.actions(&in_span.limit(actions::MOST)));
+        (query.all_outages(&of_class), acted.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    });
     let own_span = Criteria { since: asked.criteria.since, until: asked.criteria.until, ..base.clone() };
     html! {
         div.row.ends {
