@@ -3,10 +3,13 @@
 use std::{
     backtrace::{Backtrace, BacktraceStatus},
     cell::RefCell,
+    collections::BTreeSet,
     io::{self, Write},
     panic::{self, AssertUnwindSafe},
     sync::Once,
 };
+
+use parking_lot::Mutex;
 
 use crate::{failure::Redactor, text};
 
@@ -22,13 +25,19 @@ thread_local! {
 /// catching alone would leak it. A panic outside an author's code goes to the previous hook.
 fn install_hook() {
     let previous_hook = panic::take_hook();
+    let printed_places = Mutex::new(BTreeSet::new());
     panic::set_hook(Box::new(move |info| {
         // `with` would panic on a thread that is being torn down.
         let redactors = REDACTORS.try_with(|redactors| redactors.borrow().clone());
         let Ok(Some([of_operator, of_attempt])) = redactors else { return previous_hook(info) };
+        let place = info.location().map(ToString::to_string).unwrap_or_default();
+        // Each panic becomes a failure with its message. A backtrace for every retry of every object would bury the log.
+        let is_first_here = printed_places.lock().insert(place.clone());
+        if !is_first_here {
+            return;
+        }
         let redacted = of_operator.redact_with(&of_attempt, text::panic_message(info.payload()));
         let message = text::clean(&redacted, MAX_MESSAGE);
-        let place = info.location().map(ToString::to_string).unwrap_or_default();
         let backtrace = Backtrace::capture();
         let trace = match backtrace.status() {
             BacktraceStatus::Captured => format!("\n{backtrace}"),
