@@ -109,7 +109,13 @@ pub async fn approve(flags: &Flags, Approve { change, yes }: &Approve) -> anyhow
         confirm(deletions)?;
     }
     for (found, plan) in &plans {
-        cluster.annotate(found, json!({annotations::APPROVE: plan.code}), change.dry_run).await?;
+        let approval = json!({annotations::APPROVE: plan.code});
+        if plan.deletes() {
+            // Status shows a plan until it is done, so an earlier approval can have ended the deletion since.
+            cluster.annotate_unless_gone(found, approval, change.dry_run).await?;
+        } else {
+            cluster.annotate(found, approval, change.dry_run).await?;
+        }
     }
 
     let done = if change.is_dry_run() { "would be approved" } else { "approved" };

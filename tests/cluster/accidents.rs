@@ -75,8 +75,7 @@ fn deleting_the_crds_keeps_every_resource_and_the_same_objects_find_them_again()
         operator.terminate();
         operator.exit_code();
         std::fs::remove_dir_all(bed.store()).unwrap();
-        bed.kubectl("apply --server-side -f deploy/crds", "").ok();
-        bed.kubectl("wait --for=condition=Established -f deploy/crds", "").ok();
+        bed.install_neutron_crds();
         operator = start();
         assert_eq!((apply_all(), bed.networks().len()), (ids.clone(), 3), "{way}");
         assert_eq!(bed.kubectl("get configmaps -l kube-rearm.io/orphans -o name", "").ok(), "");
@@ -190,6 +189,7 @@ fn a_mass_deletion_waits_across_a_lost_disk_and_is_approved_for_one_and_undone_f
     bed.kubectl("delete networks --all --wait=false", "").ok();
     all[1..].iter().for_each(|one| drop(bed.awaits(one, "MassDeletion")));
     bed.rearm_with_input("approve networks n1 n2", " Y\r\n").ok();
+    until(String::new, || bed.networks().len() == 5);
     bed.rearm("approve --all --yes").ok();
     until(String::new, || bed.networks().is_empty());
 }

@@ -1,6 +1,7 @@
 //! One test's part of the test bed: a namespace, and a Neutron project of the same name.
 
 use std::{
+    cell::Cell,
     fs::{self, File},
     path::{Path, PathBuf},
     process::Command,
@@ -26,11 +27,22 @@ pub fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use `testbed/run test`"))
 }
 
+thread_local! {
+    /// How long this test waits for any one thing.
+    static PATIENCE: Cell<Duration> = const { Cell::new(MINUTE) };
+}
+
+/// A kill can come between the record of a create and its call. The next operator must then wait out the call's
+/// time-out and the read lag, which for Neutron are 75 s, and perhaps the Lease.
+pub fn allow_for_a_create_in_doubt() {
+    PATIENCE.set(3 * MINUTE);
+}
+
 #[track_caller]
 pub fn until(what: impl Fn() -> String, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < MINUTE, "it never came to pass: {}", what());
+        assert!(start.elapsed() < PATIENCE.get(), "it never came to pass: {}", what());
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -82,8 +94,7 @@ impl Bed {
         if installed.metadata().unwrap().len() == 0 {
             bed.install(kube_rearm::crd::<Thing>());
             bed.install(run(Command::new(example("minimal")).arg("--crd"), "").json());
-            bed.kubectl("apply --server-side -f deploy/crds", "").ok();
-            bed.kubectl("wait --for=condition=Established -f deploy/crds", "").ok();
+            bed.install_neutron_crds();
             bed.kubectl("apply --server-side -k deploy/ha -n neutron-operator", "").ok();
             installed.set_len(1).unwrap();
         }
@@ -115,6 +126,12 @@ impl Bed {
             crd["metadata"]["name"].as_str().unwrap()
         );
         until(|| path.clone(), || condition(&self.get(&path), "Established")["status"] == "True");
+    }
+
+    /// `kubectl wait` fails at once on a CRD that has no conditions yet, so it is repeated.
+    pub fn install_neutron_crds(&self) {
+        self.kubectl("apply --server-side -f deploy/crds", "").ok();
+        until(String::new, || self.kubectl("wait --for=condition=Established -f deploy/crds", "").code == 0);
     }
 
     /// A kubeconfig for a ServiceAccount, or through another port.

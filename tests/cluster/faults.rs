@@ -137,7 +137,7 @@ fn behind_a_balancer_that_forgets_idle_connections_it_hears_again_within_a_minut
         || operator.log(),
         || bed.probe(&operator, "metrics").1.contains("rearm_attempts_total{kind=\"Network\"} 1"),
     );
-    assert_has!(operator.log(), "gone silent");
+    operator.logs("gone silent");
     bed.id("Network/n");
 }
 

@@ -89,6 +89,9 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            allow_for_a_create_in_doubt();
+        }
         self.child.kill().ok();
         self.child.wait().ok();
         if std::thread::panicking() {

@@ -79,7 +79,7 @@ fn the_chart_names_a_value_that_is_missing_and_keeps_a_setting_as_text() {
 
 #[test]
 fn the_manifests_apply_with_plain_kubectl_and_give_the_operator_its_rights() {
-    let (bed, _server) = Bed::on_own_server("shipping");
+    let (bed, server) = Bed::on_own_server("shipping");
     bed.kubectl("delete clusterrole,clusterrolebinding neutron-operator", "").ok();
     let manifests = neutron(&[
         "--manifests",
@@ -106,6 +106,7 @@ fn the_manifests_apply_with_plain_kubectl_and_give_the_operator_its_rights() {
     let _operator = bed.start("neutron", &[("KUBECONFIG", kubeconfig.to_str().unwrap())]);
     bed.apply("Network/n", json!({}));
     bed.reaches("Network/n", "Ready");
+    server("down");
 }
 
 #[test]
