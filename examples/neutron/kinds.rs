@@ -137,14 +137,6 @@ impl Kind for Port {
     }
 }
 
-impl OnNetwork {
-    pub fn is(&self, other: &Self) -> bool {
-        let both =
-            |on: &Self| [&on.network_ref, &on.network_id].map(|text| given(text).map(str::to_lowercase));
-        both(self) == both(other)
-    }
-}
-
 pub fn given(field: &Option<String>) -> Option<&str> {
     field.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

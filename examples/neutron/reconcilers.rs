@@ -224,8 +224,12 @@ async fn subnet_id(
 ) -> Result<Option<String>, Failure> {
     let address = address.and_then(|text| text.parse::<IpAddr>().ok());
     let holds = |net: IpNet| address.is_none_or(|address| net.contains(&address));
-    let mut all = attempt.list::<Subnet>(Selection::all()).await?.into_iter();
-    let own = all.find(|one| one.spec.network.is(network) && one.spec.cidr.trim().parse().is_ok_and(holds));
+    // Only this network's, so that a Subnet on another wakes none of its Ports.
+    let on_network = Selection::all()
+        .field_ignoring_case("spec.networkRef", given(&network.network_ref).unwrap_or_default())
+        .field_ignoring_case("spec.networkId", given(&network.network_id).unwrap_or_default());
+    let mut all = attempt.list::<Subnet>(on_network).await?.into_iter();
+    let own = all.find(|one| one.spec.cidr.trim().parse().is_ok_and(holds));
     let Some(subnet) = own else { return Ok(None) };
     Ok(attempt.require::<Subnet>(subnet.name_any()).await?.status.and_then(|status| status.id))
 }

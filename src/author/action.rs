@@ -180,6 +180,9 @@ impl Attempt {
         action: Action,
         same_commit: Option<Fact>,
     ) -> Result<Started, Failure> {
+        if self.stop_deferring_uses() {
+            self.publish_checkpoint().await?;
+        }
         let number = self.gathered.lock().next_action_number();
         let mut facts = Vec::from_iter(same_commit);
         facts.push(Fact::ActionStarted { number, action: action.clone() });

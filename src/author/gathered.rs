@@ -20,6 +20,18 @@ use crate::{
     text,
 };
 
+/// When an attempt writes a new use of another object to status. That must be before it acts on the object.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum NewUses {
+    /// At the read, since the reconciler may make calls that the library does not see.
+    #[default]
+    AtOnce,
+    /// Before the first action.
+    Deferred,
+    /// Before the first action, and a new use is waiting for that.
+    Due,
+}
+
 /// All that one attempt has set and learnt so far.
 #[derive(Default)]
 pub(crate) struct Gathered {
@@ -45,6 +57,8 @@ pub(crate) struct Gathered {
     pub(super) has_unnamed_operation: bool,
     /// Something that the attempt has read is at another version than the last attempt found.
     pub(super) inputs_changed: bool,
+    /// When a new use goes into status.
+    pub(super) new_uses: NewUses,
     /// The objects that its lists have left out, since they do not decode.
     pub(super) left_out: BTreeSet<Target>,
     /// The inventory's key for each child and each set of fields that this attempt has applied, or tried to.

@@ -88,7 +88,7 @@ impl Attempt {
 
     /// Whether the object's status had the item when this attempt began.
     pub(super) fn is_in_published_inventory(&self, item: &Item) -> bool {
-        self.object.head().data["status"]["lifecycle"]["remembered"][item.key()].is_string()
+        self.object.status()["lifecycle"]["remembered"][item.key()].is_string()
     }
 
     /// Puts an item into the log, from where it goes out with the next status.

@@ -1,6 +1,9 @@
 //! One managed kind, with its types erased.
 
-use std::{any::TypeId, sync::Arc};
+use std::{
+    any::TypeId,
+    sync::{Arc, OnceLock},
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::core::object::HasStatus;
@@ -27,6 +30,7 @@ pub(crate) struct Kind {
     pub options: Options,
     pub driver: Arc<dyn Driver>,
     pub upkeep: Option<Box<dyn Upkeep>>,
+    condition_types: OnceLock<Vec<String>>,
 }
 
 impl Kind {
@@ -35,7 +39,22 @@ impl Kind {
         let default_status = fields(&<R::Resource as HasStatus>::Status::default());
         let is_wrapped = TypeId::of::<<R::Resource as HasStatus>::Status>() == TypeId::of::<NoStatus>();
         let KindOptions { options, upkeep, .. } = reconciler.configure(options);
-        Self { target, namespaced, is_wrapped, default_status, options, driver: Arc::new(reconciler), upkeep }
+        Self {
+            target,
+            namespaced,
+            is_wrapped,
+            default_status,
+            options,
+            driver: Arc::new(reconciler),
+            upkeep,
+            condition_types: OnceLock::new(),
+        }
+    }
+
+    /// The types of the [sample conditions](Self::sample_conditions).
+    pub fn condition_types(&self) -> &[String] {
+        self.condition_types
+            .get_or_init(|| self.sample_conditions().into_iter().map(|sample| sample.type_).collect())
     }
 
     /// One example of each condition that the library writes, after the author's `map_conditions`. The

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Attempt,
+    gathered::NewUses,
     host::{Need, News},
 };
 use crate::{annotations::PREFIX, failure::Failure, text::clean};
@@ -90,5 +91,24 @@ impl Attempt {
     pub(crate) async fn publish_checkpoint(&self) -> Result<(), Failure> {
         // A status write does nothing to the cloud, so its failure leaves no doubt.
         self.host.write(Need::Checkpoint).await.map_err(Failure::without_effect)
+    }
+
+    /// Writes a new use to status, or notes that the first action must.
+    pub(super) async fn publish_use(&self) -> Result<(), Failure> {
+        if self.gathered.lock().new_uses == NewUses::AtOnce {
+            return self.publish_checkpoint().await;
+        }
+        self.gathered.lock().new_uses = NewUses::Due;
+        Ok(())
+    }
+
+    /// Lets new uses wait for the first action, so that they share one write. The caller must act only by actions.
+    pub(crate) fn defer_uses(&self) {
+        self.gathered.lock().new_uses = NewUses::Deferred;
+    }
+
+    /// Has each further use written at once. Tells whether the caller must publish the checkpoint before it acts.
+    pub(crate) fn stop_deferring_uses(&self) -> bool {
+        std::mem::take(&mut self.gathered.lock().new_uses) == NewUses::Due
     }
 }

@@ -2,7 +2,7 @@
 
 use kube::{Resource, api::ObjectMeta};
 
-use super::{Attempt, Reference, Selection, object::KindToRead, reference::Lookup};
+use super::{Attempt, Packed, Reference, Selection, object::KindToRead, reference::Lookup};
 use crate::{failure::Failure, lifecycle::Target};
 
 impl Attempt {
@@ -31,7 +31,7 @@ impl Attempt {
     async fn find_metadata(&self, kind: KindToRead, mut lookup: Lookup) -> Result<Vec<ObjectMeta>, Failure> {
         lookup.fields.extend(["metadata.labels", "metadata.annotations"].map(String::from));
         let found = self.read_edge(self.edge_to(kind, lookup)?).await?;
-        Ok(found.objects.iter().map(|object| object.whole().metadata).collect())
+        Ok(found.objects.iter().map(Packed::metadata).collect())
     }
 
     /// Fails for a kind of which the watch has too little to give an object, or to say whether it is Ready.

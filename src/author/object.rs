@@ -14,10 +14,6 @@ use crate::{annotations::UNREADABLE, lifecycle::Target};
 /// A namespace and a name.
 pub(crate) type Name = (Option<String>, String);
 
-pub(crate) fn name_of(object: &DynamicObject) -> Name {
-    (object.metadata.namespace.clone(), object.name_any())
-}
-
 /// The kind of `K`, and whether it is namespaced.
 pub(crate) fn target_of<K: Resource<DynamicType = (), Scope: 'static>>() -> (Target, bool) {
     let target = Target {
@@ -66,8 +62,12 @@ pub(crate) fn decode<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, S
     if let Some(why) = object.annotations().get(UNREADABLE) {
         return Err(why.clone());
     }
-    let value = serde_json::to_value(object).map_err(|error| error.to_string())?;
-    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+    let json = serde_json::to_vec(object).map_err(|error| error.to_string())?;
+    // Keeping track of the path takes longer than the decoding, so that is done only to word an error.
+    serde_json::from_slice(&json).or_else(|_| {
+        let value = serde_json::to_value(object).map_err(|error| error.to_string())?;
+        serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+    })
 }
 
 impl Target {

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use kube::{
     Resource,
     api::{ApiResource, DynamicObject},
-    core::Selector,
 };
 use serde::de::DeserializeOwned;
 
@@ -21,7 +20,11 @@ use super::{
 use crate::{
     failure::{Class, Failure},
     lifecycle::{Edge, Target, WaitReason},
-    status::{Link, limits::is_name},
+    status::{
+        Link,
+        limits::{MAX_EDGE, fits_in_edge, is_name},
+        selector::pointer,
+    },
 };
 
 impl Attempt {
@@ -148,7 +151,7 @@ impl Attempt {
             self.remember_any_key(key, String::new())?;
             // A new use is in status before the reader can act on it, so that a lost disk does not let the
             // other object go while it is in use.
-            self.publish_checkpoint().await?;
+            self.publish_use().await?;
         }
         Ok(found)
     }
@@ -192,9 +195,23 @@ impl Attempt {
             )));
         }
         if let Some(selector) = lookup.selector {
+            selector.check().map_err(|error| bad_reference(error.to_string()))?;
+            let has_only_metadata = target.is_secret() || self.host.is_metadata_only(&target);
+            let mut paths = selector.fields.iter().map(|field| &field.path);
+            // Such a field would seem to be missing in every object.
+            if has_only_metadata
+                && let Some(path) = paths.find(|path| !pointer(path).starts_with("/metadata/"))
+            {
+                let message =
+                    format!("{kind_name} is watched by metadata only, so a list cannot select by {path:?}");
+                return Err(bad_reference(message));
+            }
             target.selector = Some(serde_json::to_string(&selector)?);
-            // Only to check it: the edge keeps the selector as JSON.
-            Selector::try_from(selector).map_err(|error| bad_reference(error.to_string()))?;
+        }
+        if !fits_in_edge(&target, &lookup.fields) {
+            return Err(bad_reference(format!(
+                "the selection of {kind_name} takes more than {MAX_EDGE} bytes"
+            )));
         }
         Ok(Edge { target, fields: lookup.fields, required: false, version: 0 })
     }

@@ -1,14 +1,15 @@
 //! How an attempt names what it reads.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::Selector;
+
+use crate::status::selector::{FieldMatch, Selector};
 
 /// What a [`Reference`] or a [`Selection`] asks for. The first has a name, and the second a selector.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lookup {
     pub namespace: Namespace,
     pub name: Option<String>,
-    pub selector: Option<LabelSelector>,
+    pub selector: Option<Selector>,
     /// The further fields whose change wakes the reader.
     pub fields: Vec<String>,
 }
@@ -86,7 +87,30 @@ impl Selection {
     /// Keep only the objects that have this label with this value.
     pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         let selector = self.0.selector.get_or_insert_default();
-        selector.match_labels.get_or_insert_default().insert(key.into(), value.into());
+        selector.labels.match_labels.get_or_insert_default().insert(key.into(), value.into());
+        self
+    }
+
+    /// Keep only the objects whose field has this value. The list then comes from an index, and a change of any
+    /// other object does not wake the reader. The path is as in [`Reference::watch_field`].
+    ///
+    /// A number or a boolean matches its text, a list matches any of its items, and a missing field matches `""`.
+    ///
+    /// ```
+    /// let on_blue = kube_rearm::Selection::all().field("spec.networkRef", "blue");
+    /// ```
+    pub fn field(self, path: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(FieldMatch { path: path.into(), value: value.into(), ignores_case: false })
+    }
+
+    /// Select as [`field`](Self::field) does, whatever the letter case and the spaces around the value. Use this for
+    /// a value that people type, such as a UUID.
+    pub fn field_ignoring_case(self, path: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(FieldMatch { path: path.into(), value: value.into(), ignores_case: true })
+    }
+
+    fn with(mut self, field: FieldMatch) -> Self {
+        self.0.selector.get_or_insert_default().fields.push(field);
         self
     }
 
@@ -111,13 +135,13 @@ impl Selection {
 }
 
 impl From<LabelSelector> for Selection {
-    fn from(selector: LabelSelector) -> Self {
-        Self(Lookup { selector: Some(selector), ..Lookup::default() })
+    fn from(labels: LabelSelector) -> Self {
+        Self(Lookup { selector: Some(Selector { labels, fields: Vec::new() }), ..Lookup::default() })
     }
 }
 
-impl From<Selector> for Selection {
-    fn from(selector: Selector) -> Self {
+impl From<kube::core::Selector> for Selection {
+    fn from(selector: kube::core::Selector) -> Self {
         LabelSelector::from(selector).into()
     }
 }

@@ -1,7 +1,7 @@
 //! Runs many resources: a loop that passes values between owners.
 //!
 //! An owner is a folder with private state. It sees neither the loop nor another owner. One task runs them
-//! all, with ordered maps, one clock and one seeded generator, so a run in virtual time is repeatable.
+//! all, with one clock and one seeded generator, so a run in virtual time is repeatable.
 //!
 //! Start with `run`, which is the loop. An edit passes through it like this:
 //!

@@ -83,7 +83,7 @@ impl fmt::Display for Event {
                 write!(f, "failed: {cause}")?;
                 cause.request_id.as_ref().map_or(Ok(()), |id| write!(f, " (request {id})"))
             }
-            Fact::Interrupted { attempt } => write!(f, "attempt {attempt} was cut short by a stop"),
+            Fact::Interrupted { attempt } => write!(f, "attempt {attempt} was cut short"),
             Fact::Rescheduled { .. } => f.write_str("rescheduled: the clock or the policy changed"),
             Fact::Restored { origin: None, .. } => f.write_str("came back to this operator"),
             Fact::Restored { .. } => f.write_str("restored from the checkpoint in status"),

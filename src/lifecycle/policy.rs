@@ -115,8 +115,8 @@ impl Policy {
         self
     }
 
-    /// Sets how long AwaitingDependency waits when no change is seen. The default is 15 min, and
-    /// the least is 1 s.
+    /// Sets how long AwaitingDependency waits when no change is seen, and how long a Ready resource stays Ready
+    /// while something that it requires applies an edit. The default is 15 min, and the least is 1 s.
     #[must_use]
     pub fn dependency_fallback(mut self, wait: Duration) -> Self {
         self.dependency_fallback = Some(wait.max(Duration::from_secs(1)));
@@ -158,7 +158,7 @@ impl Policy {
         self.ready_grace.unwrap_or(HOUR)
     }
 
-    /// How long AwaitingDependency waits when no change is seen.
+    /// How long an attempt waits for a dependency, before it runs all the same.
     pub(crate) fn fallback(&self) -> Duration {
         self.dependency_fallback.unwrap_or(15 * MINUTE)
     }

@@ -93,6 +93,19 @@ impl Edge {
 }
 
 impl Inputs {
+    /// The version of each input but the spec.
+    pub fn versions_mut(&mut self) -> impl Iterator<Item = &mut u64> {
+        let of_edges = self.edges.iter_mut().map(|edge| &mut edge.version);
+        [&mut self.metadata_version, &mut self.related_version].into_iter().chain(of_edges)
+    }
+
+    /// The same versions, in the same order.
+    pub fn versions(&self) -> impl Iterator<Item = u64> {
+        [self.metadata_version, self.related_version]
+            .into_iter()
+            .chain(self.edges.iter().map(|edge| edge.version))
+    }
+
     /// Whether these inputs have the same read as `edge`, with another version.
     pub fn has_other_version(&self, edge: &Edge) -> bool {
         self.edges.iter().any(|known| known.is_same_read(edge) && known.version != edge.version)

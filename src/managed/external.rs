@@ -1,6 +1,6 @@
 //! The verbs that an author implements. `run` and `send` call them.
 
-use std::pin::Pin;
+use std::{any::Any, pin::Pin, sync::Arc};
 
 use async_trait::async_trait;
 use kube::{Resource, core::object::HasStatus};
@@ -170,18 +170,29 @@ pub trait External: Send + Sync + 'static {
 pub struct Created {
     pub(super) id: Option<String>,
     pub(super) connection: Option<Connection>,
+    /// An `External::Found`. Its type is erased, so that `Created` needs no parameter.
+    pub(super) found: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Created {
     /// Report the id of the new resource, in the same form as [`External::describe`] will give it.
     pub fn id(id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()).filter(|id| !id.is_empty()), connection: None }
+        Self { id: Some(id.into()).filter(|id| !id.is_empty()), connection: None, found: None }
     }
 
     /// Report that the cloud has accepted the create without giving an id. [`External::find`] will give that
     /// later.
     pub fn accepted() -> Self {
-        Self { id: None, connection: None }
+        Self { id: None, connection: None, found: None }
+    }
+
+    /// Pass on the new resource as your [`Found`](External::Found), if the reply shows all that a read would. That
+    /// saves the read which otherwise follows a create, so the object can be Ready before reads show its resource.
+    /// A value of any other type saves nothing.
+    #[must_use]
+    pub fn found(mut self, found: impl Any + Send + Sync) -> Self {
+        self.found = Some(Arc::new(found));
+        self
     }
 
     /// Pass on values that only this reply holds, such as an access key. They are written to the Secret at once.

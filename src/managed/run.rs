@@ -33,6 +33,8 @@ pub(super) struct Run<'a, E: External> {
     pub outside: Outside,
     /// This attempt has sent a delete.
     pub has_sent_delete: bool,
+    /// The resource as the reply to its create has shown it, which stands in for the next search.
+    pub created: Option<E::Found>,
     adoption: Option<&'a AdoptionRule>,
     /// The resources of the latest reading, by id. The machine knows each as a `Seen`, and the verbs take
     /// these.
@@ -114,6 +116,7 @@ impl<'a, E: External> Run<'a, E> {
             write_only: WriteOnlyFields::default(),
             outside,
             has_sent_delete: false,
+            created: None,
             adoption,
             found: BTreeMap::new(),
         })
@@ -130,6 +133,10 @@ impl<'a, E: External> Run<'a, E> {
         if let Some(since) = self.attempt.operation_slot().unpolled_since() {
             self.context.has_operation = false;
             self.context.unpolled_since = Some(since);
+        }
+        // A resource that exists may already depend on what the attempt is about to read.
+        if !self.outside.may_own_resource() {
+            self.attempt.defer_uses();
         }
         let mut input = Input::Begin;
         loop {
@@ -274,8 +281,14 @@ impl<'a, E: External> Run<'a, E> {
     }
 
     async fn search(&mut self) -> Result<Input, Failure> {
-        let all =
-            self.attempt.step("find", self.layer.external.find_all(self.resource, &self.managing())).await?;
+        let all = match self.created.take() {
+            Some(created) => vec![created],
+            None => {
+                self.attempt
+                    .step("find", self.layer.external.find_all(self.resource, &self.managing()))
+                    .await?
+            }
+        };
         // A search begins a new reading, so nothing that was read before it counts.
         self.found.clear();
         let mut matches: Vec<Seen> = Vec::new();

@@ -1,5 +1,7 @@
 //! The steps that change something: record the action, call the verb, and follow its operation.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{
@@ -36,6 +38,10 @@ impl<E: External> Run<'_, E> {
             && !self.has_stamp_verb(seen)?
         {
             return Ok(Then::Input(Input::Stamped(seen.clone())));
+        }
+        if let Call::Create { .. } = call {
+            // A create waits for its own record in status, which takes any new use with it.
+            self.attempt.stop_deferring_uses();
         }
         let fact = event.clone().map(|event| Fact::Outside { event });
         let started = match (self.attempt.start_action(proposal, fact).await, &call) {
@@ -148,7 +154,7 @@ impl<E: External> Run<'_, E> {
         Ok(Reply { id: None, operation: managing.operation.into_inner() })
     }
 
-    async fn create(&self, token: &str) -> Result<Reply, Failure> {
+    async fn create(&mut self, token: &str) -> Result<Reply, Failure> {
         let mut managing = self.managing();
         managing.token = token.into();
         let created = self.layer.external.create(self.resource, &managing).await?;
@@ -166,7 +172,13 @@ impl<E: External> Run<'_, E> {
             // If this fails, the attempt's end or the next attempt tries again, and reports why.
             self.layer.unpublished.publish(self.attempt).await.ok();
         }
-        Ok(Reply { id, operation: managing.operation.into_inner() })
+        let operation = managing.operation.into_inner();
+        // Only a search shows whether an earlier create has made a second resource, or how an operation has ended.
+        let can_skip_search = operation.is_none() && self.outside.is_first_create();
+        if let Some(found) = created.found.filter(|_| can_skip_search) {
+            self.created = found.downcast().ok().and_then(Arc::into_inner);
+        }
+        Ok(Reply { id, operation })
     }
 
     fn delivery<'id>(&self, id: Option<&'id str>, managing: &Managing<'_>) -> Delivery<'id> {

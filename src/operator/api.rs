@@ -10,7 +10,7 @@ use futures::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{
-    Client, ResourceExt,
+    Client,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde_json::{Value, json};
@@ -28,6 +28,7 @@ use crate::{
     engine::{Cluster, ClusterEvent, Config, Part, Source, Unchanged, WatchEvent, metadata_only},
     failure::Failure,
     lifecycle::Target,
+    status::patch::Patched,
 };
 
 /// The most bytes of an object's name that go into an Event's, which leaves room for the key.
@@ -53,19 +54,14 @@ impl ApiServer {
 
     /// Writes the status by an update. It sends all of the object, or the server would take others' fields
     /// from their managers.
-    async fn put_status(
-        &self,
-        target: &Target,
-        mut object: DynamicObject,
-        patch: &Value,
-    ) -> Result<DynamicObject, Failure> {
-        json_patch::merge(&mut object.data["status"], &patch["status"]);
+    async fn put_status(&self, target: &Target, basis: &Packed, patch: &Value) -> Result<Packed, Failure> {
+        let status = Patched { target: &basis.status(), patch: &patch["status"] };
         let params = PostParams { field_manager: Some(self.manager.clone()), ..PostParams::default() };
-        let body = serde_json::to_vec(&object)?;
+        let body = basis.to_json_with_status(&status)?;
         let mut request = request::to(target).replace_subresource("status", name(target), &params, body)?;
         // Nobody reads the warnings, and finding them is a second pass over the object.
         *request.uri_mut() = format!("{}&fieldValidation=Ignore", request.uri()).parse()?;
-        request::object(&self.client, request).await
+        request::packed(&self.client, request).await
     }
 
     /// Stands in for a watch on one object, where RBAC allows `get` and no more. Each answer is a list.
@@ -74,9 +70,9 @@ impl ApiServer {
             tokio::time::sleep(wait).await;
             let event = match this.get(&target).await {
                 Ok(Some(found)) if this.config.is_metadata_only(&target) => {
-                    WatchEvent::Listed(vec![metadata_only(found.metadata)])
+                    WatchEvent::Listed(vec![Packed::new(&metadata_only(found.metadata))])
                 }
-                Ok(found) => WatchEvent::Listed(Vec::from_iter(found)),
+                Ok(found) => WatchEvent::Listed(found.iter().map(Packed::new).collect()),
                 Err(failure) => WatchEvent::Failed(failure),
             };
             Some((event, (this, target, POLL)))
@@ -172,18 +168,12 @@ impl Cluster for ApiServer {
 
     /// Sends an update where it can. That costs the API server a tenth less than a patch, and both are valid
     /// only for one version.
-    async fn patch_status(
-        &self,
-        target: &Target,
-        basis: &Packed,
-        patch: &Value,
-    ) -> Result<DynamicObject, Failure> {
-        let object = basis.whole();
+    async fn patch_status(&self, target: &Target, basis: &Packed, patch: &Value) -> Result<Packed, Failure> {
         // An update would write back what was cut off, as nulls.
-        if object.annotations().contains_key(UNREADABLE) {
-            return self.patch(target, Part::Status, patch).await;
+        if basis.metadata().annotations.is_some_and(|annotations| annotations.contains_key(UNREADABLE)) {
+            return Ok(Packed::new(&self.patch(target, Part::Status, patch).await?));
         }
-        self.put_status(target, object, patch).await
+        self.put_status(target, basis, patch).await
     }
 
     async fn apply(

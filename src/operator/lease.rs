@@ -42,7 +42,7 @@ const WHEN_REFUSED: &str = ". Nothing runs until the operator may get, create an
 #[derive(Clone)]
 pub(super) struct Term {
     pub fence: Fence,
-    /// The address of the Lease, where someone has named one. Status then points to it, so that a
+    /// The address of the Lease, if there is one. Status points to that and not to the leader's pod, so that a
     /// failover need not write.
     pub lease: Option<String>,
     pub predecessor: Predecessor,
@@ -108,8 +108,6 @@ enum Claim {
 pub(super) struct Candidate {
     /// `NAME` or `NAMESPACE/NAME`.
     pub lease: String,
-    /// Nobody has named this Lease, so its name can change with a release.
-    pub is_default: bool,
     pub duration: Duration,
     /// The id of its store.
     pub store: String,
@@ -193,7 +191,7 @@ impl Elector {
             }
             let mut pause = POLL;
             if let Ok(Claim::Won(predecessor)) = claim {
-                let lease = (!self.candidate.is_default).then(|| self.address());
+                let lease = Some(self.address());
                 let tenure = tenure.get_or_insert_with(|| Tenure::new(lease, predecessor, until));
                 *tenure.until.lock() = until;
                 pause = renew_every;

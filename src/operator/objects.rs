@@ -3,13 +3,15 @@
 //! The API server stores JSON that is 10,000 levels deep, and serde_json reads 128. So what is too deep is
 //! cut off, and the object is marked. It is then still known by its name, and its status can say what is wrong.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
-use kube::{ResourceExt, api::DynamicObject};
+use kube::api::{ObjectMeta, TypeMeta};
+use serde::{Deserialize, de::value::MapDeserializer};
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     annotations::{LAST_APPLIED, UNREADABLE},
+    author::{Packed, RawFields},
     failure::{Class, Failure},
 };
 
@@ -21,7 +23,7 @@ const RESERVED_KEY: &str = r#"{"$serde_json::private::"#;
 /// The code for a reply that does not decode.
 pub(super) const BAD_REPLY: &str = "BadReply";
 
-pub(super) fn parse<'a, T: serde::Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Failure> {
     serde_json::from_slice(json).map_err(|error| bad_reply(&error))
 }
 
@@ -31,66 +33,77 @@ pub(super) fn bad_reply(error: &serde_json::Error) -> Failure {
     Failure::new(Class::Unknown, message).with_code(BAD_REPLY)
 }
 
-/// Decodes an object. Where part of it cannot be read, the annotation [`UNREADABLE`] says why.
-pub(super) fn read(json: &[u8]) -> Result<DynamicObject, Failure> {
-    let json = String::from_utf8_lossy(json);
+/// Packs an object, and builds no tree of it. Where part of it cannot be read, the annotation [`UNREADABLE`] says why.
+pub(super) fn read(json: &str) -> Result<Packed, Failure> {
     let has_reserved_key = json.contains(RESERVED_KEY);
-    let json = if has_reserved_key { json.replace(RESERVED_KEY, r#"{"$"#).into() } else { json };
-    let text = cut_off_depths(json.as_bytes());
+    let json: Cow<'_, str> =
+        if has_reserved_key { json.replace(RESERVED_KEY, r#"{"$"#).into() } else { json.into() };
+    let text = cut_off_depths(&json);
     let is_cut = matches!(text, Cow::Owned(_));
-    let mut object: DynamicObject = parse(&text).or_else(|_| parse(&without_managed_fields(&text)?))?;
-    drop_unwanted_metadata(&mut object);
 
+    let mut fields: RawFields<'_> = parse_text(&text)?;
+    let types = take_types(&mut fields)?;
+    let mut metadata = match fields.remove("metadata") {
+        Some(metadata) => read_metadata(metadata, types.as_ref())?,
+        None => ObjectMeta::default(),
+    };
     if is_cut {
         tracing::warn!(
-            namespace = object.namespace(),
-            name = object.name_any(),
+            namespace = metadata.namespace,
+            name = metadata.name,
             "part of this object is nested too deeply, and is not read"
         );
     }
     let why = if has_reserved_key {
         Some("it has a key that begins with $serde_json::private::".to_owned())
     } else if is_cut {
-        field_at_max_depth(&object).map(|name| format!("{name} is nested more than {MAX_DEPTH} levels deep"))
+        field_at_max_depth(&fields).map(|name| format!("{name} is nested more than {MAX_DEPTH} levels deep"))
     } else {
         None
     };
     if let Some(why) = why {
-        object.annotations_mut().insert(UNREADABLE.into(), why);
+        metadata.annotations.get_or_insert_default().insert(UNREADABLE.into(), why);
     }
-    Ok(object)
+    let status = fields.remove("status").map(RawValue::get);
+    Ok(Packed::of_parts(types, metadata, status, &fields))
 }
 
-fn drop_unwanted_metadata(object: &mut DynamicObject) {
-    // Nothing here reads it, and it is often half of an object. So a cut in it does no harm.
-    object.metadata.managed_fields = None;
-    let is_secret = object.types.as_ref().is_some_and(|types| types.kind == "Secret");
-    let Some(annotations) = &mut object.metadata.annotations else { return };
-    // Only `read` may say that an object is unreadable.
-    annotations.remove(UNREADABLE);
-    // This one repeats the Secret's values.
-    if is_secret {
-        annotations.remove(LAST_APPLIED);
-    }
+fn parse_text<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Failure> {
+    serde_json::from_str(json).map_err(|error| bad_reply(&error))
 }
 
-/// The first field beside the metadata that reaches the deepest level, and so may have been cut.
-fn field_at_max_depth(object: &DynamicObject) -> Option<&str> {
+/// Takes out the API version and the kind. The items of a list may have neither.
+fn take_types(fields: &mut RawFields<'_>) -> Result<Option<TypeMeta>, Failure> {
+    let (Some(api_version), Some(kind)) = (fields.remove("apiVersion"), fields.remove("kind")) else {
+        return Ok(None);
+    };
+    Ok(Some(TypeMeta { api_version: parse_text(api_version.get())?, kind: parse_text(kind.get())? }))
+}
+
+fn read_metadata(json: &RawValue, types: Option<&TypeMeta>) -> Result<ObjectMeta, Failure> {
+    let mut fields: RawFields<'_> = parse_text(json.get())?;
+    // Nothing here reads these, so a cut in them does no harm. They are also the one part of the metadata
+    // where a client can store what does not decode, such as the year 9999.
+    fields.remove("managedFields");
+    let mut metadata =
+        ObjectMeta::deserialize(MapDeserializer::new(fields.into_iter().map(|(key, text)| (key.0, text))))
+            .map_err(|error| bad_reply(&error))?;
+    if let Some(annotations) = &mut metadata.annotations {
+        // Only `read` may say that an object is unreadable.
+        annotations.remove(UNREADABLE);
+        // This one repeats the Secret's values.
+        if types.is_some_and(|types| types.kind == "Secret") {
+            annotations.remove(LAST_APPLIED);
+        }
+    }
+    Ok(metadata)
+}
+
+/// The first of an object's fields that reaches the deepest level, and so may have been cut.
+fn field_at_max_depth<'a>(fields: &'a RawFields<'_>) -> Option<&'a str> {
     // The object itself is one level.
-    let (name, _) = object.data.as_object()?.iter().find(|(_, value)| 1 + depth(value) >= MAX_DEPTH)?;
-    Some(name)
-}
-
-/// The object's text without its managed fields. They are the one part of the metadata
-/// where a client can store what does not decode, such as the year 9999.
-fn without_managed_fields(json: &[u8]) -> Result<Vec<u8>, Failure> {
-    let mut fields: BTreeMap<String, Box<RawValue>> = parse(json)?;
-    if let Some(metadata) = fields.get_mut("metadata") {
-        let mut rest: BTreeMap<String, Box<RawValue>> = parse(metadata.get().as_bytes())?;
-        rest.remove("managedFields");
-        *metadata = serde_json::value::to_raw_value(&rest)?;
-    }
-    Ok(serde_json::to_vec(&fields)?)
+    let is_deep = |text: &RawValue| parse_text(text.get()).is_ok_and(|value| 1 + depth(&value) >= MAX_DEPTH);
+    fields.iter().find(|(_, text)| is_deep(text)).map(|(name, _)| &*name.0)
 }
 
 fn depth(value: &Value) -> usize {
@@ -103,13 +116,17 @@ fn depth(value: &Value) -> usize {
 
 /// Puts `null` in the place of each object or array that begins below the deepest level. The text is
 /// borrowed if there is none.
-fn cut_off_depths(json: &[u8]) -> Cow<'_, [u8]> {
-    let mut kept = Vec::new();
+fn cut_off_depths(json: &str) -> Cow<'_, str> {
+    // Counting is several times faster than the scan below.
+    if json.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count() <= MAX_DEPTH {
+        return Cow::Borrowed(json);
+    }
+    let mut kept = String::new();
     // Where the text that is not in `kept` yet begins.
     let mut rest = 0;
     let mut level = 0_usize;
     let mut is_in_string = false;
-    let mut bytes = json.iter().enumerate();
+    let mut bytes = json.bytes().enumerate();
     while let Some((index, byte)) = bytes.next() {
         match byte {
             b'"' => is_in_string = !is_in_string,
@@ -118,8 +135,8 @@ fn cut_off_depths(json: &[u8]) -> Cow<'_, [u8]> {
             b'{' | b'[' if !is_in_string => {
                 level += 1;
                 if level == MAX_DEPTH + 1 {
-                    kept.extend_from_slice(&json[rest..index]);
-                    kept.extend_from_slice(b"null");
+                    kept.push_str(&json[rest..index]);
+                    kept.push_str("null");
                     // Nothing more is kept, unless its closing bracket comes.
                     rest = json.len();
                 }
@@ -136,16 +153,21 @@ fn cut_off_depths(json: &[u8]) -> Cow<'_, [u8]> {
     if kept.is_empty() {
         return Cow::Borrowed(json);
     }
-    kept.extend_from_slice(&json[rest..]);
+    kept.push_str(&json[rest..]);
     Cow::Owned(kept)
 }
 
 #[cfg(test)]
 mod tests {
+    use kube::{ResourceExt, api::DynamicObject};
     use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
+
+    fn read(json: &[u8]) -> Result<DynamicObject, Failure> {
+        super::read(str::from_utf8(json).unwrap()).map(|packed| packed.whole())
+    }
 
     fn nested(levels: usize) -> String {
         format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels))
@@ -201,7 +223,7 @@ mod tests {
         #[test]
         fn no_text_is_left_too_deep(start in 95..105_usize, text in r#"[\[\]"1,]{0,40}"#) {
             let text = format!("{}{text}{}", "[".repeat(start), "]".repeat(start));
-            let cut = serde_json::from_slice::<Value>(&cut_off_depths(text.as_bytes()));
+            let cut = serde_json::from_str::<Value>(&cut_off_depths(&text));
             if let Ok(whole) = serde_json::from_str::<Value>(&text) {
                 prop_assert_eq!(depth(&cut.unwrap()), depth(&whole).min(MAX_DEPTH));
             }

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::objects::{self, parse};
 use crate::{
+    author::Packed,
     engine::api_resource,
     failure::Failure,
     lifecycle::{Period, Target},
@@ -70,7 +71,12 @@ pub(super) async fn send(client: &Client, request: Request) -> Result<Vec<u8>, F
 
 /// Sends a request whose reply is one object.
 pub(super) async fn object(client: &Client, request: Request) -> Result<DynamicObject, Failure> {
-    objects::read(&send(client, request).await?)
+    Ok(packed(client, request).await?.whole())
+}
+
+/// The same, for a caller that needs no tree.
+pub(super) async fn packed(client: &Client, request: Request) -> Result<Packed, Failure> {
+    objects::read(&String::from_utf8_lossy(&send(client, request).await?))
 }
 
 /// The object that `target` names, or none if it does not exist.

@@ -12,7 +12,6 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{
     Error, Handle, Operator,
     api::ApiServer,
-    choices::Election,
     contact, crd_check,
     lease::{Candidate, Elector, Predecessor, Term},
     restores::Restores,
@@ -81,7 +80,6 @@ impl Operator {
         let elector = self.lease_name().map(|lease| {
             let candidate = Candidate {
                 lease,
-                is_default: self.election == Election::Default,
                 duration: self.lease_duration,
                 store: store.id().into(),
                 pod: pod.clone(),

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     conditions::reason_from,
-    limits::{MAX_EDGES, MAX_ID, MAX_NOTE, MAX_REMEMBERED, MAX_SCOPE, is_readable},
+    limits::{MAX_EDGES, MAX_ID, MAX_NOTE, MAX_REMEMBERED, MAX_SCOPE, fits_in_edge, is_readable},
 };
 use crate::{
     lifecycle::{
@@ -31,8 +31,6 @@ const MAX_COUNT: u64 = 1 << 52;
 const MAX_WORD: usize = 256;
 /// A shorter period between checks would hammer the cloud.
 const MIN_RECHECK_MS: u64 = 1000;
-/// The bytes of one edge's selector and field paths.
-const MAX_EDGE: usize = 8 * 1024;
 /// The bytes of the outside resource's record. The longest id, with eight drifted fields and the paths of
 /// the fields that are set, takes three quarters.
 const MAX_OUTSIDE: usize = 32 * 1024;
@@ -112,8 +110,7 @@ fn episode(own: Episode, updated_at: Timestamp) -> Episode {
 
 /// Whether an attempt could have made this read.
 fn is_sound(target: &Target, fields: &[String]) -> bool {
-    let size: usize = fields.iter().chain(&target.selector).map(|text| text.len() + 1).sum();
-    size <= MAX_EDGE && is_readable(target)
+    fits_in_edge(target, fields) && is_readable(target)
 }
 
 fn targets(all: Vec<Target>) -> Vec<Target> {

@@ -11,6 +11,7 @@ mod crd;
 pub(crate) mod limits;
 pub(crate) mod patch;
 pub(crate) mod published;
+pub(crate) mod selector;
 pub(crate) mod stored;
 
 use std::borrow::Cow;

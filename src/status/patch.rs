@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Map, Value};
 
 pub(crate) type Fields = Map<String, Value>;
@@ -115,9 +115,15 @@ fn keep_transition_time(old: Option<&Value>, new: &mut Value) {
 
 /// Puts `condition` in the place of the one of this type, or with none removes that.
 pub(crate) fn set_condition(status: &mut Fields, kind: &str, condition: Option<Value>) {
-    let mut list = condition_list(status);
+    if !status.get("conditions").is_some_and(Value::is_array) {
+        if condition.is_none() {
+            return;
+        }
+        status.insert("conditions".into(), Value::Array(Vec::new()));
+    }
+    let Some(Value::Array(list)) = status.get_mut("conditions") else { return };
     match (list.iter().position(|known| known["type"] == kind), condition) {
-        (None, None) => return,
+        (None, None) => {}
         (None, Some(new)) => list.push(new),
         (Some(index), None) => drop(list.remove(index)),
         (Some(index), Some(mut new)) => {
@@ -125,7 +131,6 @@ pub(crate) fn set_condition(status: &mut Fields, kind: &str, condition: Option<V
             list[index] = new;
         }
     }
-    status.insert("conditions".into(), list.into());
 }
 
 /// The JSON merge patch from `before` to `after`.
@@ -137,4 +142,26 @@ pub(crate) fn merge_patch(before: &Fields, after: Fields) -> Fields {
         }
     }
     patch
+}
+
+/// Serialises as `target` with the JSON merge `patch` applied, and copies neither.
+pub(crate) struct Patched<'a> {
+    pub target: &'a Value,
+    pub patch: &'a Value,
+}
+
+impl Serialize for Patched<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Value::Object(patch) = self.patch else { return self.patch.serialize(serializer) };
+        let mut map = serializer.serialize_map(None)?;
+        for (key, kept) in self.target.as_object().into_iter().flatten() {
+            if !patch.contains_key(key) {
+                map.serialize_entry(key, kept)?;
+            }
+        }
+        for (key, patch) in patch.iter().filter(|(_, value)| !value.is_null()) {
+            map.serialize_entry(key, &Patched { target: &self.target[key], patch })?;
+        }
+        map.end()
+    }
 }

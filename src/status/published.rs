@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{chain::Chain, limits::MAX_ID};
@@ -51,14 +52,32 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub fn of(status: &Value) -> Self {
-        let checkpoint = &status["lifecycle"];
-        let origin = checkpoint["store"].as_str().zip(checkpoint["sequence"].as_u64());
+    /// `status` is JSON text, of which the rest is skipped.
+    pub fn of(status: &str) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            lifecycle: Checkpoint,
+        }
+        /// Its fields take any JSON, so that a garbled one hides no other.
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Checkpoint {
+            store: Value,
+            sequence: Value,
+            uid: Value,
+            generation: Value,
+            spec_version: Value,
+        }
+        let Ok(Status { lifecycle: checkpoint }) = serde_json::from_str(status) else {
+            return Self::default();
+        };
+        let origin = checkpoint.store.as_str().zip(checkpoint.sequence.as_u64());
         Self {
             origin: origin.map(|(store, sequence)| Origin { store: clean(store, MAX_ID), sequence }),
-            uid: checkpoint["uid"].as_str().map(Into::into),
-            generation: checkpoint["generation"].as_i64(),
-            spec_version: checkpoint["specVersion"].as_u64().unwrap_or(0),
+            uid: checkpoint.uid.as_str().map(Into::into),
+            generation: checkpoint.generation.as_i64(),
+            spec_version: checkpoint.spec_version.as_u64().unwrap_or(0),
         }
     }
 }

@@ -21,6 +21,8 @@ use crate::{
     text::clean,
 };
 
+/// Stands for the version of an input that is not kept up to date. A digest is as good as never this small.
+pub(crate) const UNKNOWN_VERSION: u64 = 2;
 /// With more values than this that are not understood, it is garbled.
 const MAX_UNKNOWN: usize = 32;
 /// The longest `pod/NAMESPACE/NAME:PORT` fits with room to spare.
@@ -99,7 +101,10 @@ pub(crate) fn read(json: &Value) -> Option<Published> {
     if !json["store"].is_string() || !json["sequence"].is_u64() {
         return None;
     }
-    let Decoded { envelope, lifecycle, has_state } = decode(json)?;
+    let Decoded { envelope, mut lifecycle, has_state } = decode(json)?;
+    if json["updatedAt"].is_null() {
+        lifecycle.updated_at = lifecycle.since;
+    }
     let mut life = bounds::bounded(lifecycle, &json["outside"]);
 
     let count =
@@ -165,5 +170,14 @@ pub(crate) fn write(published: &Published) -> Fields {
     }));
     // Built-in kinds can have the generation 0, and a reader must be able to tell that from none.
     json.retain(|key, value| key == "generation" || !is_unset(value));
+    shortest(json)
+}
+
+/// A checkpoint without what `read` can work out. The API server pays for each field of each object.
+pub(crate) fn shortest(mut json: Fields) -> Fields {
+    let is_ready = json.get("state").is_some_and(|state| state == "Ready");
+    if is_ready && json.get("updatedAt") == json.get("since") {
+        json.remove("updatedAt");
+    }
     json
 }

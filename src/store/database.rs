@@ -17,8 +17,8 @@ use super::{
 };
 use crate::lifecycle::Record;
 
-/// sled's default is 1 GiB, and no faster.
-const CACHE_BYTES: u64 = 16 << 20;
+/// sled's default is 1 GiB, and no faster. It takes several times this much, and the system caches the file too.
+const CACHE_BYTES: u64 = 2 << 20;
 /// sled's own threads keep its file locked for a moment after it is dropped.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 

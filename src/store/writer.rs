@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{
     sync::Arc,
     thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -19,6 +20,11 @@ use super::{
 
 /// How many entries each kind of upkeep handles between two commits, and so what an append can wait for.
 const UPKEEP_STEP: usize = 128;
+/// A commit of this many appends shows that the store is busy. One attempt by itself seldom makes as many.
+const BUSY: u64 = 4;
+/// The least time from the start of such a commit to the next. A sync costs the same for few appends as for
+/// many, so fewer of them save CPU, and leave the disk to others.
+const BUSY_GAP: Duration = Duration::from_millis(8);
 
 /// The owner of a store's thread. Dropping it writes what is queued, and closes the store.
 pub(super) struct Writer {
@@ -77,8 +83,14 @@ impl Writer {
         let for_thread = shared.clone();
         let run = move || {
             while for_thread.wait_for_work() {
+                let began = Instant::now();
+                let durable = || for_thread.progress.borrow().durable;
+                let durable_before = durable();
                 if drain(&for_thread).is_err() {
                     break;
+                }
+                if durable() - durable_before >= BUSY {
+                    thread::sleep(BUSY_GAP.saturating_sub(began.elapsed()));
                 }
             }
         };

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     author::Applier,
+    author::Packed,
     engine::{Cluster, ClusterEvent, Part, Source, Unchanged, WatchEvent},
     failure::Failure,
     lifecycle::Target,
@@ -187,7 +188,11 @@ impl WatchReader {
             let next = self.objects.lock().watches.next(&self.subscription);
             match next {
                 Next::Ready(Item::Event(event)) => return event,
-                Next::Ready(Item::List) => return WatchEvent::Listed(self.objects.lock().list(&self.source)),
+                Next::Ready(Item::List) => {
+                    return WatchEvent::Listed(
+                        self.objects.lock().list(&self.source).iter().map(Packed::new).collect(),
+                    );
+                }
                 // A new list can take the place of the delayed item meanwhile.
                 Next::DueAt(due) => drop(tokio::time::timeout_at(due, changed.notified()).await),
                 Next::Empty => changed.notified().await,

@@ -4,12 +4,7 @@ use std::{collections::BTreeMap, fmt, marker::PhantomData, sync::Arc, time::Dura
 
 use async_trait::async_trait;
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::{
-    Resource, ResourceExt,
-    api::DynamicObject,
-    core::{Selector, SelectorExt},
-};
+use kube::{Resource, ResourceExt, api::DynamicObject};
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -27,7 +22,7 @@ use crate::{
     engine::{Clock, Config, Part, Source, Unchanged, why_unready},
     lifecycle::{Edge, Fact, Lifecycle, State, Target, outside, time::after},
     plan::{self, Action},
-    status::patch::fields,
+    status::{patch::fields, selector::Selector},
 };
 
 /// Runs a reconciler on one object, an attempt at a time, in any async test.
@@ -215,7 +210,7 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + Serialize + DeserializeOwne
         let host = &self.host;
         let earlier = self.earlier;
         let id = Arc::new(resource_id(&self.target, object));
-        let packed = Packed::new(object, None);
+        let packed = Packed::new(object);
         let attempt_on = |life: &Lifecycle| {
             Attempt::new(id.clone(), packed.clone(), Arc::new(life.clone()), earlier, host.clone())
         };
@@ -296,11 +291,11 @@ impl Host for TrialHost {
     }
 
     async fn read(&self, Edge { target, .. }: Edge) -> Result<Found, Failure> {
-        let selector = target.selector.as_deref().map(serde_json::from_str::<LabelSelector>).transpose()?;
-        let selector = selector.map(Selector::try_from).transpose()?.unwrap_or_default();
+        let selector = Selector::of(&target).unwrap_or_default();
+        let selects = selector.test();
         let mut all = self.objects.lock().list(&Source { target: target.clone(), labels: None });
         all.retain(|one| {
-            (target.name.is_none() || one.metadata.name == target.name) && selector.matches(one.labels())
+            (target.name.is_none() || one.metadata.name == target.name) && selects(&|| one.clone())
         });
         let name = target.to_string();
         let read = &mut self.done.lock().read;
@@ -308,7 +303,7 @@ impl Host for TrialHost {
             read.push(name);
         }
         let ready = all.iter().all(|one| self.is_ready(&target, one));
-        let objects = all.iter().map(|one| Packed::new(one, None));
+        let objects = all.iter().map(Packed::new);
         Ok(Found { edge: 0, objects: objects.collect(), ready, version: 0, used: None })
     }
 

@@ -42,6 +42,33 @@ fn a_second_installation_stands_back_with_no_lease_set_and_a_restart_takes_the_l
 }
 
 #[test]
+fn a_failover_on_the_default_lease_writes_no_status_and_the_lease_names_the_new_pod() {
+    let bed = Bed::new();
+    let first = bed.install_operator("first", &[("POD_NAME", "first")]);
+    bed.apply("Subnet/waiting", json!({"networkRef": "missing", "cidr": "10.0.0.0/24"}));
+    NETWORKS.iter().for_each(|one| bed.apply(one, json!({})));
+    NETWORKS.iter().for_each(|one| drop(bed.id(one)));
+    bed.reaches("Subnet/waiting", "AwaitingDependency");
+    let all = [&NETWORKS[..], &["Subnet/waiting"]].concat();
+    let versions =
+        || Vec::from_iter(all.iter().map(|one| bed.get(one)["metadata"]["resourceVersion"].take()));
+    let at_rest = versions();
+
+    let second = bed.install_operator("second", &[("POD_NAME", "second")]);
+    first.terminate();
+    until(|| second.log(), || second.log().matches("managing").count() == 3);
+    // Its status comes after any that the take-over has queued.
+    bed.apply("Network/later", json!({}));
+    bed.id("Network/later");
+    assert_eq!(versions(), at_rest);
+    let address = bed.life("Network/a")["operator"].take();
+    let [_, namespace, name] = Vec::from_iter(address.as_str().unwrap().split('/'))[..] else {
+        panic!("{address}")
+    };
+    assert_has!(bed.kubectl(&format!("get lease {name} -o yaml -n {namespace}"), "").ok(), "/second:");
+}
+
+#[test]
 fn of_two_installations_that_share_no_lease_exactly_one_stands_back_from_each_object() {
     let bed = Bed::new();
     let both = ["first", "second"].map(|name| {

@@ -171,8 +171,12 @@ fn a_hundred_networks_under_one_quota_take_turns_and_the_first_turn_after_it_fin
     all.iter()
         .for_each(|one| drop(bed.wait(one, |found| found["status"]["lifecycle"]["turnBy"].is_string())));
     let why = || bed.rearm("why net -l !none").ok();
-    until(why, || why().contains("it waits for its turn"));
-    assert_has!(why(), "with 99 more here. The cause was last tried");
+    // The one that is taking its turn is not counted meanwhile.
+    let phrases = ["it waits for its turn", "with 99 more here. The cause was last tried"];
+    until(why, || {
+        let said = why();
+        phrases.iter().all(|phrase| said.contains(phrase))
+    });
     // The outage's length is the input.
     std::thread::sleep((2 * MINUTE).saturating_sub(began.elapsed()));
     let count = |one: &String| bed.life(one)["rootCause"]["count"].as_u64().unwrap();
@@ -187,6 +191,36 @@ fn a_hundred_networks_under_one_quota_take_turns_and_the_first_turn_after_it_fin
     until(String::new, || bed.networks().len() >= 50);
     all.iter().for_each(|one| drop(bed.reaches(one, "Ready")));
     assert!(most <= 5 && failed <= 300 && tricks.lock().creates <= failed + 100, "{most} {failed}");
+}
+
+/// Story 61.
+#[test]
+fn an_edit_of_a_network_and_a_subnet_on_another_write_no_ports_status() {
+    let bed = Bed::new();
+    let operator = bed.start("neutron", &[]);
+    bed.apply("Network/net", json!({"mtu": 1400}));
+    bed.apply("Network/other", json!({}));
+    bed.apply("Subnet/apps", json!({"networkRef": "net", "cidr": "10.0.0.0/24"}));
+    bed.id("Subnet/apps");
+    let ports = Vec::from_iter((0..5).map(|n| format!("Port/p{n}")));
+    ports.iter().for_each(|port| bed.apply(port, json!({"networkRef": "net"})));
+    ports.iter().for_each(|port| drop(bed.id(port)));
+    let versions =
+        || Vec::from_iter(ports.iter().map(|port| bed.get(port)["metadata"]["resourceVersion"].take()));
+    let at_rest = versions();
+    let has_attempted = |count: usize| {
+        bed.probe(&operator, "metrics")
+            .1
+            .contains(&format!("rearm_attempts_total{{kind=\"Port\"}} {count}\n"))
+    };
+    assert!(has_attempted(5));
+
+    bed.apply("Network/net", json!({"mtu": 1300}));
+    until(|| operator.log(), || has_attempted(10));
+    bed.apply("Subnet/other", json!({"networkRef": "other", "cidr": "10.1.0.0/24"}));
+    bed.id("Subnet/other");
+    assert!(has_attempted(10));
+    assert_eq!((versions(), bed.get("Network/net")["status"]["mtu"].take()), (at_rest, json!(1300)));
 }
 
 #[test]

@@ -46,3 +46,4 @@ mod store_faults;
 mod store_retention;
 mod store_transfer;
 mod waking;
+mod wasted_work;

@@ -1,4 +1,4 @@
-//! The engine against a model that shares no code with it, and knows nothing of restarts.
+//! The engine against a model that shares no code with it, and knows next to nothing of restarts.
 
 use std::time::Duration;
 
@@ -41,6 +41,8 @@ struct Seen {
 struct Model {
     resources: [Option<(Seen, Option<usize>)>; COUNT],
     answers: [Option<Class>; COUNT],
+    /// Its last attempt was a wake that found nothing, which its status does not show.
+    is_unpublished: [bool; COUNT],
 }
 
 impl Model {
@@ -80,7 +82,9 @@ impl Model {
                 };
                 self.resources[index] = Some((after, needs));
                 let (was, is) = (before.state == State::Ready, after.state == State::Ready);
-                changed[index] |= was != is || (is && stirred);
+                changed[index] |= was != is;
+                let is_asked = index == one.index && !matches!(one.trigger, Trigger::Timer);
+                self.is_unpublished[index] = was && is && !is_asked;
             }
         }
         tried
@@ -138,7 +142,10 @@ proptest! {
                 let class = |cause: Option<&kube_rearm::Cause>| cause.map(|cause| cause.class);
                 let seen = Seen { state: life.state(), root: class(life.root_cause()), latest: class(life.latest_failure()) };
                 prop_assert_eq!(sim.get(each).map(|_| seen), model.resources[index].map(|(seen, _)| seen), "t{} after {:?}", index, one);
-                if model.is_ready(index) {
+                let has_other_store = matches!(one.restart, Some((_, Step::LoseDisk | Step::Failover)));
+                if has_other_store && model.is_unpublished[index] && !tried[index] {
+                    prop_assert!(sim.tries(each) <= tries[index] + 1, "more than one check of t{} after {:?}", index, one);
+                } else if model.is_ready(index) {
                     prop_assert_eq!(sim.tries(each) > tries[index], tried[index], "attempts on t{} after {:?}", index, one);
                 }
             }

@@ -174,3 +174,48 @@ fn on_a_prompt_cloud_a_network_takes_three_writes_and_three_calls_and_a_resync_o
         ("4".into(), 8, records)
     );
 }
+
+fn named<K: serde::de::DeserializeOwned + ResourceExt>(name: &str, spec: Value) -> K {
+    let mut object: K = object(spec);
+    object.meta_mut().name = Some(name.into());
+    object
+}
+
+/// Story 61.
+#[test]
+fn an_edit_of_a_network_takes_no_ports_ready_and_a_subnet_on_another_costs_them_nothing() {
+    let mut sim = Simulator::new(0, |world| operator(world).resync_period(Period::NEVER));
+    sim.apply(&named::<Network>("other", json!({})));
+    sim.apply(&object::<Network>(json!({"mtu": 1400})));
+    sim.apply(&object::<Subnet>(json!({"networkRef": "a ", "cidr": "10.0.0.0/16"})));
+    sim.advance(MINUTE);
+    let count = crate::common::rounds("PORTS", 50);
+    let ports =
+        Vec::from_iter((0..count).map(|n| named::<Port>(&format!("p{n}"), json!({"networkRef": "a"}))));
+    let writes = sim.status_writes();
+    ports.iter().for_each(|port| sim.apply(port));
+    sim.advance(MINUTE);
+    assert_eq!(sim.status_writes() - writes, 2 * count, "its uses go out with the record of its create");
+
+    let states = |sim: &Simulator| {
+        let state = |port: &Port| {
+            let life = sim.lifecycle(port);
+            (life.state(), life.since(), sim.get(port).unwrap().resource_version())
+        };
+        Vec::from_iter(ports.iter().map(state))
+    };
+    let attempts = |sim: &Simulator| ports.iter().map(|port| sim.attempts(port).len() as u64).sum::<u64>();
+    let settled = states(&sim);
+    assert!(settled.iter().all(|(state, ..)| *state == State::Ready));
+    sim.apply(&object::<Network>(json!({"mtu": 1300})));
+    sim.advance(MINUTE);
+    assert_eq!(sim.get(&object::<Network>(json!({}))).unwrap().status.unwrap().mtu, Some(1300));
+    assert_eq!((states(&sim), attempts(&sim)), (settled.clone(), 2 * count));
+
+    let calls = sim.world().calls().len();
+    let subnet = named::<Subnet>("other", json!({"networkRef": "other", "cidr": "10.1.0.0/24"}));
+    sim.apply(&subnet);
+    sim.advance(MINUTE);
+    assert_eq!((sim.lifecycle(&subnet).state(), sim.world().calls().len() - calls), (State::Ready, 3));
+    assert_eq!((states(&sim), attempts(&sim)), (settled, 2 * count));
+}

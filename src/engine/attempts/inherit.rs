@@ -2,6 +2,10 @@
 
 use std::sync::Once;
 
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::absent_records::AbsentRecords;
 use crate::{
     annotations::{IDENTITY, INHERITED, ORPHAN},
     author::{Attempt, Options},
@@ -27,11 +31,12 @@ pub(super) fn may_inherit(resource: &Resource, options: &Options) -> bool {
 /// Gives the attempt the orphan's seed, so that its reconciler finds what the earlier object made.
 pub(super) async fn take_orphan(
     cluster: &dyn Cluster,
+    absent: &Mutex<AbsentRecords>,
     resource: &Resource,
     options: &Options,
     attempt: &mut Attempt,
 ) -> Result<(), Failure> {
-    let Some(orphan) = find_orphan(cluster, resource).await? else { return Ok(()) };
+    let Some(orphan) = find_orphan(cluster, absent, resource, attempt.now()).await? else { return Ok(()) };
     // The seed goes into an annotation, so it is made the same as it will be read back from there.
     let seed = cut(orphan.seed.unwrap_or_default().trim(), MAX_ANNOTATION).to_lowercase();
     if !may_take_seed(resource, &seed) {
@@ -48,8 +53,22 @@ pub(super) async fn take_orphan(
     Ok(())
 }
 
-async fn find_orphan(cluster: &dyn Cluster, resource: &Resource) -> Result<Option<Orphan>, Failure> {
-    match handover::find_record(cluster, &resource.id).await {
+async fn find_orphan(
+    cluster: &dyn Cluster,
+    absent: &Mutex<AbsentRecords>,
+    resource: &Resource,
+    now: Timestamp,
+) -> Result<Option<Orphan>, Failure> {
+    let config_map = handover::config_map_of(cluster, &resource.id);
+    if absent.lock().is_absent(&config_map, resource.life.first_seen(), now) {
+        return Ok(None);
+    }
+    match cluster.get(&config_map).await {
+        Ok(Some(records)) => Ok(handover::find_record(&records, &resource.id)),
+        Ok(None) => {
+            absent.lock().note_absent(config_map, now);
+            Ok(None)
+        }
         // With no right to read a record, the operator has none to write one either.
         Err(failure) if failure.http_status() == Some(403) => {
             static WARNED: Once = Once::new();
@@ -57,7 +76,7 @@ async fn find_orphan(cluster: &dyn Cluster, resource: &Resource) -> Result<Optio
             Ok(None)
         }
         // A failed read leaves nothing in doubt in the cloud.
-        result => result.map_err(Failure::without_effect),
+        Err(failure) => Err(failure.without_effect()),
     }
 }
 

@@ -7,6 +7,7 @@
 //! 2. The task runs the author's code. `Attempts::answer_read` replies to each read, and records it as an edge.
 //! 3. The task sends its result, or its time-out comes. `Attempts::end` has `conclude` make an outcome of that.
 
+mod absent_records;
 mod conclude;
 mod inherit;
 mod task;
@@ -17,6 +18,7 @@ use std::{
     time::Duration,
 };
 
+use absent_records::AbsentRecords;
 use conclude::Conclusion;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
@@ -35,7 +37,7 @@ use super::{
         reading::{Reading, UNAVAILABLE},
         uses,
     },
-    runtime::{clock::Clock, fence::Fence, timers::Timers},
+    runtime::{clock::Clock, fence::Fence, table::Table, timers::Timers},
 };
 use crate::{
     author::{Attempt, Earlier, Found, Gathered, Packed, Progress, wait},
@@ -62,6 +64,8 @@ struct Running {
     used: BTreeSet<String>,
     /// Whether the author's code has changed the status at any time in this attempt.
     status_changed: bool,
+    /// It has required an object that was only applying an edit.
+    found_dependency_in_edit: bool,
     /// The reads that cannot be answered yet, as before a watch's first list.
     parked_reads: Vec<(Edge, Reply<Found>)>,
     /// The request that the task makes before the author's code runs, while that cannot be answered.
@@ -74,6 +78,8 @@ pub(super) struct Ended {
     pub outcome: Outcome,
     /// The author's changes to status that `publish` has not been given yet.
     pub status: StatusChange,
+    /// It has required an object that was only applying an edit.
+    pub found_dependency_in_edit: bool,
     pub span: tracing::Span,
 }
 
@@ -89,8 +95,9 @@ pub(super) struct Attempts {
     last_token: u64,
     timeouts: Timers<Uid>,
     store_id: Arc<str>,
+    absent_records: Arc<Mutex<AbsentRecords>>,
     /// What each resource's earlier attempts have left in doubt. With no entry, everything is.
-    earlier: BTreeMap<Uid, Earlier>,
+    earlier: Table<Uid, Earlier>,
 }
 
 /// The index of the edge that is the same read as `edge`.
@@ -118,7 +125,8 @@ impl Attempts {
             last_token: 0,
             timeouts: Timers::default(),
             store_id: store_id.into(),
-            earlier: BTreeMap::new(),
+            absent_records: Arc::default(),
+            earlier: Table::default(),
         };
         (attempts, messages)
     }
@@ -152,6 +160,7 @@ impl Attempts {
             store_id: self.store_id.clone(),
             config: self.config.clone(),
             cluster: self.cluster.clone(),
+            absent_records: self.absent_records.clone(),
             clock: self.clock.clone(),
             outbox: self.outbox.clone(),
         }
@@ -169,7 +178,7 @@ impl Attempts {
 
     /// Finds out whether a kind has a cleanup, which takes one of its objects that decodes.
     /// True if this call has settled the question, either way.
-    pub fn learn_of_cleanup(&self, id: KindId, object: &DynamicObject) -> bool {
+    pub fn learn_of_cleanup(&self, id: KindId, object: &Packed) -> bool {
         let kind = self.config.kind(id);
         if kind.options.has_cleanup.get().is_some() {
             return false;
@@ -177,12 +186,17 @@ impl Attempts {
         // No code of the author's runs with this attempt, so it need not be the object's.
         let nobody = Arc::new(ResourceId::new("", "", None, "", ""));
         let link = Arc::new(self.link(Uid::default(), id, 0));
-        let attempt =
-            Attempt::new(nobody, Packed::new(object, None), Arc::default(), Earlier::default(), link);
-        let answer =
-            self.config.catching_panics("a reconciler", || kind.driver.has_cleanup(object, &attempt));
+        let attempt = Attempt::new(nobody, object.clone(), Arc::default(), Earlier::default(), link);
+        let answer = self
+            .config
+            .catching_panics("a reconciler", || kind.driver.has_cleanup(&object.whole(), &attempt));
         let Some(has_cleanup) = answer else { return false };
         kind.options.has_cleanup.set(has_cleanup).is_ok()
+    }
+
+    /// Notes that an orphan's record may have been written, which no earlier read can have shown.
+    pub fn note_record_written(&self, now: Timestamp) {
+        self.absent_records.lock().note_written(now);
     }
 
     /// Whether an attempt on `resource` would begin by adding the finalizer, for its cleanup.
@@ -231,6 +245,7 @@ impl Attempts {
             },
             used: BTreeSet::new(),
             status_changed: false,
+            found_dependency_in_edit: false,
             parked_reads: Vec::new(),
             parked_request: None,
         };
@@ -289,6 +304,13 @@ impl Attempts {
         reply.send(answer).ok();
     }
 
+    /// Notes that the attempt requires an object that is only applying an edit.
+    pub fn note_dependency_in_edit(&mut self, uid: &Uid) {
+        if let Some(running) = self.running.get_mut(uid) {
+            running.found_dependency_in_edit = true;
+        }
+    }
+
     /// Moves an edge on to the version that the attempt itself has written, so that the write does not wake it.
     pub fn advance_edge(&mut self, uid: &Uid, edge: &Edge, written: &Reading) {
         let Some(running) = self.running.get_mut(uid) else { return };
@@ -342,8 +364,9 @@ impl Attempts {
         now: Timestamp,
     ) -> Option<Ended> {
         let status = self.take_status(&resource.uid);
-        let Running { number, gathered, span, inputs, used, status_changed, .. } =
-            self.stop(&resource.uid)?;
+        let Running {
+            number, gathered, span, inputs, used, status_changed, found_dependency_in_edit, ..
+        } = self.stop(&resource.uid)?;
         let mut gathered = gathered.lock();
         let has_plan = gathered.held.reason().is_some();
         self.earlier.entry(resource.uid.clone()).or_default().record_outcome(&result, &gathered);
@@ -373,7 +396,7 @@ impl Attempts {
             // `Resources::finish` fills this in.
             finalizer: false,
         });
-        Some(Ended { number, outcome: Outcome { result, report }, status, span })
+        Some(Ended { number, outcome: Outcome { result, report }, status, found_dependency_in_edit, span })
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {

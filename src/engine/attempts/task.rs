@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::inherit;
+use super::{absent_records::AbsentRecords, inherit};
 use crate::{
     annotations::IDENTITY,
     author::{Applier, Attempt, Deletion, Found, Host, Need, News, Options, Progress, Slot, Work},
@@ -84,6 +85,7 @@ pub(super) struct EngineLink {
     pub store_id: Arc<str>,
     pub config: Arc<Config>,
     pub cluster: Arc<dyn Cluster>,
+    pub absent_records: Arc<Mutex<AbsentRecords>>,
     pub clock: Clock,
     pub outbox: mpsc::UnboundedSender<Message>,
 }
@@ -252,7 +254,7 @@ async fn prepare(
     } else if inherit::may_inherit(resource, link.options()) {
         // The earlier object may have gone only a moment ago, and its record must not be missed.
         link.ask(Request::OrphanWritten).await?;
-        inherit::take_orphan(&*link.cluster, resource, link.options(), attempt).await?;
+        inherit::take_orphan(&*link.cluster, &link.absent_records, resource, link.options(), attempt).await?;
     }
     Ok(None)
 }

@@ -37,7 +37,7 @@ use super::{
     watches::Order,
 };
 use crate::{
-    author::{Name, Packed, name_of},
+    author::{Name, Packed},
     failure::Failure,
     lifecycle::Target,
     store::Commit,
@@ -232,8 +232,8 @@ impl Calls {
                     _ => continue,
                 };
                 // The label is on every operator's Secrets, and only the finalizer says whose they are.
-                for secret in secrets.iter().filter(|secret| own.are_on(secret)) {
-                    let (namespace, name) = name_of(secret);
+                for secret in secrets.iter().filter(|secret| own.are_on(&secret.head())) {
+                    let (namespace, name) = secret.name();
                     let target = source.target.at(namespace.as_deref(), Some(&name));
                     outbox.send(Answer::ProtectedSecret(target)).await.ok();
                 }
@@ -276,17 +276,19 @@ async fn send_patch(
 ) -> Written {
     let answer = match part {
         Part::Status => cluster.patch_status(target, basis, patch).await,
-        Part::Metadata => cluster.patch(target, part, patch).await,
+        Part::Metadata => cluster.patch(target, part, patch).await.map(|object| Packed::new(&object)),
     };
     let failure = answer.as_ref().err().cloned();
     let object = match answer {
         Ok(object) => Some(object),
         // The next patch must be made from the version that won, which the watch may be slow to bring.
-        Err(failure) if failure.http_status() == Some(409) => cluster.get(target).await.ok().flatten(),
+        Err(failure) if failure.http_status() == Some(409) => {
+            cluster.get(target).await.ok().flatten().as_ref().map(Packed::new)
+        }
         Err(_) => None,
     };
     let went_back = object.as_ref().is_some_and(|object| basis.is_newer_than(object));
-    Written { object: object.map(Box::new), failure, went_back }
+    Written { object, failure, went_back }
 }
 
 /// Whether RBAC has refused an Event. A namespace that is being deleted answers 403 too.

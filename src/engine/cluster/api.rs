@@ -30,13 +30,8 @@ pub(crate) trait Cluster: Send + Sync {
     async fn patch(&self, target: &Target, part: Part, patch: &Value) -> Result<DynamicObject, Failure>;
 
     /// A merge patch of the status, with the object that the patch was made from.
-    async fn patch_status(
-        &self,
-        target: &Target,
-        _: &Packed,
-        patch: &Value,
-    ) -> Result<DynamicObject, Failure> {
-        self.patch(target, Part::Status, patch).await
+    async fn patch_status(&self, target: &Target, _: &Packed, patch: &Value) -> Result<Packed, Failure> {
+        Ok(Packed::new(&self.patch(target, Part::Status, patch).await?))
     }
 
     /// Server-side apply, as an attempt's action.
@@ -82,15 +77,17 @@ pub(crate) enum WatchEvent {
     /// A list is about to be asked for, so it is no older than any answer that came before this.
     Listing,
     /// Part of a list.
-    Page(Vec<DynamicObject>),
+    Page(Vec<Packed>),
     /// The rest of a list. What was in no part of it has gone.
-    Listed(Vec<DynamicObject>),
+    Listed(Vec<Packed>),
     /// An object was added or modified.
-    Applied(Box<DynamicObject>),
+    Applied(Packed),
     /// An object was deleted, or has left the selector.
-    Deleted(Box<DynamicObject>),
+    Deleted(Packed),
     /// A list or a watch has failed, and will be tried again.
     Failed(Failure),
+    /// A watch that had failed goes on from where it was, with no list.
+    Resumed,
     /// The operator may list and not watch, so the stream lists again and again.
     Polling(Failure),
     /// Whether the kind has a status subresource. For a custom kind it comes before the first list.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::ResourceExt;
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use super::{Cluster, Part, Unchanged, refusal};
@@ -144,19 +144,19 @@ async fn is_namespace_newer(cluster: &dyn Cluster, name: &str, time: Timestamp) 
     Ok(namespace.creation_timestamp().is_some_and(|created| created.0 > time))
 }
 
-/// The orphan that an earlier object of this kind, namespace and name has left, if any.
-pub(in crate::engine) async fn find_record(
-    cluster: &dyn Cluster,
-    id: &ResourceId,
-) -> Result<Option<Orphan>, Failure> {
-    let RecordPlace { config_map, key } = RecordPlace::of(cluster, id);
-    let Some(records) = cluster.get(&config_map).await? else { return Ok(None) };
-    let Some(text) = records.data["data"][key].as_str() else { return Ok(None) };
-    let Ok(orphan) = serde_json::from_str::<Orphan>(text) else { return Ok(None) };
+/// The ConfigMap that would have the record of an earlier object of this kind, namespace and name.
+pub(in crate::engine) fn config_map_of(cluster: &dyn Cluster, id: &ResourceId) -> Target {
+    RecordPlace::of(cluster, id).config_map
+}
+
+/// The orphan that such an object has left, if `records` has it.
+pub(in crate::engine) fn find_record(records: &DynamicObject, id: &ResourceId) -> Option<Orphan> {
+    let text = records.data["data"][name_digest(id)].as_str()?;
+    let orphan = serde_json::from_str::<Orphan>(text).ok()?;
     // Anyone who can write the ConfigMap chooses what is in it, and two names can have one digest.
     // So all but the UID must match.
     let is_of_same_name = ResourceId { uid: id.uid.clone(), ..orphan.object.clone() } == *id;
-    Ok(is_of_same_name.then_some(orphan))
+    is_of_same_name.then_some(orphan)
 }
 
 /// Removes the record of this kind, namespace and name, and the ConfigMap with its last record.

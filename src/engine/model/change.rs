@@ -130,7 +130,7 @@ impl Resource {
 
     /// Who wrote the checkpoint in the object's status.
     pub fn stamp(&self) -> Stamp {
-        Stamp::of(&self.object.head().data["status"])
+        Stamp::of(self.object.status_text())
     }
 
     /// Whether the finalizer has been removed, and is to be put back.

@@ -8,6 +8,7 @@
 //! | `parsed` | What an object asks for, parsed from its metadata and annotations |
 //! | `reading` | What the watches can answer to one read of an attempt |
 //! | `unready` | Why another object is not Ready |
+//! | `edits` | Whether that is only because it is applying an edit |
 //! | `uses` | Which reads make one resource a user of another |
 //! | `inheritance` | Which kinds are presumed to have found an earlier object's resource |
 //! | `version` | The digests that stand for versions |
@@ -16,6 +17,7 @@
 
 pub(super) mod change;
 pub(super) mod clearance;
+pub(super) mod edits;
 pub(super) mod inheritance;
 pub(super) mod parsed;
 pub(super) mod reading;

@@ -121,6 +121,12 @@ impl ParsedObject {
         parsed
     }
 
+    /// Whether the library's part of the status and the `resourceVersion` play no part in [`Self::of`] for this kind.
+    pub fn ignores_own_status(kind: &Kind) -> bool {
+        // The author's pause test may look at a condition.
+        !kind.is_wrapped && !kind.target.is_secret() && kind.options.is_paused.is_none()
+    }
+
     /// Whether the object has a `deletionTimestamp`.
     pub fn is_deleting(&self) -> bool {
         self.deleted_at.is_some()

@@ -1,22 +1,17 @@
 //! The values that pass from `watches` to the other owners.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use std::sync::Arc;
 
 use crate::{
     author::Packed,
     failure::Failure,
     lifecycle::{Target, WaitReason},
+    status::selector::{Selector, Terms},
 };
 
-pub(in crate::engine) type Labels = BTreeMap<String, String>;
-
-/// The labels that every object of `target` must have: the `matchLabels` of its selector.
-pub(in crate::engine) fn wanted_labels(target: &Target) -> Labels {
-    let Some(json) = target.selector.as_deref() else { return Labels::new() };
-    let Ok(selector) = serde_json::from_str::<LabelSelector>(json) else { return Labels::new() };
-    selector.match_labels.unwrap_or_default()
+/// The terms that every object of `target` must have.
+pub(in crate::engine) fn wanted_terms(target: &Target) -> Terms {
+    Selector::of(target).map(|selector| selector.terms()).unwrap_or_default()
 }
 
 /// What the watches can answer to one read.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::change::Uid;
@@ -25,14 +24,14 @@ pub(in crate::engine) struct Write {
     /// The patch is sent once this commit is on disk, so that status never says more than the log.
     pub commit: Commit,
     /// None where the object needs no change, and only the commit is waited for.
-    pub patch: Option<(Part, Value)>,
+    pub patch: Option<(Part, Arc<Value>)>,
 }
 
 /// The answer to a [`Write`]. It is empty where there was no patch to send.
 #[derive(Debug, Default)]
 pub(in crate::engine) struct Written {
     /// The object after the write. After a conflict, the version that won.
-    pub object: Option<Box<DynamicObject>>,
+    pub object: Option<Packed>,
     pub failure: Option<Failure>,
     /// Whether `object` is older than the write's basis, as after a restore of etcd.
     pub went_back: bool,

@@ -1,11 +1,12 @@
 //! Takes the cluster's answer to a write: it has passed, is tried again, or counts as refused.
 
 use jiff::Timestamp;
-use kube::{ResourceExt, api::DynamicObject};
+use kube::ResourceExt;
 
 use super::{LOG_TARGET, Publish, cluster_events, pending::Sent};
 use crate::{
     annotations::IDENTITY,
+    author::Packed,
     engine::{
         cluster::{ClusterEvent, Part, refusal},
         model::{
@@ -14,6 +15,7 @@ use crate::{
         },
     },
     failure::Failure,
+    status::published::Stamp,
     text::{clean, digest},
 };
 
@@ -45,7 +47,7 @@ impl Publish {
         let sent = self.pending_writes.get_mut(&resource.uid)?.in_flight.take()?;
 
         // The cluster can accept a write and not keep it.
-        let failure = match (&written.failure, written.object.as_deref()) {
+        let failure = match (&written.failure, written.object.as_ref()) {
             (Some(failure), _) => Some(failure.clone()),
             (None, Some(object)) if sent.part == Part::Metadata => {
                 self.metadata_not_kept(resource, &sent, object)
@@ -74,14 +76,16 @@ impl Publish {
         written: &Written,
         now: Timestamp,
     ) -> Option<Report> {
-        let has_same_version = |object: &DynamicObject| {
-            object.metadata.resource_version == resource.object.head().metadata.resource_version
+        // The watch may have brought the new version already, so the answer is compared with the patch's own basis.
+        let had_no_effect = match (&sent.patch, &written.object) {
+            (Some(patch), Some(object)) if sent.part == Part::Status => {
+                patch["metadata"]["resourceVersion"].as_str() == object.resource_version()
+            }
+            _ => false,
         };
-        let had_no_effect =
-            sent.part == Part::Status && written.object.as_deref().is_some_and(has_same_version);
         // More may have become due while the write was in flight.
         let pending = self.enqueue(&resource.uid);
-        pending.without_effect = if had_no_effect { sent.patch_digest } else { None };
+        pending.without_effect = if had_no_effect { sent.patch.clone() } else { None };
         let ends_failures = pending.accept(sent, now);
         ends_failures.then_some(Report::Accepted)
     }
@@ -114,8 +118,9 @@ impl Publish {
     }
 
     /// The failure of a write of the finalizer and the seed, if `object` does not show what was sent.
-    fn metadata_not_kept(&self, resource: &Resource, sent: &Sent, object: &DynamicObject) -> Option<Failure> {
+    fn metadata_not_kept(&self, resource: &Resource, sent: &Sent, object: &Packed) -> Option<Failure> {
         let options = &self.renderer.config.kind(resource.kind).options;
+        let object = object.head();
         let has_finalizer = object.finalizers().contains(&options.finalizer);
         let needs_seed = sent.adds_finalizer && options.has_identity();
         let lacks_seed = needs_seed && !object.annotations().contains_key(IDENTITY);
@@ -124,9 +129,9 @@ impl Publish {
         })
     }
 
-    fn warn_if_checkpoint_pruned(&mut self, resource: &Resource, object: &DynamicObject, now: Timestamp) {
+    fn warn_if_checkpoint_pruned(&mut self, resource: &Resource, object: &Packed, now: Timestamp) {
         let writes_checkpoint = self.renderer.config.kind(resource.kind).options.checkpoint;
-        if writes_checkpoint && object.data["status"]["lifecycle"]["store"].is_null() {
+        if writes_checkpoint && Stamp::of(object.status_text()).origin.is_none() {
             let message = "The CRD prunes status.lifecycle. Add it, as an object with x-kubernetes-preserve-unknown-fields: true.";
             tracing::error!(target: LOG_TARGET, resource = %resource.id, "{message}");
             let warning = Notice::warning("CheckpointPruned", message);

@@ -4,7 +4,8 @@
 //!
 //! 1. `due` says whether a `Change` calls for one. If so, that is noted in the object's `pending` writes.
 //! 2. When there is room, `send` has `render` work out the patch from the lifecycle as it is by then, so many
-//!    changes make one write. A status that only counts a failure again may be put off, by `repeats`.
+//!    changes make one write. A status that only counts a failure again may be put off, by `repeats`, and
+//!    one that only counts a check is left out, by `lagging`.
 //! 3. `answers` takes what the cluster said, and has the write tried again or reported as refused.
 //!
 //! Events take another way: `cluster_events` makes them, `repeats` limits them, and `outbox` posts them in turn.
@@ -12,6 +13,7 @@
 mod answers;
 mod cluster_events;
 mod due;
+mod lagging;
 mod outbox;
 mod pending;
 mod render;
@@ -27,6 +29,7 @@ use std::{
 pub(super) use answers::Report;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+use lagging::Lagging;
 use outbox::Outbox;
 use pending::{PendingWrites, Waiter};
 use render::Renderer;
@@ -41,7 +44,7 @@ use super::{
 };
 use crate::{
     author::Need,
-    lifecycle::{State, time::after},
+    lifecycle::{State, Target, time::after},
     status::patch::StatusChange,
     store::{Commit, ResourceId},
 };
@@ -70,7 +73,7 @@ pub(super) struct Publish {
 impl Publish {
     pub fn new(config: Arc<Config>, store: &str, address: Option<String>) -> Self {
         Self {
-            renderer: Renderer { config, store: store.into(), address },
+            renderer: Renderer { config, store: store.into(), address, lagging: Lagging::default() },
             pending_writes: BTreeMap::new(),
             queue: VecDeque::new(),
             queued: BTreeSet::new(),
@@ -92,6 +95,7 @@ impl Publish {
         if change.is_no_longer_ours() {
             self.pending_writes.remove(uid);
             self.timers.clear(uid);
+            self.renderer.lagging.forget(uid);
             return;
         }
         if due::is_worth_showing(change, is_throttled, now) {
@@ -118,6 +122,14 @@ impl Publish {
     /// Has the object's status compared with what it should be, since something that it speaks of may have changed.
     pub fn compare(&mut self, uid: &Uid) {
         self.enqueue(uid).is_stale = true;
+    }
+
+    /// Notes that `input`, which `reader` reads by name, has a new generation.
+    pub fn note_edited_input(&mut self, reader: &Resource, input: Target) {
+        // A managed kind's checkpoint may lag whatever has changed.
+        if !self.renderer.config.kind(reader.kind).options.has_outside_resource {
+            self.renderer.lagging.note_edited_input(reader.uid.clone(), input);
+        }
     }
 
     /// Notes that an attempt has begun. Status shows it if it lasts.
@@ -160,8 +172,11 @@ impl Publish {
         if let Some(pending) = self.pending_writes.get(&resource.uid)
             && !pending.change.is_empty()
         {
-            let status =
-                render::authored_status(&object, self.renderer.config.kind(resource.kind), &pending.change);
+            let status = render::authored_status(
+                &object.data["status"],
+                self.renderer.config.kind(resource.kind),
+                &pending.change,
+            );
             if let Some(data) = object.data.as_object_mut() {
                 data.insert("status".into(), status.into());
             }

@@ -1,8 +1,9 @@
 //! The writes to one object that are due, in flight or refused.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::due::FinalizerChange;
@@ -52,15 +53,15 @@ pub(super) struct PendingWrites {
     pub finalizer: Retry,
     /// How many conflicts in a row have been tried again at once.
     conflicts: u32,
-    /// The digest of a patch that left the object as it was, as when the CRD prunes it.
-    pub without_effect: Option<u64>,
+    /// A patch that left the object as it was, as when the CRD prunes it.
+    pub without_effect: Option<Arc<Value>>,
 }
 
 /// What a write in flight carries, kept until its answer.
 pub(super) struct Sent {
     pub part: Part,
     /// None where it has no patch, and only waits for the disk.
-    pub patch_digest: Option<u64>,
+    pub patch: Option<Arc<Value>>,
     /// Whether a write of metadata is to leave the finalizer on the object.
     pub adds_finalizer: bool,
     /// The author's part of a status.
@@ -158,7 +159,7 @@ impl PendingWrites {
     pub fn send_finalizer(&mut self, change: FinalizerChange) -> Sent {
         Sent {
             part: Part::Metadata,
-            patch_digest: None,
+            patch: None,
             adds_finalizer: change == FinalizerChange::Add,
             change: StatusChange::default(),
             is_reduced: false,
@@ -175,7 +176,7 @@ impl PendingWrites {
         let reduced = self.reduced.take();
         Sent {
             part: Part::Status,
-            patch_digest: None,
+            patch: None,
             adds_finalizer: false,
             is_reduced: reduced.is_some(),
             change: reduced.unwrap_or_else(|| self.change.clone()),

@@ -1,10 +1,9 @@
 //! The status and the finalizers that an object should have, and the patches that give them.
 
 use jiff::Timestamp;
-use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use super::repeats;
+use super::{lagging::Lagging, repeats};
 use crate::{
     annotations::IDENTITY,
     author::{Kind, Packed},
@@ -24,9 +23,6 @@ use crate::{
     text::clean,
 };
 
-/// In these fields a checkpoint speaks of its store, and not of its resource.
-const OF_THE_STORE: [&str; 4] = ["store", "sequence", "statusSequence", "restoredFrom"];
-
 /// What a status says beside the resource's own lifecycle.
 #[derive(Default)]
 pub(in crate::engine) struct Surroundings {
@@ -41,22 +37,19 @@ pub(super) struct Renderer {
     pub store: String,
     /// Where this operator's history is served.
     pub address: Option<String>,
+    pub lagging: Lagging,
 }
 
 /// The metadata that makes a patch fail unless the object is still as it was read. A merge patch replaces
 /// lists whole, so on a newer version it would undo someone else's condition or finalizer.
-fn precondition(object: &DynamicObject) -> Value {
-    json!({"uid": object.metadata.uid, "resourceVersion": object.metadata.resource_version})
+fn precondition(object: &Packed) -> Value {
+    json!({"uid": object.uid(), "resourceVersion": object.resource_version()})
 }
 
 /// Leaves anyone else's finalizers alone.
-pub(super) fn finalizer_patch(
-    object: &DynamicObject,
-    finalizer: &str,
-    present: bool,
-    seed: Option<&str>,
-) -> Value {
-    let others = object.finalizers().iter().map(String::as_str).filter(|other| *other != finalizer);
+pub(super) fn finalizer_patch(object: &Packed, finalizer: &str, present: bool, seed: Option<&str>) -> Value {
+    let finalizers = object.metadata().finalizers.unwrap_or_default();
+    let others = finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);
     let mut metadata = precondition(object);
     metadata["finalizers"] = others.chain(present.then_some(finalizer)).collect();
     if let Some(seed) = seed {
@@ -65,9 +58,9 @@ pub(super) fn finalizer_patch(
     json!({"metadata": metadata})
 }
 
-/// The object's status with the author's change made. The first starts from the kind's default status.
-pub(super) fn authored_status(object: &DynamicObject, kind: &Kind, change: &StatusChange) -> Fields {
-    let current = fields(&object.data["status"]);
+/// The `current` status with the author's change made. The first starts from the kind's default status.
+pub(super) fn authored_status(current: &Value, kind: &Kind, change: &StatusChange) -> Fields {
+    let current = fields(current);
     let is_first = current.keys().all(|key| key == "observedGeneration");
     let mut status = if is_first { kind.default_status.clone() } else { current };
     change.apply(&mut status);
@@ -76,21 +69,20 @@ pub(super) fn authored_status(object: &DynamicObject, kind: &Kind, change: &Stat
 
 impl Renderer {
     /// Whether a write would only bring counts and times up to date. A second operator goes by those.
-    pub fn is_repeat(&self, resource: &Resource, object: &DynamicObject, change: &StatusChange) -> bool {
+    pub fn is_repeat(&self, resource: &Resource, current: &Value, change: &StatusChange) -> bool {
         let is_said =
             |said: Published| said.store == self.store && repeats::is_repeat(&said.lifecycle, &resource.life);
         resource.life.latest_failure().is_some()
             && !resource.has_other_writer
-            && stored::of(object).is_some_and(is_said)
-            && authored_status(object, self.config.kind(resource.kind), change)
-                == fields(&object.data["status"])
+            && stored::read(&current["lifecycle"]).is_some_and(is_said)
+            && authored_status(current, self.config.kind(resource.kind), change) == fields(current)
     }
 
-    /// None where the object already says all of it.
+    /// The patch from the `current` status. None where that already says all of it.
     pub fn status_patch(
         &self,
         resource: &Resource,
-        object: &DynamicObject,
+        current: &Value,
         change: &StatusChange,
         around: Surroundings,
         now: Timestamp,
@@ -99,23 +91,33 @@ impl Renderer {
         if !kind.options.status {
             return None;
         }
-        let current = &object.data["status"];
-        let published = self.published(resource, object, around);
+        let published = self.published(resource, current, around);
 
-        let mut status = authored_status(object, kind, change);
+        let mut status = authored_status(current, kind, change);
         status.insert("observedGeneration".into(), resource.life.generation.into());
         self.set_conditions(&mut status, kind, &published, now);
-        let checkpoint = stored::write(&published);
-        if kind.options.checkpoint && !keeps_its_checkpoint(resource, &current["lifecycle"], &checkpoint) {
-            status.insert("lifecycle".into(), checkpoint.into());
+        let before = fields(current);
+        if kind.options.checkpoint {
+            // A write that is needed anyway takes the newest checkpoint with it.
+            let checkpoint = if status == before {
+                self.lagging.replacement(resource, &kind.options, &current["lifecycle"], published)?
+            } else {
+                published
+            };
+            status.insert("lifecycle".into(), stored::write(&checkpoint).into());
         }
-        let patch = merge_patch(&fields(current), status);
-        (!patch.is_empty()).then(|| json!({"metadata": precondition(object), "status": patch}))
+        let patch = merge_patch(&before, status);
+        if patch.is_empty() {
+            return None;
+        }
+        // `json!` would copy the patch.
+        Some(Value::from_iter([("metadata", precondition(&resource.object)), ("status", patch.into())]))
     }
 
-    fn published(&self, resource: &Resource, object: &DynamicObject, around: Surroundings) -> Published {
+    fn published(&self, resource: &Resource, current: &Value, around: Surroundings) -> Published {
         let life = &resource.life;
-        let chain = life.waiting_for.as_deref().map(|on| self.chain(resource, object, on, around.dependency));
+        let chain =
+            life.waiting_for.as_deref().map(|on| self.chain(resource, current, on, around.dependency));
         Published {
             lifecycle: (**life).clone(),
             store: self.store.clone(),
@@ -132,25 +134,20 @@ impl Renderer {
     fn set_conditions(&self, status: &mut Fields, kind: &Kind, published: &Published, now: Timestamp) {
         // A condition's time is in whole seconds.
         let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
-        let (wanted, every_type): (Vec<_>, _) = self.config.catching_panics("a condition mapper", || {
-            let wanted = conditions(published, now).into_iter().filter_map(&kind.options.map_condition);
-            (wanted.collect(), kind.sample_conditions())
-        });
-        for sample in every_type {
-            let condition = wanted.iter().find(|condition| condition.type_ == sample.type_);
-            set_condition(status, &sample.type_, condition.map(|condition| fields(condition).into()));
+        let (wanted, every_type): (Vec<_>, &[String]) =
+            self.config.catching_panics("a condition mapper", || {
+                let wanted = conditions(published, now).into_iter().filter_map(&kind.options.map_condition);
+                (wanted.collect(), kind.condition_types())
+            });
+        for name in every_type {
+            let condition = wanted.iter().find(|condition| condition.type_ == *name);
+            set_condition(status, name, condition.map(|condition| fields(condition).into()));
         }
     }
 
     /// Its dependency's own chain, with the dependency in front. Changes travel down a chain one
     /// status write at a time, across operators too.
-    fn chain(
-        &self,
-        resource: &Resource,
-        object: &DynamicObject,
-        on: &Target,
-        reading: Option<Reading>,
-    ) -> Chain {
+    fn chain(&self, resource: &Resource, current: &Value, on: &Target, reading: Option<Reading>) -> Chain {
         let own = Link::to(&resource.target());
         let first = Link::to(on);
         let dependency = match reading {
@@ -158,7 +155,7 @@ impl Renderer {
             Some(Reading::Unavailable(..)) => None,
             _ => {
                 // Until the dependency can be seen, what was said of it stands.
-                if let Some(said) = stored::of(object)
+                if let Some(said) = stored::read(&current["lifecycle"])
                     && said.chain.links.first().is_some_and(|link| link.is_same(&first))
                 {
                     return said.chain;
@@ -189,21 +186,6 @@ impl Renderer {
         }
         chain
     }
-}
-
-/// A resource that was restored from another store's checkpoint keeps that for as long as it is true, so that
-/// a failover writes nothing.
-fn keeps_its_checkpoint(resource: &Resource, current: &Value, new: &Fields) -> bool {
-    let life = &resource.life;
-    let came_from_it = life.restored_from.as_deref().is_some_and(|from| current["store"] == from.store);
-    let without_store = |mut checkpoint: Fields| {
-        checkpoint.retain(|key, _| !OF_THE_STORE.contains(&key.as_str()));
-        checkpoint
-    };
-    came_from_it
-        && life.status_sequence == 0
-        && !resource.has_other_writer
-        && without_store(fields(current)) == without_store(new.clone())
 }
 
 /// The trouble at the end of a dependency's own chain.

@@ -1,5 +1,7 @@
 //! Works out the next write to one object. Only one is in flight at a time, and the finalizer goes before the status.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -16,7 +18,6 @@ use crate::{
         model::{change::Resource, write::Write},
     },
     lifecycle::time::after,
-    text::digest,
 };
 
 /// A write that has been worked out, and may turn out to be needless.
@@ -78,7 +79,7 @@ impl Publish {
         let is_wanted = change == FinalizerChange::Add;
         let seed = resource.unwritten_seed();
         let differs = is_wanted != resource.parsed.has_finalizer || seed.is_some();
-        let patch = differs.then(|| render::finalizer_patch(&resource.object.head(), name, is_wanted, seed));
+        let patch = differs.then(|| render::finalizer_patch(&resource.object, name, is_wanted, seed));
         Some(Prepared { sent: pending.send_finalizer(change), patch })
     }
 
@@ -91,9 +92,9 @@ impl Publish {
         now: Timestamp,
     ) -> Option<Prepared> {
         let pending = self.pending_writes.get_mut(&resource.uid)?;
-        let object = resource.object.head();
+        let status = resource.object.status();
         let may_be_put_off =
-            pending.can_wait() && self.renderer.is_repeat(resource, &object, &pending.change);
+            pending.can_wait() && self.renderer.is_repeat(resource, &status, &pending.change);
         if may_be_put_off
             && let Some(allowance) = &mut self.repeats
             && !allowance.take(now)
@@ -105,23 +106,23 @@ impl Publish {
         // After cleanup there is nothing to say, unless the object cannot go.
         let is_finalizer_refused = waiting_finalizer.is_some() && refusal::is_shown_by(&resource.life);
         let patch = if resource.life.closed.is_none() || is_finalizer_refused {
-            self.renderer.status_patch(resource, &object, &sent.change, around(), now)
+            self.renderer.status_patch(resource, &status, &sent.change, around(), now)
         } else {
             None
         };
+        if patch.is_some() {
+            self.renderer.lagging.forget(&resource.uid);
+        }
         Some(Prepared { sent, patch })
     }
 
     /// Puts a write in flight, unless it has nothing to send and nobody waits for it.
     fn start(&mut self, resource: &Resource, prepared: Prepared, now: Timestamp) -> Option<Write> {
-        let Prepared { mut sent, mut patch } = prepared;
+        let Prepared { mut sent, patch } = prepared;
         let pending = self.pending_writes.get_mut(&resource.uid)?;
-        sent.patch_digest = patch.as_ref().map(|patch| digest([patch.to_string()]));
         // A patch that changed nothing would be worked out again, and so be sent without end.
-        if sent.patch_digest == pending.without_effect {
-            sent.patch_digest = None;
-            patch = None;
-        }
+        let patch = patch.filter(|patch| pending.without_effect.as_deref() != Some(patch)).map(Arc::new);
+        sent.patch.clone_from(&patch);
         // A waiter needs a write even with no patch, since that is what waits for the disk.
         if patch.is_none() && sent.waiters.is_empty() {
             pending.accept(sent, now);

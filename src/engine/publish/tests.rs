@@ -56,7 +56,7 @@ impl Bench {
         let around = || Surroundings { dependency: self.dependency.clone(), ..Surroundings::default() };
         self.publish.next(self.now)?;
         let write = self.publish.write(&self.sample.resource(), around, self.now)?;
-        Some(write.patch.map(|(_, patch)| patch).unwrap_or_default())
+        Some(write.patch.map(|(_, patch)| Value::clone(&patch)).unwrap_or_default())
     }
 
     fn answer(&mut self, written: Written) -> Option<Report> {
@@ -68,7 +68,7 @@ impl Bench {
         let (patch, before) = (self.next().unwrap(), self.sample.resource());
         self.sample.edit(patch.clone());
         self.sample.object.metadata.resource_version.as_mut().unwrap().push('0');
-        let written = Written { object: Some(Box::new(self.sample.object.clone())), ..Written::default() };
+        let written = Written { object: Some(packed(&self.sample.object)), ..Written::default() };
         (patch, self.publish.written(Some(&before), &written, self.now))
     }
 
@@ -157,7 +157,7 @@ fn a_conflict_is_tried_again_at_once_three_times() {
     bench.end(Outcome::ready(), json!({}));
     let reports = [0; 4].map(|_| {
         bench.next().unwrap();
-        bench.answer(Written { object: Some(Box::new(bench.sample.object.clone())), ..answer(409, "") })
+        bench.answer(Written { object: Some(packed(&bench.sample.object)), ..answer(409, "") })
     });
     assert_eq!((reports, bench.skip_to_retry()), ([None, None, None, Some(Report::Failed)], 200));
 }
@@ -234,10 +234,21 @@ fn the_finalizer_is_added_put_back_and_removed_and_no_other_is_touched() {
 }
 
 #[test]
+fn a_write_whose_watch_event_comes_before_its_answer_leaves_nothing_pending() {
+    let mut bench = Bench::new("a");
+    bench.end(Outcome::ready(), json!({}));
+    let patch = bench.next().unwrap();
+    bench.sample.edit(patch);
+    bench.sample.object.metadata.resource_version.as_mut().unwrap().push('0');
+    bench.answer(Written { object: Some(packed(&bench.sample.object)), ..Written::default() });
+    assert_eq!((bench.next(), bench.publish.pending_writes.len()), (None, 0));
+}
+
+#[test]
 fn what_is_accepted_and_not_kept_is_reported_and_not_sent_in_a_loop() {
     let mut bench = Bench::new("a");
     let unchanged =
-        |bench: &Bench| Written { object: Some(Box::new(bench.sample.object.clone())), ..Written::default() };
+        |bench: &Bench| Written { object: Some(packed(&bench.sample.object)), ..Written::default() };
     bench.end(Outcome::ready(), json!({}));
     bench.next().unwrap();
     bench.answer(unchanged(&bench));
@@ -289,8 +300,8 @@ fn a_finalizer_that_will_not_go_backs_off_and_one_asked_for_during_deletion_is_a
     bench.end(Outcome::ready(), json!({}));
     let reports = [0; 6].map(|_| {
         bench.next().unwrap();
-        let report = bench
-            .answer(Written { object: Some(Box::new(bench.sample.object.clone())), ..Written::default() });
+        let report =
+            bench.answer(Written { object: Some(packed(&bench.sample.object)), ..Written::default() });
         bench.skip_to_retry();
         matches!(report, Some(Report::Refused(_)))
     });

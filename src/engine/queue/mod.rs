@@ -20,11 +20,15 @@ use turns::Turns;
 use super::{
     config::{Config, KindId},
     model::change::{Activity, Change, Occasion, Resource, Uid},
+    runtime::table::Table,
 };
 use crate::{
     annotations::IDENTITY,
     failure::Class,
-    lifecycle::{AttemptResult, Fact, Lifecycle, Period, Reason, State, time::after},
+    lifecycle::{
+        AttemptResult, Fact, Lifecycle, Period, Reason, State,
+        time::{MINUTE, after},
+    },
     plan::Management,
     text::digest,
 };
@@ -47,11 +51,13 @@ struct Entry {
     check_at: Option<Timestamp>,
     /// The earliest start, whatever is due. It is kept by lane, so that pacing the timers delays no edit.
     not_before: ByLane<Option<Timestamp>>,
+    /// How long an attempt is put off, while the resource is Ready and something that it requires applies an edit.
+    put_off_by: Option<Duration>,
 }
 
 pub(super) struct Queue {
     scheduler: Scheduler<Uid>,
-    entries: BTreeMap<Uid, Entry>,
+    entries: Table<Uid, Entry>,
     /// None where the author has turned them off.
     turns: Option<Turns>,
     /// The resources that have a worker, each with the scope that it started in.
@@ -112,6 +118,7 @@ impl Entry {
             resync: resource.policy.resync(),
             check_at: next_periodic_check(resource, now),
             not_before: ByLane::default(),
+            put_off_by: None,
         }
     }
 
@@ -133,7 +140,10 @@ impl Entry {
         })
     }
 
+    /// When an attempt that is `due` may start.
     fn paced(&self, due: Timestamp) -> Timestamp {
+        // Counted from the due time, which is in the log, so that a restart does not begin the wait anew.
+        let due = self.put_off_by.map_or(due, |wait| after(due, wait));
         self.not_before[self.lane].map_or(due, |earliest| earliest.max(due))
     }
 }
@@ -147,7 +157,7 @@ impl Queue {
                 .map(|(id, _)| id)
                 .collect(),
             scheduler: Scheduler::new(config.concurrency, config.spacing.clone()),
-            entries: BTreeMap::new(),
+            entries: Table::default(),
             turns: config.shared_cause_wakes.then(Turns::default),
             started: BTreeMap::new(),
             last_catch_up_slot: Timestamp::UNIX_EPOCH,
@@ -199,6 +209,10 @@ impl Queue {
         if entry.resync != resync {
             entry.resync = resync;
             entry.check_at = next_periodic_check(resource, now);
+        }
+        // With no Ready to lose, an attempt need not wait. It can then say what it waits for.
+        if resource.life.state != State::Ready {
+            entry.put_off_by = None;
         }
         if change.has(is_edit) {
             entry.lane = Lane::Edit;
@@ -310,6 +324,22 @@ impl Queue {
         self.scheduler.set(&resource.uid, entry.job(resource, None));
     }
 
+    /// Starts a Ready resource's attempts `by` this much late, or with none on time again. This is for while something
+    /// that it requires applies an edit, since an attempt would then take its Ready.
+    pub fn put_off(&mut self, resource: &Resource, by: Option<Duration>) {
+        let turn = self.turn(&resource.uid);
+        let Some(entry) = self.entries.get_mut(&resource.uid) else { return };
+        if entry.put_off_by != by {
+            entry.put_off_by = by;
+            self.scheduler.set(&resource.uid, entry.job(resource, turn));
+        }
+    }
+
+    /// Whether [`Self::put_off`] is in force. If an attempt runs all the same, the whole time has passed.
+    pub fn is_put_off(&self, uid: &Uid) -> bool {
+        self.entries.get(uid).is_some_and(|entry| entry.put_off_by.is_some())
+    }
+
     /// Throttles a scope again, if this stored lifecycle shows a throttle that has not run out.
     pub fn restore_throttle(&mut self, life: &Lifecycle, now: Timestamp) {
         if life.throttled
@@ -324,6 +354,10 @@ impl Queue {
     /// the scope waits, so that the log keeps it for [`Self::restore_throttle`].
     pub fn conclude(&mut self, uid: &Uid, result: &mut AttemptResult, now: Timestamp) {
         let Some(scope) = self.started.get(uid) else { return };
+        // While attempts fail, more workers would only fail more, and an edit may be the cure.
+        if let AttemptResult::Failed { .. } = result {
+            self.scheduler.keep_spare(after(now, MINUTE));
+        }
         let limiter = self.scheduler.limiter(scope);
         match result {
             AttemptResult::Ready { .. } | AttemptResult::InProgress { .. } => limiter.record_success(),

@@ -19,6 +19,9 @@ use super::{
 };
 use crate::engine::{config::Spacing, runtime::timers::Timers};
 
+/// With fewer workers than this, none can be spared for urgent edits.
+const SPARE_FROM: usize = 8;
+
 /// The next attempt of one resource.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Job {
@@ -65,6 +68,8 @@ pub(super) struct Scheduler<K> {
     /// nothing left stays until it comes to the front.
     rotation: ByLane<VecDeque<Arc<str>>>,
     priority: LanePriority,
+    /// Until when one worker is kept for urgent edits.
+    spare_until: Timestamp,
 }
 
 impl<K: Ord + Clone> Scheduler<K> {
@@ -78,6 +83,7 @@ impl<K: Ord + Clone> Scheduler<K> {
             scopes: BTreeMap::new(),
             rotation: ByLane::default(),
             priority: LanePriority::default(),
+            spare_until: Timestamp::MIN,
         }
     }
 
@@ -103,7 +109,7 @@ impl<K: Ord + Clone> Scheduler<K> {
             return None;
         }
         self.promote(now);
-        let key = self.priority.order().into_iter().find_map(|lane| self.take_from_next_scope(lane, now))?;
+        let key = self.take_next(now)?;
         debug_assert!(self.jobs.contains_key(&key), "whatever is due has a job");
         let job = self.jobs.remove(&key)?;
 
@@ -115,6 +121,34 @@ impl<K: Ord + Clone> Scheduler<K> {
         self.priority.record_start(job.lane);
         self.running += 1;
         Some((key, job))
+    }
+
+    fn take_next(&mut self, now: Timestamp) -> Option<K> {
+        let keeps_spare = self.keeps_spare(now);
+        let has_only_the_spare = keeps_spare && self.running + 1 == self.workers;
+        if !has_only_the_spare {
+            let next =
+                self.priority.order().into_iter().find_map(|lane| self.take_from_next_scope(lane, now));
+            if next.is_some() || !keeps_spare {
+                return next;
+            }
+        }
+        // The spare also serves a scope that has its whole share.
+        let may_take_spare = |name: &&Arc<str>| {
+            self.scopes.get(*name).is_some_and(|scope| {
+                let is_urgent = scope.due.edit.first().is_some_and(|(rank, _)| rank.is_urgent.0);
+                is_urgent
+                    && scope.running <= self.max_workers(name)
+                    && scope.limiter.blocked_until(now).is_none()
+            })
+        };
+        let name = self.rotation.edit.iter().find(may_take_spare)?.clone();
+        self.scope(&name).due.edit.pop_first().map(|(_, key)| key)
+    }
+
+    /// Keeps one worker for urgent edits until then.
+    pub fn keep_spare(&mut self, until: Timestamp) {
+        self.spare_until = until;
     }
 
     /// Gives back the worker of an attempt in `scope`.
@@ -160,7 +194,9 @@ impl<K: Ord + Clone> Scheduler<K> {
         }
         let waiting = self.rotation.edit.iter().chain(&self.rotation.timer);
         let unblocked_at = waiting.filter_map(|name| self.scopes.get(name)?.limiter.blocked_until(now));
-        unblocked_at.chain(self.not_yet_due.next()).min()
+        let has_only_the_spare = self.keeps_spare(now) && self.running + 1 == self.workers;
+        let spare_freed_at = has_only_the_spare.then_some(self.spare_until);
+        unblocked_at.chain(self.not_yet_due.next()).chain(spare_freed_at).min()
     }
 
     pub fn limiter(&mut self, scope: &Arc<str>) -> &mut RateLimiter {
@@ -175,6 +211,10 @@ impl<K: Ord + Clone> Scheduler<K> {
             // A throttle must also stop the scope's next job, which may not have come yet.
             in_use || scope.limiter.blocked_until(now).is_some()
         });
+    }
+
+    fn keeps_spare(&self, now: Timestamp) -> bool {
+        now < self.spare_until && self.workers >= SPARE_FROM
     }
 
     fn has_free_worker(&self) -> bool {

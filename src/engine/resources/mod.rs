@@ -28,7 +28,6 @@ use claims::Claims;
 use draft::Draft;
 use inputs::{CleanupBy, closure_without_cleanup};
 use jiff::Timestamp;
-use kube::api::DynamicObject;
 use observe::Observer;
 
 use super::{
@@ -39,9 +38,10 @@ use super::{
         parsed::{ParsedObject, SeedAnnotation},
         uses,
     },
+    runtime::table::Table,
 };
 use crate::{
-    author::{Name, Packed, name_of},
+    author::{Name, Packed},
     failure::Failure,
     lifecycle::{
         AttemptResult, Cause, Closure, Contradiction, Fact, Input, Lifecycle, Outcome, Policy, Reason, State,
@@ -51,12 +51,10 @@ use crate::{
 };
 
 /// One version of a managed object, as a watch has brought it.
-pub(super) struct Observation<'a> {
+pub(super) struct Observation {
     pub kind: KindId,
     pub source: Arc<Source>,
-    pub whole: &'a DynamicObject,
-    /// The same object, in the compact form that is kept.
-    pub packed: Packed,
+    pub object: Packed,
     /// Whether this version is older than one that the watch had before.
     pub went_back: bool,
 }
@@ -81,7 +79,7 @@ pub(super) struct Resources {
     random: fastrand::Rng,
     /// Each kind's policy over the operator's.
     policies: BTreeMap<KindId, Arc<Policy>>,
-    all: BTreeMap<Uid, Resource>,
+    all: Table<Uid, Resource>,
     by_name: BTreeMap<(KindId, Name), Uid>,
     claims: Claims,
     observer: Observer,
@@ -119,7 +117,7 @@ impl Resources {
             policies: policies.collect(),
             observer: Observer::new(store.clone(), others_led),
             random: fastrand::Rng::with_seed(seed),
-            all: BTreeMap::new(),
+            all: Table::default(),
             by_name: BTreeMap::new(),
             claims: Claims::default(),
             config,
@@ -135,6 +133,7 @@ impl Resources {
         self.by_name.get(&(kind, name))
     }
 
+    /// Every resource, in no order.
     pub fn iter(&self) -> impl Iterator<Item = &Resource> {
         self.all.values()
     }
@@ -162,21 +161,22 @@ impl Resources {
     /// object that may have lost its finalizer under format 1, which did not record it.
     pub fn observe(
         &mut self,
-        observation: Observation<'_>,
+        observation: Observation,
         adds_finalizer: impl FnOnce(&Resource) -> bool,
         now: Timestamp,
     ) -> Option<Change> {
-        let Observation { kind, whole, went_back, .. } = observation;
+        let Observation { kind, went_back, .. } = observation;
         let uid =
-            ResourceId::log_uid(observation.packed.uid()?, self.config.kind(kind).options.name.as_deref());
-        let parsed = Arc::new(ParsedObject::of(whole, self.config.kind(kind), &self.config));
-        let policy = self.policy_of(kind, &parsed)?;
+            ResourceId::log_uid(observation.object.uid()?, self.config.kind(kind).options.name.as_deref());
         let was = self.all.get(&uid).cloned();
+        let parsed = self.parse(&observation, was.as_ref());
+        let policy = self.policy_of(kind, &parsed)?;
         let mut resource = match was.clone() {
-            Some(was) => Resource { object: observation.packed, parsed: parsed.clone(), policy, ..was },
+            Some(was) => Resource { object: observation.object, parsed: parsed.clone(), policy, ..was },
             None => {
-                self.by_name.insert((kind, name_of(whole)), uid.clone());
-                self.new_resource(uid, observation, parsed.clone(), policy)
+                let resource = self.new_resource(uid.clone(), observation, parsed.clone(), policy);
+                self.by_name.insert((kind, resource.name()), uid);
+                resource
             }
         };
         resource.needs_finalizer |= parsed.has_finalizer;
@@ -190,9 +190,9 @@ impl Resources {
             }
         }
         let occasion = match &was {
-            Some(was) => self.observer.see(&self.config, &mut draft, whole, was, went_back),
+            Some(was) => self.observer.see(&self.config, &mut draft, was, went_back),
             None => {
-                let occasion = self.observer.take_up(&self.config, &mut draft, whole);
+                let occasion = self.observer.take_up(&self.config, &mut draft);
                 if !draft.resource.needs_finalizer && may_be_of_format_1(draft.life()) {
                     draft.resource.needs_finalizer = adds_finalizer(&draft.resource);
                 }
@@ -200,6 +200,23 @@ impl Resources {
             }
         };
         Some(self.commit(draft, occasion))
+    }
+
+    /// What the object asks for. After a write of the library's own status, that is known from the version before.
+    fn parse(
+        &self,
+        Observation { kind, object, .. }: &Observation,
+        was: Option<&Resource>,
+    ) -> Arc<ParsedObject> {
+        let kind = self.config.kind(*kind);
+        match was {
+            Some(was)
+                if ParsedObject::ignores_own_status(kind) && was.object.has_same_authored_parts(object) =>
+            {
+                was.parsed.clone()
+            }
+            _ => Arc::new(ParsedObject::of(&object.whole(), kind, &self.config)),
+        }
     }
 
     /// The kind's policy, with the object's own resync period if it has one.
@@ -215,12 +232,12 @@ impl Resources {
     fn new_resource(
         &self,
         uid: Uid,
-        observation: Observation<'_>,
+        observation: Observation,
         parsed: Arc<ParsedObject>,
         policy: Arc<Policy>,
     ) -> Resource {
-        let Observation { kind, source, whole, packed, .. } = observation;
-        let (namespace, name) = name_of(whole);
+        let Observation { kind, source, object, .. } = observation;
+        let (namespace, name) = object.name();
         let id =
             ResourceId::new(source.target.group(), &source.target.kind, namespace.as_deref(), &name, &uid);
         let (stored_id, life) = self.store.resource(&uid).unzip();
@@ -234,7 +251,7 @@ impl Resources {
             id,
             kind,
             source,
-            object: packed,
+            object,
             parsed,
             policy,
             life: life.unwrap_or_default(),
@@ -253,10 +270,8 @@ impl Resources {
             draft.resource.is_handed_over = false;
         }
         let change = draft.commit(&self.store, occasion);
-        if let Some(before) = self.all.insert(change.resource.uid.clone(), change.resource.clone()) {
-            self.claims.remove(&before);
-        }
-        self.claims.add(&change.resource);
+        let before = self.all.insert(change.resource.uid.clone(), change.resource.clone());
+        self.claims.replace(before.as_ref(), &change.resource);
         change
     }
 
@@ -284,6 +299,7 @@ impl Resources {
                 }
             }
         }
+        missing.sort();
         missing.into_iter().filter_map(|(uid, key)| self.give(&uid, uses::remember(key), now)).collect()
     }
 
@@ -389,6 +405,13 @@ impl Resources {
         draft.resource.activity = Activity::Idle;
         draft.give(Input::Finish(number, outcome));
         Some(self.commit(draft, Occasion::Ended { recheck }))
+    }
+
+    /// Ends the running attempt with no outcome.
+    pub fn drop_attempt(&mut self, uid: &str, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        draft.interrupt();
+        Some(self.commit(draft, Occasion::OtherInput))
     }
 
     /// Makes a cause of a write that the cluster refused.

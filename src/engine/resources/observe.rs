@@ -5,7 +5,6 @@
 //! is to be believed, and ends with `inputs::follow_object`.
 
 use jiff::Timestamp;
-use kube::api::DynamicObject;
 
 use super::{
     backups,
@@ -16,7 +15,7 @@ use super::{
 };
 use crate::{
     annotations::IDENTITY,
-    author::Options,
+    author::{Options, Packed},
     engine::{
         config::Config,
         model::{
@@ -53,7 +52,7 @@ fn checkpoint(config: &Config, resource: &Resource) -> Option<Published> {
     if !config.kind(resource.kind).options.checkpoint {
         return None;
     }
-    stored::of(&resource.object.head())
+    stored::read(&resource.object.status()["lifecycle"])
 }
 
 impl Observer {
@@ -62,24 +61,30 @@ impl Observer {
     }
 
     /// Takes in the first version of an object, and picks up where this store, or the checkpoint, left off.
-    pub fn take_up(&mut self, config: &Config, draft: &mut Draft, object: &DynamicObject) -> Occasion {
+    pub fn take_up(&mut self, config: &Config, draft: &mut Draft) -> Occasion {
         drop_unused_seed(draft);
         let options = &config.kind(draft.resource.kind).options;
         let log = draft.resource.life.clone();
+        let object = draft.resource.object.clone();
         let is_known = |found: &Published| trust::is_known(&found.origin(), &log, self.store.id());
 
         let mut found = checkpoint(config, &draft.resource);
         let backup = found.take_if(|found| {
             // Format 1 names no object, so `is_about` can only guess by the time. The log knows better.
             let is_known_format_1 = found.uid.is_none() && is_known(found);
-            !found.is_about(&object.metadata) && !is_known_format_1
+            !found.is_about(&object.metadata()) && !is_known_format_1
         });
         let foreign = found.as_ref().filter(|found| !is_known(found)).cloned();
         // If another store has written the status since, this log's last outcome is no longer the one to show.
-        let unpublished = foreign.is_none() && self.is_status_behind(&log, found.as_ref(), object, options);
+        let unpublished = foreign.is_none() && self.is_status_behind(&log, found.as_ref(), &object, options);
+
+        // A checkpoint that lags stays so through other replicas' checks, which this log knows nothing of.
+        let may_have_missed_check = self.others_led
+            && foreign.is_none()
+            && found.as_ref().is_some_and(|found| log.is_at_rest() && found.lifecycle.inputs != log.inputs);
 
         self.resume(config, draft, found, foreign.as_ref());
-        if unpublished {
+        if unpublished || may_have_missed_check {
             draft.give(Input::Wake(Reason::Unpublished));
         } else if config.version.is_some() && draft.life().operator_version != config.version {
             draft.give(Input::Wake(Reason::OperatorVersion));
@@ -121,7 +126,7 @@ impl Observer {
         &self,
         log: &Lifecycle,
         found: Option<&Published>,
-        object: &DynamicObject,
+        object: &Packed,
         options: &Options,
     ) -> bool {
         let has_set_status = log.status_sequence > 0;
@@ -135,7 +140,7 @@ impl Observer {
             None if options.checkpoint => has_set_status || log.restored_from.is_some(),
             None if !options.status => false,
             // With no checkpoint, the generation is all that there is to go by.
-            None => has_set_status && object.data["status"]["observedGeneration"] != log.generation,
+            None => has_set_status && object.status()["observedGeneration"] != log.generation,
         }
     }
 
@@ -165,20 +170,14 @@ impl Observer {
         }
     }
 
-    /// Takes in a further version of an object, which is `seen`. `was` is the resource before that.
-    pub fn see(
-        &mut self,
-        config: &Config,
-        draft: &mut Draft,
-        seen: &DynamicObject,
-        was: &Resource,
-        went_back: bool,
-    ) -> Occasion {
-        let stamps = Stamps { before: was.stamp(), after: Stamp::of(&seen.data["status"]) };
+    /// Takes in a further version of an object. `was` is the resource before that.
+    pub fn see(&mut self, config: &Config, draft: &mut Draft, was: &Resource, went_back: bool) -> Occasion {
+        let stamps = Stamps { before: was.stamp(), after: draft.resource.stamp() };
         // The checkpoint is decoded only if it is news: it has changed, and not by this store's write.
         let is_foreign = stamps.after != stamps.before && self.own_sequence(&stamps.after, was).is_none();
         let foreign = if is_foreign { checkpoint(config, &draft.resource) } else { None };
-        let of_other_operator = foreign.as_ref().filter(|found| found.is_about(&seen.metadata));
+        let of_other_operator =
+            foreign.as_ref().filter(|found| found.is_about(&draft.resource.object.metadata()));
         if was.activity == Activity::Yielded {
             self.see_while_yielded(config, draft, of_other_operator);
             return Occasion::Seen;
@@ -318,7 +317,7 @@ impl Observer {
         draft.resource.activity = Activity::Idle;
         let found = checkpoint(config, &draft.resource);
         if let Some(found) = &found
-            && found.is_about(&draft.resource.object.head().metadata)
+            && found.is_about(&draft.resource.object.metadata())
         {
             trust::learn_outside(draft, found, self.store.id());
         }
@@ -385,9 +384,9 @@ fn is_outdated(plan: &Plan, management: Management) -> bool {
 
 /// Whether the author's part of the status differs between two versions of an object.
 fn has_other_authored_status(was: &Resource, resource: &Resource) -> bool {
-    let before = was.object.head().data;
-    let after = resource.object.head().data;
-    !authored(&before["status"]).eq(authored(&after["status"]))
+    let before = was.object.status();
+    let after = resource.object.status();
+    !authored(&before).eq(authored(&after))
 }
 
 fn warn_of_missing_finalizer(draft: &mut Draft) {

@@ -1,3 +1,4 @@
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::*;
@@ -42,8 +43,8 @@ fn deleted(finalizers: &[&str]) -> Value {
     json!({"metadata": {"generation": 2, "deletionTimestamp": at(0), "finalizers": finalizers}})
 }
 
-fn observation(whole: &DynamicObject) -> Observation<'_> {
-    Observation { kind: kind(), source: source(), whole, packed: packed(whole), went_back: false }
+fn observation(whole: &DynamicObject) -> Observation {
+    Observation { kind: kind(), source: source(), object: packed(whole), went_back: false }
 }
 
 impl Bench {
@@ -193,6 +194,18 @@ fn another_stores_checkpoint_wins_unless_it_is_older_than_the_log() {
         bench.restart();
         assert_eq!(names(&bench.see(checkpoint(store, &found))), expected, "{taken_first} {store} {found:?}");
     }
+}
+
+#[test]
+fn a_checkpoint_that_was_made_from_its_own_is_not_older_for_checks_that_found_nothing() {
+    let mut bench = Bench::ready();
+    let own = Origin { store: "m".into(), sequence: bench.life().sequence };
+    let theirs = Lifecycle { restored_from: Some(Box::new(own)), sequence: 1, ..bench.life() };
+    bench.now = 600;
+    drop(bench.resources.give("a", Input::Wake(Reason::Dependency), at(600)));
+    bench.succeed();
+    bench.restart();
+    assert_eq!(names(&bench.see(checkpoint("other", &theirs))), ["Restored"]);
 }
 
 #[test]

@@ -94,7 +94,7 @@ pub(super) fn choose(
     let is_checkpoint_older = match checkpoint {
         None => false,
         Some(found) if is_known(&found.origin(), &log, store) => predates_takeover(&found, &log),
-        Some(found) if is_behind_log(&found, &log, against_log) => true,
+        Some(found) if is_behind_log(&found, &log, store, against_log) => true,
         Some(found) => {
             restore(draft, found, redactor);
             // The other store has seen the spec since, and is judged in the log's place.
@@ -121,7 +121,12 @@ fn predates_takeover(found: &Published, log: &Lifecycle) -> bool {
 
 /// Whether a checkpoint that the log does not know is older than the log, and so loses to it.
 /// `against_log` is how the object contradicts the log.
-fn is_behind_log(found: &Published, log: &Lifecycle, against_log: Option<Contradiction>) -> bool {
+fn is_behind_log(
+    found: &Published,
+    log: &Lifecycle,
+    store: &str,
+    against_log: Option<Contradiction>,
+) -> bool {
     let written_at = found.lifecycle.updated_at;
     // The cluster has gone back, and its checkpoint with it, unless that is really the newer.
     if against_log.is_some() {
@@ -131,7 +136,10 @@ fn is_behind_log(found: &Published, log: &Lifecycle, against_log: Option<Contrad
         return false;
     }
     // Nothing else shows a restore, so the checkpoint wins unless it is clearly the older.
-    let is_older_by_clock = elapsed(written_at, log.updated_at) > SKEW;
+    // A checkpoint that was made from this store's keeps its time, which checks that found nothing have not moved.
+    let is_made_from_own = found.lifecycle.restored_from.as_deref().is_some_and(|from| from.store == store);
+    let log_time = if is_made_from_own && log.is_at_rest() { log.since } else { log.updated_at };
+    let is_older_by_clock = elapsed(written_at, log_time) > SKEW;
     let has_taken_over_later_one = log
         .restored_from
         .as_deref()

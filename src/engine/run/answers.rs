@@ -6,6 +6,7 @@ use kube::api::DynamicObject;
 
 use super::Engine;
 use crate::{
+    author::Packed,
     engine::{
         calls::answer::Answer,
         cluster::{Source, WatchEvent, metadata_only, refusal},
@@ -33,7 +34,10 @@ impl Engine {
             Answer::Posted(is_accepted) => self.publish.outbox.posted(is_accepted),
             Answer::Probed(departure, exists) => self.close_departed(&departure, exists),
             Answer::Uninstalled(kind, answer) => self.on_uninstalled(kind, answer),
-            Answer::HandedOver(uid, answer) => self.on_handed_over(&uid, answer),
+            Answer::HandedOver(uid, answer) => {
+                self.attempts.note_record_written(self.now);
+                self.on_handed_over(&uid, answer);
+            }
             Answer::ProtectedSecret(secret) => self.deletion.secrets.track(secret),
             Answer::SecretEdited(secret, answer) => self.on_secret_edited(&secret, answer),
         }
@@ -44,7 +48,8 @@ impl Engine {
         if !self.watches.is_current(source) {
             return;
         }
-        let changes_health = matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_));
+        let changes_health =
+            matches!(event, WatchEvent::Listed(_) | WatchEvent::Failed(_) | WatchEvent::Resumed);
         let object_events = self.watches.take(source, event, self.now);
         self.on_object_events(object_events);
         if changes_health {
@@ -79,8 +84,7 @@ impl Engine {
     fn on_object_event(&mut self, object_event: ObjectEvent) {
         match object_event {
             ObjectEvent::Present { kind, source, object, went_back } => {
-                let (whole, packed) = *object;
-                self.observe(Observation { kind, source, whole: &whole, packed, went_back });
+                self.observe(Observation { kind, source, object, went_back });
             }
             ObjectEvent::Gone(uid) => {
                 if let Some((change, departure)) = self.resources.remove(&uid, self.now) {
@@ -94,14 +98,22 @@ impl Engine {
                 }
             }
             ObjectEvent::Fetched => self.serve_parked(),
-            ObjectEvent::Changed(source, name, labels) => {
-                self.wakes.check_readers(&source.target, &name, &labels);
+            ObjectEvent::Changed(source, name, terms) => {
+                self.wakes.check_readers(&source.target, &name, &terms);
                 if source.target.is_secret() {
                     self.deletion.secrets.check(source.target.at(name.0.as_deref(), Some(&name.1)));
                 }
             }
-            ObjectEvent::WentBack(source, name, labels) => {
-                for uid in self.wakes.readers(&source.target, &name, &labels) {
+            ObjectEvent::Edited(source, name) => {
+                let input = source.target.at(name.0.as_deref(), Some(&name.1));
+                for uid in self.wakes.readers_by_name(&input) {
+                    if let Some(reader) = self.resources.get(uid) {
+                        self.publish.note_edited_input(reader, input.clone());
+                    }
+                }
+            }
+            ObjectEvent::WentBack(source, name, terms) => {
+                for uid in self.wakes.readers(&source.target, &name, &terms) {
                     self.on_input_gone_back(&uid, &source.target);
                 }
             }
@@ -121,9 +133,9 @@ impl Engine {
     }
 
     /// Takes in a version of a managed object.
-    fn observe(&mut self, observation: Observation<'_>) {
+    fn observe(&mut self, observation: Observation) {
         // This comes first, since whether a kind has a cleanup decides whether it has an identity and users.
-        if self.attempts.learn_of_cleanup(observation.kind, observation.whole) {
+        if self.attempts.learn_of_cleanup(observation.kind, &observation.object) {
             let changes = self.resources.add_implied_uses(self.now);
             self.broadcast_all(changes);
         }
@@ -171,13 +183,13 @@ impl Engine {
         let Some(mut object) = written.object else { return };
         // A write is answered with the whole object, which such a cache must not keep.
         if self.parts.config.is_metadata_only(&source.target) {
-            *object = metadata_only(object.metadata.clone());
+            object = Packed::new(&metadata_only(object.metadata()));
         }
         // The cache takes an older version only from a fresh list.
         if written.went_back {
             self.watches.relist(source);
         }
-        let object_events = self.watches.take_answer(source, *object);
+        let object_events = self.watches.take_answer(source, object);
         self.on_object_events(object_events);
     }
 

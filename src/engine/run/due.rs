@@ -61,6 +61,8 @@ impl Engine {
             for edge in &resource.life.inputs.edges {
                 self.watches.need(&edge.target);
             }
+            let put_off = self.watches.has_dependency_in_edit(resource).then(|| resource.policy.fallback());
+            self.queue.put_off(resource, put_off);
             match self.watches.changed_input(resource) {
                 Some(reason) => self.wakes.ask(uid, reason),
                 // No attempt is due, but the chain of dependencies in its status may have changed.

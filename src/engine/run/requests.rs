@@ -14,7 +14,7 @@ use crate::{
         },
     },
     failure::{Class, Failure},
-    lifecycle::{Edge, Fact, Input, outside},
+    lifecycle::{AttemptResult, Edge, Fact, Input, State, outside},
 };
 
 impl Engine {
@@ -82,6 +82,11 @@ impl Engine {
         self.watches.need(&edge.target);
         let Some(reader) = self.resources.get(uid) else { return };
         let mut reading = self.watches.read_for(reader, &edge);
+        // An attempt that the queue has put off for an edit runs only once it has waited long enough.
+        let must_wait = edge.required && matches!(reading, Reading::Found { ready: false, .. });
+        if must_wait && !self.queue.is_put_off(uid) && self.watches.has_dependency_in_edit(reader) {
+            self.attempts.note_dependency_in_edit(uid);
+        }
         let used = uses::of(&self.parts.config, reader, &edge, &reading);
         // A new use is recorded in the same step as the read, so that no deletion can come between.
         if let Some(key) = &used
@@ -146,6 +151,17 @@ impl Engine {
         let Some(resource) = self.resources.get(uid) else { return };
         let Some(mut ended) = self.attempts.end(resource, result, self.now) else { return };
         let _span = ended.span.entered();
+        // A dependency was edited while this check ran. So it ends with no outcome, and is put off as if it had not
+        // begun. A status that it has set must not be lost, since that may name something that it has made.
+        let is_waiting = matches!(ended.outcome.result, AttemptResult::Waiting { .. });
+        let can_be_dropped = resource.life.state == State::Ready && !ended.outcome.report.status_changed;
+        if is_waiting && ended.found_dependency_in_edit && can_be_dropped {
+            let change = self.resources.drop_attempt(uid, self.now);
+            self.broadcast_all(change);
+            // This wakes it, since what it requires has changed.
+            self.wakes.check(uid.clone());
+            return;
+        }
         // The queue hears first, since it sets how long a throttle lasts, and that is stored with the outcome.
         self.queue.conclude(uid, &mut ended.outcome.result, self.now);
         self.publish.add(uid, ended.status);

@@ -6,4 +6,5 @@
 pub(super) mod clock;
 pub(super) mod fence;
 pub(super) mod panics;
+pub(super) mod table;
 pub(super) mod timers;

@@ -31,7 +31,7 @@ fn install_hook() {
         let redactors = REDACTORS.try_with(|redactors| redactors.borrow().clone());
         let Ok(Some([of_operator, of_attempt])) = redactors else { return previous_hook(info) };
         let place = info.location().map(ToString::to_string).unwrap_or_default();
-        // Each panic becomes a failure with its message. A backtrace for every retry of every object would bury the log.
+        // A backtrace for every retry of every object would bury the log.
         let is_first_here = printed_places.lock().insert(place.clone());
         if !is_first_here {
             return;

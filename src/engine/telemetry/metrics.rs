@@ -162,10 +162,14 @@ impl Meter {
     fn count_states(&self, change: &Change) {
         let kind = &change.resource.id.kind;
         let is_new = matches!(change.occasion, Occasion::TakenUp { .. });
+        let life = &change.resource.life;
+        let stays = (change.before.state, change.before.closed) == (life.state, life.closed);
+        if stays && !is_new && change.occasion != Occasion::Gone {
+            return;
+        }
         if !is_new && change.before.closed.is_none() {
             self.metrics.resources.get_or_create(&by_kind_and(kind, "state", change.before.state)).dec();
         }
-        let life = &change.resource.life;
         if change.occasion != Occasion::Gone && life.closed.is_none() {
             self.metrics.resources.get_or_create(&by_kind_and(kind, "state", life.state)).inc();
         }

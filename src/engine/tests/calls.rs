@@ -70,11 +70,11 @@ async fn only_a_conflict_is_followed_by_a_read_of_the_version_that_won() {
             target: target("a"),
             basis,
             commit,
-            patch: Some((Part::Status, json!({}))),
+            patch: Some((Part::Status, json!({}).into())),
         });
         tokio::time::sleep(Duration::from_millis(1)).await;
         let Ok(Answer::Written(_, _, written)) = answers.try_recv() else { panic!("no answer") };
-        let metadata = written.object.map(|object| object.metadata).unwrap_or_default();
+        let metadata = written.object.map(|object| object.metadata()).unwrap_or_default();
         assert_eq!((metadata.resource_version.as_deref(), written.went_back), (version, went_back));
         assert_eq!(cluster.calls.lock().join(" "), verbs);
     }

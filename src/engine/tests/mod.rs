@@ -124,7 +124,7 @@ pub fn object(name: &str, more: Value) -> DynamicObject {
 }
 
 pub fn packed(object: &DynamicObject) -> Packed {
-    Packed::new(object, None)
+    Packed::new(object)
 }
 
 /// A resource that a test moves by itself, in the place of the `resources` owner.

@@ -45,7 +45,7 @@ impl Running {
 
     async fn list(&self, names: &[&str]) {
         self.cluster
-            .send(WatchEvent::Listed(names.iter().map(|name| object(name, json!({}))).collect()))
+            .send(WatchEvent::Listed(names.iter().map(|name| packed(&object(name, json!({})))).collect()))
             .await;
     }
 

@@ -3,18 +3,16 @@
 //! Each such group has a `Key`, and the `Index` holds the members of each.
 //!
 //! Readers of a list with a selector form a trie. The path begins at the key of what is listed, and takes one
-//! step for each label that the selector asks for, in sorted order. A reader is under each step of its path, and
+//! step for each label or field that the selector asks for, in sorted order. A reader is under each step of its path, and
 //! under the `end` of the last. So a changed object follows only the paths that someone is on, and not every
-//! subset of its labels.
+//! subset of its terms.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    engine::model::{
-        change::Uid,
-        reading::{Labels, wanted_labels},
-    },
+    engine::model::{change::Uid, reading::wanted_terms},
     lifecycle::{Lifecycle, Target},
+    status::selector::Terms,
     text::digest,
 };
 
@@ -39,7 +37,7 @@ impl Key {
     }
 
     /// One step further on a path.
-    fn with_label(self, (key, value): (&String, &String)) -> Self {
+    fn with_term(self, (key, value): &(String, String)) -> Self {
         Self(digest([&self.0.to_be_bytes(), key.as_bytes(), value.as_bytes()]))
     }
 
@@ -54,8 +52,8 @@ impl Key {
         let mut keys =
             vec![Self::readers_of_kind(target, None), Self::readers_of_kind(target, Some(namespace))];
         let mut step = Self::root(target);
-        for label in &wanted_labels(target) {
-            step = step.with_label(label);
+        for term in &wanted_terms(target) {
+            step = step.with_term(term);
             keys.push(step);
         }
         keys.push(step.end());
@@ -110,13 +108,13 @@ impl Index {
         }
     }
 
-    /// The keys of those who read `target`, and ask for no label that is not among `labels`.
-    pub fn readers(&self, target: &Target, labels: &Labels) -> Vec<Key> {
+    /// The keys of those who read `target`, and ask for no term that is not among `terms`.
+    pub fn readers(&self, target: &Target, terms: &Terms) -> Vec<Key> {
         let mut reached = vec![Key::root(target)];
         // A read by name has no selector.
         if target.name.is_none() {
-            for label in labels {
-                let steps = reached.iter().map(|key| key.with_label(label));
+            for term in terms {
+                let steps = reached.iter().map(|key| key.with_term(term));
                 let in_use: Vec<_> = steps.filter(|key| self.members(*key).next().is_some()).collect();
                 reached.extend(in_use);
             }

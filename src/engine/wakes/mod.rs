@@ -23,15 +23,13 @@ use limit::Limit;
 
 use super::{
     config::Config,
-    model::{
-        change::{Activity, Change, Occasion, Uid},
-        reading::Labels,
-    },
-    runtime::timers::Timers,
+    model::change::{Activity, Change, Occasion, Uid},
+    runtime::{table::Table, timers::Timers},
 };
 use crate::{
     author::Name,
     lifecycle::{Closure, Lifecycle, Reason, State, Target},
+    status::selector::Terms,
 };
 
 /// How many others one recovery wakes. Each that recovers wakes as many again.
@@ -57,7 +55,7 @@ struct Entry {
 
 pub(super) struct Wakes {
     config: Arc<Config>,
-    entries: BTreeMap<Uid, Entry>,
+    entries: Table<Uid, Entry>,
     index: Index,
     /// For each running attempt, the sibling groups in which someone has turned Ready since it began.
     attempting: BTreeMap<Uid, BTreeSet<Key>>,
@@ -98,7 +96,7 @@ impl Wakes {
     pub fn new(config: Arc<Config>) -> Self {
         Self {
             config,
-            entries: BTreeMap::new(),
+            entries: Table::default(),
             index: Index::default(),
             attempting: BTreeMap::new(),
             unchecked: BTreeSet::new(),
@@ -243,27 +241,36 @@ impl Wakes {
         self.unchecked.extend(self.entries.keys().cloned());
     }
 
-    /// The groups that read an object which has, or had, one of these sets of labels.
-    fn keys_of_readers(&self, kind: &Target, (namespace, name): &Name, labels: &[Labels]) -> Vec<Key> {
+    /// The groups that read an object which has, or had, one of these sets of terms.
+    fn keys_of_readers(&self, kind: &Target, (namespace, name): &Name, terms: &[Terms]) -> Vec<Key> {
+        // Most kinds have no reader, and this saves making the keys.
+        if self.index.members(Key::readers_of_kind(kind, None)).next().is_none() {
+            return Vec::new();
+        }
         let by_name = kind.at(namespace.as_deref(), Some(name.as_str()));
         let in_namespace = kind.at(namespace.as_deref(), None);
         let in_cluster = kind.at(None, None);
         let mut keys = Vec::new();
         for target in [by_name, in_namespace, in_cluster] {
-            keys.extend(labels.iter().flat_map(|labels| self.index.readers(&target, labels)));
+            keys.extend(terms.iter().flat_map(|terms| self.index.readers(&target, terms)));
         }
         keys
     }
 
     /// The resources that read this object, by name or in a list.
-    pub fn readers(&self, kind: &Target, name: &Name, labels: &[Labels]) -> BTreeSet<Uid> {
-        let keys = self.keys_of_readers(kind, name, labels);
+    pub fn readers(&self, kind: &Target, name: &Name, terms: &[Terms]) -> BTreeSet<Uid> {
+        let keys = self.keys_of_readers(kind, name, terms);
         keys.into_iter().flat_map(|key| self.index.members(key)).cloned().collect()
     }
 
+    /// The resources that read `object` by its name.
+    pub fn readers_by_name(&self, object: &Target) -> impl Iterator<Item = &Uid> {
+        self.index.readers(object, &Terms::new()).into_iter().flat_map(|key| self.index.members(key))
+    }
+
     /// Has the [readers](Self::readers) of this object checked.
-    pub fn check_readers(&mut self, kind: &Target, name: &Name, labels: &[Labels]) {
-        self.unchecked_groups.extend(self.keys_of_readers(kind, name, labels));
+    pub fn check_readers(&mut self, kind: &Target, name: &Name, terms: &[Terms]) {
+        self.unchecked_groups.extend(self.keys_of_readers(kind, name, terms));
     }
 
     /// Has everyone checked who may read something of the kind of `place`, in its namespace if it has one.

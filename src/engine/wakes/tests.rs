@@ -39,7 +39,7 @@ fn only_readers_are_checked_and_not_while_they_run_or_once_they_have_gone() {
     let [mut a, mut b, _, _] = [("a", Some("x")), ("b", Some("x")), ("c", Some("y")), ("d", None)]
         .map(|(name, needs)| failed(&mut wakes, name, "Q", needs));
     assert_eq!(unchecked(&mut wakes), "abcd");
-    wakes.check_readers(&source().target, &(Some("default".into()), "x".into()), &[Labels::new()]);
+    wakes.check_readers(&source().target, &(Some("default".into()), "x".into()), &[Terms::new()]);
     assert_eq!(unchecked(&mut wakes), "ab");
     wakes.check_readers_within(&source().target);
     assert_eq!(unchecked(&mut wakes), "abc");
@@ -133,10 +133,10 @@ fn a_write_by_another_store_wakes_only_if_it_changed_the_authors_part() {
 fn a_reader_of_a_list_is_checked_only_for_an_object_that_has_or_had_its_labels() {
     let mut wakes = Wakes::new(config());
     let labels =
-        |words: &str| Labels::from_iter(words.split_whitespace().map(|key| (key.into(), "yes".into())));
+        |words: &str| Terms::from_iter(words.split_whitespace().map(|key| (key.into(), "yes".into())));
     for (name, wanted) in [("a", ""), ("b", "app x"), ("c", "app y"), ("d", "x")] {
         let (mut sample, mut outcome) = (Sample::new(name), Outcome::ready());
-        let selector = Some(json!({"matchLabels": labels(wanted)}).to_string());
+        let selector = Some(json!({"matchLabels": BTreeMap::from_iter(labels(wanted))}).to_string());
         let target = Target { name: None, selector, ..target("") };
         outcome.report.inputs.edges.push(crate::lifecycle::Edge { target, ..Default::default() });
         wakes.follow(&sample.start(), at(0));

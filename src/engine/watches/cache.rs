@@ -6,23 +6,17 @@
 use std::{
     cell::Cell,
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
 
-use kube::{
-    ResourceExt,
-    api::{DynamicObject, TypeMeta},
-    core::SelectorExt,
-};
+use kube::api::TypeMeta;
 
-use super::labels::LabelIndex;
+use super::terms::TermIndex;
 use crate::{
-    author::{Name, Packed, name_of},
-    engine::model::{
-        change::Uid,
-        reading::{Labels, wanted_labels},
-    },
+    author::{Name, Packed},
+    engine::model::{change::Uid, reading::wanted_terms},
     lifecycle::Target,
-    status::limits::selector,
+    status::selector::{Selector, Terms},
     text::digest,
 };
 
@@ -75,6 +69,8 @@ struct List {
 
 pub(super) struct Cache {
     pub keeps: Keeps,
+    /// The API version and the kind, which all of its objects share. None before the first.
+    types: Option<Arc<TypeMeta>>,
     objects: BTreeMap<Name, Entry>,
     /// The size of all of `objects`.
     bytes: usize,
@@ -84,7 +80,7 @@ pub(super) struct Cache {
     not_kept: BTreeSet<NameKey>,
     /// It has begun to keep all, and waits for the list that brings those it had not kept.
     is_filling: bool,
-    by_label: LabelIndex,
+    by_term: TermIndex,
     list: Option<List>,
     /// Counts deletions, and lists, which can hide one.
     pub removals: u64,
@@ -96,7 +92,9 @@ pub(super) struct Update {
     /// None if there was none, or it was not kept.
     pub old: Option<Packed>,
     /// None if it has gone.
-    pub new: Option<(DynamicObject, Packed)>,
+    pub new: Option<Packed>,
+    /// The object's terms before and after, as far as some list selects by them.
+    pub terms: [Terms; 2],
     pub went_back: bool,
 }
 
@@ -120,18 +118,16 @@ impl Entry {
 }
 
 impl Update {
-    /// The object's labels, before and after.
-    pub fn labels(&self) -> [Labels; 2] {
-        let old = self.old.as_ref().and_then(|old| old.head().metadata.labels);
-        let new = self.new.as_ref().map(|(new, _)| new.labels().clone());
-        [old.unwrap_or_default(), new.unwrap_or_default()]
+    /// Whether the object was there before, with a lower generation.
+    pub fn raises_generation(&self) -> bool {
+        matches!((&self.old, &self.new), (Some(old), Some(new)) if new.generation() > old.generation())
     }
 
     /// The UID of the old object, if that has gone or another has taken its name.
     pub fn removed_uid(&self) -> Option<Uid> {
         let old_uid = self.old.as_ref()?.uid()?;
         match &self.new {
-            Some((_, new)) if new.uid() == Some(old_uid) => None,
+            Some(new) if new.uid() == Some(old_uid) => None,
             _ => Some(old_uid.clone()),
         }
     }
@@ -141,12 +137,13 @@ impl Default for Cache {
     fn default() -> Self {
         Self {
             keeps: Keeps::UpTo(SPARE_BYTES),
+            types: None,
             objects: BTreeMap::new(),
             bytes: 0,
             wanted: BTreeSet::new(),
             not_kept: BTreeSet::new(),
             is_filling: false,
-            by_label: LabelIndex::default(),
+            by_term: TermIndex::default(),
             list: None,
             removals: 0,
         }
@@ -159,12 +156,12 @@ impl Cache {
     }
 
     /// Takes one page of a list.
-    pub fn apply_page(&mut self, kind: &Target, objects: Vec<DynamicObject>) -> Vec<Update> {
+    pub fn apply_page(&mut self, kind: &Target, objects: Vec<Packed>) -> Vec<Update> {
         objects.into_iter().filter_map(|object| self.apply_listed(kind, object)).collect()
     }
 
-    fn apply_listed(&mut self, kind: &Target, object: DynamicObject) -> Option<Update> {
-        let name = name_of(&object);
+    fn apply_listed(&mut self, kind: &Target, object: Packed) -> Option<Update> {
+        let name = object.name();
         let key = key_of(&name);
         let list = self.list.get_or_insert_default();
         list.seen.insert(key);
@@ -172,7 +169,7 @@ impl Cache {
         // the cluster went back. That is so whatever the UID: a Secret is often rotated by making it anew.
         let is_older = self.objects.get(&name).is_some_and(|known| known.object.is_newer_than(&object));
         if is_older && !list.overtaken.contains(&key) {
-            let update = self.insert(kind, object)?;
+            let update = self.insert(kind, name, object)?;
             return Some(Update { went_back: true, ..update });
         }
         self.apply(kind, object)
@@ -189,24 +186,21 @@ impl Cache {
     }
 
     /// Takes an object from a watch event. None if that is no news.
-    pub fn apply(&mut self, kind: &Target, object: DynamicObject) -> Option<Update> {
+    pub fn apply(&mut self, kind: &Target, object: Packed) -> Option<Update> {
+        let name = object.name();
         // A watch event can come after the answer to a later write of our own.
-        if self.with_same_uid(&object).is_some_and(|known| known.is_newer_than(&object)) {
+        if self.with_same_uid(&name, &object).is_some_and(|known| known.is_newer_than(&object)) {
             return None;
         }
-        self.insert(kind, object)
+        self.insert(kind, name, object)
     }
 
     /// Takes an object from the answer to a write.
-    pub fn apply_written(
-        &mut self,
-        kind: &Target,
-        object: DynamicObject,
-        if_unknown: IfUnknown,
-    ) -> Option<Update> {
-        if self.with_same_uid(&object).is_none() {
+    pub fn apply_written(&mut self, kind: &Target, object: Packed, if_unknown: IfUnknown) -> Option<Update> {
+        let name = object.name();
+        if self.with_same_uid(&name, &object).is_none() {
             // Where the name is known with another UID, or with none, only the watch can say which is newer.
-            let may_add = if_unknown == IfUnknown::Add && !self.knows(&name_of(&object));
+            let may_add = if_unknown == IfUnknown::Add && !self.knows(&name);
             if !may_add {
                 return None;
             }
@@ -217,12 +211,7 @@ impl Cache {
     }
 
     /// Takes the answer to a fetch of an object that was not kept.
-    pub fn apply_fetched(
-        &mut self,
-        kind: &Target,
-        name: Name,
-        found: Option<DynamicObject>,
-    ) -> Option<Update> {
+    pub fn apply_fetched(&mut self, kind: &Target, name: Name, found: Option<Packed>) -> Option<Update> {
         // The watch has told of that name since, and the answer may be older.
         if !self.not_kept.contains(&key_of(&name)) {
             return None;
@@ -230,7 +219,7 @@ impl Cache {
         match found {
             Some(object) => {
                 self.overtake_list(&name);
-                self.insert(kind, object)
+                self.insert(kind, name, object)
             }
             None => Some(self.remove(name)),
         }
@@ -247,7 +236,14 @@ impl Cache {
     pub fn remove(&mut self, name: Name) -> Update {
         self.removals += 1;
         self.not_kept.remove(&key_of(&name));
-        Update { old: self.take(&name), new: None, name, went_back: false }
+        let (old, old_terms) = self.take(&name).unzip();
+        Update {
+            old,
+            new: None,
+            terms: [old_terms.unwrap_or_default(), Terms::new()],
+            name,
+            went_back: false,
+        }
     }
 
     /// How many objects are kept.
@@ -267,7 +263,7 @@ impl Cache {
             Some(key) => self.keeps != Keeps::All && self.wanted.insert(key),
             None => {
                 let all = self.objects.iter().map(|(name, entry)| (name, &entry.object));
-                self.by_label.add_keys(&wanted_labels(target), all);
+                self.by_term.add_keys(&wanted_terms(target), all);
                 self.keep_all()
             }
         };
@@ -324,48 +320,46 @@ impl Cache {
         let start = (target.namespace.clone(), String::new());
         let is_in_namespace =
             |(name, _): &(&Name, _)| target.namespace.is_none() || name.0 == target.namespace;
-        let candidates: Box<dyn Iterator<Item = _>> = match self.by_label.candidates(&wanted_labels(target)) {
+        let selector = Selector::of(target).unwrap_or_default();
+        let candidates: Box<dyn Iterator<Item = _>> = match self.by_term.candidates(&selector.terms()) {
             Some(names) => Box::new(names.range(start..).filter_map(|name| self.objects.get_key_value(name))),
             None => Box::new(self.objects.range(start..)),
         };
-        let selector = target.selector.as_deref().and_then(selector).unwrap_or_default();
-        // The first test saves decoding each object.
-        let matches =
-            |entry: &&Entry| selector.selects_all() || selector.matches(entry.object.head().labels());
+        let selects = selector.test();
+        let matches = |entry: &&Entry| selects(&|| entry.object.whole());
         Some(candidates.take_while(is_in_namespace).map(|(_, entry)| entry).filter(matches).collect())
     }
 
     /// The version that is kept of this very object, and not of another with its name.
-    fn with_same_uid(&self, object: &DynamicObject) -> Option<&Packed> {
-        let known = &self.objects.get(&name_of(object))?.object;
-        let known_uid = known.uid().map(|uid| &**uid);
-        (known_uid == object.metadata.uid.as_deref()).then_some(known)
+    fn with_same_uid(&self, name: &Name, object: &Packed) -> Option<&Packed> {
+        let known = &self.objects.get(name)?.object;
+        (known.uid() == object.uid()).then_some(known)
     }
 
-    /// Takes an object out of those that are kept.
-    fn take(&mut self, name: &Name) -> Option<Packed> {
+    /// Takes an object out of those that are kept, and gives it with its terms.
+    fn take(&mut self, name: &Name) -> Option<(Packed, Terms)> {
         let old = self.objects.remove(name)?.object;
         self.bytes -= old.size();
         debug_assert!(self.bytes == 0 || !self.objects.is_empty(), "`bytes` is the size of what is kept");
-        self.by_label.remove(name, &old);
-        Some(old)
+        let terms = self.by_term.remove(name, &old);
+        Some((old, terms))
     }
 
     /// Puts `object` under its name, whatever was there. None if it is no news.
-    fn insert(&mut self, kind: &Target, mut object: DynamicObject) -> Option<Update> {
+    fn insert(&mut self, kind: &Target, name: Name, object: Packed) -> Option<Update> {
         // The items of a list need not name their kind, and must compare equal to the same from an event.
-        object.types = Some(TypeMeta { api_version: kind.api_version.clone(), kind: kind.kind.clone() });
-        // Nothing here reads it, and it is often half of an object.
-        object.metadata.managed_fields = None;
-        let known = self.with_same_uid(&object);
-        let packed = Packed::new(&object, known);
+        let of_kind =
+            || Arc::new(TypeMeta { api_version: kind.api_version.clone(), kind: kind.kind.clone() });
+        let types = self.types.get_or_insert_with(of_kind).clone();
+        let known = self.with_same_uid(&name, &object);
+        let packed = object.sharing(&types, known);
         // After a restore a version can be used again, so content is compared.
         if known == Some(&packed) {
             return None;
         }
-        let name = name_of(&object);
         let key = key_of(&name);
-        let old = self.take(&name);
+        let (old, old_terms) = self.take(&name).unzip();
+        let terms = [old_terms.unwrap_or_default(), self.by_term.terms(&packed)];
         let has_room = match self.keeps {
             Keeps::All => true,
             Keeps::UpTo(spare) => self.bytes + packed.size() <= spare,
@@ -373,11 +367,11 @@ impl Cache {
         if has_room || self.wanted.contains(&key) {
             self.not_kept.remove(&key);
             self.bytes += packed.size();
-            self.by_label.insert(&name, object.labels());
+            self.by_term.insert(&name, &terms[1]);
             self.objects.insert(name.clone(), Entry::new(packed.clone()));
         } else {
             self.not_kept.insert(key);
         }
-        Some(Update { name, old, new: Some((object, packed)), went_back: false })
+        Some(Update { name, old, new: Some(packed), terms, went_back: false })
     }
 }

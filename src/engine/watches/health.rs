@@ -16,7 +16,7 @@ use crate::{
 /// A watch that has failed for this long is unhealthy.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 /// A list can pass where the watch after it fails. So a watch is healthy again only once
-/// nothing has failed for this long after a list.
+/// nothing has failed for this long after a list, or after it has resumed.
 const RECOVERY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub(super) struct WatchHealth {
     last_errors: BTreeMap<Arc<Source>, String>,
     /// When each watch that has begun to fail turns unhealthy.
     failing: Timers<Arc<Source>>,
-    /// When each that has been listed since its last error turns healthy.
+    /// When each that has been listed or has resumed since its last error turns healthy.
     recovering: Timers<Arc<Source>>,
     unhealthy: BTreeSet<Arc<Source>>,
 }
@@ -39,7 +39,8 @@ impl WatchHealth {
         }
     }
 
-    pub fn listed(&mut self, source: &Arc<Source>, now: Timestamp) {
+    /// Notes that a watch has been listed, or has resumed.
+    pub fn recovers(&mut self, source: &Arc<Source>, now: Timestamp) {
         if self.last_errors.contains_key(source) {
             self.recovering.set(source.clone(), after(now, RECOVERY));
         }

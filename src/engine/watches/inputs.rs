@@ -6,9 +6,12 @@ use super::{
     relations::RelationId,
 };
 use crate::{
-    engine::{config::KindId, model::change::Resource},
+    engine::{
+        config::KindId,
+        model::{change::Resource, edits, reading::Reading},
+    },
     failure::Failure,
-    lifecycle::{Edge, Reason, Target},
+    lifecycle::{Edge, Reason, State, Target},
 };
 
 impl Watches {
@@ -26,6 +29,29 @@ impl Watches {
             return Some(Reason::Related);
         }
         (resource.metadata_version() != inputs.metadata_version).then_some(Reason::Metadata)
+    }
+
+    /// Whether `resource` is Ready, and would lose that only because something that it requires is applying an edit.
+    pub fn has_dependency_in_edit(&self, resource: &Resource) -> bool {
+        if resource.life.state != State::Ready {
+            return false;
+        }
+        let mut has_one = false;
+        for edge in resource.life.inputs.edges.iter().filter(|edge| edge.required) {
+            let reading = self.read_for(resource, edge);
+            // With the same version, the last attempt has succeeded with the object as it is.
+            if reading.version().is_none_or(|version| version == edge.version) {
+                continue;
+            }
+            let Reading::Found { objects, ready, .. } = reading else { return false };
+            match objects.first() {
+                Some(_) if ready => {}
+                Some(object) if edits::is_being_applied(&edge.target, &object.whole()) => has_one = true,
+                // It has gone or failed, which another's edit must not hide.
+                _ => return false,
+            }
+        }
+        has_one
     }
 
     /// Whether `resource` has read an object of this kind, other than as its child, that has another version since.

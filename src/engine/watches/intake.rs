@@ -11,14 +11,15 @@ use super::{
     pool::{Listing, Watch},
 };
 use crate::{
-    author::{Name, Packed, name_of},
+    author::{Name, Packed},
     engine::{
         cluster::{Source, WatchEvent},
         config::{Config, KindId},
-        model::{change::Uid, reading::Labels},
+        model::change::Uid,
     },
     failure::Failure,
     lifecycle::Target,
+    status::selector::Terms,
     store::ResourceId,
     text::clean,
 };
@@ -30,7 +31,7 @@ pub(in crate::engine) enum ObjectEvent {
     Present {
         kind: KindId,
         source: Arc<Source>,
-        object: Box<(DynamicObject, Packed)>,
+        object: Packed,
         /// A fresh list has brought an older version than the cache had.
         went_back: bool,
     },
@@ -38,10 +39,12 @@ pub(in crate::engine) enum ObjectEvent {
     Gone(Uid),
     /// All the managed objects of this source are known.
     Listed(Arc<Source>),
-    /// An object of any kind has changed, which matters to its readers. With its labels before and after.
-    Changed(Arc<Source>, Name, [Labels; 2]),
+    /// An object of any kind has changed, which matters to its readers. With its terms before and after.
+    Changed(Arc<Source>, Name, [Terms; 2]),
     /// The same, where the change is to an older version.
-    WentBack(Arc<Source>, Name, [Labels; 2]),
+    WentBack(Arc<Source>, Name, [Terms; 2]),
+    /// An object has a new generation. This comes beside `Changed`.
+    Edited(Arc<Source>, Name),
     /// A read that had to wait may have its answer.
     Fetched,
     /// Something that this resource owns or watches has changed.
@@ -69,8 +72,8 @@ impl Watches {
                 self.config.has_status.lock().insert(Config::key(&source.target), has_status);
                 Vec::new()
             }
-            WatchEvent::Applied(object) => Vec::from_iter(watch.cache.apply(&source.target, *object)),
-            WatchEvent::Deleted(object) => vec![watch.cache.remove(name_of(&object))],
+            WatchEvent::Applied(object) => Vec::from_iter(watch.cache.apply(&source.target, object)),
+            WatchEvent::Deleted(object) => vec![watch.cache.remove(object.name())],
             WatchEvent::Page(objects) => watch.cache.apply_page(&source.target, objects),
             WatchEvent::Listed(objects) => return self.take_end_of_list(source, objects, now),
             WatchEvent::Failed(failure) | WatchEvent::Polling(failure)
@@ -80,6 +83,10 @@ impl Watches {
                 self.pool.give_up_consolidating(source, failure);
                 self.health.forget(source);
                 return vec![ObjectEvent::Answered { source: source.clone(), has_relations: false }];
+            }
+            WatchEvent::Resumed => {
+                self.health.recovers(source, now);
+                Vec::new()
             }
             // For what attempts read, polling is a way to run with fewer rights.
             WatchEvent::Polling(_) if watch.manages.is_empty() => Vec::new(),
@@ -93,7 +100,7 @@ impl Watches {
     fn take_end_of_list(
         &mut self,
         source: &Arc<Source>,
-        last_page: Vec<DynamicObject>,
+        last_page: Vec<Packed>,
         now: Timestamp,
     ) -> Vec<ObjectEvent> {
         let Some(watch) = self.pool.get_mut(source) else { return Vec::new() };
@@ -120,7 +127,7 @@ impl Watches {
                 self.stop_unused_at.get_or_insert(now);
             }
         }
-        self.health.listed(source, now);
+        self.health.recovers(source, now);
 
         // The objects go first, so that all are known by the time that the list counts as whole.
         let mut object_events = self.object_events(source, updates);
@@ -168,14 +175,14 @@ impl Watches {
             }
             return Vec::new();
         };
-        let update = cache.apply_fetched(&source.target, name, found.map(|found| *found));
+        let update = cache.apply_fetched(&source.target, name, found.as_deref().map(Packed::new));
         let mut object_events = self.object_events(source, update);
         object_events.push(ObjectEvent::Fetched);
         object_events
     }
 
     /// Takes the answer to a write on a managed object, which is often newer than what the watch has brought.
-    pub fn take_answer(&mut self, source: &Arc<Source>, object: DynamicObject) -> Vec<ObjectEvent> {
+    pub fn take_answer(&mut self, source: &Arc<Source>, object: Packed) -> Vec<ObjectEvent> {
         let Some(watch) = self.pool.get_mut(source) else { return Vec::new() };
         let update = watch.cache.apply_written(&source.target, object, IfUnknown::Ignore);
         self.object_events(source, update)
@@ -202,7 +209,7 @@ impl Watches {
             // With a selector, only the watch can tell whether the object belongs in it.
             let if_unknown =
                 if still_exists && source.labels.is_none() { IfUnknown::Add } else { IfUnknown::Ignore };
-            let update = watch.cache.apply_written(&source.target, object.clone(), if_unknown);
+            let update = watch.cache.apply_written(&source.target, Packed::new(object), if_unknown);
             object_events.extend(self.object_events(&source, update));
         }
         object_events
@@ -220,20 +227,23 @@ impl Watches {
     fn follow_update(&mut self, source: &Arc<Source>, update: Update) -> Vec<ObjectEvent> {
         let Some(watch) = self.pool.get(source) else { return Vec::new() };
         self.long_lists.forget_kind(&source.target);
-        let labels = update.labels();
         let removed_uid = update.removed_uid();
-        let Update { name, new, went_back, .. } = update;
+        let is_edit = update.raises_generation();
+        let Update { name, new, terms, went_back, .. } = update;
 
         let mut object_events = Vec::new();
+        let whole = new.as_ref().filter(|_| !watch.relations.is_empty()).map(Packed::whole);
         for relation in &watch.relations {
-            let object = new.as_ref().map(|(object, _)| object);
-            let resources = self.relations.update(&self.config, *relation, &name, object);
+            let resources = self.relations.update(&self.config, *relation, &name, whole.as_ref());
             object_events.extend(resources.into_iter().map(|name| ObjectEvent::Related(relation.kind, name)));
         }
         if went_back {
-            object_events.push(ObjectEvent::WentBack(source.clone(), name.clone(), labels.clone()));
+            object_events.push(ObjectEvent::WentBack(source.clone(), name.clone(), terms.clone()));
         }
-        object_events.push(ObjectEvent::Changed(source.clone(), name, labels));
+        if is_edit {
+            object_events.push(ObjectEvent::Edited(source.clone(), name.clone()));
+        }
+        object_events.push(ObjectEvent::Changed(source.clone(), name, terms));
 
         // Each reconciler of a kind has a resource of its own for every object.
         for &kind in &watch.manages {
@@ -243,7 +253,7 @@ impl Watches {
             );
         }
         if let Some(object) = new {
-            let copies = std::iter::repeat_n(Box::new(object), watch.manages.len());
+            let copies = std::iter::repeat_n(object, watch.manages.len());
             let present =
                 |(&kind, object)| ObjectEvent::Present { kind, source: source.clone(), object, went_back };
             object_events.extend(watch.manages.iter().zip(copies).map(present));

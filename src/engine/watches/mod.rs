@@ -5,7 +5,7 @@
 //! `readiness` for whether each object is Ready. `inputs` compares those answers with what the last attempt saw.
 //!
 //! `pool` decides which watches run, and `health` which of them keep failing. `relations` knows who owns or
-//! watches an object. `labels` and `long_lists` make lists cheap.
+//! watches an object. `terms` and `long_lists` make lists cheap.
 //!
 //! A *standing* watch is on a kind that is managed, owned or watched, and runs for as long as the engine
 //! does. Any other starts when an attempt first reads from it, and stops when it has no reader.
@@ -14,12 +14,12 @@ mod cache;
 mod health;
 mod inputs;
 mod intake;
-mod labels;
 mod long_lists;
 mod pool;
 mod readiness;
 mod reads;
 mod relations;
+mod terms;
 
 use std::{sync::Arc, time::Duration};
 

@@ -11,7 +11,7 @@ use crate::{
         model::{unready, version::version_of},
     },
     lifecycle::{Edge, Target},
-    status::patch::authored,
+    status::{patch::authored, selector::field},
 };
 
 pub(super) fn is_ready(config: &Config, kind: &Target, object: &DynamicObject) -> bool {
@@ -100,10 +100,7 @@ pub(super) fn version(config: &Config, edge: &Edge, object: &DynamicObject, stil
     if is_shown && let Some(managed) = config.find_kind(kind.group(), &kind.kind) {
         parts.extend(authored_parts(config, managed, &object.data["status"]));
     }
-    if !fields.is_empty() {
-        let whole = serde_json::to_value(object).unwrap_or_default();
-        parts.extend(fields.iter().map(|path| field(&whole, path).to_string()));
-    }
+    parts.extend(fields.iter().map(|path| field(object, path).to_string()));
     version_of(parts)
 }
 
@@ -117,21 +114,11 @@ pub(super) fn plain_version(config: &Config, kind: &Target, object: &DynamicObje
 /// The parts of a managed kind's status that the library does not write. Its own change with every retry.
 fn authored_parts(config: &Config, kind: KindId, status: &Value) -> Vec<String> {
     let mut parts: Vec<_> = authored(status).map(|(key, value)| format!("{key}={value}")).collect();
-    let of_library = config.catching_panics("a condition mapper", || config.kind(kind).sample_conditions());
+    let of_library = config.catching_panics("a condition mapper", || config.kind(kind).condition_types());
     for condition in status["conditions"].as_array().into_iter().flatten() {
-        if of_library.iter().all(|own| condition["type"] != own.type_) {
+        if of_library.iter().all(|own| condition["type"] != *own) {
             parts.extend(["type", "status", "reason", "message"].map(|key| condition[key].to_string()));
         }
     }
     parts
-}
-
-/// The value at `path`, which is a JSON pointer or names with dots between them. Null if there is none.
-fn field<'a>(object: &'a Value, path: &str) -> &'a Value {
-    let pointer = if path.starts_with('/') {
-        path.to_owned()
-    } else {
-        format!("/{}", path.trim().trim_start_matches('.').replace('.', "/"))
-    };
-    object.pointer(&pointer).unwrap_or(&Value::Null)
 }

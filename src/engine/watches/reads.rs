@@ -59,7 +59,7 @@ impl Watches {
                 Reading::Found { objects, version, ready: false }
             }
             _ => {
-                let entry = Entry::new(Packed::new(&object, None));
+                let entry = Entry::new(Packed::new(&object));
                 self.found(Question { edge, is_user: false }, &[&entry])
             }
         }

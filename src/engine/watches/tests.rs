@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     Class, Failure, KindOptions, WatchFilter,
-    author::{name_of, target_of},
+    author::Packed,
+    author::target_of,
     engine::{cluster::WatchEvent, model::reading::Reading, tests::*},
     lifecycle::{Reason, WaitReason},
 };
@@ -22,7 +23,7 @@ fn refusal(status: u16) -> WatchEvent {
 fn told(object_events: Vec<ObjectEvent>) -> Vec<String> {
     let tell = |object_event| match object_event {
         ObjectEvent::Present { object, went_back, .. } => {
-            let meta = &object.0.metadata;
+            let meta = object.metadata();
             Some(format!(
                 "{}@{}{}",
                 meta.uid.as_ref()?,
@@ -37,8 +38,12 @@ fn told(object_events: Vec<ObjectEvent>) -> Vec<String> {
     object_events.into_iter().filter_map(tell).collect()
 }
 
+fn listed(objects: Vec<DynamicObject>) -> WatchEvent {
+    WatchEvent::Listed(objects.iter().map(Packed::new).collect())
+}
+
 fn list(watches: &mut Watches, objects: Vec<DynamicObject>) -> Vec<String> {
-    told(watches.take(&source(), WatchEvent::Listed(objects), at(0)))
+    told(watches.take(&source(), listed(objects), at(0)))
 }
 
 fn started(watches: &mut Watches) -> Vec<Arc<Source>> {
@@ -70,9 +75,9 @@ fn a_list_tells_what_appeared_changed_went_and_went_back() {
 fn a_list_that_an_answer_has_overtaken_is_not_taken_for_a_restore() {
     let mut watches = Watches::new(config());
     list(&mut watches, vec![version("early", 5), version("late", 5)]);
-    assert_eq!(told(watches.take_answer(&source(), version("early", 6))), ["early@6"]);
+    assert_eq!(told(watches.take_answer(&source(), Packed::new(&version("early", 6)))), ["early@6"]);
     watches.take(&source(), WatchEvent::Listing, at(0));
-    watches.take_answer(&source(), version("late", 7));
+    watches.take_answer(&source(), Packed::new(&version("late", 7)));
     assert_eq!(list(&mut watches, vec![version("early", 5), version("late", 5)]), ["early@5 back"]);
 }
 
@@ -80,13 +85,13 @@ fn a_list_that_an_answer_has_overtaken_is_not_taken_for_a_restore() {
 fn an_event_that_an_answer_has_overtaken_and_an_answer_about_what_has_gone_are_no_news() {
     let mut watches = Watches::new(config());
     list(&mut watches, vec![version("a", 5)]);
-    let mut apply = |object| told(watches.take(&source(), WatchEvent::Applied(Box::new(object)), at(0)));
+    let mut apply = |object| told(watches.take(&source(), WatchEvent::Applied(Packed::new(&object)), at(0)));
     let reused = object("a", json!({"metadata": {"resourceVersion": "5"}, "spec": {"scope": "x"}}));
     assert_eq!(
         [apply(version("a", 4)), apply(version("a", 5)), apply(reused)],
         [vec![], vec![], vec!["a@5"]]
     );
-    assert_eq!(told(watches.take_answer(&source(), version("b", 9))), [""; 0]);
+    assert_eq!(told(watches.take_answer(&source(), Packed::new(&version("b", 9)))), [""; 0]);
 }
 
 #[test]
@@ -142,7 +147,7 @@ fn a_watch_is_unhealthy_after_twenty_seconds_and_only_a_standing_one_fails_readi
     watches.need(&map_edge("seen").target);
     watches.need(&map_edge("unseen").target);
     let [own, seen, unseen] = started(&mut watches).try_into().unwrap();
-    _ = [&own, &seen].map(|source| watches.take(source, WatchEvent::Listed(vec![]), at(0)));
+    _ = [&own, &seen].map(|source| watches.take(source, listed(vec![]), at(0)));
     _ = [&seen, &unseen].map(|source| watches.take(source, refusal(403), at(0)));
     _ = [5, 15].map(|second| {
         watches.take(&own, WatchEvent::Failed(Failure::new(Class::Transient, "away")), at(second))
@@ -155,14 +160,14 @@ fn a_watch_is_unhealthy_after_twenty_seconds_and_only_a_standing_one_fails_readi
     watches.pass_time(at(25));
     assert_eq!(watches.unready_reason().unwrap(), "cannot watch Widget *: away");
     for (second, is_refused_again) in [(30, true), (40, false)] {
-        watches.take(&own, WatchEvent::Listed(vec![]), at(second));
+        watches.take(&own, listed(vec![]), at(second));
         if is_refused_again {
             watches.take(&own, WatchEvent::Polling(Failure::invalid("no watch")), at(second + 1));
         }
         watches.pass_time(at(second + 2));
         assert_eq!(watches.unready_reason().is_some(), is_refused_again);
     }
-    watches.take(&seen, WatchEvent::Listed(vec![]), at(50));
+    watches.take(&seen, listed(vec![]), at(50));
     watches.take(&seen, WatchEvent::Polling(Failure::invalid("no watch")), at(50));
     watches.pass_time(at(52));
     assert_eq!(watches.unhealthy().count(), 0);
@@ -178,14 +183,14 @@ fn an_input_has_changed_only_once_its_watch_can_tell() {
     assert_eq!(watches.changed_input(&sample.resource()), None);
     let owner = json!({"apiVersion": "example.io/v1", "kind": "Widget", "name": "a", "uid": "a"});
     let child = object("child", json!({"metadata": {"ownerReferences": [owner]}}));
-    assert_eq!(told(watches.take(&maps, WatchEvent::Listed(vec![child.clone()]), at(0))), ["a related"]);
+    assert_eq!(told(watches.take(&maps, listed(vec![child.clone()]), at(0))), ["a related"]);
     assert_eq!(watches.changed_input(&sample.resource()), Some(Reason::Related));
     sample.rig.life.inputs.related_version = watches.related_version(&sample.resource());
     sample.edit(json!({"metadata": {"labels": {"new": "label"}}}));
     assert_eq!(watches.changed_input(&sample.resource()), Some(Reason::Metadata));
     list(&mut watches, vec![]);
     assert_eq!(watches.changed_input(&sample.resource()), Some(Reason::Dependency));
-    watches.take(&maps, WatchEvent::Deleted(Box::new(child)), at(0));
+    watches.take(&maps, WatchEvent::Deleted(Packed::new(&child)), at(0));
     assert_eq!(watches.related_version(&sample.resource()), 0);
 }
 
@@ -197,7 +202,7 @@ fn map(namespace: &str, name: &str, size: usize) -> DynamicObject {
 fn names(watches: &Watches, target: &Target) -> Option<Vec<String>> {
     let edge = Edge { target: target.clone(), ..Edge::default() };
     let Reading::Found { objects, .. } = watches.read(&edge) else { return None };
-    Some(objects.iter().map(|object| name_of(&object.head()).1).collect())
+    Some(objects.iter().map(|object| object.name().1).collect())
 }
 
 #[test]
@@ -220,7 +225,10 @@ fn what_was_in_no_page_has_gone_and_an_earlier_start_is_not_believed() {
     assert_eq!([&first, &second].map(|feed| watches.is_current(feed)), [false, true]);
     for page in ["b", "a"] {
         watches.take(&source(), WatchEvent::Listing, at(0));
-        assert!(told(watches.take(&source(), WatchEvent::Page(vec![version(page, 5)]), at(0))).is_empty());
+        assert!(
+            told(watches.take(&source(), WatchEvent::Page(vec![Packed::new(&version(page, 5))]), at(0)))
+                .is_empty()
+        );
     }
     assert_eq!(list(&mut watches, vec![version("c", 5)]), ["b gone"]);
 }
@@ -233,12 +241,12 @@ fn of_a_large_watch_only_what_is_read_is_kept_and_the_rest_is_fetched_or_listed_
         let mut watches = Watches::new(config());
         watches.need(&named(Some("a")));
         let maps = started(&mut watches).pop().unwrap();
-        let all = || WatchEvent::Listed(["a", "b", "c"].map(large).into());
+        let all = || listed(["a", "b", "c"].map(large).into());
         watches.take(&maps, all(), at(0));
         let found = ["a", "b", "none"].map(|name| names(&watches, &named(Some(name))).map(|all| all.len()));
         assert_eq!(found, [Some(1), None, Some(0)]);
         [0, 1].iter().for_each(|_| watches.need(&named(Some("b"))));
-        let b = name_of(&large("b"));
+        let b = Packed::new(&large("b")).name();
         assert_eq!(watches.take_orders(), [Order::Fetch(maps.clone(), b.clone())]);
         if is_forbidden {
             watches.take_fetched(&maps, b, Err(reply(403, "no")));
@@ -263,7 +271,7 @@ fn a_child_that_was_not_kept_is_missed_by_the_next_list() {
     let owner = json!([{"apiVersion": "example.io/v1", "kind": "Widget", "name": "a", "uid": "a"}]);
     child.metadata.owner_references = serde_json::from_value(owner).unwrap();
     let versions = [vec![child.clone()], vec![child], vec![]].map(|all| {
-        watches.take(&maps, WatchEvent::Listed(all), at(0));
+        watches.take(&maps, listed(all), at(0));
         watches.related_version(&Sample::new("a").resource())
     });
     assert!(versions[0] != 0 && versions[1..] == [versions[0], 0], "{versions:?}");
@@ -281,9 +289,9 @@ fn a_list_by_label_follows_each_change_though_a_long_one_is_remembered() {
     assert_eq!(read_both(&watches), (40, "7".into()));
     let mut renamed = map("default", "7", 0);
     renamed.metadata.name = Some("new".into());
-    watches.take(&source(), WatchEvent::Applied(Box::new(renamed)), at(0));
+    watches.take(&source(), WatchEvent::Applied(Packed::new(&renamed)), at(0));
     assert_eq!(read_both(&watches), (41, "7 new".into()));
-    watches.take(&source(), WatchEvent::Applied(Box::new(version("7", 11))), at(0));
+    watches.take(&source(), WatchEvent::Applied(Packed::new(&version("7", 11))), at(0));
     assert_eq!(read_both(&watches), (41, "new".into()));
 }
 
@@ -297,9 +305,9 @@ fn one_watch_consolidates_many_where_it_may_and_keeps_only_what_they_read() {
         let mut narrow = started(&mut watches);
         let wide = narrow.pop().unwrap();
         assert_eq!((narrow.len(), wide.target.to_string()), (17, "ConfigMap *".into()));
-        watches.take(&narrow[0], WatchEvent::Listed(vec![map("0", "map", 0)]), at(0));
+        watches.take(&narrow[0], listed(vec![map("0", "map", 0)]), at(0));
         assert_eq!(names(&watches, &crowd[0]).unwrap(), ["map"]);
-        let all = WatchEvent::Listed(vec![map("0", "map", 0), map("0", "other", 0)]);
+        let all = listed(vec![map("0", "map", 0), map("0", "other", 0)]);
         watches.take(&wide, if is_allowed { all } else { refusal(403) }, at(0));
         watches.keep_only(crowd.iter());
         let stopped = if is_allowed { narrow } else { vec![wide] };
@@ -433,7 +441,7 @@ fn children_are_not_known_until_their_kind_is_listed() {
     let reference = json!({"apiVersion": "example.io/v1", "kind": "Widget", "name": "a", "uid": "a"});
     let child = object("child", json!({"metadata": {"ownerReferences": [reference]}}));
     for (listed, children) in [(vec![child, version("unowned", 1)], 1), (vec![], 0)] {
-        watches.take(&maps, WatchEvent::Listed(listed), at(0));
+        watches.take(&maps, self::listed(listed), at(0));
         assert_eq!(watches.owned_by(&owner).unwrap().unwrap().len(), children);
     }
 }

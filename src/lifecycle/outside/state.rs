@@ -328,6 +328,12 @@ impl Outside {
         self.ownership.is_none() && self.lost.is_none()
     }
 
+    /// Whether no create before the one that is being sent can have made anything.
+    pub fn is_first_create(&self) -> bool {
+        let may_have_twin = self.late_create.is_some() || self.lost_one || self.repeats_a_create();
+        self.has_never_seen_one() && !may_have_twin
+    }
+
     /// Whether the create that is being sent repeats one that may have taken effect.
     pub fn repeats_a_create(&self) -> bool {
         self.state.create().is_some_and(|create| create.repeats.is_some())

@@ -1,8 +1,8 @@
 //! One watch: a list in pages, and then its events, with a new list whenever some may have been missed.
 //!
 //! Start with `Watching::run`. `list` sends the pages, and notes their version. `follow` then passes on the
-//! events of one connection after another, each from the version that the last has reached. A `Broken` ends
-//! that, and the list begins again.
+//! events of one connection after another, each from the version that the last has reached. That goes on after an
+//! error too, if the API server at once shows a version that has not gone back. A `Broken` ends it, and the list begins again.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -15,7 +15,7 @@ use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::{
     Client,
-    api::{DynamicObject, ListParams, WatchParams},
+    api::{ListParams, WatchParams},
     client::Body,
     core::ListMeta,
 };
@@ -29,6 +29,7 @@ use super::{
     restores::{self, Restores},
 };
 use crate::{
+    author::Packed,
     engine::{PAGE, PATIENCE, Source, WatchEvent, metadata_only},
     failure::Failure,
 };
@@ -58,7 +59,6 @@ enum Broken {
 }
 
 /// How one connection of a watch ended, where the watch may go on from its version.
-#[derive(PartialEq)]
 enum Ended {
     /// The API server ended it when it was asked to.
     OnTime,
@@ -97,7 +97,10 @@ struct Watching {
     events: mpsc::Sender<WatchEvent>,
     /// The resourceVersion up to which everything has been passed on.
     version: String,
-    is_listing: bool,
+    /// The engine has been told of a failure, and of no list or new connection since.
+    has_failed: bool,
+    /// Since when every connection has failed with nothing to show.
+    failing_since: Option<Instant>,
     /// How long the next `back_off` waits.
     next_pause: Duration,
 }
@@ -118,7 +121,8 @@ pub(super) fn watch(
         restores,
         events,
         version: String::new(),
-        is_listing: true,
+        has_failed: false,
+        failing_since: None,
         next_pause: FIRST_RETRY,
     };
     // `run` gives no item. It is part of the stream so that it is polled, and dropped, with the receiver.
@@ -155,6 +159,11 @@ impl Watching {
     }
 
     async fn emit(&mut self, event: WatchEvent) {
+        match event {
+            WatchEvent::Failed(_) => self.has_failed = true,
+            WatchEvent::Listed(_) | WatchEvent::Resumed => self.has_failed = false,
+            _ => {}
+        }
         // The receiver is dropped only together with this.
         self.events.send(event).await.ok();
     }
@@ -167,28 +176,54 @@ impl Watching {
     }
 
     async fn list_and_watch(&mut self) -> Result<Infallible, Broken> {
-        self.is_listing = true;
         self.list().await?;
-        self.is_listing = false;
+        self.failing_since = None;
         loop {
-            let body = self.open(Self::watch_request, &TRIES).await.map_err(|failure| {
-                match failure.http_status() {
-                    Some(403 | 405) => Broken::MayNotWatch(failure),
-                    _ => failure.into(),
+            match self.watch_once().await {
+                Ok(Ended::OnTime) => continue,
+                Ok(Ended::Unexpectedly) => self.back_off(None).await,
+                Err(Broken::Failed(failure)) if self.may_resume_after(&failure) => {
+                    self.emit(WatchEvent::Failed(failure.clone())).await;
+                    self.back_off(Some(&failure)).await;
                 }
-            })?;
-            if self.follow(body).await? == Ended::OnTime {
-                continue;
+                Err(broken) => return Err(broken),
             }
             // The API server may have been restarted on a restored etcd. It would accept a watch from a
             // version that lies in its future, and say nothing.
-            self.back_off(None).await;
             let reply = self.open(|this| restores::version_request(&this.source.target), &TRIES).await?;
             let current = restores::version_in(&request::read(reply).await?)?;
             if restores::is_before(&current, &self.version) {
                 return Err(Broken::Outdated);
             }
         }
+    }
+
+    /// Opens one connection of the watch, and passes on its events.
+    async fn watch_once(&mut self) -> Result<Ended, Broken> {
+        let body =
+            self.open(Self::watch_request, &TRIES).await.map_err(|failure| match failure.http_status() {
+                Some(403 | 405) => Broken::MayNotWatch(failure),
+                _ => failure.into(),
+            })?;
+        if self.has_failed {
+            self.emit(WatchEvent::Resumed).await;
+        }
+        self.follow(body).await
+    }
+
+    /// Notes a failure of the watch, and tells whether another connection is worth trying before a list.
+    fn may_resume_after(&mut self, failure: &Failure) -> bool {
+        // Where no watch works, a list now and then is all that brings any change.
+        let has_lasted = self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
+        // With no answer the API server may have been away, and restored. What does not decode would come again.
+        let is_passing_error = failure.http_status().is_some_and(|status| status != 404);
+        is_passing_error && !has_lasted
+    }
+
+    /// Notes that the watch works.
+    fn reset_failures(&mut self) {
+        self.next_pause = FIRST_RETRY;
+        self.failing_since = None;
     }
 
     /// Sends a request, and again where it is throttled or has no answer within the time of one of its
@@ -210,11 +245,6 @@ impl Watching {
             let has_timed_out = sent.elapsed() >= limit;
             if failure.http_status() == Some(429) {
                 if began.elapsed() >= PATIENCE {
-                    // The engine takes a watch for healthy again only once a list has come. So only a
-                    // list can report its failure and go on.
-                    if !self.is_listing {
-                        return Err(failure);
-                    }
                     self.emit(WatchEvent::Failed(failure.clone())).await;
                 }
                 self.back_off(Some(&failure)).await;
@@ -255,9 +285,11 @@ impl Watching {
     }
 
     /// Decodes one object. None for what is no object at all, since to fail would stop every other object of its kind.
-    fn decode(&self, json: &RawValue) -> Option<DynamicObject> {
-        match objects::read(json.get().as_bytes()) {
-            Ok(object) if self.extent == Extent::Metadata => Some(metadata_only(object.metadata)),
+    fn decode(&self, json: &RawValue) -> Option<Packed> {
+        match objects::read(json.get()) {
+            Ok(object) if self.extent == Extent::Metadata => {
+                Some(Packed::new(&metadata_only(object.metadata())))
+            }
             Ok(object) => Some(object),
             Err(failure) => {
                 tracing::warn!(watch = %self.source.target, "an object is left out: {failure}");
@@ -306,13 +338,13 @@ impl Watching {
             let line = match timeout_at(end.max(Instant::now()) + GRACE, lines.next()).await {
                 Ok(Some(Ok(line))) => line,
                 // The server's count began a moment before this one.
-                Ok(None) if Instant::now() + Duration::from_secs(1) >= end => break Ended::OnTime,
-                Ok(None) => break Ended::Unexpectedly,
+                Ok(None) if Instant::now() + Duration::from_secs(1) >= end => break Ok(Ended::OnTime),
+                Ok(None) => break Ok(Ended::Unexpectedly),
                 // Many a balancer closes a connection that is idle.
-                Ok(Some(Err(_))) => break Ended::Unexpectedly,
+                Ok(Some(Err(_))) => break Ok(Ended::Unexpectedly),
                 Err(_) => {
                     tracing::info!(watch = %self.source.target, "its connection has gone silent: opening another");
-                    break Ended::Unexpectedly;
+                    break Ok(Ended::Unexpectedly);
                 }
             };
             let event = match serde_json::from_str(&line) {
@@ -322,15 +354,16 @@ impl Watching {
                 Err(error) => return Err(objects::bad_reply(&error).into()),
             };
             match self.pass_on(event).await {
-                Err(failure) if failure.http_status() == Some(429) => break Ended::Unexpectedly,
-                taken => taken?,
+                Ok(()) => {}
+                Err(failure) if failure.http_status() == Some(429) => break Ok(Ended::Unexpectedly),
+                Err(failure) => break Err(failure.into()),
             }
         };
         // A connection that has lasted is a success, even with no event.
-        if began.elapsed() >= POLL {
-            self.next_pause = FIRST_RETRY;
+        if ended.is_ok() && began.elapsed() >= POLL {
+            self.reset_failures();
         }
-        Ok(ended)
+        ended
     }
 
     /// Passes on one event. An `ERROR` event is the failure.
@@ -340,11 +373,11 @@ impl Watching {
             return Err(kube::Error::Api(status.boxed()).into());
         }
         let Some(object) = self.decode(object) else { return Ok(()) };
-        self.advance_to(object.metadata.resource_version.clone());
-        self.next_pause = FIRST_RETRY;
+        self.advance_to(object.resource_version().map(Into::into));
+        self.reset_failures();
         match r#type {
-            "ADDED" | "MODIFIED" => self.emit(WatchEvent::Applied(Box::new(object))).await,
-            "DELETED" => self.emit(WatchEvent::Deleted(Box::new(object))).await,
+            "ADDED" | "MODIFIED" => self.emit(WatchEvent::Applied(object)).await,
+            "DELETED" => self.emit(WatchEvent::Deleted(object)).await,
             // A bookmark brings only its version.
             _ => {}
         }

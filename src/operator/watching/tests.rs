@@ -60,7 +60,8 @@ async fn play(replies: impl IntoIterator<Item = Reply>) -> Vec<String> {
     let tell = |event| match event {
         WatchEvent::Listing => "listing".into(),
         WatchEvent::Listed(objects) => format!("listed {}", objects.len()),
-        WatchEvent::Applied(object) => format!("applied {}", object.metadata.name.unwrap()),
+        WatchEvent::Applied(object) => format!("applied {}", object.name().1),
+        WatchEvent::Failed(_) => "failed".into(),
         other => format!("{other:?}"),
     };
     events.take_until(done.notified()).for_each(async |event| said.lock().push(tell(event))).await;
@@ -108,7 +109,34 @@ async fn a_watch_that_is_cut_goes_on_with_no_list() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_watch_that_has_been_reported_as_failing_lists_again() {
-    let said = play([page(&[], "9", ""), Reply::Throttled(30), Reply::Throttled(1)]).await;
-    assert!(said[5].starts_with("Failed(") && said[6] == "listing", "{said:?}");
+async fn a_watch_that_has_been_reported_as_throttled_says_when_it_goes_on() {
+    let said = play([page(&[], "9", ""), Reply::Throttled(30), Reply::Throttled(1), Reply::Cut]).await;
+    assert_eq!(said[5..8], ["failed", "31s resourceVersion=9", "Resumed"]);
+}
+
+fn error(code: u16) -> Reply {
+    Reply::Json(json!({"type": "ERROR", "object": {"status": "Failure", "code": code, "message": "no"}}))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_ends_with_an_error_goes_on_with_no_list() {
+    let said = play([page(&[], "9", ""), error(500), page(&[], "9", ""), Reply::Cut]).await;
+    assert_eq!(
+        said[3..8],
+        ["0s resourceVersion=9", "failed", "0s limit=1", "0s resourceVersion=9", "Resumed"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_an_error_it_lists_again_unless_the_cluster_shows_that_it_has_not_gone_back() {
+    let lists = async |after_the_first: Vec<Reply>| {
+        let said = play([page(&[], "9", "")].into_iter().chain(after_the_first)).await;
+        said.iter().filter(|line| *line == "listing").count()
+    };
+    assert_eq!(lists(vec![error(500), page(&[], "8", "")]).await, 2);
+    assert_eq!(lists(vec![error(500), Reply::Cut]).await, 2);
+    assert_eq!(lists(vec![error(410)]).await, 2);
+    assert_eq!(lists(vec![error(404)]).await, 2);
+    let errors = |count| (0..count).flat_map(|_| [error(500), page(&[], "9", "")]).collect();
+    assert_eq!((lists(errors(8)).await, lists(errors(9)).await), (1, 2), "it has failed for 20 s");
 }

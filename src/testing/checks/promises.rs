@@ -115,10 +115,16 @@ impl Transition<'_> {
 
 /// The lifecycle as it reads back from a checkpoint. That does not say that its log is closed, so its reader
 /// takes its troubles to go on.
-fn as_published(life: &Lifecycle) -> Lifecycle {
+fn as_published(life: &Lifecycle, found: &Lifecycle) -> Lifecycle {
     let mut published = Lifecycle { closed: None, ..life.clone() };
     if life.closed.is_some() {
         published.fill_recent();
+    }
+    // A checkpoint may say that it does not know a version.
+    for (version, said) in published.inputs.versions_mut().zip(found.inputs.versions()) {
+        if said == stored::UNKNOWN_VERSION {
+            *version = said;
+        }
     }
     published
 }
@@ -186,7 +192,7 @@ fn check_log(
 
         // Status may lag, so it is compared with the log as of its own sequence number.
         if let Some(found) = in_status.filter(|found| found.sequence == life.sequence)
-            && *found != as_published(&life)
+            && *found != as_published(&life, found)
         {
             let lacking = Value::from(merge_patch(&fields(found), fields(&life)));
             return Err(untrue(&format!("its status is not the fold of its log, and lacks {lacking}")));

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     lifecycle::{Target, time::HOUR},
+    status::stored,
     testing::{Object, Simulator, Step, Violation, rule::Rule, violation::ensure},
 };
 
@@ -54,11 +55,22 @@ fn check_restart(sim: &mut Simulator, restart: &Step, rule: &str) -> Result<(), 
 fn disturbed_by(sim: &mut Simulator, restart: &Step) -> Result<Vec<Target>, Violation> {
     sim.converge(HOUR)?;
     let mut before = objects_at_rest(sim);
+    if matches!(restart, Step::LoseDisk) {
+        // These rightly get one check. `check_no_lost_wake_up` finds it if that goes wrong.
+        for (target, _) in sim.managed().iter().filter(|(_, object)| lags_in_inputs(sim, object)) {
+            before.remove(target);
+        }
+    }
     sim.step(restart.clone());
     sim.advance(Duration::from_millis(1));
     let after = objects_at_rest(sim);
     before.retain(|target, was| after.get(target) != Some(&*was));
     Ok(before.into_keys().collect())
+}
+
+/// Whether the object's checkpoint has other versions of its inputs than its log, after a wake that found nothing.
+fn lags_in_inputs(sim: &Simulator, object: &DynamicObject) -> bool {
+    stored::of(object).is_some_and(|found| found.lifecycle.inputs != sim.lifecycle_of(object).inputs)
 }
 
 fn objects_at_rest(sim: &Simulator) -> BTreeMap<Target, AtRest> {

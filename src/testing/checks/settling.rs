@@ -96,8 +96,25 @@ fn is_status_current(object: &DynamicObject, life: &Lifecycle) -> bool {
     // A kind may have no checkpoint.
     is_observed
         && stored::of(object).is_none_or(|found| {
-            found.lifecycle.state == life.state && found.lifecycle.updated_at == life.updated_at
+            let said = &found.lifecycle;
+            let is_latest = said.state == life.state && said.updated_at == life.updated_at;
+            is_latest || (life.is_at_rest() && without_checks(said) == without_checks(life))
         })
+}
+
+/// A lifecycle without what is changed by a take-over, and by checks that find nothing. Status need not show those.
+fn without_checks(life: &Lifecycle) -> Lifecycle {
+    let mut rest = Lifecycle {
+        sequence: 0,
+        status_sequence: 0,
+        restored_from: None,
+        updated_at: life.since,
+        attempts: 0,
+        inputs_changed: false,
+        ..life.clone()
+    };
+    rest.inputs.versions_mut().for_each(|version| *version = 0);
+    rest
 }
 
 /// Whether the chain of what `start` waits for ends in an object that is not there, or that rightly waits itself.

@@ -39,6 +39,7 @@ pub(super) use workloads::{is_workload, runs_pods};
 use super::{Object, refusal::Refusal, secrets::Secrets, watches::Watches};
 use crate::{
     annotations::{DELETION_POLICY, MANAGEMENT, UNREADABLE},
+    author::Packed,
     engine::{Clock, Part, Source, Unchanged, WatchEvent},
     lifecycle::Target,
     store::ResourceId,
@@ -345,11 +346,11 @@ impl Objects {
         self.tell_observers(&key, old.as_ref(), &new);
         self.watches.send(|source| {
             if !is_gone && covers(source, &key, &new) {
-                return Some(WatchEvent::Applied(Box::new(new.clone())));
+                return Some(WatchEvent::Applied(Packed::new(&new)));
             }
             // To a watch, an object that has left its selector is deleted too.
             let was_covered = old.as_ref().is_some_and(|old| covers(source, &key, old));
-            was_covered.then(|| WatchEvent::Deleted(Box::new(new.clone())))
+            was_covered.then(|| WatchEvent::Deleted(Packed::new(&new)))
         });
         if is_gone {
             self.managed_fields.remove(&key);

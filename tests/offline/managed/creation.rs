@@ -29,6 +29,24 @@ fn a_death_at_any_moment_of_a_create_or_a_delete_leaves_one_resource_and_then_no
 }
 
 #[test]
+fn a_create_that_shows_its_resource_needs_no_read_and_reads_that_lag_still_cause_no_second_and_no_leak() {
+    for next in [Step::Retry((&thing("a")).into()), Step::LoseDisk, Step::Delete((&thing("a")).into())] {
+        let mut sim = managed::<TAG>();
+        sim.quirks(|quirks| quirks.shows_created = true);
+        sim.model().lag_reads(MINUTE);
+        let a = sim.add(thing("a"));
+        assert_eq!(
+            (sim.state(&a), sim.world().calls().len(), &sim.status(&a)["seen"]),
+            (State::Ready, 2, &json!("id-1"))
+        );
+        sim.then(next.clone());
+        sim.converge(11 * MINUTE).unwrap();
+        assert_eq!((sim.sent("create"), sim.ids().len()), (1, usize::from(sim.exists(&a))), "{next}");
+        sim.check_promises().unwrap();
+    }
+}
+
+#[test]
 fn a_create_whose_follow_up_fails_keeps_its_id_and_shows_the_failure() {
     let mut sim = managed::<NOTHING>();
     sim.fault(Fault::After(1, Box::new(Fault::Fail(quota()))));

@@ -32,6 +32,8 @@ pub struct Quirks {
     pub ignores_updates: bool,
     pub ignores_deletes: bool,
     pub drops_tags: bool,
+    /// The reply to a create is passed on as the resource.
+    pub shows_created: bool,
     /// Each write begins an operation, whose polls give these in turn.
     pub polls: Option<Vec<Operation>>,
     /// Of each operation, in the place of its verb.
@@ -180,7 +182,9 @@ impl<const BY: u8> External for Things<BY> {
             }
             _ => {}
         }
-        Ok(Created::id(id(&cloud.create(fields).await?)))
+        let made = cloud.create(fields).await?;
+        let created = Created::id(id(&made));
+        Ok(if self.quirk(|quirks| quirks.shows_created) { created.found(made) } else { created })
     }
 
     async fn update(&self, _: &Thing, found: &Value, attempt: &Managing<'_>) -> Result<(), Failure> {

@@ -83,6 +83,24 @@ fn a_named_scope_leaves_a_quarter_of_the_workers() {
 }
 
 #[test]
+fn the_spare_worker_is_for_an_urgent_edit_even_in_a_scope_that_has_its_share() {
+    for (scope, share) in [("", 7), ("named", 6)] {
+        let mut scheduler = queue(8, (0..20).map(|key| (key, 0, scope, Lane::Edit)));
+        scheduler.keep_spare(at(60));
+        assert_eq!(drain(&mut scheduler, 0).len(), share);
+        assert_eq!(scheduler.next_deadline(at(0)), scope.is_empty().then_some(at(60)));
+        for key in [98, 99] {
+            scheduler
+                .set(&key, Some(Job { due: at(1), scope: scope.into(), lane: Lane::Edit, is_urgent: true }));
+        }
+        assert_eq!(drain(&mut scheduler, 1), [98]);
+    }
+    let mut scheduler = queue(8, (0..20).map(|key| (key, 0, "", Lane::Timer)));
+    scheduler.keep_spare(at(60));
+    assert_eq!(drain(&mut scheduler, 60).len(), 8);
+}
+
+#[test]
 fn with_every_worker_busy_there_is_nothing_to_wait_for() {
     let mut scheduler = queue(1, [(1, 0, "", Timer), (2, 5, "", Timer)]);
     assert_eq!(drain(&mut scheduler, 0), [1]);
