@@ -81,7 +81,7 @@ for extra in "$@"; do
       { type -P buildah && type -P ip; } >/dev/null || { apt_as_root update && apt_as_root install -y --no-install-recommends buildah iproute2 >/dev/null; }
       ;;
     licences) once deny conda "$home/deny" cargo-deny ;;
-    bench) once kopf python_env "$home/kopf" kopf matplotlib ;;
+    bench) once plot python_env "$home/plot" matplotlib ;;
     *) echo "usage: $0 [test] [pods] [licences] [bench]" >&2; exit 2 ;;
   esac
 done

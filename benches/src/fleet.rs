@@ -1,4 +1,4 @@
-//! The whole operator at two sizes, on a real API server.
+//! The whole operator under load, on a real API server: a large fleet, a storm of failures, and churn.
 
 use std::time::{Duration, Instant};
 
@@ -13,23 +13,19 @@ use kube::{
 use serde_json::json;
 
 use crate::{
-    measure::{self, goal, percentile},
+    measure::{self, Spread, goal, percentile},
     operators::{FAILING_ATTEMPT, WidgetSpec},
     running::{Program, Running},
     server::Server,
 };
 
-const STORM: Duration = Duration::from_secs(120);
+const STORM: Duration = Duration::from_secs(45);
+const FAILING: usize = 3_000;
+const EDIT_GAP: Duration = Duration::from_millis(400);
 /// The default Lease lasts 15 s, and a leader stops after two thirds of that.
 const LEASE_LOST: Duration = Duration::from_secs(10);
 const CHURN: usize = 100_000;
 const WAVE: usize = 1_000;
-
-fn compare<const N: usize>(names: [&str; N], small: [f64; N], large: [f64; N]) {
-    for (name, ratio) in names.iter().zip(large.iter().zip(small).map(|(large, small)| large / small)) {
-        goal(&format!("times the {name}, for a goal of 12"), ratio, ratio <= 12.0);
-    }
-}
 
 /// Gives its seconds of CPU and its peak MiB, once every status has been written.
 async fn a_tenth_failing(count: usize) -> Result<[f64; 2]> {
@@ -45,7 +41,8 @@ async fn a_tenth_failing(count: usize) -> Result<[f64; 2]> {
 
 pub async fn fleet() -> Result<()> {
     let (small, large) = (a_tenth_failing(10_000).await?, a_tenth_failing(100_000).await?);
-    compare(["CPU", "memory"], small, large);
+    let growth = large[0] / small[0];
+    goal("times the CPU, for a goal of 12", growth, growth <= 12.0);
     goal("MiB, for a goal of 512", large[1], large[1] <= 512.0);
     Ok(())
 }
@@ -62,8 +59,9 @@ async fn watch_lease(server: &Server, longest: &mut Duration) -> Result<()> {
     Ok(())
 }
 
-/// Widget 0 does not fail, and is edited all the while. Gives CPU, status writes and Events.
-async fn one_cause(count: usize) -> Result<[f64; 3]> {
+/// Widget 0 does not fail, and is edited all the while. Gives the longest time from an edit to its attempt, and
+/// the longest between two renewals of the Lease.
+async fn one_cause(count: usize) -> Result<[Duration; 2]> {
     let spec = |number| WidgetSpec { fails: number > 0, ..WidgetSpec::default() };
     let (server, store) = (Server::with(1, spec).await?, measure::folder()?);
     let mut running = Running::start(Program::Rearm, &server, store.path())?;
@@ -76,7 +74,7 @@ async fn one_cause(count: usize) -> Result<[f64; 3]> {
     versions.try_next().await?;
     let edits = async {
         while began.elapsed() < STORM {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            tokio::time::sleep(EDIT_GAP).await;
             let patch = Patch::Merge(json!({"spec": {"edits": lags.len() + 1}}));
             let edited = server.widgets().patch("0", &Default::default(), &patch).await?;
             let accepted = Instant::now();
@@ -102,22 +100,24 @@ async fn one_cause(count: usize) -> Result<[f64; 3]> {
          after {median:.1?}, and {worst:.1?} at worst, where a watch took up to {slowest_watch:.1?}",
         *running.attempts.borrow() - lags.len()
     );
-    let attempts = worst.div_duration_f64(FAILING_ATTEMPT);
-    goal(&format!("attempts of {FAILING_ATTEMPT:?} at worst, for a goal of 1"), attempts, attempts <= 1.0);
-    goal(
-        "s at most between renewals of the Lease, for a goal of 10",
-        longest.as_secs_f64(),
-        longest < LEASE_LOST,
-    );
-    Ok([cpu.as_secs_f64(), writes as f64, events as f64])
+    Ok([worst, longest])
 }
 
 pub async fn storm() -> Result<()> {
-    compare(["CPU", "status writes", "Events"], one_cause(300).await?, one_cause(3_000).await?);
+    let mut runs = Vec::new();
+    for _ in 0..measure::rounds(7)? {
+        runs.push(one_cause(FAILING).await?);
+    }
+    let in_attempts = runs.iter().map(|[edit, _]| edit.div_duration_f64(FAILING_ATTEMPT));
+    Spread::of(in_attempts)
+        .goal(&format!("attempts of {FAILING_ATTEMPT:?} until an edit starts, at worst"), 1.0);
+    let gaps = runs.iter().map(|[_, gap]| gap.as_secs_f64());
+    Spread::of(gaps).goal("s between renewals of the Lease, at worst", LEASE_LOST.as_secs_f64());
     Ok(())
 }
 
-pub async fn churn() -> Result<()> {
+/// Gives the peak memory at the end, as a multiple of that half-way.
+async fn make_and_delete() -> Result<f64> {
     let (server, store) = (Server::with_widgets(0).await?, measure::folder()?);
     let (running, mut memory, mut disk) =
         (Running::start(Program::Rearm, &server, store.path())?, Vec::new(), 0);
@@ -133,13 +133,20 @@ pub async fn churn() -> Result<()> {
         disk = std::fs::metadata(store.path().join("log/db")).map_or(disk, |file| disk.max(file.len() >> 20));
         if (first + WAVE).is_multiple_of(CHURN / 10) {
             let peak = measure::peak_mib(running.pid()?)?;
-            println!("  {}: {peak:.0} MiB at its peak, and {disk} MiB on disk", first + WAVE);
+            println!("  {}: {peak:.1} MiB at its peak, and {disk} MiB on disk", first + WAVE);
             memory.push(peak);
         }
     }
-    let (growth, kept) =
-        (memory[9] / memory[4], kube_rearm::store::Store::open_copy(store.path())?.resources().count());
-    goal("times the memory of half-way, for a goal of 1.1", growth, growth <= 1.1);
+    let kept = kube_rearm::store::Store::open_copy(store.path())?.resources().count();
     goal("histories kept, for a goal of 10,000 and an eighth", kept as f64, kept <= 11_250);
+    Ok(memory[9] / memory[4])
+}
+
+pub async fn churn() -> Result<()> {
+    let mut growths = Vec::new();
+    for _ in 0..measure::rounds(7)? {
+        growths.push(make_and_delete().await?);
+    }
+    Spread::of(growths).goal("times the memory of half-way", 1.02);
     Ok(())
 }

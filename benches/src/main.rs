@@ -1,36 +1,31 @@
 //! Each benchmark beside its peer, in one run. `testbed/run bench [NAME...]` runs them, and
 //! docs/benchmarks.md gives the method and the figures.
 
-mod appends;
 mod archive;
-mod compaction;
 mod fleet;
 mod kit;
 mod latency;
+mod managed;
 mod measure;
 mod on_call;
 mod operators;
 mod readers;
 mod recovery;
 mod running;
-mod scale;
 mod server;
 mod startup;
 
 use anyhow::{Result, bail};
 
-const ALL: [&str; 16] = [
+const ALL: [&str; 13] = [
     "startup",
     "large",
-    "kopf",
+    "failover",
+    "managed",
     "fleet",
     "storm",
     "churn",
-    "compaction",
     "dependency",
-    "edit",
-    "appends",
-    "scale",
     "readers",
     "recovery",
     "kit",
@@ -45,10 +40,9 @@ fn main() -> Result<()> {
     // What is measured for memory runs as a child, in one of these roles.
     match words[..] {
         ["--rearm"] => return runtime.block_on(operators::rearm()),
-        ["--plain"] => return runtime.block_on(operators::plain(None)),
-        ["--floor", status] => return runtime.block_on(operators::plain(Some(status.parse()?))),
-        ["--fill", folder, count] => return runtime.block_on(scale::fill(folder, count.parse()?)),
-        ["--reopen", folder, count] => return scale::reopen(folder, count.parse()?),
+        ["--plain"] => return runtime.block_on(operators::plain()),
+        ["--rearm-managed"] => return runtime.block_on(managed::rearm()),
+        ["--plain-managed"] => return runtime.block_on(managed::plain()),
         ["--check"] => return kit::check(),
         _ => {}
     }
@@ -60,19 +54,16 @@ fn main() -> Result<()> {
         match name {
             "startup" => runtime.block_on(startup::plain()),
             "large" => runtime.block_on(startup::large()),
-            "kopf" => runtime.block_on(startup::kopf()),
+            "failover" => runtime.block_on(startup::failover()),
+            "managed" => runtime.block_on(managed::run()),
             "fleet" => runtime.block_on(fleet::fleet()),
             "storm" => runtime.block_on(fleet::storm()),
             "churn" => runtime.block_on(fleet::churn()),
-            "compaction" => runtime.block_on(compaction::run()),
             "dependency" => runtime.block_on(latency::dependency()),
-            "edit" => runtime.block_on(latency::edit()),
-            "appends" => runtime.block_on(appends::run()),
             "readers" => readers::run(),
             "archive" => archive::run(),
             "on-call" => runtime.block_on(on_call::run()),
             "kit" => kit::run(),
-            "scale" => scale::run(),
             _ => recovery::run(),
         }?;
     }

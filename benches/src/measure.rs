@@ -1,6 +1,7 @@
 //! What every benchmark measures with.
 
 use std::{
+    fmt,
     path::PathBuf,
     process::Command,
     time::{Duration, Instant},
@@ -17,6 +18,62 @@ pub fn rounds(default: usize) -> Result<usize> {
 pub fn median(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures.get(figures.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+/// Runs ours and the peer in pairs, and gives each pair in that order. Who goes first alternates, so that a machine
+/// that speeds up or slows down favours neither.
+pub async fn pairs<P: Copy, T>(
+    default: usize,
+    [ours, peer]: [P; 2],
+    run: impl AsyncFn(P) -> Result<T>,
+) -> Result<Vec<[T; 2]>> {
+    let mut pairs = Vec::new();
+    for round in 0..rounds(default)? {
+        if round % 2 == 0 {
+            pairs.push([run(ours).await?, run(peer).await?]);
+        } else {
+            let theirs = run(peer).await?;
+            pairs.push([run(ours).await?, theirs]);
+        }
+    }
+    Ok(pairs)
+}
+
+/// The median of some runs' figures, with the least and the most.
+pub struct Spread {
+    median: f64,
+    least: f64,
+    most: f64,
+}
+
+impl Spread {
+    pub fn of(figures: impl IntoIterator<Item = f64>) -> Self {
+        let mut figures = Vec::from_iter(figures);
+        figures.sort_by(f64::total_cmp);
+        let at = |index: usize| figures.get(index).copied().unwrap_or(f64::NAN);
+        Self { median: at(figures.len() / 2), least: at(0), most: at(figures.len().saturating_sub(1)) }
+    }
+
+    /// The ratios of our `figure` to the peer's, pair by pair. It prints each side's own figures.
+    pub fn ratio<T>(pairs: &[[T; 2]], figure: impl Fn(&T) -> f64) -> Self {
+        let side = |index: usize| Self::of(pairs.iter().map(|pair| figure(&pair[index])));
+        println!("  ours {}, and the peer's {}", side(0), side(1));
+        Self::of(pairs.iter().map(|[ours, theirs]| figure(ours) / figure(theirs)))
+    }
+
+    pub fn goal(&self, text: &str, most: f64) {
+        println!("  => {self} {text}, for a goal of {most}: {}", verdict(self.median <= most));
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.3} ({:.3} to {:.3})", self.median, self.least, self.most)
+    }
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
 }
 
 pub fn root() -> PathBuf {
@@ -37,10 +94,10 @@ pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(Duration::from_nanos(threads.flat_map(|thread| thread.schedstat()).map(|s| s.sum_exec_runtime).sum()))
 }
 
-/// The CPU time that a process uses in ten seconds with nothing to do.
-pub fn idle_cpu(pid: u32) -> Result<Duration> {
+/// The CPU time that a process uses within the next `time`.
+pub fn cpu_time_within(pid: u32, time: Duration) -> Result<Duration> {
     let before = cpu_time(pid)?;
-    std::thread::sleep(Duration::from_secs(10));
+    std::thread::sleep(time);
     Ok(cpu_time(pid)?.saturating_sub(before))
 }
 
@@ -50,7 +107,7 @@ pub fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
 }
 
 pub fn goal(text: &str, figure: f64, met: bool) {
-    println!("  => {figure:.2} {text}: {}", if met { "met" } else { "MISSED" });
+    println!("  => {figure:.2} {text}: {}", verdict(met));
 }
 
 /// The median time of a command, in seconds. Its output must have `wanted`.

@@ -71,21 +71,22 @@ impl Reconciler for NoOp {
     }
 }
 
-pub async fn rearm() -> anyhow::Result<()> {
-    let operator = Operator::new().listen(None).with_env()?.resync_period(Period::NEVER);
-    Ok(operator.concurrency(CONCURRENCY.into()).manage(NoOp).run().await?)
+/// An operator with the defaults, and the peer's concurrency. Like the peer, it has no resync and no server.
+pub fn operator() -> anyhow::Result<Operator> {
+    Ok(Operator::new().listen(None).with_env()?.resync_period(Period::NEVER).concurrency(CONCURRENCY.into()))
 }
 
-/// It writes only where the condition is missing, as a careful author would. With `status`, it
-/// writes that in place of its own.
-pub async fn plain(status: Option<Value>) -> anyhow::Result<()> {
+pub async fn rearm() -> anyhow::Result<()> {
+    Ok(operator()?.manage(NoOp).run().await?)
+}
+
+/// It writes only where the condition is missing, as a careful author would.
+pub async fn plain() -> anyhow::Result<()> {
     let client = Client::try_default().await?;
-    let reconcile = async |widget: Arc<Widget>, context: Arc<(Api<Widget>, Option<Value>)>| {
-        let (api, status) = &*context;
+    let reconcile = async |widget: Arc<Widget>, api: Arc<Api<Widget>>| {
         println!("{}", widget.name_any());
         if !widget.ready_is("True") {
-            let given = status.as_ref().map(|status| Patch::Merge(json!({"status": status})));
-            let patch = given.unwrap_or_else(|| ready_patch(widget.metadata.generation));
+            let patch = ready_patch(widget.metadata.generation);
             api.patch_status(&widget.name_any(), &Default::default(), &patch).await?;
         }
         Ok::<_, kube::Error>(Action::await_change())
@@ -93,7 +94,7 @@ pub async fn plain(status: Option<Value>) -> anyhow::Result<()> {
     let retry = |_, _: &_, _| Action::requeue(Duration::from_secs(1));
     Controller::new(Api::all(client.clone()), Default::default())
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
-        .run(reconcile, retry, Arc::new((Api::default_namespaced(client), status)))
+        .run(reconcile, retry, Arc::new(Api::default_namespaced(client)))
         .for_each(async |_| ())
         .await;
     Ok(())

@@ -88,7 +88,7 @@ pub fn run() -> Result<()> {
             }
         }
     }
-    let mut plot = Command::new(measure::root().join(".testbed/kopf/bin/python"));
+    let mut plot = Command::new(measure::root().join(".testbed/plot/bin/python"));
     plot.current_dir(measure::root()).args(["benches/plot.py", "docs/recovery.png"]);
     ensure!(plot.arg(json!(rows).to_string()).status()?.success(), "the plot failed");
     Ok(())

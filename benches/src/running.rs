@@ -3,26 +3,20 @@
 use std::{path::Path, process::Stdio, time::Instant};
 
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{Child, Command},
     sync::{mpsc, watch},
 };
 
-use crate::{measure, server::Server};
-
-/// What [`Program::Floor`] writes.
-pub static STATUS: Mutex<Value> = Mutex::new(Value::Null);
+use crate::server::Server;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Program {
     Rearm,
     Plain,
-    /// A plain Controller that writes the status which kube-rearm last wrote.
-    Floor,
-    Kopf,
+    RearmManaged,
+    PlainManaged,
 }
 
 pub struct Running {
@@ -38,19 +32,14 @@ impl Running {
     }
 
     pub fn with(program: Program, server: &Server, store: &Path, settings: &[(&str, &str)]) -> Result<Self> {
-        let (own, root) = (std::env::current_exe()?, measure::root());
-        let status = STATUS.lock().to_string();
-        let (path, arguments): (_, &[&str]) = match program {
-            Program::Rearm => (own, &["--rearm"]),
-            Program::Plain => (own, &["--plain"]),
-            Program::Floor => (own, &["--floor", &status]),
-            Program::Kopf => (
-                root.join(".testbed/kopf/bin/kopf"),
-                &["run", "--standalone", "--all-namespaces", "--quiet", "benches/kopf_operator.py"],
-            ),
+        let role = match program {
+            Program::Rearm => "--rearm",
+            Program::Plain => "--plain",
+            Program::RearmManaged => "--rearm-managed",
+            Program::PlainManaged => "--plain-managed",
         };
-        let mut command = Command::new(path);
-        command.args(arguments).current_dir(root).stdout(Stdio::piped()).kill_on_drop(true);
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg(role).stdout(Stdio::piped()).kill_on_drop(true);
         command.envs(settings.iter().copied());
         let mut child = command.env("KUBECONFIG", &server.kubeconfig).env("REARM_STORE", store).spawn()?;
         let mut lines = BufReader::new(child.stdout.take().context("no output")?).lines();

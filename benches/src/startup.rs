@@ -1,4 +1,4 @@
-//! No-op objects to Ready, and a restart over them.
+//! No-op objects to Ready beside a plain `Controller`, and a restart and a failover over them.
 
 use std::{
     path::Path,
@@ -6,101 +6,92 @@ use std::{
 };
 
 use anyhow::Result;
-use serde_json::json;
 
 use crate::{
-    measure::{self, goal, median},
+    measure::{self, Spread, goal},
     operators::WidgetSpec,
-    running::{Program, Running, STATUS},
+    running::{Program, Running},
     server::Server,
 };
 
 const SIZES: [usize; 2] = [2_000, 10_000];
+const PROGRAMS: [Program; 2] = [Program::Rearm, Program::Plain];
 
-/// Gives the seconds from the start of the process until all are Ready, and its peak MiB.
-async fn to_ready(program: Program, count: usize, padding: usize, then_restart: bool) -> Result<(f64, f64)> {
+/// What one operator took from the start of its process until every object was Ready.
+struct Cost {
+    seconds: f64,
+    cpu_seconds: f64,
+    peak_mib: f64,
+}
+
+async fn to_ready(program: Program, count: usize, padding: usize) -> Result<Cost> {
     let spec = |_| WidgetSpec { padding: "x".repeat(padding), ..WidgetSpec::default() };
-    let (server, store) = (Server::with(count, spec).await?, measure::folder()?);
+    let server = Server::with(count, spec).await?;
+    let store = measure::folder()?;
     let all_ready = server.until_ready_is("True", count).await?;
-    let (server_cpu, began) = (server.cpu_time()?, Instant::now());
-    let mut running = Running::start(program, &server, store.path())?;
+    let server_cpu_before = server.cpu_time()?;
+    let began = Instant::now();
+    let running = Running::start(program, &server, store.path())?;
     all_ready.await?;
-    let (time, memory) = (began.elapsed().as_secs_f64(), measure::peak_mib(running.pid()?)?);
-    let (cpu, server_cpu) = (measure::cpu_time(running.pid()?)?, server.cpu_time()? - server_cpu);
+    let seconds = began.elapsed().as_secs_f64();
+    let cpu_seconds = measure::cpu_time(running.pid()?)?.as_secs_f64();
+    let peak_mib = measure::peak_mib(running.pid()?)?;
     println!(
-        "  {count} {program:?}: {time:.2} s, {memory:.0} MiB, {} writes; CPU {cpu:.1?}, and {server_cpu:.1?} in the API server",
-        server.writes().await?
+        "  {count} {program:?}: {seconds:.2} s, {peak_mib:.0} MiB, {cpu_seconds:.2} s of CPU, and {:.1?} in the API server",
+        server.cpu_time()? - server_cpu_before
     );
-    running.child.kill().await?;
-    if program == Program::Rearm {
-        let status = server.widgets().get("0").await?.status;
-        *STATUS.lock() = json!(status);
-    }
-    if then_restart {
-        restart(program, &server, store.path(), count).await?;
-    }
-    Ok((time, memory))
-}
-
-/// One more object shows when the operator is up. Its attempts and its write are not counted.
-async fn restart(program: Program, server: &Server, store: &Path, count: usize) -> Result<()> {
-    let before = server.writes().await?;
-    server.create(count, WidgetSpec::default()).await?;
-    let last_ready = server.until_ready_is("True", count + 1).await?;
-    let mut running = Running::start(program, server, store)?;
-    last_ready.await?;
-    while tokio::time::timeout(Duration::from_secs(2), running.attempts.changed()).await.is_ok() {}
-    let idle = measure::idle_cpu(running.pid()?)?;
-    // A plain Controller also reconciles for its own write.
-    let own = if program == Program::Plain { 2 } else { 1 };
-    let (attempts, writes) = (*running.attempts.borrow() - own, server.writes().await? - before - 1);
-    println!("    after SIGKILL: {attempts} attempts, {writes} writes, {idle:.1?} of CPU in 10 idle seconds");
-    if program == Program::Rearm {
-        let work = attempts as f64 + writes as f64;
-        goal("attempts and writes at a restart, for a goal of none", work, work == 0.0);
-    }
-    Ok(())
-}
-
-/// Gives the medians of the ratios of our time and memory to each peer's.
-async fn ratios(peers: &[Program], count: usize, padding: usize, rounds: usize) -> Result<Vec<[f64; 2]>> {
-    let mut ratios = vec![[Vec::new(), Vec::new()]; peers.len()];
-    for round in 0..rounds {
-        let then_restart = peers[0] == Program::Plain && count == SIZES[1] && round + padding == 0;
-        let ours = to_ready(Program::Rearm, count, padding, then_restart).await?;
-        for (peer, [times, memories]) in peers.iter().zip(&mut ratios) {
-            let theirs = to_ready(*peer, count, padding, then_restart && *peer == Program::Plain).await?;
-            times.push(ours.0 / theirs.0);
-            memories.push(ours.1 / theirs.1);
-        }
-    }
-    Ok(ratios.into_iter().map(|both| both.map(median)).collect())
+    Ok(Cost { seconds, cpu_seconds, peak_mib })
 }
 
 pub async fn plain() -> Result<()> {
     for count in SIZES {
-        let ratios = ratios(&[Program::Plain, Program::Floor], count, 0, measure::rounds(5)?).await?;
-        let ([time, memory], [floor, _]) = (ratios[0], ratios[1]);
-        goal("times a plain Controller's time, for a goal of 1.1", time, time <= 1.1);
-        println!("  => {floor:.2} times that of one which writes our status");
+        let pairs = measure::pairs(7, PROGRAMS, async |program| to_ready(program, count, 0).await).await?;
+        Spread::ratio(&pairs, |cost| cost.seconds).goal("times the time", 1.05);
+        Spread::ratio(&pairs, |cost| cost.cpu_seconds).goal("times the CPU", 1.3);
         if count == SIZES[1] {
-            goal("times its memory, for a goal of 1", memory, memory <= 1.0);
+            Spread::ratio(&pairs, |cost| cost.peak_mib).goal("times the memory", 0.75);
         }
     }
     Ok(())
 }
 
 pub async fn large() -> Result<()> {
-    let [_, memory] = ratios(&[Program::Plain], SIZES[1], 20 << 10, measure::rounds(1)?).await?[0];
-    goal("times a plain Controller's memory, for a goal of 1", memory, memory <= 1.0);
+    let pairs =
+        measure::pairs(3, PROGRAMS, async |program| to_ready(program, SIZES[0], 20 << 10).await).await?;
+    Spread::ratio(&pairs, |cost| cost.peak_mib).goal("times the memory", 1.0);
     Ok(())
 }
 
-pub async fn kopf() -> Result<()> {
-    for count in SIZES {
-        let [time, memory] = ratios(&[Program::Kopf], count, 0, measure::rounds(1)?).await?[0];
-        goal("of kopf's time, for a goal of 0.5", time, time <= 0.5);
-        goal("of kopf's memory, for a goal of 0.5", memory, memory <= 0.5);
+/// Runs a replica until all of `count` objects are Ready and it has fallen idle. Gives its attempts and writes.
+async fn lead(server: &Server, store: &Path, pod: &str, count: usize) -> Result<u64> {
+    let writes_before = server.writes().await?;
+    let all_ready = server.until_ready_is("True", count).await?;
+    let settings = [("POD_NAME", pod), ("REARM_LISTEN", "127.0.0.1:0")];
+    let mut running = Running::with(Program::Rearm, server, store, &settings)?;
+    all_ready.await?;
+    while measure::cpu_time_within(running.pid()?, Duration::from_secs(2))? > Duration::from_millis(40) {}
+    running.child.kill().await?;
+    let attempts = *running.attempts.borrow() as u64;
+    Ok(attempts + server.writes().await? - writes_before)
+}
+
+/// Kills the leader over settled objects. The next has the same store or a new one, in turns.
+pub async fn failover() -> Result<()> {
+    let mut count = SIZES[1];
+    let server = Server::with_widgets(count).await?;
+    let mut store = measure::folder()?;
+    lead(&server, store.path(), "first", count).await?;
+    for round in 0..measure::rounds(7)? {
+        for what in ["failover", "restart"] {
+            if what == "failover" {
+                store = measure::folder()?;
+            }
+            // One more object shows when the replica leads. Its attempt and its write are not counted.
+            server.create(count, WidgetSpec::default()).await?;
+            count += 1;
+            let work = lead(&server, store.path(), &format!("pod-{round}"), count).await? - 2;
+            goal(&format!("attempts and writes at a {what}, for a goal of none"), work as f64, work == 0);
+        }
     }
     Ok(())
 }
