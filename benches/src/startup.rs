@@ -57,7 +57,7 @@ pub async fn plain() -> Result<()> {
 
 pub async fn large() -> Result<()> {
     let pairs =
-        measure::pairs(3, PROGRAMS, async |program| to_ready(program, SIZES[0], 20 << 10).await).await?;
+        measure::pairs(3, PROGRAMS, async |program| to_ready(program, SIZES[1], 20 << 10).await).await?;
     Spread::ratio(&pairs, |cost| cost.peak_mib).goal("times the memory", 1.0);
     Ok(())
 }
