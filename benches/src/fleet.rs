@@ -41,8 +41,9 @@ async fn a_tenth_failing(count: usize) -> Result<[f64; 2]> {
 
 pub async fn fleet() -> Result<()> {
     let (small, large) = (a_tenth_failing(10_000).await?, a_tenth_failing(100_000).await?);
-    let growth = large[0] / small[0];
-    goal("times the CPU, for a goal of 12", growth, growth <= 12.0);
+    for (name, growth) in [("CPU", large[0] / small[0]), ("memory", large[1] / small[1])] {
+        goal(&format!("times the {name}, for a goal of 12"), growth, growth <= 12.0);
+    }
     goal("MiB, for a goal of 512", large[1], large[1] <= 512.0);
     Ok(())
 }

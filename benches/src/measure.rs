@@ -48,10 +48,10 @@ pub struct Spread {
 
 impl Spread {
     pub fn of(figures: impl IntoIterator<Item = f64>) -> Self {
-        let mut figures = Vec::from_iter(figures);
-        figures.sort_by(f64::total_cmp);
-        let at = |index: usize| figures.get(index).copied().unwrap_or(f64::NAN);
-        Self { median: at(figures.len() / 2), least: at(0), most: at(figures.len().saturating_sub(1)) }
+        let figures = Vec::from_iter(figures);
+        let least = figures.iter().copied().min_by(f64::total_cmp).unwrap_or(f64::NAN);
+        let most = figures.iter().copied().max_by(f64::total_cmp).unwrap_or(f64::NAN);
+        Self { median: median(figures), least, most }
     }
 
     /// The ratios of our `figure` to the peer's, pair by pair. It prints each side's own figures.

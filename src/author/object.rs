@@ -62,12 +62,8 @@ pub(crate) fn decode<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, S
     if let Some(why) = object.annotations().get(UNREADABLE) {
         return Err(why.clone());
     }
-    let json = serde_json::to_vec(object).map_err(|error| error.to_string())?;
-    // Keeping track of the path takes longer than the decoding, so that is done only to word an error.
-    serde_json::from_slice(&json).or_else(|_| {
-        let value = serde_json::to_value(object).map_err(|error| error.to_string())?;
-        serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
-    })
+    let value = serde_json::to_value(object).map_err(|error| error.to_string())?;
+    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
 }
 
 impl Target {

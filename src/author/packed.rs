@@ -181,17 +181,19 @@ impl Packed {
         }
     }
 
-    /// The JSON of the whole object, with `status` in the place of its own.
-    pub fn to_json_with_status(&self, status: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    /// The JSON of the whole object, with the JSON merge `patch` applied to its status.
+    pub fn to_json_with_status_patch(&self, patch: &Value) -> serde_json::Result<Vec<u8>> {
         #[derive(Serialize)]
-        struct Whole<'a, S> {
+        struct Whole<'a> {
             #[serde(flatten)]
             types: Option<&'a TypeMeta>,
             metadata: ObjectMeta,
             #[serde(flatten)]
             rest: RawFields<'a>,
-            status: &'a S,
+            status: Value,
         }
+        let mut status = self.status();
+        json_patch::merge(&mut status, patch);
         let rest = serde_json::from_str(&self.0.rest)?;
         serde_json::to_vec(&Whole { types: self.0.types.as_deref(), metadata: self.metadata(), rest, status })
     }
@@ -217,8 +219,30 @@ mod tests {
         for whole in [object(json!({})), with_status.clone()] {
             let packed = Packed::new(&whole);
             assert_eq!((packed.whole(), packed.name()), (whole, (Some("n".into()), "a".into())));
-            let text = packed.to_json_with_status(&json!({"id": 1})).unwrap();
+            let text = packed.to_json_with_status_patch(&json!({"id": 1})).unwrap();
             assert_eq!(serde_json::from_slice::<DynamicObject>(&text).unwrap(), with_status);
+        }
+    }
+
+    #[test]
+    fn a_patched_status_serialises_as_a_merge_would_leave_it() {
+        let samples = [
+            json!(null),
+            json!([{"a": null}]),
+            json!({"a": 1, "b": null, "c": {"d": [1], "e": 2}}),
+            json!({"a": {"f": null, "g": 3}, "c": {"d": null}}),
+            json!({"a": null, "c": 4}),
+        ];
+        for target in &samples {
+            for patch in &samples {
+                let mut merged = target.clone();
+                json_patch::merge(&mut merged, patch);
+                let mut whole = object(json!({}));
+                whole.data["status"] = target.clone();
+                let text = Packed::new(&whole).to_json_with_status_patch(patch).unwrap();
+                let written: Value = serde_json::from_slice(&text).unwrap();
+                assert_eq!(written["status"], merged, "{target} with {patch}");
+            }
         }
     }
 

@@ -28,7 +28,6 @@ use crate::{
     engine::{Cluster, ClusterEvent, Config, Part, Source, Unchanged, WatchEvent, metadata_only},
     failure::Failure,
     lifecycle::Target,
-    status::patch::Patched,
 };
 
 /// The most bytes of an object's name that go into an Event's, which leaves room for the key.
@@ -55,9 +54,8 @@ impl ApiServer {
     /// Writes the status by an update. It sends all of the object, or the server would take others' fields
     /// from their managers.
     async fn put_status(&self, target: &Target, basis: &Packed, patch: &Value) -> Result<Packed, Failure> {
-        let status = Patched { target: &basis.status(), patch: &patch["status"] };
         let params = PostParams { field_manager: Some(self.manager.clone()), ..PostParams::default() };
-        let body = basis.to_json_with_status(&status)?;
+        let body = basis.to_json_with_status_patch(&patch["status"])?;
         let mut request = request::to(target).replace_subresource("status", name(target), &params, body)?;
         // Nobody reads the warnings, and finding them is a second pass over the object.
         *request.uri_mut() = format!("{}&fieldValidation=Ignore", request.uri()).parse()?;

@@ -85,11 +85,11 @@ struct Tenure {
 }
 
 impl Tenure {
-    fn new(lease: Option<String>, predecessor: Predecessor, until: Deadline) -> Self {
+    fn new(lease: String, predecessor: Predecessor, until: Deadline) -> Self {
         let until = Arc::new(Mutex::new(until));
         let for_fence = until.clone();
         let fence = Fence::new(move || !for_fence.lock().left().is_zero());
-        Self { term: Term { fence, lease, predecessor }, until }
+        Self { term: Term { fence, lease: Some(lease), predecessor }, until }
     }
 }
 
@@ -191,8 +191,7 @@ impl Elector {
             }
             let mut pause = POLL;
             if let Ok(Claim::Won(predecessor)) = claim {
-                let lease = Some(self.address());
-                let tenure = tenure.get_or_insert_with(|| Tenure::new(lease, predecessor, until));
+                let tenure = tenure.get_or_insert_with(|| Tenure::new(self.address(), predecessor, until));
                 *tenure.until.lock() = until;
                 pause = renew_every;
             }

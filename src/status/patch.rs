@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub(crate) type Fields = Map<String, Value>;
@@ -142,26 +142,4 @@ pub(crate) fn merge_patch(before: &Fields, after: Fields) -> Fields {
         }
     }
     patch
-}
-
-/// Serialises as `target` with the JSON merge `patch` applied, and copies neither.
-pub(crate) struct Patched<'a> {
-    pub target: &'a Value,
-    pub patch: &'a Value,
-}
-
-impl Serialize for Patched<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Value::Object(patch) = self.patch else { return self.patch.serialize(serializer) };
-        let mut map = serializer.serialize_map(None)?;
-        for (key, kept) in self.target.as_object().into_iter().flatten() {
-            if !patch.contains_key(key) {
-                map.serialize_entry(key, kept)?;
-            }
-        }
-        for (key, patch) in patch.iter().filter(|(_, value)| !value.is_null()) {
-            map.serialize_entry(key, &Patched { target: &self.target[key], patch })?;
-        }
-        map.end()
-    }
 }

@@ -52,8 +52,12 @@ pub(crate) fn field(object: &DynamicObject, path: &str) -> Value {
         Some(value) => value.clone(),
         // The type and the metadata are not part of `data`.
         None => {
-            let whole = serde_json::to_value(object).unwrap_or_default();
-            whole.pointer(&pointer).cloned().unwrap_or_default()
+            let head = DynamicObject {
+                types: object.types.clone(),
+                metadata: object.metadata.clone(),
+                data: Value::Null,
+            };
+            serde_json::to_value(head).unwrap_or_default().pointer(&pointer).cloned().unwrap_or_default()
         }
     }
 }
@@ -75,9 +79,14 @@ fn folded(text: &str) -> String {
     text.trim().to_lowercase()
 }
 
+/// Whether the key of a term is a field's, and not a label's.
+pub(crate) fn is_field_key(key: &str) -> bool {
+    key.starts_with('/')
+}
+
 /// The terms that `object` has under one key.
 pub(crate) fn terms_of(object: &DynamicObject, key: &str) -> impl Iterator<Item = (String, String)> {
-    let values = if key.starts_with('/') {
+    let values = if is_field_key(key) {
         texts(field(object, key)).iter().map(|text| folded(text)).collect()
     } else {
         Vec::from_iter(object.labels().get(key).cloned())
@@ -113,16 +122,19 @@ impl Selector {
         labels.into_iter().chain(fields).collect()
     }
 
-    /// The test of one object. That is given by a closure, since a selector of all does not need it decoded.
-    pub fn test(&self) -> impl Fn(&dyn Fn() -> DynamicObject) -> bool {
-        let labels = kube::core::Selector::try_from(self.labels.clone()).unwrap_or_default();
-        move |object| {
-            if labels.selects_all() && self.fields.is_empty() {
-                return true;
-            }
-            let object = object();
-            labels.matches(object.labels()) && self.fields.iter().all(|field| field.matches(&object))
-        }
+    /// Whether it asks nothing of an object.
+    pub fn selects_all(&self) -> bool {
+        self.fields.is_empty() && self.by_labels().selects_all()
+    }
+
+    /// A function that tells whether an object is selected.
+    pub fn matcher(&self) -> impl Fn(&DynamicObject) -> bool {
+        let labels = self.by_labels();
+        move |object| labels.matches(object.labels()) && self.fields.iter().all(|field| field.matches(object))
+    }
+
+    fn by_labels(&self) -> kube::core::Selector {
+        kube::core::Selector::try_from(self.labels.clone()).unwrap_or_default()
     }
 }
 
@@ -138,7 +150,7 @@ mod tests {
         let object: DynamicObject = serde_json::from_value(object).unwrap();
         let field = FieldMatch { path: path.into(), value: value.into(), ignores_case };
         let selector = Selector { fields: vec![field], ..Selector::default() };
-        let is_selected = selector.test()(&|| object.clone());
+        let is_selected = selector.matcher()(&object);
         let is_in_index = selector.terms().is_subset(&terms_of(&object, &pointer(path)).collect());
         assert!(is_in_index || !is_selected, "the index would lose it");
         is_selected

@@ -18,7 +18,7 @@ fn blocked(more: Value) -> Checkpoint {
 
 #[test]
 fn what_the_first_release_wrote_is_read_whole_and_written_the_same() {
-    for json in released() {
+    for (index, mut json) in released().into_iter().enumerate() {
         let mut read = stored::read(&json).unwrap();
         assert_eq!(
             read.lifecycle.known_since(),
@@ -26,7 +26,12 @@ fn what_the_first_release_wrote_is_read_whole_and_written_the_same() {
             "it says nothing of what came before"
         );
         read.lifecycle.recent = Default::default();
-        assert_eq!(stored::write(&read), stored::shortest(super::patch::fields(&json)));
+        // This one alone has not changed since it turned Ready, so `since` stands for its `updatedAt`.
+        if index == 1 {
+            assert_eq!(json!(read.lifecycle.updated_at), json["updatedAt"]);
+            json.as_object_mut().unwrap().remove("updatedAt");
+        }
+        assert_eq!(Value::from(stored::write(&read)), json);
     }
 }
 
@@ -223,22 +228,4 @@ fn a_status_decodes_with_whatever_conditions_an_earlier_operator_has_left() {
     let status: super::Status =
         serde_json::from_value(serde_json::json!({"conditions": conditions})).unwrap();
     assert_eq!(Vec::from_iter(status.conditions.iter().map(|one| &*one.type_)), ["Ready", "Synced"]);
-}
-
-#[test]
-fn a_patched_status_serialises_as_a_merge_would_leave_it() {
-    let samples = [
-        json!(null),
-        json!([{"a": null}]),
-        json!({"a": 1, "b": null, "c": {"d": [1], "e": 2}}),
-        json!({"a": {"f": null, "g": 3}, "c": {"d": null}}),
-        json!({"a": null, "c": 4}),
-    ];
-    for target in &samples {
-        for patch in &samples {
-            let mut merged = target.clone();
-            json_patch::merge(&mut merged, patch);
-            assert_eq!(json!(super::patch::Patched { target, patch }), merged, "{target} with {patch}");
-        }
-    }
 }

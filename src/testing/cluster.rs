@@ -20,8 +20,7 @@ use super::{
     watches::{Item, Next, Subscription},
 };
 use crate::{
-    author::Applier,
-    author::Packed,
+    author::{Applier, Packed},
     engine::{Cluster, ClusterEvent, Part, Source, Unchanged, WatchEvent},
     failure::Failure,
     lifecycle::Target,

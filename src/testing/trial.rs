@@ -292,11 +292,9 @@ impl Host for TrialHost {
 
     async fn read(&self, Edge { target, .. }: Edge) -> Result<Found, Failure> {
         let selector = Selector::of(&target).unwrap_or_default();
-        let selects = selector.test();
+        let selects = selector.matcher();
         let mut all = self.objects.lock().list(&Source { target: target.clone(), labels: None });
-        all.retain(|one| {
-            (target.name.is_none() || one.metadata.name == target.name) && selects(&|| one.clone())
-        });
+        all.retain(|one| (target.name.is_none() || one.metadata.name == target.name) && selects(one));
         let name = target.to_string();
         let read = &mut self.done.lock().read;
         if !read.contains(&name) {

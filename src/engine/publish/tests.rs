@@ -4,6 +4,7 @@ use tokio::sync::oneshot;
 use super::{due::is_worth_showing, *};
 use crate::{
     Class, Failure, KindOptions,
+    author::Packed,
     engine::{
         model::{change::Occasion, reading::Reading, write::Written},
         tests::*,
@@ -68,7 +69,7 @@ impl Bench {
         let (patch, before) = (self.next().unwrap(), self.sample.resource());
         self.sample.edit(patch.clone());
         self.sample.object.metadata.resource_version.as_mut().unwrap().push('0');
-        let written = Written { object: Some(packed(&self.sample.object)), ..Written::default() };
+        let written = Written { object: Some(Packed::new(&self.sample.object)), ..Written::default() };
         (patch, self.publish.written(Some(&before), &written, self.now))
     }
 
@@ -157,7 +158,7 @@ fn a_conflict_is_tried_again_at_once_three_times() {
     bench.end(Outcome::ready(), json!({}));
     let reports = [0; 4].map(|_| {
         bench.next().unwrap();
-        bench.answer(Written { object: Some(packed(&bench.sample.object)), ..answer(409, "") })
+        bench.answer(Written { object: Some(Packed::new(&bench.sample.object)), ..answer(409, "") })
     });
     assert_eq!((reports, bench.skip_to_retry()), ([None, None, None, Some(Report::Failed)], 200));
 }
@@ -240,7 +241,7 @@ fn a_write_whose_watch_event_comes_before_its_answer_leaves_nothing_pending() {
     let patch = bench.next().unwrap();
     bench.sample.edit(patch);
     bench.sample.object.metadata.resource_version.as_mut().unwrap().push('0');
-    bench.answer(Written { object: Some(packed(&bench.sample.object)), ..Written::default() });
+    bench.answer(Written { object: Some(Packed::new(&bench.sample.object)), ..Written::default() });
     assert_eq!((bench.next(), bench.publish.pending_writes.len()), (None, 0));
 }
 
@@ -248,7 +249,7 @@ fn a_write_whose_watch_event_comes_before_its_answer_leaves_nothing_pending() {
 fn what_is_accepted_and_not_kept_is_reported_and_not_sent_in_a_loop() {
     let mut bench = Bench::new("a");
     let unchanged =
-        |bench: &Bench| Written { object: Some(packed(&bench.sample.object)), ..Written::default() };
+        |bench: &Bench| Written { object: Some(Packed::new(&bench.sample.object)), ..Written::default() };
     bench.end(Outcome::ready(), json!({}));
     bench.next().unwrap();
     bench.answer(unchanged(&bench));
@@ -269,7 +270,7 @@ fn a_chain_carries_its_ends_reason_and_stands_while_its_dependency_cannot_be_rea
             (**waits_on, note.reason) = (target(on), reason.code().into());
         }
         bench.dependency = Some(Reading::Found {
-            objects: Option::iter(&dependency).map(|one: &Arc<_>| packed(one)).collect(),
+            objects: Option::iter(&dependency).map(|one: &Arc<_>| Packed::new(one)).collect(),
             ready: false,
             version: 0,
         });
@@ -301,7 +302,7 @@ fn a_finalizer_that_will_not_go_backs_off_and_one_asked_for_during_deletion_is_a
     let reports = [0; 6].map(|_| {
         bench.next().unwrap();
         let report =
-            bench.answer(Written { object: Some(packed(&bench.sample.object)), ..Written::default() });
+            bench.answer(Written { object: Some(Packed::new(&bench.sample.object)), ..Written::default() });
         bench.skip_to_retry();
         matches!(report, Some(Report::Refused(_)))
     });

@@ -124,12 +124,10 @@ impl<K: Ord + Clone> Scheduler<K> {
     }
 
     fn take_next(&mut self, now: Timestamp) -> Option<K> {
-        let keeps_spare = self.keeps_spare(now);
-        let has_only_the_spare = keeps_spare && self.running + 1 == self.workers;
-        if !has_only_the_spare {
+        if !self.has_only_the_spare(now) {
             let next =
                 self.priority.order().into_iter().find_map(|lane| self.take_from_next_scope(lane, now));
-            if next.is_some() || !keeps_spare {
+            if next.is_some() || !self.keeps_spare(now) {
                 return next;
             }
         }
@@ -194,8 +192,7 @@ impl<K: Ord + Clone> Scheduler<K> {
         }
         let waiting = self.rotation.edit.iter().chain(&self.rotation.timer);
         let unblocked_at = waiting.filter_map(|name| self.scopes.get(name)?.limiter.blocked_until(now));
-        let has_only_the_spare = self.keeps_spare(now) && self.running + 1 == self.workers;
-        let spare_freed_at = has_only_the_spare.then_some(self.spare_until);
+        let spare_freed_at = self.has_only_the_spare(now).then_some(self.spare_until);
         unblocked_at.chain(self.not_yet_due.next()).chain(spare_freed_at).min()
     }
 
@@ -215,6 +212,10 @@ impl<K: Ord + Clone> Scheduler<K> {
 
     fn keeps_spare(&self, now: Timestamp) -> bool {
         now < self.spare_until && self.workers >= SPARE_FROM
+    }
+
+    fn has_only_the_spare(&self, now: Timestamp) -> bool {
+        self.keeps_spare(now) && self.running + 1 == self.workers
     }
 
     fn has_free_worker(&self) -> bool {

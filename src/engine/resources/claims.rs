@@ -42,11 +42,7 @@ fn may_be_same_place(one: Option<PlaceDigest>, other: Option<PlaceDigest>) -> bo
 }
 
 impl Claims {
-    /// Takes the claim of `resource` in the place of any that it had `before`.
-    pub fn replace(&mut self, before: Option<&Resource>, resource: &Resource) {
-        if let Some(before) = before {
-            self.remove(before);
-        }
+    pub fn add(&mut self, resource: &Resource) {
         if let Some(id) = owned_id(&resource.life) {
             let place = resource.life.outside.as_ref().and_then(|outside| outside.place());
             self.0.insert((resource.kind, id, resource.uid.clone()), place_digest(place));

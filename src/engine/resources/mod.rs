@@ -270,8 +270,10 @@ impl Resources {
             draft.resource.is_handed_over = false;
         }
         let change = draft.commit(&self.store, occasion);
-        let before = self.all.insert(change.resource.uid.clone(), change.resource.clone());
-        self.claims.replace(before.as_ref(), &change.resource);
+        if let Some(before) = self.all.insert(change.resource.uid.clone(), change.resource.clone()) {
+            self.claims.remove(&before);
+        }
+        self.claims.add(&change.resource);
         change
     }
 

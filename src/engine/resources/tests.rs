@@ -44,7 +44,7 @@ fn deleted(finalizers: &[&str]) -> Value {
 }
 
 fn observation(whole: &DynamicObject) -> Observation {
-    Observation { kind: kind(), source: source(), object: packed(whole), went_back: false }
+    Observation { kind: kind(), source: source(), object: Packed::new(whole), went_back: false }
 }
 
 impl Bench {

@@ -123,10 +123,6 @@ pub fn object(name: &str, more: Value) -> DynamicObject {
     serde_json::from_value(object).unwrap()
 }
 
-pub fn packed(object: &DynamicObject) -> Packed {
-    Packed::new(object)
-}
-
 /// A resource that a test moves by itself, in the place of the `resources` owner.
 pub(super) struct Sample {
     pub rig: Rig,
@@ -170,7 +166,7 @@ impl Sample {
             uid,
             kind: kind(),
             source: source(),
-            object: packed(&self.object),
+            object: Packed::new(&self.object),
             parsed: Arc::new(ParsedObject::of(&self.object, config.kind(kind()), &config)),
             policy: Arc::new(self.rig.policy.clone()),
             life: Arc::new(self.rig.life.clone()),

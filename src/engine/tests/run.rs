@@ -45,7 +45,9 @@ impl Running {
 
     async fn list(&self, names: &[&str]) {
         self.cluster
-            .send(WatchEvent::Listed(names.iter().map(|name| packed(&object(name, json!({})))).collect()))
+            .send(WatchEvent::Listed(
+                names.iter().map(|name| Packed::new(&object(name, json!({})))).collect(),
+            ))
             .await;
     }
 

@@ -172,7 +172,7 @@ impl Cache {
             let update = self.insert(kind, name, object)?;
             return Some(Update { went_back: true, ..update });
         }
-        self.apply(kind, object)
+        self.insert_unless_older(kind, name, object)
     }
 
     /// Removes what was in no page of the list.
@@ -187,7 +187,10 @@ impl Cache {
 
     /// Takes an object from a watch event. None if that is no news.
     pub fn apply(&mut self, kind: &Target, object: Packed) -> Option<Update> {
-        let name = object.name();
+        self.insert_unless_older(kind, object.name(), object)
+    }
+
+    fn insert_unless_older(&mut self, kind: &Target, name: Name, object: Packed) -> Option<Update> {
         // A watch event can come after the answer to a later write of our own.
         if self.with_same_uid(&name, &object).is_some_and(|known| known.is_newer_than(&object)) {
             return None;
@@ -205,7 +208,7 @@ impl Cache {
                 return None;
             }
         }
-        let update = self.apply(kind, object)?;
+        let update = self.insert_unless_older(kind, name, object)?;
         self.overtake_list(&update.name);
         Some(update)
     }
@@ -325,9 +328,14 @@ impl Cache {
             Some(names) => Box::new(names.range(start..).filter_map(|name| self.objects.get_key_value(name))),
             None => Box::new(self.objects.range(start..)),
         };
-        let selects = selector.test();
-        let matches = |entry: &&Entry| selects(&|| entry.object.whole());
-        Some(candidates.take_while(is_in_namespace).map(|(_, entry)| entry).filter(matches).collect())
+        let in_namespace = candidates.take_while(is_in_namespace).map(|(_, entry)| entry);
+        if selector.selects_all() {
+            return Some(in_namespace.collect());
+        }
+        // Labels are in the head, so only a field needs the spec, which can be large.
+        let unpack = if selector.fields.is_empty() { Packed::head } else { Packed::whole };
+        let selects = selector.matcher();
+        Some(in_namespace.filter(|entry| selects(&unpack(&entry.object))).collect())
     }
 
     /// The version that is kept of this very object, and not of another with its name.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     author::{Name, Packed},
-    status::selector::{Terms, terms_of},
+    status::selector::{Terms, is_field_key, terms_of},
 };
 
 /// The names of objects, by a term's key and then by its value. It has only the keys that a selector has named.
@@ -31,7 +31,8 @@ impl TermIndex {
         if self.0.is_empty() {
             return Terms::new();
         }
-        let object = object.whole();
+        // Labels are in the head, so only a field needs the spec, which can be large.
+        let object = if self.0.keys().any(|key| is_field_key(key)) { object.whole() } else { object.head() };
         self.0.keys().flat_map(|key| terms_of(&object, key)).collect()
     }
 

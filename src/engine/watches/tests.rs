@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     Class, Failure, KindOptions, WatchFilter,
-    author::Packed,
-    author::target_of,
+    author::{Packed, target_of},
     engine::{cluster::WatchEvent, model::reading::Reading, tests::*},
     lifecycle::{Reason, WaitReason},
 };

@@ -338,13 +338,13 @@ impl Watching {
             let line = match timeout_at(end.max(Instant::now()) + GRACE, lines.next()).await {
                 Ok(Some(Ok(line))) => line,
                 // The server's count began a moment before this one.
-                Ok(None) if Instant::now() + Duration::from_secs(1) >= end => break Ok(Ended::OnTime),
-                Ok(None) => break Ok(Ended::Unexpectedly),
+                Ok(None) if Instant::now() + Duration::from_secs(1) >= end => break Ended::OnTime,
+                Ok(None) => break Ended::Unexpectedly,
                 // Many a balancer closes a connection that is idle.
-                Ok(Some(Err(_))) => break Ok(Ended::Unexpectedly),
+                Ok(Some(Err(_))) => break Ended::Unexpectedly,
                 Err(_) => {
                     tracing::info!(watch = %self.source.target, "its connection has gone silent: opening another");
-                    break Ok(Ended::Unexpectedly);
+                    break Ended::Unexpectedly;
                 }
             };
             let event = match serde_json::from_str(&line) {
@@ -354,16 +354,15 @@ impl Watching {
                 Err(error) => return Err(objects::bad_reply(&error).into()),
             };
             match self.pass_on(event).await {
-                Ok(()) => {}
-                Err(failure) if failure.http_status() == Some(429) => break Ok(Ended::Unexpectedly),
-                Err(failure) => break Err(failure.into()),
+                Err(failure) if failure.http_status() == Some(429) => break Ended::Unexpectedly,
+                taken => taken?,
             }
         };
         // A connection that has lasted is a success, even with no event.
-        if ended.is_ok() && began.elapsed() >= POLL {
+        if began.elapsed() >= POLL {
             self.reset_failures();
         }
-        ended
+        Ok(ended)
     }
 
     /// Passes on one event. An `ERROR` event is the failure.

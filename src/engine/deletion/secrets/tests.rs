@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     KindOptions,
-    author::target_of,
+    author::{Packed, target_of},
     engine::{model::change::Occasion, tests::*},
     lifecycle::Input,
 };
@@ -23,7 +23,7 @@ fn used_in(namespace: &str) -> (Secrets, Sample) {
 }
 
 fn decide(secrets: &mut Secrets, metadata: Value, knows_users: bool, second: i64) -> Option<FinalizerEdit> {
-    let objects = [packed(&object("login", json!({"metadata": metadata})))].into();
+    let objects = [Packed::new(&object("login", json!({"metadata": metadata})))].into();
     let reading = Reading::Found { objects, version: 0, ready: true };
     secrets.decide(&login("default"), &reading, knows_users, at(second))
 }
