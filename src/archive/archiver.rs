@@ -125,7 +125,7 @@ impl Archiver {
     /// What a store has from before it had an archive counts as one term, so that a reader trusts that span too.
     fn add_term_for_earlier_history(&mut self, store: &Store) {
         let spans = store.resources().map(|(id, life)| {
-            let since = store.whole_since(&id.uid).or(life.recent.first_seen).unwrap_or(life.updated_at);
+            let since = store.whole_since(&id.uid).or(life.first_seen).unwrap_or(life.updated_at);
             since..life.updated_at
         });
         if let Some(all) = spans.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)) {

@@ -6,8 +6,8 @@
 use jiff::Timestamp;
 
 use super::{
-    Cause, Closure, Contradiction, Ending, Episode, Fact, Lifecycle, Note, Reason, Record, ReleaseStage,
-    Report, Running, State, Target, Verdict,
+    Cause, Closure, Contradiction, Ending, Fact, Lifecycle, Note, Reason, Record, ReleaseStage, Report,
+    Running, State, Target, Verdict, sparse::Sparse,
 };
 use crate::{failure::Class, plan::Rollback};
 
@@ -66,6 +66,10 @@ impl Lifecycle {
             self.updated_at = record.at;
         }
         self.update_recent(troubles_before, record);
+
+        self.episode.shrink();
+        self.gated.shrink();
+        self.recent.shrink();
         Ok(())
     }
 
@@ -156,7 +160,8 @@ impl Lifecycle {
                 self.next_attempt_at = *next;
                 self.held_until = *held_until;
                 // After the wall clock went back, neither of the episode's clocks may start in the future.
-                for clock in [&mut self.episode.failing_since, &mut self.episode.backoff_since] {
+                let episode = &mut *self.episode;
+                for clock in [&mut episode.failing_since, &mut episode.backoff_since] {
                     *clock = clock.map(|since| since.min(at));
                 }
             }
@@ -280,7 +285,8 @@ impl Lifecycle {
         self.note_rollback(how, is_same_spec);
         if is_same_spec {
             // With the same spec the trouble is the same, so the episode goes on.
-            let episode = Episode { stalled: false, ..self.episode.clone() };
+            let mut episode = self.episode.clone();
+            episode.stalled = false;
             self.supersede(generation, at);
             self.episode = episode;
         } else {
@@ -396,7 +402,7 @@ impl Lifecycle {
         self.inputs.spec_version = UNKNOWN_SPEC_VERSION;
         match ending {
             // Nothing is left unresolved for an Aftermath to inherit.
-            Ending::Succeeded { .. } => self.episode = Episode::default(),
+            Ending::Succeeded { .. } => self.episode = Sparse::default(),
             Ending::Failed { cause, .. } => self.episode.record_superseded(cause),
             Ending::InProgress { .. } | Ending::Waiting { .. } | Ending::AwaitingApproval { .. } => {}
         }
@@ -407,7 +413,7 @@ impl Lifecycle {
     fn settle(&mut self, ending: &Ending, at: Timestamp) -> Settled {
         match ending {
             Ending::Succeeded { recheck_ms, next } => {
-                self.episode = Episode::default();
+                self.episode = Sparse::default();
                 self.operator_version = None;
                 self.recheck_ms = *recheck_ms;
                 // With no action waiting, the resource matches the restored spec.

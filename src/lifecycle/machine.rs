@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cause, Closure, Gated, Inputs, Note, OpenAction, RecentEpisodes, State, Target, WaitReason,
-    episode::Episode, is_default, outside::Outside,
+    episode::Episode, is_default, outside::Outside, sparse::Sparse,
 };
 use crate::{annotations::INHERITED, plan::Plan};
 
@@ -37,7 +37,7 @@ pub struct Lifecycle {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) closed: Option<Closure>,
     #[serde(flatten)]
-    pub(crate) episode: Episode,
+    pub(crate) episode: Sparse<Episode>,
     #[serde(flatten)]
     pub(crate) inputs: Inputs,
     /// The required object that the last attempt could not have.
@@ -87,9 +87,12 @@ pub struct Lifecycle {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) unreached_children: Vec<Target>,
     #[serde(flatten)]
-    pub(crate) gated: Gated,
+    pub(crate) gated: Sparse<Gated>,
+    /// When the object was first seen. None in what format 1 stored.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) first_seen: Option<Timestamp>,
     #[serde(flatten)]
-    pub(crate) recent: RecentEpisodes,
+    pub(crate) recent: Sparse<RecentEpisodes>,
 }
 
 /// Which store wrote a checkpoint, and at which sequence number.

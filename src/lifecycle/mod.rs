@@ -66,6 +66,7 @@ mod reason;
 mod recent;
 mod release;
 mod report;
+mod sparse;
 mod state;
 pub(crate) mod time;
 mod troubles;

@@ -20,9 +20,6 @@ pub(crate) const MAX_CHANGE: usize = 200;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(crate) struct RecentEpisodes {
-    /// When the object was first seen. None in what format 1 stored.
-    #[serde(skip_serializing_if = "is_default")]
-    pub first_seen: Option<Timestamp>,
     /// Episodes that ended up to this time may be missing from `past`.
     #[serde(skip_serializing_if = "is_default")]
     pub forgotten_until: Option<Timestamp>,

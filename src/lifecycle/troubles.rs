@@ -46,18 +46,18 @@ impl Lifecycle {
     /// When its present trouble began: its first failure, its wait or its deletion. With none, it
     /// is [`since`](Self::since), which a new attempt moves.
     pub(crate) fn trouble_since(&self) -> Timestamp {
-        let RecentEpisodes { episode_since, waiting_since, deleting_since, .. } = self.recent;
+        let RecentEpisodes { episode_since, waiting_since, deleting_since, .. } = *self.recent;
         [episode_since, waiting_since, deleting_since].into_iter().flatten().min().unwrap_or(self.since)
     }
 
     /// The time from which every episode of the object is known.
     pub(crate) fn known_since(&self) -> Timestamp {
-        self.recent.forgotten_until.or(self.recent.first_seen).unwrap_or(self.updated_at)
+        self.recent.forgotten_until.or(self.first_seen).unwrap_or(self.updated_at)
     }
 
     /// When it was first seen, as far as that is known.
     pub(crate) fn first_seen(&self) -> Timestamp {
-        self.recent.first_seen.unwrap_or(self.known_since())
+        self.first_seen.unwrap_or(self.known_since())
     }
 
     /// The failure that stands in its way now. That is its root cause, unless a wait or a failure that says
@@ -113,7 +113,7 @@ impl Lifecycle {
         match record.event.0 {
             // A snapshot has replaced the whole state, so `before` says nothing about it.
             Fact::Restored { .. } | Fact::Trimmed { .. } => return self.fill_recent(),
-            Fact::Observed { .. } => self.recent.first_seen = Some(record.at),
+            Fact::Observed { .. } => self.first_seen = Some(record.at),
             // An edit ends the trouble itself, so it explains no later outcome.
             Fact::Rearmed { reason: Reason::Spec, .. } if had_trouble => self.recent.woken_by = None,
             Fact::Rearmed { reason, .. } if had_trouble => self.recent.woken_by = Some(reason),
@@ -160,7 +160,7 @@ impl Lifecycle {
     /// Estimates the times that a snapshot or a checkpoint lacks, from those that it has.
     pub(crate) fn fill_recent(&mut self) {
         // Format 1 kept no past episodes, so it vouches for no time before its last event.
-        if self.recent.first_seen.is_none() {
+        if self.first_seen.is_none() {
             self.recent.forgotten_until.get_or_insert(self.updated_at);
         }
         let failure_began = self.root_cause().map_or(self.since, |root| root.first_seen);

@@ -51,7 +51,7 @@ pub(super) fn bounded(life: Lifecycle, outside: &Value) -> Lifecycle {
         deleting: life.deleting,
         paused: life.paused,
         closed: None,
-        episode: episode(life.episode, updated_at),
+        episode: episode(life.episode.into_inner(), updated_at).into(),
         inputs: inputs(life.inputs),
         waiting_for: life.waiting_for.filter(|target| is_sound(target, &[])),
         note: life.note.map(|own| Box::new(note(*own))),
@@ -71,8 +71,9 @@ pub(super) fn bounded(life: Lifecycle, outside: &Value) -> Lifecycle {
         open_actions: life.open_actions.into_iter().take(MAX_EDGES).map(open_action).collect(),
         outside: (!outside.is_null()).then(|| Box::new(outside_record(outside))),
         unreached_children: targets(life.unreached_children),
-        gated: Gated { plan: life.gated.plan.map(|plan| Box::new(plan.bounded())), ..life.gated },
-        recent: recent(life.recent),
+        gated: gated(life.gated.into_inner()).into(),
+        first_seen: life.first_seen,
+        recent: recent(life.recent.into_inner()).into(),
     }
 }
 
@@ -152,6 +153,10 @@ fn outside_record(json: &Value) -> Outside {
         Ok(outside) if text.len() <= MAX_OUTSIDE => outside,
         _ => Outside::in_doubt(&text, json["id"].as_str().map(|id| cut(id, plan::MAX_ID))),
     }
+}
+
+fn gated(own: Gated) -> Gated {
+    Gated { plan: own.plan.map(|plan| Box::new(plan.bounded())), ..own }
 }
 
 fn recent(mut own: RecentEpisodes) -> RecentEpisodes {

@@ -41,6 +41,7 @@ fn checkpoints(store: &Store) -> String {
     let records = store.records("everything").unwrap();
     // Format 1 had none of these, which the fold now works out from the same events.
     let as_released = |life| Lifecycle {
+        first_seen: None,
         recent: Default::default(),
         applied_generation: None,
         inputs_changed: false,

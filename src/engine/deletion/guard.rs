@@ -95,7 +95,7 @@ impl Guard {
         let is_recent = elapsed(ended, now) <= BURST_WINDOW;
         // `holds_data` cannot be asked yet, since it takes an object to find out whether a kind has a cleanup.
         let may_hold_data = !self.config.kind(kind).options.is_disposable;
-        let was_old_enough = life.recent.first_seen.is_none_or(|first| elapsed(first, ended) > age);
+        let was_old_enough = life.first_seen.is_none_or(|first| elapsed(first, ended) > age);
         let was_guarded = may_hold_data && was_old_enough;
         if was_guarded && was_cleaned_up && is_recent {
             let deleted = Deleted {

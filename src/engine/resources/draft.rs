@@ -151,8 +151,13 @@ impl Draft {
                     records.clear();
                 }
             }
-            // The store's own copy, so that there is only one in memory. After a refusal, this also undoes the draft.
-            resource.life = store.lifecycle(&resource.uid).unwrap_or_default();
+            // The store's own copies, so that there is only one of each in memory. After a refusal, this also
+            // undoes the draft.
+            let (id, life) = store.resource(&resource.uid).unzip();
+            resource.life = life.unwrap_or_default();
+            if let Some(id) = id.filter(|id| *id == resource.id) {
+                resource.id = id;
+            }
         }
         Change { occasion, before, resource, records, notices }
     }

@@ -482,7 +482,7 @@ impl Resources {
                 id,
                 source: source.clone(),
                 closure: if has_missed_cleanup { Closure::Orphaned } else { Closure::Deleted },
-                existed_at: life.recent.first_seen.unwrap_or(life.updated_at),
+                existed_at: life.first_seen.unwrap_or(life.updated_at),
             }
         };
         missing.map(departure).collect()

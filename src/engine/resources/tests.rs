@@ -383,6 +383,7 @@ fn what_the_first_release_wrote_is_taken_up_whole_with_or_without_its_store() {
                     sequence,
                     status_sequence,
                     restored_from: None,
+                    first_seen: theirs.first_seen,
                     recent: theirs.recent.clone(),
                     ..(*change.resource.life).clone()
                 },

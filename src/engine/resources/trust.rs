@@ -164,7 +164,7 @@ pub(super) fn restore(draft: &mut Draft, found: Published, redactor: &Redactor) 
 }
 
 fn redact_messages(life: &mut Lifecycle, redactor: &Redactor) {
-    let episode = &mut life.episode;
+    let episode = &mut *life.episode;
     let causes = [&mut episode.root_cause, &mut episode.latest_failure, &mut episode.unresolved];
     for cause in causes.into_iter().flatten() {
         cause.message = redactor.redact(&cause.message);

@@ -11,9 +11,12 @@ const BURST: u8 = 5;
 const MIN_GAP: Duration = Duration::from_secs(1);
 const MAX_GAP: Duration = Duration::from_secs(30);
 
-/// The present run of wakes of one resource.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Limit {
+/// The present run of wakes of one resource. It is boxed, since most resources have none.
+#[derive(Debug, Default)]
+pub(super) struct Limit(Option<Box<Run>>);
+
+#[derive(Debug)]
+struct Run {
     count: u8,
     first: Timestamp,
     last: Timestamp,
@@ -23,33 +26,31 @@ impl Limit {
     /// When the next wake is allowed, or none if at any time. After the burst, the gap is a quarter of
     /// the time since the run began.
     pub fn next_allowed(&self) -> Option<Timestamp> {
-        self.after_burst((elapsed(self.first, self.last) / 4).clamp(MIN_GAP, MAX_GAP))
+        self.after_burst(|length| (length / 4).clamp(MIN_GAP, MAX_GAP))
     }
 
     /// The same among many failing siblings, where the gaps double with no cap. With a cap, each of n
     /// of them would be woken for each of n that turn Ready, if they do so slowly enough.
     pub fn next_allowed_in_crowd(&self) -> Option<Timestamp> {
-        self.after_burst(elapsed(self.first, self.last).max(MIN_GAP))
+        self.after_burst(|length| length.max(MIN_GAP))
     }
 
-    fn after_burst(&self, gap: Duration) -> Option<Timestamp> {
-        (self.count >= BURST).then(|| after(self.last, gap))
+    /// `gap` is given the length of the run so far.
+    fn after_burst(&self, gap: impl FnOnce(Duration) -> Duration) -> Option<Timestamp> {
+        let run = self.0.as_ref().filter(|run| run.count >= BURST)?;
+        Some(after(run.last, gap(elapsed(run.first, run.last))))
     }
 
-    /// A quiet minute refills the burst.
+    /// A quiet minute ends the run, and so refills the burst.
     pub fn refill(&mut self, now: Timestamp) {
-        if elapsed(self.last, now) >= MINUTE {
-            self.count = 0;
-        }
+        self.0.take_if(|run| elapsed(run.last, now) >= MINUTE);
     }
 
     /// Counts a wake.
     pub fn take(&mut self, now: Timestamp) {
-        if self.count == 0 {
-            self.first = now;
-        }
-        self.count = self.count.saturating_add(1);
-        self.last = now;
+        let run = self.0.get_or_insert_with(|| Box::new(Run { count: 0, first: now, last: now }));
+        run.count = run.count.saturating_add(1);
+        run.last = now;
     }
 }
 
