@@ -249,8 +249,9 @@ impl Lifecycle {
             self.inputs_changed = true;
         }
         if self.state == State::Ready {
-            // Its generation is still applied, so it stays Ready and is checked.
-            self.next_attempt_at = Some(at);
+            // Its generation is still applied, so it stays Ready and is checked. A check that is due already keeps
+            // its time, since the wait for a dependency's edit counts from that.
+            self.next_attempt_at = Some(self.next_attempt_at.map_or(at, |due| due.min(at)));
         } else {
             self.request_attempt(at);
         }

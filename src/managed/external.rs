@@ -189,6 +189,8 @@ impl Created {
     /// Pass on the new resource as your [`Found`](External::Found), if the reply shows all that a read would. That
     /// saves the read which otherwise follows a create, so the object can be Ready before reads show its resource.
     /// A value of any other type saves nothing.
+    ///
+    /// The resource then counts as seen, so the kind's `read_lag` must cover the time that a new one takes to be listed.
     #[must_use]
     pub fn found(mut self, found: impl Any + Send + Sync) -> Self {
         self.found = Some(Arc::new(found));

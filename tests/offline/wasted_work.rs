@@ -1,5 +1,6 @@
 //! A change costs nothing to those whom it does not concern.
 
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 use kube_rearm::Selection;
 
@@ -67,6 +68,43 @@ fn a_dependent_falls_when_the_edit_fails_or_has_taken_too_long_even_across_a_res
         let fell_at = sim.attempts(&dependent)[1];
         assert_eq!(between(edited_at, fell_at).as_secs(), falls_after.as_secs());
         assert_eq!(sim.state(&dependent), State::AwaitingDependency);
+    }
+}
+
+#[test]
+fn a_retry_does_not_lengthen_the_wait_for_an_edit() {
+    let mut sim = slow_things();
+    let base = sim.add(thing("base"));
+    let dependent = sim.add(thing("dependent").needs("base"));
+    sim.add(base.size(8));
+    sim.advance(10 * MINUTE);
+    sim.then(Step::Retry((&dependent).into()));
+    sim.advance(6 * MINUTE);
+    assert_eq!(sim.state(&dependent), State::AwaitingDependency);
+}
+
+#[test]
+fn an_object_does_not_wait_for_the_edit_of_its_own_child_which_only_it_can_put_right() {
+    let mut sim = scripted!(|_, _, attempt| {
+        let settings: ConfigMap = attempt.require("settings").await?;
+        let pod = json!({"metadata": {"labels": settings.data}});
+        let web =
+            json!({"metadata": {"name": "web"}, "spec": {"replicas": 1, "selector": {}, "template": pod}});
+        attempt.apply::<Deployment>(&serde_json::from_value(web)?).await?;
+        attempt.require::<Deployment>("web").await.map(|_| Progress::Ready)
+    });
+    sim.apply(&config_map("settings", "first"));
+    let parent = sim.add(thing("parent"));
+    sim.advance(MINUTE);
+    assert_eq!(sim.state(&parent), State::Ready);
+
+    sim.step(Step::StallWorkloads(true));
+    let web: Deployment = serde_json::from_value(json!({"metadata": {"name": "web"}})).unwrap();
+    for value in ["broken", "corrected"] {
+        sim.apply(&config_map("settings", value));
+        sim.advance(10 * SECOND);
+        let labels = sim.get(&web).unwrap().spec.unwrap().template.metadata.unwrap().labels.unwrap();
+        assert_eq!((labels["value"].as_str(), sim.state(&parent)), (value, State::AwaitingDependency));
     }
 }
 
@@ -150,6 +188,45 @@ fn an_input_that_goes_back_while_nobody_leads_is_not_missed_and_costs_one_write_
     sim.start();
     sim.advance(MINUTE);
     assert_eq!((painted(&sim), sim.status_writes() - writes), (None, 1));
+}
+
+#[test]
+fn a_new_generation_that_is_undone_or_only_a_deletion_does_not_excuse_that_write() {
+    let undo_an_edit = |sim: &mut Simulator, base: Thing| {
+        sim.then(Step::Snapshot);
+        sim.add(base.size(1));
+        sim.advance(MINUTE);
+        sim.then(Step::Restore);
+    };
+    let delete = |sim: &mut Simulator, base: Thing| sim.delete(&base);
+    for prepare in [undo_an_edit, delete] {
+        let mut sim = Simulator::new(0, |world| {
+            let painter = script!(world, |world, thing, attempt| {
+                thing.require_all(attempt).await?;
+                if thing.name() == "a" {
+                    let colour = thing.annotations().get("colour").cloned();
+                    world.cloud(|painted: &mut Option<String>| *painted = colour);
+                }
+                Ok(Progress::Ready)
+            });
+            Operator::new().resync_period(Period::NEVER).manage_with(painter, KindOptions::new().disposable())
+        });
+        let painted = |sim: &Simulator| sim.world().cloud(|painted: &mut Option<String>| painted.clone());
+        let base = sim.add(thing("base"));
+        let a = sim.add(thing("a").needs("base"));
+        prepare(&mut sim, base);
+        sim.advance(MINUTE);
+        sim.annotate(&a, "colour", Some("red"));
+        sim.advance(MINUTE);
+        assert_eq!(painted(&sim), Some("red".into()));
+
+        sim.stop();
+        sim.annotate(&a, "colour", None);
+        sim.step(Step::LoseDisk);
+        sim.start();
+        sim.advance(MINUTE);
+        assert_eq!(painted(&sim), None);
+    }
 }
 
 #[test]

@@ -9,6 +9,8 @@ use crate::{lifecycle::Target, status::patch::find_condition};
 
 /// The reasons of a Deployment's `Progressing` condition while it rolls out.
 const ROLLING_OUT: [&str; 3] = ["NewReplicaSetCreated", "FoundNewReplicaSet", "ReplicaSetUpdated"];
+/// The reasons for `Ready=False` that tell of no trouble: this library's two, and the one that Flux has.
+const AT_WORK: [&str; 3] = ["Pending", "Provisioning", "Progressing"];
 
 /// Whether `object`, which is not Ready, is so only because its controller is at work on a new spec.
 pub(in crate::engine) fn is_being_applied(kind: &Target, object: &DynamicObject) -> bool {
@@ -29,7 +31,12 @@ pub(in crate::engine) fn is_being_applied(kind: &Target, object: &DynamicObject)
         return false;
     }
     let is_unseen = status["observedGeneration"].as_i64().is_some_and(|observed| observed < generation);
-    is_unseen || is_true("Reconciling") || is_rolling_out(kind, &object.data["spec"], status)
+    // A controller is also `Reconciling` while it retries or waits, and then says why it is not Ready.
+    let has_trouble = find_condition(status, "Ready").is_some_and(|ready| {
+        ready["status"] == "False" && !AT_WORK.iter().any(|reason| ready["reason"] == *reason)
+    });
+    let is_at_work = is_true("Reconciling") && !has_trouble;
+    is_unseen || is_at_work || is_rolling_out(kind, &object.data["spec"], status)
 }
 
 /// The rule for any operator that is built on this library.
@@ -93,6 +100,19 @@ mod tests {
         ] {
             assert!(!with(not_an_edit.clone()), "{not_an_edit}");
         }
+    }
+
+    #[test]
+    fn with_no_checkpoint_an_object_that_retries_or_waits_is_applying_no_edit() {
+        let with = |ready: &str, reason: &str| {
+            let conditions = json!([
+                {"type": "Ready", "status": ready, "reason": reason},
+                {"type": "Reconciling", "status": "True", "reason": reason},
+            ]);
+            judge("Widget", 2, json!({"observedGeneration": 2, "conditions": conditions}))
+        };
+        assert!(with("False", "Provisioning") && with("Unknown", "Fetching"));
+        assert!(!with("False", "OverQuota") && !with("False", "DependencyNotReady"));
     }
 
     #[test]

@@ -40,7 +40,7 @@ impl Lagging {
         self.edited_inputs.entry(reader).or_insert(input);
     }
 
-    /// Notes that the reader's checkpoint is being replaced, or that the reader has gone.
+    /// Notes that the reader's checkpoint is being replaced, that the edit may have been undone, or that the reader has gone.
     pub fn forget(&mut self, reader: &Uid) {
         self.edited_inputs.remove(reader);
     }
@@ -82,8 +82,8 @@ impl Lagging {
         // A generation only rises, and so does the `resourceVersion` by which a Secret or a ConfigMap goes.
         let is_outdated = |(old, own): (&Edge, &Edge)| {
             let is_by_resource_version = old.target.is_secret() || old.target.kind == "ConfigMap";
-            let has_moved_on = is_by_resource_version && old.version != own.version;
-            found_one_object(old) && (has_moved_on || edited == Some(&old.target))
+            let only_rises = is_by_resource_version || edited == Some(&old.target);
+            found_one_object(old) && old.version != own.version && only_rises
         };
         published.versions().any(|version| version == UNKNOWN_VERSION)
             || published.edges.iter().zip(&resource.life.inputs.edges).any(is_outdated)

@@ -132,6 +132,11 @@ impl Publish {
         }
     }
 
+    /// Notes that a restore of etcd has taken back something that `reader` reads, perhaps to an earlier generation.
+    pub fn note_restored_input(&mut self, reader: &Uid) {
+        self.renderer.lagging.forget(reader);
+    }
+
     /// Notes that an attempt has begun. Status shows it if it lasts.
     pub fn begun(&mut self, uid: &Uid, now: Timestamp) {
         self.pending_writes.entry(uid.clone()).or_default().compare_at = Some(after(now, SHOW_AFTER));

@@ -114,6 +114,7 @@ impl Engine {
             }
             ObjectEvent::WentBack(source, name, terms) => {
                 for uid in self.wakes.readers(&source.target, &name, &terms) {
+                    self.publish.note_restored_input(&uid);
                     self.on_input_gone_back(&uid, &source.target);
                 }
             }

@@ -118,9 +118,10 @@ impl Entry {
 }
 
 impl Update {
-    /// Whether the object was there before, with a lower generation.
-    pub fn raises_generation(&self) -> bool {
-        matches!((&self.old, &self.new), (Some(old), Some(new)) if new.generation() > old.generation())
+    /// Whether the object was there before, with an earlier spec. A deletion raises the generation too, and is no edit.
+    pub fn is_edit(&self) -> bool {
+        let (Some(old), Some(new)) = (&self.old, &self.new) else { return false };
+        new.generation() > old.generation() && new.metadata().deletion_timestamp.is_none()
     }
 
     /// The UID of the old object, if that has gone or another has taken its name.

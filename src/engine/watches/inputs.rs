@@ -46,6 +46,8 @@ impl Watches {
             let Reading::Found { objects, ready, .. } = reading else { return false };
             match objects.first() {
                 Some(_) if ready => {}
+                // If the edit of a child goes wrong, only an attempt of this resource can put it right.
+                Some(_) if resource.life.children().any(|child| *child == edge.target) => return false,
                 Some(object) if edits::is_being_applied(&edge.target, &object.whole()) => has_one = true,
                 // It has gone or failed, which another's edit must not hide.
                 _ => return false,

@@ -43,7 +43,7 @@ pub(in crate::engine) enum ObjectEvent {
     Changed(Arc<Source>, Name, [Terms; 2]),
     /// The same, where the change is to an older version.
     WentBack(Arc<Source>, Name, [Terms; 2]),
-    /// An object has a new generation. This comes beside `Changed`.
+    /// An object has a new spec, and so a new generation. This comes beside `Changed`.
     Edited(Arc<Source>, Name),
     /// A read that had to wait may have its answer.
     Fetched,
@@ -228,7 +228,7 @@ impl Watches {
         let Some(watch) = self.pool.get(source) else { return Vec::new() };
         self.long_lists.forget_kind(&source.target);
         let removed_uid = update.removed_uid();
-        let is_edit = update.raises_generation();
+        let is_edit = update.is_edit();
         let Update { name, new, terms, went_back, .. } = update;
 
         let mut object_events = Vec::new();
