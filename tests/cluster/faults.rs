@@ -4,15 +4,23 @@ use std::{
     io::Read,
     net::TcpStream,
     process::{Command, Stdio},
-    sync::atomic::Ordering::SeqCst,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
 };
 
+use axum::body::Body;
+use futures::{AsyncBufReadExt, StreamExt, TryStreamExt, stream};
+use http::Response;
 use kube_rearm::jiff::{SignedDuration, Timestamp};
+use tokio::sync::watch;
 
 use crate::{
     bed::*,
     common::plugin::{PROGRAM, run},
     process::DEPLOYED,
+    proxy::pass_on,
 };
 
 /// Story 54.
@@ -139,6 +147,50 @@ fn behind_a_balancer_that_forgets_idle_connections_it_hears_again_within_a_minut
     );
     operator.logs("gone silent");
     bed.id("Network/n");
+}
+
+#[test]
+fn a_watch_that_ends_with_an_error_goes_on_with_no_new_list_and_misses_nothing() {
+    let bed = Bed::new();
+    let (fail, is_failing) = watch::channel(false);
+    let (lists, errors) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let counts = (lists.clone(), errors.clone());
+    let kubeconfig = bed.kubeconfig_behind("failing", async move |client, request| {
+        let ((lists, errors), mut is_failing) = (counts, is_failing);
+        let is_of_things = request.uri().path().ends_with("/things");
+        let has = |part: &str| request.uri().query().unwrap_or_default().split('&').any(|own| own == part);
+        if !is_of_things || !has("watch=true") {
+            // A list of one object only asks for the cluster's version.
+            lists.fetch_add(usize::from(is_of_things && !has("limit=1")), SeqCst);
+            return pass_on(&client, request).await;
+        }
+        // No new watch opens while the failure lasts, so the next must begin in the past.
+        is_failing.wait_for(|is_failing| !is_failing).await.unwrap();
+        let events = client.request_stream(request).await.unwrap().lines().map_ok(|line| line + "\n");
+        let error = async move {
+            errors.fetch_add(1, SeqCst);
+            let status =
+                json!({"kind": "Status", "status": "Failure", "reason": "InternalError", "code": 500});
+            Ok(format!("{}\n", json!({"type": "ERROR", "object": status})))
+        };
+        let failure = async move { is_failing.wait_for(|is_failing| *is_failing).await.is_ok() };
+        Response::new(Body::from_stream(events.take_until(failure).chain(stream::once(error))))
+    });
+    let operator = bed.operator().client(connect(&bed.runtime, &kubeconfig));
+    bed.operate(operator.manage(script!((), |_, _, _| Ok(Progress::Ready))));
+    // The first may have come with the list. The second shows that the watch is open.
+    for thing in ["Thing/first", "Thing/second"] {
+        bed.apply(thing, json!({}));
+        bed.reaches(thing, "Ready");
+    }
+    let (lists_before, errors_before) = (lists.load(SeqCst), errors.load(SeqCst));
+
+    fail.send_replace(true);
+    until(|| "no watch has failed".into(), || errors.load(SeqCst) > errors_before);
+    bed.apply("Thing/meanwhile", json!({}));
+    fail.send_replace(false);
+    bed.reaches("Thing/meanwhile", "Ready");
+    assert_eq!((lists_before, lists.load(SeqCst)), (1, 1));
 }
 
 /// Stories 57 and 58.

@@ -12,7 +12,8 @@ use std::{
 
 use axum::body::{Body, Bytes};
 use futures::StreamExt;
-use http::{HeaderMap, Method, Uri};
+use http::{HeaderMap, Method, Request, Response, Uri};
+use kube::Client;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -91,21 +92,40 @@ impl Bed {
         (port, forgotten)
     }
 
+    /// A kubeconfig for a proxy that gives each request to `relay`, with a client of the API server.
+    pub fn kubeconfig_behind<F: Future<Output = Response<Body>> + Send>(
+        &self,
+        name: &str,
+        relay: impl FnOnce(Client, Request<Vec<u8>>) -> F + Clone + Send + Sync + 'static,
+    ) -> PathBuf {
+        let client = self.client.clone();
+        let handle = async move |method: Method, uri: Uri, mut headers: HeaderMap, body: Bytes| {
+            headers.remove("host");
+            headers.remove("accept-encoding");
+            let mut request = Request::new(body.to_vec());
+            (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri, headers);
+            relay(client, request).await
+        };
+        let server = self.serve(axum::Router::new().fallback(handle));
+        let config = serde_json::json!({
+            "current-context": "c", "clusters": [{"name": "c", "cluster": {"server": server}}],
+            "users": [{"name": "c", "user": {}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c", "namespace": self.namespace}}],
+        });
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, config.to_string()).unwrap();
+        path
+    }
+
     /// This proxy hides a restart of the API server. It answers `/version` itself and holds other requests
     /// meanwhile. A watch that has broken ends cleanly, or stays silent.
     pub fn kubeconfig_behind_a_patient_proxy(&self, is_silent: bool) -> PathBuf {
-        let client = self.client.clone();
-        let relay = async move |method: Method, uri: Uri, mut headers: HeaderMap, body: Bytes| {
-            if uri.path() == "/version" {
-                return http::Response::new(Body::from("{}"));
+        self.kubeconfig_behind(&format!("patient-{is_silent}"), async move |client, request| {
+            if request.uri().path() == "/version" {
+                return Response::new(Body::from("{}"));
             }
-            headers.remove("host");
-            headers.remove("accept-encoding");
             let reply = loop {
-                let mut request = http::Request::new(kube::client::Body::from(body.to_vec()));
-                (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-                    (method.clone(), uri.clone(), headers.clone());
-                match client.send(request).await {
+                match client.send(request.clone().map(Into::into)).await {
                     Ok(reply) if !matches!(reply.status().as_u16(), 429 | 500..) => break reply,
                     _ => tokio::time::sleep(Duration::from_millis(200)).await,
                 }
@@ -117,15 +137,13 @@ impl Bed {
                     Some(Err(_)) => Poll::Ready(None),
                     chunk => Poll::Ready(chunk),
                 });
-            http::Response::builder().status(status).body(Body::from_stream(passed)).unwrap()
-        };
-        let server = self.serve(axum::Router::new().fallback(relay));
-        let config = serde_json::json!({
-            "current-context": "c", "clusters": [{"name": "c", "cluster": {"server": server}}],
-            "users": [{"name": "c", "user": {}}], "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
-        });
-        let path = self.folder.path().join(format!("patient-{is_silent}"));
-        std::fs::write(&path, config.to_string()).unwrap();
-        path
+            Response::builder().status(status).body(Body::from_stream(passed)).unwrap()
+        })
     }
+}
+
+/// The API server's own reply to `request`.
+pub async fn pass_on(client: &Client, request: Request<Vec<u8>>) -> Response<Body> {
+    let reply = client.send(request.map(Into::into)).await.unwrap();
+    Response::builder().status(reply.status()).body(Body::new(reply.into_body())).unwrap()
 }
