@@ -57,22 +57,25 @@ pub async fn run(flags: &Flags, args: &Adopt) -> anyhow::Result<Exit> {
     }
 
     // Every id is settled before any object is changed, so that one without an id changes nothing.
-    let mut adoptions = Vec::new();
+    let mut requests = Vec::new();
     for found in &targets {
         let Some(id) = args.id.as_deref().or(inherited(found)) else {
             bail!("{} has inherited nothing: name a resource with --id", found.id);
         };
-        adoptions.push((found, id));
+        requests.push((found, id));
     }
-    for (found, id) in &adoptions {
+    let mut adoptions = Vec::new();
+    for (found, id) in requests {
         // The echo of an earlier adoption, which a backup carries, would make this request look handled.
         let request = json!({annotations::ADOPT: id, annotations::ADOPTED: null});
-        cluster.annotate(found, request, change.dry_run).await?;
+        if cluster.annotate(found, request, change.dry_run, cluster.if_gone(change)).await? {
+            adoptions.push((found, id));
+        }
     }
 
     let items: Vec<_> = adoptions.iter().map(|(found, id)| json!({"resource": found.id, "id": id})).collect();
     let verb = if change.is_dry_run() { "would adopt" } else { "will adopt" };
-    flags.show_named(&json!({"items": items}), targets.iter().map(|found| &*found.id), || {
+    flags.show_named(&json!({"items": items}), adoptions.iter().map(|(found, _)| &*found.id), || {
         if adoptions.is_empty() {
             return "Nothing here is inherited.\n".into();
         }

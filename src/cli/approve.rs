@@ -10,6 +10,7 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::{
+    annotate::IfGone,
     args::{Approve, Change, Flags},
     exit::Exit,
     found::Found,
@@ -108,25 +109,27 @@ pub async fn approve(flags: &Flags, Approve { change, yes }: &Approve) -> anyhow
         }
         confirm(deletions)?;
     }
-    for (found, plan) in &plans {
+    let mut approved = Vec::new();
+    for (found, plan) in plans {
         let approval = json!({annotations::APPROVE: plan.code});
         if plan.deletes() {
             // Status shows a plan until it is done, so an earlier approval can have ended the deletion since.
-            cluster.annotate_unless_gone(found, approval, change.dry_run).await?;
-        } else {
-            cluster.annotate(found, approval, change.dry_run).await?;
+            cluster.annotate(found, approval, change.dry_run, IfGone::Ignore).await?;
+        } else if !cluster.annotate(found, approval, change.dry_run, cluster.if_gone(change)).await? {
+            continue;
         }
+        approved.push((found, plan));
     }
 
     let done = if change.is_dry_run() { "would be approved" } else { "approved" };
-    let items = Vec::from_iter(plans.iter().map(|(found, plan)| plan::data(found, plan)));
-    flags.show_named(&json!({"items": items}), plans.iter().map(|(found, _)| &*found.id), || {
+    let items = Vec::from_iter(approved.iter().map(|(found, plan)| plan::data(found, plan)));
+    flags.show_named(&json!({"items": items}), approved.iter().map(|(found, _)| &*found.id), || {
         let one =
             |(found, plan): &(&Found, &Plan)| format!("{} {done}:\n{}", safe(&found.id), plan::actions(plan));
-        if plans.is_empty() {
+        if approved.is_empty() {
             "Nothing here awaits approval.\n".into()
         } else {
-            plans.iter().map(one).collect()
+            approved.iter().map(one).collect()
         }
     })?;
     Ok(Exit::Done)
@@ -136,9 +139,8 @@ pub async fn abandon(flags: &Flags, change: &Change) -> anyhow::Result<Exit> {
     let cluster = connect(flags).await?;
     let targets = cluster.select(&change.targets).await?;
     check_managed(&cluster, &targets, change).await?;
-    for found in &targets {
-        cluster.annotate(found, json!({annotations::DELETION_POLICY: "abandon"}), change.dry_run).await?;
-    }
+    let policy = json!({annotations::DELETION_POLICY: "abandon"});
+    let targets = cluster.annotate_each(targets, policy, change.dry_run, cluster.if_gone(change)).await?;
 
     let item = |found: &Found| json!({"resource": found.id, "id": outside_id(found), "seed": found.seed()});
     let items = Vec::from_iter(targets.iter().map(item));

@@ -7,14 +7,13 @@ use anyhow::{Context, anyhow, bail, ensure};
 use futures::{StreamExt, stream};
 use kube::{
     Api, Client, Config,
-    api::{DynamicObject, ListParams, Patch, PatchParams},
+    api::{DynamicObject, ListParams},
     config::{KubeConfigOptions, Kubeconfig},
     core::Request,
 };
-use serde_json::{Value, json};
 
 use super::{
-    args::{DryRun, Flags, Targets},
+    args::{Flags, Targets},
     exit::Usage,
     found::Found,
     kinds::{Kind, Kinds},
@@ -162,41 +161,6 @@ impl<'a> Cluster<'a> {
             }
             _ => Api::all_with(self.client.clone(), &kind.resource),
         }
-    }
-
-    /// Merges `annotations` into the object's. A null removes one.
-    pub async fn annotate(&self, found: &Found, annotations: Value, dry_run: DryRun) -> anyhow::Result<()> {
-        ensure!(
-            self.annotate_unless_gone(found, annotations, dry_run).await?,
-            "{} has gone meanwhile",
-            found.id
-        );
-        Ok(())
-    }
-
-    /// The same, where the object may have gone since it was read. Tells whether it is still there.
-    pub async fn annotate_unless_gone(
-        &self,
-        Found { kind, id, .. }: &Found,
-        annotations: Value,
-        dry_run: DryRun,
-    ) -> anyhow::Result<bool> {
-        if dry_run == DryRun::Client {
-            return Ok(true);
-        }
-        // With the UID in it, the patch fails if the name has passed to another object.
-        let patch = Patch::Merge(json!({"metadata": {"uid": id.uid, "annotations": annotations}}));
-        let params = PatchParams { dry_run: dry_run == DryRun::Server, ..PatchParams::default() };
-        let api = self.api(kind, id.namespace.as_deref());
-        let request = Request::new(api.resource_url()).patch(&id.name, &params, &patch)?;
-        // The reply is not decoded, since the object may be nested too deeply for that.
-        let patched = async {
-            match self.client.request_text(request).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(false),
-                answer => answer.map(|_| true),
-            }
-        };
-        self.flags.timed(patched).await.with_context(|| id.to_string())
     }
 
     /// The chosen namespace. None with `-A`.

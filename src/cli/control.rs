@@ -11,6 +11,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
+    annotate::IfGone,
     args::{Change, Flags, Retry},
     cluster::Cluster,
     exit::Exit,
@@ -24,24 +25,22 @@ use super::{
 /// How often `--wait` reads an object. Polling needs only the right to get it, where a watch would need more.
 const POLL: Duration = Duration::from_millis(250);
 
-/// Sets one annotation on each of `targets`, or removes it if `value` is null.
+/// Sets one annotation on each of `targets`, or removes it if `value` is null. Gives those that are still there.
 async fn annotate(
     cluster: &Cluster<'_>,
-    targets: &[Found],
+    targets: Vec<Found>,
     change: &Change,
     key: &str,
     value: Value,
-) -> anyhow::Result<()> {
+    if_gone: IfGone,
+) -> anyhow::Result<Vec<Found>> {
     // An annotation that is there can always be removed, whether or not an operator manages the kind.
     let only_removes =
         value.is_null() && targets.iter().all(|found| found.object.annotations().contains_key(key));
     if !only_removes {
-        check_managed(cluster, targets, change).await?;
+        check_managed(cluster, &targets, change).await?;
     }
-    for found in targets {
-        cluster.annotate(found, json!({key: value}), change.dry_run).await?;
-    }
-    Ok(())
+    cluster.annotate_each(targets, json!({key: value}), change.dry_run, if_gone).await
 }
 
 /// Prints each of `targets` with the words `done`.
@@ -58,7 +57,8 @@ pub async fn pause(flags: &Flags, change: &Change, paused: bool) -> anyhow::Resu
     let cluster = connect(flags).await?;
     let targets = cluster.select(&change.targets).await?;
     let value = if paused { json!("true") } else { Value::Null };
-    annotate(&cluster, &targets, change, annotations::PAUSED, value).await?;
+    let targets =
+        annotate(&cluster, targets, change, annotations::PAUSED, value, cluster.if_gone(change)).await?;
     report(flags, &targets, change, if paused { "paused" } else { "resumed" })
 }
 
@@ -109,10 +109,13 @@ fn failing_in(mut fleet: Vec<Found>, problems: &[Problem]) -> anyhow::Result<Vec
 
 pub async fn retry(flags: &Flags, args: &Retry) -> anyhow::Result<Exit> {
     let cluster = connect(flags).await?;
-    let mut targets = choose(&cluster, args).await?;
+    let targets = choose(&cluster, args).await?;
     // Any new value asks for a retry, and status echoes it once the operator has seen it.
     let token = jiff::Timestamp::now().to_string();
-    annotate(&cluster, &targets, &args.change, annotations::RETRY, token.as_str().into()).await?;
+    let is_by_cause = args.cause.is_some() || args.same_cause;
+    let if_gone = if is_by_cause { IfGone::Warn } else { cluster.if_gone(&args.change) };
+    let mut targets =
+        annotate(&cluster, targets, &args.change, annotations::RETRY, token.as_str().into(), if_gone).await?;
     for found in targets.iter().filter(|found| is_paused(found)) {
         say!("warning: {} is paused, so its retry waits until it is resumed", safe(&found.id));
     }

@@ -15,6 +15,7 @@
 
 mod actions;
 mod adopt;
+mod annotate;
 mod approve;
 mod args;
 mod classify;

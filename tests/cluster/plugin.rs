@@ -1,6 +1,6 @@
 //! The plugin on a cluster.
 
-use crate::{azure, bed::*};
+use crate::{azure, bed::*, proxy::pass_on};
 
 /// Two that fail for one cause, one that waits behind them, and one that is Ready.
 pub fn fleet(bed: &Bed) -> std::sync::Arc<std::sync::atomic::AtomicBool> {
@@ -179,4 +179,37 @@ fn history_finds_the_leaders_pod_through_the_lease_and_deleted_resources_by_name
         |more: &str| bed.rearm(&format!("history widget/w --server {}{more}", operator.url("REARM_LISTEN")));
     assert_has!(history(" --since 1h").err, format!("--uid {first}"));
     assert_has!(history(&format!(" --uid {first}")).ok(), "deleted");
+}
+
+#[test]
+fn a_selection_goes_on_past_an_object_that_has_just_gone_and_a_named_one_is_an_error() {
+    let bed = Bed::new();
+    bed.operate(bed.operator().manage(script!((), |_, _, _| Ok(Progress::Ready))));
+    // It deletes that object between the plugin's read and its write.
+    let kubeconfig = bed.kubeconfig_behind("deleting", async |client, request| {
+        if request.method() == "PATCH" && request.uri().path().ends_with("/brief") {
+            let delete = http::Request::delete(request.uri().path()).body(Vec::new()).unwrap();
+            // It stays until the operator has removed its finalizer.
+            while pass_on(&client, delete.clone()).await.status() != 404 {
+                tokio::time::sleep(SECOND / 20).await;
+            }
+        }
+        pass_on(&client, request).await
+    });
+    let run = |arguments: &str| {
+        for thing in ["Thing/brief", "Thing/lasting"] {
+            bed.apply(thing, json!({}));
+            bed.reaches(thing, "Ready");
+        }
+        bed.rearm(&format!("{arguments} --kubeconfig {}", kubeconfig.display()))
+    };
+    assert_has!(run("pause thing/brief").refused(1), "brief has gone meanwhile");
+    for (verb, annotation) in [("retry", "retry"), ("abandon", "deletion-policy"), ("pause", "paused")] {
+        let ran = run(&format!("{verb} things --all"));
+        assert_has!(ran.err, "brief has gone meanwhile");
+        let printed = ran.ok();
+        assert!(printed.contains("lasting") && !printed.contains("brief"), "{printed}");
+        let lasting = bed.get("Thing/lasting");
+        assert!(lasting["metadata"]["annotations"][format!("kube-rearm.io/{annotation}")].is_string());
+    }
 }
