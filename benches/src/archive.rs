@@ -16,7 +16,7 @@ use kube_rearm::{
 };
 use serde_json::json;
 
-use crate::measure::{self, goal, median};
+use crate::measure::{self, Spread};
 
 const RESOURCES: usize = 10_000;
 const SEND: Duration = Duration::from_secs(45);
@@ -97,14 +97,13 @@ fn fill(store: &Store, archive: &Archive) -> Result<Timestamp> {
 /// Each with a new client, which has nothing in its cache.
 fn time(what: &str, query: &dyn Fn() -> Result<Query>, ask: impl Fn(&Query) -> Result<usize>) -> Result<()> {
     let (mut times, mut found) = (Vec::new(), 0);
-    for _ in 0..measure::rounds(5)? {
+    for _ in 0..measure::rounds(7)? {
         let began = Instant::now();
         found = ask(&query()?)?;
         times.push(began.elapsed().as_secs_f64());
     }
     ensure!(found > 0, "{what} found nothing");
-    let time = median(times);
-    goal(&format!("s for {what} ({found} found), against 1"), time, time < 1.0);
+    Spread::of(times).goal(&format!("s for {what} ({found} found)"), 1.0);
     Ok(())
 }
 
@@ -147,13 +146,13 @@ fn time_what_people_use(query: Query, archive: &str) -> Result<()> {
     let address = listener.local_addr()?.to_string();
     runtime.spawn(axum::serve(listener, query.router(None)).into_future());
     let page = measure::command(Command::new("curl").args(["-s", &address]), "1400")?;
-    goal("s for the front page, against 1", page, page < 1.0);
+    page.goal("s for the front page", 1.0);
     for [flag, source] in [["--server", &address], ["--archive", archive]] {
         let time = measure::command(
             Command::new(&plugin).args(["actions", "--since", "8h", flag, source]),
             "mtu 1400",
         )?;
-        goal(&format!("s for `actions --since 8h {flag}`, against 1"), time, time < 1.0);
+        time.goal(&format!("s for `actions --since 8h {flag}`"), 1.0);
     }
     Ok(())
 }

@@ -27,8 +27,13 @@ const LEASE_LOST: Duration = Duration::from_secs(10);
 const CHURN: usize = 100_000;
 const WAVE: usize = 1_000;
 
-/// Gives its seconds of CPU and its peak MiB, once every status has been written.
-async fn a_tenth_failing(count: usize) -> Result<[f64; 2]> {
+/// What a fleet has cost once every status has been written.
+struct Cost {
+    cpu_seconds: f64,
+    peak_mib: f64,
+}
+
+async fn a_tenth_failing(count: usize) -> Result<Cost> {
     let spec = |number| WidgetSpec { fails: number % 10 == 9, ..WidgetSpec::default() };
     let (server, store) = (Server::with(count, spec).await?, measure::folder()?);
     let (all_shown, began) = (server.until_ready_is("", count).await?, Instant::now());
@@ -36,15 +41,15 @@ async fn a_tenth_failing(count: usize) -> Result<[f64; 2]> {
     all_shown.await?;
     let (cpu, memory) = (measure::cpu_time(running.pid()?)?, measure::peak_mib(running.pid()?)?);
     println!("  {count}: {:.0?}, {cpu:.1?} of CPU, {memory:.0} MiB", began.elapsed());
-    Ok([cpu.as_secs_f64(), memory])
+    Ok(Cost { cpu_seconds: cpu.as_secs_f64(), peak_mib: memory })
 }
 
 pub async fn fleet() -> Result<()> {
-    let (small, large) = (a_tenth_failing(10_000).await?, a_tenth_failing(100_000).await?);
-    for (name, growth) in [("CPU", large[0] / small[0]), ("memory", large[1] / small[1])] {
-        goal(&format!("times the {name}, for a goal of 12"), growth, growth <= 12.0);
-    }
-    goal("MiB, for a goal of 512", large[1], large[1] <= 512.0);
+    // The small fleet stands in for the peer.
+    let pairs = measure::pairs(3, [100_000, 10_000], a_tenth_failing).await?;
+    Spread::ratio(&pairs, |cost| cost.cpu_seconds).goal("times the CPU", 12.0);
+    Spread::ratio(&pairs, |cost| cost.peak_mib).goal("times the memory", 12.0);
+    Spread::of(pairs.iter().map(|[large, _]| large.peak_mib)).goal("MiB", 512.0);
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use std::{process::Command, time::Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::measure::{goal, median, root, rounds};
+use crate::measure::{Spread, root, rounds};
 
 /// Builds this program again as an author's tests are built, to whom this library is a dependency.
 pub fn run() -> Result<()> {
@@ -33,14 +33,13 @@ pub fn check() -> Result<()> {
     ];
     for (name, scenario) in scenarios {
         let mut times = Vec::new();
-        for seed in 0..rounds(3)? {
+        for seed in 0..rounds(7)? {
             let start = Instant::now();
             let coverage = scenario().seed(seed as u64).regressions(None).cover()?;
             times.push(start.elapsed().as_secs_f64());
             println!("  {name}: {} schedules in {:.1?}", coverage.schedules, start.elapsed());
         }
-        let time = median(times);
-        goal("s, against 10", time, time < 10.0);
+        Spread::of(times).goal("s", 10.0);
     }
     Ok(())
 }

@@ -4,7 +4,6 @@
 mod archive;
 mod fleet;
 mod kit;
-mod latency;
 mod managed;
 mod measure;
 mod on_call;
@@ -17,20 +16,9 @@ mod startup;
 
 use anyhow::{Result, bail};
 
-const ALL: [&str; 13] = [
-    "startup",
-    "large",
-    "failover",
-    "managed",
-    "fleet",
-    "storm",
-    "churn",
-    "dependency",
-    "readers",
-    "recovery",
-    "kit",
-    "archive",
-    "on-call",
+const ALL: [&str; 12] = [
+    "startup", "large", "failover", "managed", "fleet", "storm", "churn", "readers", "recovery", "kit",
+    "archive", "on-call",
 ];
 
 fn main() -> Result<()> {
@@ -59,7 +47,6 @@ fn main() -> Result<()> {
             "fleet" => runtime.block_on(fleet::fleet()),
             "storm" => runtime.block_on(fleet::storm()),
             "churn" => runtime.block_on(fleet::churn()),
-            "dependency" => runtime.block_on(latency::dependency()),
             "readers" => readers::run(),
             "archive" => archive::run(),
             "on-call" => runtime.block_on(on_call::run()),

@@ -15,11 +15,6 @@ pub fn rounds(default: usize) -> Result<usize> {
     std::env::var("ROUNDS").map_or(Ok(default), |text| text.trim().parse().context("ROUNDS"))
 }
 
-pub fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures.get(figures.len() / 2).copied().unwrap_or(f64::NAN)
-}
-
 /// Runs ours and the peer in pairs, and gives each pair in that order. Who goes first alternates, so that a machine
 /// that speeds up or slows down favours neither.
 pub async fn pairs<P: Copy, T>(
@@ -48,10 +43,10 @@ pub struct Spread {
 
 impl Spread {
     pub fn of(figures: impl IntoIterator<Item = f64>) -> Self {
-        let figures = Vec::from_iter(figures);
-        let least = figures.iter().copied().min_by(f64::total_cmp).unwrap_or(f64::NAN);
-        let most = figures.iter().copied().max_by(f64::total_cmp).unwrap_or(f64::NAN);
-        Self { median: median(figures), least, most }
+        let mut figures = Vec::from_iter(figures);
+        figures.sort_by(f64::total_cmp);
+        let at = |index: usize| figures.get(index).copied().unwrap_or(f64::NAN);
+        Self { median: at(figures.len() / 2), least: at(0), most: at(figures.len().saturating_sub(1)) }
     }
 
     /// The ratios of our `figure` to the peer's, pair by pair. It prints each side's own figures.
@@ -110,15 +105,15 @@ pub fn goal(text: &str, figure: f64, met: bool) {
     println!("  => {figure:.2} {text}: {}", verdict(met));
 }
 
-/// The median time of a command, in seconds. Its output must have `wanted`.
-pub fn command(command: &mut Command, wanted: &str) -> Result<f64> {
+/// The time of a command, in seconds. Its output must have `wanted`.
+pub fn command(command: &mut Command, wanted: &str) -> Result<Spread> {
     let mut times = Vec::new();
-    for _ in 0..rounds(5)? {
+    for _ in 0..rounds(7)? {
         let (began, output) = (Instant::now(), command.output()?);
         times.push(began.elapsed().as_secs_f64());
         ensure!(String::from_utf8_lossy(&output.stdout).contains(wanted), "{command:?}: {output:?}");
     }
-    Ok(median(times))
+    Ok(Spread::of(times))
 }
 
 /// Builds the plugin, and gives its path.

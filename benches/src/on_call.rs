@@ -10,7 +10,7 @@ use kube_rearm::{
 };
 
 use crate::{
-    measure::{self, goal},
+    measure::{self, Spread},
     operators::WidgetSpec,
     running::{Program, Running},
     server::Server,
@@ -32,8 +32,17 @@ fn note_archive_threads(pid: u32, threads: &mut BTreeMap<i32, u64>) -> Result<()
     Ok(())
 }
 
-pub async fn run() -> Result<()> {
-    let plugin = measure::plugin()?;
+/// An operator that has brought every object to Ready or to its failure, and has archived all of that.
+struct Archiving {
+    server: Server,
+    address: String,
+    /// The percentage of its CPU that went to archiving.
+    share: f64,
+    _running: Running,
+    _folder: tempfile::TempDir,
+}
+
+async fn archive_all() -> Result<Archiving> {
     let server =
         Server::with(COUNT, |number| WidgetSpec { fails: number % 10 == 1, ..WidgetSpec::default() }).await?;
     let (folder, address) =
@@ -53,24 +62,33 @@ pub async fn run() -> Result<()> {
         threads.values().sum::<u64>() as f64 / procfs::ticks_per_second() as f64,
         measure::cpu_time(running.pid()?)?,
     );
+    println!("  {own:.2} s of {all:.1?} of CPU went to archiving");
     let share = 100.0 * own / all.as_secs_f64();
-    goal(
-        &format!("% of the operator's CPU went to archiving ({own:.2} s of {all:.1?}), against 5"),
-        share,
-        share < 5.0,
-    );
+    Ok(Archiving { server, address, share, _running: running, _folder: folder })
+}
 
-    let page = measure::command(Command::new("curl").args(["-s", &address]), "1000 failing")?;
-    goal("s for the front page, against 1", page, page < 1.0);
+pub async fn run() -> Result<()> {
+    let plugin = measure::plugin()?;
+    let mut shares = Vec::new();
+    for _ in 1..measure::rounds(3)? {
+        shares.push(archive_all().await?.share);
+    }
+    // The last one stays, to be asked.
+    let Archiving { server, address, share, .. } = &archive_all().await?;
+    shares.push(*share);
+    Spread::of(shares).goal("% of the operator's CPU for archiving", 5.0);
+
+    let page = measure::command(Command::new("curl").args(["-s", address]), "1000 failing")?;
+    page.goal("s for the front page", 1.0);
     let mut list = Command::new(plugin);
     let from_cluster =
         measure::command(list.env("KUBECONFIG", &server.kubeconfig).arg("list"), "1000 failing")?;
-    goal("s for `list`, against 1", from_cluster, from_cluster < 1.0);
-    let from_operator = measure::command(list.args(["--server", &address]), "1000 failing")?;
-    goal("s for `list --server`, against 1", from_operator, from_operator < 1.0);
+    from_cluster.goal("s for `list`", 1.0);
+    let from_operator = measure::command(list.args(["--server", address]), "1000 failing")?;
+    from_operator.goal("s for `list --server`", 1.0);
     let raw = ["get", "--raw", "/apis/bench.kube-rearm.io/v1/widgets"];
     println!(
-        "  {:.2} s for kubectl to fetch the same objects",
+        "  {} s for kubectl to fetch the same objects",
         measure::command(
             Command::new("kubectl").env("KUBECONFIG", &server.kubeconfig).args(raw),
             "WidgetList"

@@ -29,21 +29,10 @@ pub struct WidgetSpec {
     pub padding: String,
 }
 
-/// What a Widget can depend on. No operator manages it.
-#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "bench.kube-rearm.io", version = "v1", kind = "Gate", namespaced, status = "Status")]
-pub struct GateSpec {}
-
-pub fn ready_is(status: &Option<Status>, wanted: &str) -> bool {
-    status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .any(|c| c.type_ == "Ready" && c.status.starts_with(wanted))
-}
-
 impl Widget {
     pub fn ready_is(&self, wanted: &str) -> bool {
-        ready_is(&self.status, wanted)
+        let mut conditions = self.status.iter().flat_map(|status| &status.conditions);
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status.starts_with(wanted))
     }
 }
 

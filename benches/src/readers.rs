@@ -8,7 +8,7 @@ use kube_rearm::{
     http::{HeaderMap, HeaderValue, StatusCode},
 };
 
-use crate::measure::goal;
+use crate::measure::{Spread, rounds};
 
 const SEEDS: &[&str] = &[
     r#"{"error":{"code":"Outer","details":[{"code":"Conflict","message":"{\"code\":\"In\u00e9\",\"message\":\"retry in 5s\"}"}]}}"#,
@@ -83,10 +83,13 @@ pub fn run() -> Result<()> {
         read(status, &headers, &mutant(&mut random));
     }
     println!("  {inputs} inputs, and no panic");
-    let times = HOSTILE.iter().map(|unit| (unit, time(unit, 128 << 10), time(unit, 2 << 20)));
-    let times: Vec<_> =
-        times.inspect(|(unit, small, large)| println!("  {unit:?}: {small:.1?}, and {large:.1?}")).collect();
-    let worst = times.iter().map(|(_, small, large)| large.div_duration_f64(*small)).fold(0.0, f64::max);
-    goal("times the time at worst for 16 times the size, for a goal of 20", worst, worst <= 20.0);
+    let (mut slowest, mut growths) = (Vec::new(), Vec::new());
+    for _ in 0..rounds(7)? {
+        let times = Vec::from_iter(HOSTILE.iter().map(|unit| (time(unit, 128 << 10), time(unit, 2 << 20))));
+        slowest.push(times.iter().map(|(_, large)| large.as_secs_f64()).fold(0.0, f64::max));
+        growths.push(times.iter().map(|(small, large)| large.div_duration_f64(*small)).fold(0.0, f64::max));
+    }
+    println!("  {} s for 2 MiB, at worst", Spread::of(slowest));
+    Spread::of(growths).goal("times the time at worst for 16 times the size", 20.0);
     Ok(())
 }

@@ -12,7 +12,7 @@ use kube::{
 
 use crate::{
     measure::{cpu_time, root},
-    operators::{Gate, Widget, WidgetSpec},
+    operators::{Widget, WidgetSpec},
 };
 
 pub struct Server {
@@ -41,12 +41,8 @@ impl Server {
         let config = Kubeconfig::read_from(&kubeconfig)?;
         let client = kube::Config::from_custom_kubeconfig(config, &Default::default()).await?.try_into()?;
         let server = Self { client, kubeconfig, folder };
-        for crd in [kube_rearm::crd::<Widget>(), kube_rearm::crd::<Gate>()] {
-            Api::all(server.client.clone()).create(&Default::default(), &crd).await?;
-        }
-        let gates = Api::<Gate>::default_namespaced(server.client.clone());
-        let all = Default::default();
-        while server.widgets().list(&all).await.is_err() || gates.list(&all).await.is_err() {
+        Api::all(server.client.clone()).create(&Default::default(), &kube_rearm::crd::<Widget>()).await?;
+        while server.widgets().list(&Default::default()).await.is_err() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
         let creates = stream::iter(0..count).map(|number| server.create(number, spec(number)));
