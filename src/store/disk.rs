@@ -19,7 +19,10 @@ use super::{
 };
 
 /// A database of fewer bytes than this is not worth compacting.
-const MIN_COMPACTION_SIZE: u64 = 16 << 20;
+///
+/// With as many deleted logs as are kept by default, sled's own reuse of space mostly stays below this. A compaction
+/// there would save little disk, and cost memory: a second sled takes about 10 MiB, which the allocator may then keep.
+const MIN_COMPACTION_SIZE: u64 = 24 << 20;
 
 /// Where readers and the writer find the database.
 ///
