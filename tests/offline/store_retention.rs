@@ -1,5 +1,7 @@
 //! History is bounded, and what is left of it still replays.
 
+use std::os::unix::fs::MetadataExt;
+
 use kube_rearm::{
     lifecycle::{Closure, Input, Lifecycle, Outcome},
     query::Criteria,
@@ -70,6 +72,34 @@ async fn the_disk_levels_off_under_churn_and_failures_with_no_help() {
     assert!(largest < 32 << 20, "{largest}");
     drop(store);
     assert_eq!(Store::open(&folder).unwrap().lifecycle("stays").unwrap().root_cause().unwrap().count, 24_000);
+}
+
+#[tokio::test]
+async fn a_large_store_that_is_mostly_waste_is_replaced_by_a_copy_with_no_help() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(&folder).unwrap();
+    store.set_retention(Retention::default().max_deleted(20_000));
+    let first_file = std::fs::File::open(folder.path().join("log/db")).unwrap();
+    let now = Timestamp::UNIX_EPOCH;
+    let outcome = Outcome::failed(&Failure::new(Class::Quota, "x".repeat(2000)), now);
+    // The one that stays is last in the file, so that sled cannot simply cut the file short.
+    for uid in (0..15_000).map(|number| format!("goes-{number}")).chain(["stays".to_owned()]) {
+        for input in [Input::Generation(1), Input::Start, Input::Finish(1, outcome.clone())] {
+            give(&store, &uid, input, now);
+        }
+        if uid != "stays" {
+            give(&store, &uid, Input::Close(Closure::Deleted), now);
+        }
+    }
+    store.sweep(now + 8 * 24 * HOUR).unwrap().durable().await.unwrap();
+
+    let is_deleted = async {
+        while first_file.metadata().unwrap().nlink() > 0 {
+            tokio::time::sleep(SECOND / 20).await;
+        }
+    };
+    tokio::time::timeout(2 * MINUTE, is_deleted).await.expect("the store was not compacted");
+    assert_eq!((store.resources().count(), store.records("stays").unwrap().len()), (1, 3));
 }
 
 /// Files come and go while it looks.
