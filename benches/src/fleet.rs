@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::{
     measure::{self, Spread, goal, percentile},
     operators::{FAILING_ATTEMPT, WidgetSpec},
-    running::{Program, Running},
+    running::{Cost, Program, Running},
     server::Server,
 };
 
@@ -28,20 +28,15 @@ const CHURN: usize = 100_000;
 const WAVE: usize = 1_000;
 
 /// What a fleet has cost once every status has been written.
-struct Cost {
-    cpu_seconds: f64,
-    peak_mib: f64,
-}
-
 async fn a_tenth_failing(count: usize) -> Result<Cost> {
     let spec = |number| WidgetSpec { fails: number % 10 == 9, ..WidgetSpec::default() };
     let (server, store) = (Server::with(count, spec).await?, measure::folder()?);
     let (all_shown, began) = (server.until_ready_is("", count).await?, Instant::now());
     let running = Running::start(Program::Rearm, &server, store.path())?;
     all_shown.await?;
-    let (cpu, memory) = (measure::cpu_time(running.pid()?)?, measure::peak_mib(running.pid()?)?);
-    println!("  {count}: {:.0?}, {cpu:.1?} of CPU, {memory:.0} MiB", began.elapsed());
-    Ok(Cost { cpu_seconds: cpu.as_secs_f64(), peak_mib: memory })
+    let cost = running.cost_since(began)?;
+    println!("  {count}: {:.0} s, {:.1} s of CPU, {:.0} MiB", cost.seconds, cost.cpu_seconds, cost.peak_mib);
+    Ok(cost)
 }
 
 pub async fn fleet() -> Result<()> {

@@ -27,7 +27,7 @@ use serde_json::json;
 use crate::{
     measure::{self, Spread},
     operators::{self, CONCURRENCY, Widget, ready_patch},
-    running::{Program, Running},
+    running::{Cost, Program, Running},
     server::Server,
 };
 
@@ -145,13 +145,12 @@ pub async fn plain() -> Result<()> {
 }
 
 /// What one operator took until every object was Ready.
-struct Cost {
-    seconds: f64,
-    cpu_seconds: f64,
+struct Measured {
+    cost: Cost,
     writes: f64,
 }
 
-async fn to_ready(program: Program, latency: Duration) -> Result<Cost> {
+async fn to_ready(program: Program, latency: Duration) -> Result<Measured> {
     let cloud = Arc::new(Cloud { latency, names: Mutex::default() });
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let url = format!("http://{}", listener.local_addr()?);
@@ -165,12 +164,11 @@ async fn to_ready(program: Program, latency: Duration) -> Result<Cost> {
     let began = Instant::now();
     let running = Running::with(program, &server, store.path(), &[(CLOUD_URL, &url)])?;
     all_ready.await?;
-    let seconds = began.elapsed().as_secs_f64();
-    let cpu_seconds = measure::cpu_time(running.pid()?)?.as_secs_f64();
+    let cost = running.cost_since(began)?;
     let writes = server.writes().await? as f64;
     ensure!(cloud.names.lock().len() == COUNT, "each object must have one resource");
-    println!("  {program:?}: {seconds:.2} s, {cpu_seconds:.2} s of CPU, {writes} writes");
-    Ok(Cost { seconds, cpu_seconds, writes })
+    println!("  {program:?}: {:.2} s, {:.2} s of CPU, {writes} writes", cost.seconds, cost.cpu_seconds);
+    Ok(Measured { cost, writes })
 }
 
 pub async fn run() -> Result<()> {
@@ -178,8 +176,8 @@ pub async fn run() -> Result<()> {
         println!("  with {latency:?} for each call to the cloud");
         let programs = [Program::RearmManaged, Program::PlainManaged];
         let pairs = measure::pairs(7, programs, async |program| to_ready(program, latency).await).await?;
-        Spread::ratio(&pairs, |cost| cost.seconds).goal("times the time", 1.1);
-        println!("  => {} times the CPU", Spread::ratio(&pairs, |cost| cost.cpu_seconds));
+        Spread::ratio(&pairs, |run| run.cost.seconds).goal("times the time", 1.1);
+        println!("  => {} times the CPU", Spread::ratio(&pairs, |run| run.cost.cpu_seconds));
         let more_writes = pairs.iter().map(|[ours, theirs]| (ours.writes - theirs.writes) / COUNT as f64);
         Spread::of(more_writes).goal("more writes for each object", 1.0);
     }

@@ -9,7 +9,7 @@ use tokio::{
     sync::{mpsc, watch},
 };
 
-use crate::server::Server;
+use crate::{measure, server::Server};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Program {
@@ -24,6 +24,13 @@ pub struct Running {
     pub attempts: watch::Receiver<usize>,
     /// When each attempt on the Widget `0` began.
     pub first: mpsc::UnboundedReceiver<Instant>,
+}
+
+/// What an operator has taken since the start of its process.
+pub struct Cost {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
 }
 
 impl Running {
@@ -52,6 +59,15 @@ impl Running {
             }
         });
         Ok(Self { child, attempts, first })
+    }
+
+    /// What it has taken so far. `began` is a time just before it was started.
+    pub fn cost_since(&self, began: Instant) -> Result<Cost> {
+        Ok(Cost {
+            seconds: began.elapsed().as_secs_f64(),
+            cpu_seconds: measure::cpu_time(self.pid()?)?.as_secs_f64(),
+            peak_mib: measure::peak_mib(self.pid()?)?,
+        })
     }
 
     pub fn pid(&self) -> Result<u32> {

@@ -10,19 +10,12 @@ use anyhow::Result;
 use crate::{
     measure::{self, Spread, goal},
     operators::WidgetSpec,
-    running::{Program, Running},
+    running::{Cost, Program, Running},
     server::Server,
 };
 
 const SIZES: [usize; 2] = [2_000, 10_000];
 const PROGRAMS: [Program; 2] = [Program::Rearm, Program::Plain];
-
-/// What one operator took from the start of its process until every object was Ready.
-struct Cost {
-    seconds: f64,
-    cpu_seconds: f64,
-    peak_mib: f64,
-}
 
 async fn to_ready(program: Program, count: usize, padding: usize) -> Result<Cost> {
     let spec = |_| WidgetSpec { padding: "x".repeat(padding), ..WidgetSpec::default() };
@@ -33,14 +26,13 @@ async fn to_ready(program: Program, count: usize, padding: usize) -> Result<Cost
     let began = Instant::now();
     let running = Running::start(program, &server, store.path())?;
     all_ready.await?;
-    let seconds = began.elapsed().as_secs_f64();
-    let cpu_seconds = measure::cpu_time(running.pid()?)?.as_secs_f64();
-    let peak_mib = measure::peak_mib(running.pid()?)?;
+    let cost = running.cost_since(began)?;
+    let Cost { seconds, cpu_seconds, peak_mib } = cost;
     println!(
         "  {count} {program:?}: {seconds:.2} s, {peak_mib:.0} MiB, {cpu_seconds:.2} s of CPU, and {:.1?} in the API server",
         server.cpu_time()? - server_cpu_before
     );
-    Ok(Cost { seconds, cpu_seconds, peak_mib })
+    Ok(cost)
 }
 
 pub async fn plain() -> Result<()> {

@@ -111,9 +111,7 @@ mod tests {
     fn an_object_that_became_ready_at_once_allocates_none_of_them() {
         let mut life = Lifecycle::default();
         for input in [Input::Generation(1), Input::Start, Input::Finish(1, Outcome::ready())] {
-            for record in life.decide(input, &Policy::default(), Timestamp::UNIX_EPOCH, 0) {
-                life.apply(&record).unwrap();
-            }
+            life.step(input, &Policy::default(), Timestamp::UNIX_EPOCH, 0).unwrap();
         }
         assert_eq!(life.state, State::Ready);
         let from_json: Lifecycle = serde_json::from_value(serde_json::to_value(&life).unwrap()).unwrap();

@@ -20,6 +20,10 @@ fn slow_things() -> Simulator {
     })
 }
 
+fn painted(sim: &Simulator) -> Option<String> {
+    sim.world().cloud(|painted: &mut Option<String>| painted.clone())
+}
+
 fn version(sim: &Simulator, thing: &Thing) -> String {
     sim.get(thing).unwrap().resource_version().unwrap()
 }
@@ -174,7 +178,6 @@ fn an_input_that_goes_back_while_nobody_leads_is_not_missed_and_costs_one_write_
         world.cloud(|painted: &mut Option<String>| *painted = colour);
         Ok(Progress::Ready)
     });
-    let painted = |sim: &Simulator| sim.world().cloud(|painted: &mut Option<String>| painted.clone());
     let a = sim.add(thing("a"));
     let writes = sim.status_writes();
     for colour in ["red", "green", "blue"] {
@@ -211,7 +214,6 @@ fn a_new_generation_that_is_undone_or_only_a_deletion_does_not_excuse_that_write
             });
             Operator::new().resync_period(Period::NEVER).manage_with(painter, KindOptions::new().disposable())
         });
-        let painted = |sim: &Simulator| sim.world().cloud(|painted: &mut Option<String>| painted.clone());
         let base = sim.add(thing("base"));
         let a = sim.add(thing("a").needs("base"));
         prepare(&mut sim, base);

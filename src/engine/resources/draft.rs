@@ -151,14 +151,18 @@ impl Draft {
                     records.clear();
                 }
             }
-            // The store's own copies, so that there is only one of each in memory. After a refusal, this also
-            // undoes the draft.
-            let (id, life) = store.resource(&resource.uid).unzip();
-            resource.life = life.unwrap_or_default();
-            if let Some(id) = id.filter(|id| *id == resource.id) {
-                resource.id = id;
-            }
+            // After a refusal, this also undoes the draft.
+            share_stored(&mut resource, store);
         }
         Change { occasion, before, resource, records, notices }
+    }
+}
+
+/// Gives `resource` the store's own lifecycle, and its id if that is the same, so that each is in memory only once.
+pub(super) fn share_stored(resource: &mut Resource, store: &Store) {
+    let (id, life) = store.resource(&resource.uid).unzip();
+    resource.life = life.unwrap_or_default();
+    if let Some(id) = id.filter(|id| *id == resource.id) {
+        resource.id = id;
     }
 }

@@ -25,7 +25,7 @@ mod trust;
 use std::{collections::BTreeMap, sync::Arc};
 
 use claims::Claims;
-use draft::Draft;
+use draft::{Draft, share_stored};
 use inputs::{CleanupBy, closure_without_cleanup};
 use jiff::Timestamp;
 use observe::Observer;
@@ -240,27 +240,23 @@ impl Resources {
         let (namespace, name) = object.name();
         let id =
             ResourceId::new(source.target.group(), &source.target.kind, namespace.as_deref(), &name, &uid);
-        let (stored_id, life) = self.store.resource(&uid).unzip();
-        // The store's own copy where it is the same, so that there is only one in memory.
-        let id = match stored_id {
-            Some(stored) if *stored == id => stored,
-            _ => Arc::new(id),
-        };
-        Resource {
+        let mut resource = Resource {
             uid,
-            id,
+            id: Arc::new(id),
             kind,
             source,
             object,
             parsed,
             policy,
-            life: life.unwrap_or_default(),
+            life: Arc::default(),
             commit: self.store.commit(),
             activity: Activity::Idle,
             needs_finalizer: false,
             has_other_writer: false,
             is_handed_over: false,
-        }
+        };
+        share_stored(&mut resource, &self.store);
+        resource
     }
 
     /// Appends the draft's events, and keeps the resource as the draft has left it.
