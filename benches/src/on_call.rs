@@ -70,7 +70,7 @@ async fn archive_all() -> Result<Archiving> {
 pub async fn run() -> Result<()> {
     let plugin = measure::plugin()?;
     let mut shares = Vec::new();
-    for _ in 1..measure::rounds(3)? {
+    for _ in 1..measure::rounds(7)? {
         shares.push(archive_all().await?.share);
     }
     // The last one stays, to be asked.
