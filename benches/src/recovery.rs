@@ -68,22 +68,27 @@ fn mean_and_error(samples: &[f64]) -> (f64, f64) {
     (mean, (variance / count).sqrt())
 }
 
+/// For each of `draws` outages, which last between `from` and `to` seconds: the lag and the calls under each rule.
+fn run_outages(count: usize, draws: u64, from: f64, to: f64) -> Result<Vec<[(f64, f64); 3]>> {
+    let mut outages = Vec::new();
+    for seed in 0..draws {
+        // One draw from each equal part of the span.
+        let part = (seed as f64 + fastrand::Rng::with_seed(seed).f64()) / draws as f64;
+        let outage = from + (to - from) * part;
+        outages.push([
+            ours(seed, count, outage)?,
+            doubling(0.005, 1000.0, outage),
+            doubling(1.0, 60.0, outage),
+        ]);
+    }
+    Ok(outages)
+}
+
 pub fn run() -> Result<()> {
     let mut rows = Vec::new();
     for (count, draws) in DRAWS {
         for (span, from, to, most) in SPANS {
-            // For each outage, the lag and the calls under each rule.
-            let mut outages = Vec::new();
-            for seed in 0..draws {
-                // One draw from each equal part of the span.
-                let part = (seed as f64 + fastrand::Rng::with_seed(seed).f64()) / draws as f64;
-                let outage = from + (to - from) * part;
-                outages.push([
-                    ours(seed, count, outage)?,
-                    doubling(0.005, 1000.0, outage),
-                    doubling(1.0, 60.0, outage),
-                ]);
-            }
+            let outages = run_outages(count, draws, from, to)?;
             let mut means = Vec::new();
             for (index, rule) in ["kube-rearm", "controller-runtime", "Crossplane"].iter().enumerate() {
                 let (lags, calls): (Vec<_>, Vec<_>) = outages.iter().map(|runs| runs[index]).unzip();
