@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Attempt, Failure, Progress, State,
-    annotations::{ADOPTED, IDENTITY},
+    annotations::{ADOPTED, IDENTITY, ORPHAN},
     author::short_identity,
     lifecycle::{
         Fact,
@@ -68,6 +68,7 @@ fn object_of<K: Resource<DynamicType = ()>>(resource: &K, attempt: &Attempt) -> 
         short_identity: short_identity(&identity),
         identity,
         is_first: life.remembered(IDENTITY) == Some(uid),
+        has_taken_orphan: life.remembered(ORPHAN).is_some(),
         generation: life.generation(),
         created: resource.creation_timestamp().map(|time| time.0),
         is_ready: life.state() == State::Ready,

@@ -5,10 +5,13 @@ use std::sync::Once;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::absent_records::AbsentRecords;
+use super::{
+    absent_records::AbsentRecords,
+    task::{EngineLink, Request},
+};
 use crate::{
     annotations::{IDENTITY, INHERITED, ORPHAN},
-    author::{Attempt, Options},
+    author::{Attempt, Host, Options},
     engine::{
         cluster::{Cluster, handover},
         model::{change::Resource, inheritance, parsed::MAX_ANNOTATION},
@@ -30,19 +33,21 @@ pub(super) fn may_inherit(resource: &Resource, options: &Options) -> bool {
 
 /// Gives the attempt the orphan's seed, so that its reconciler finds what the earlier object made.
 pub(super) async fn take_orphan(
-    cluster: &dyn Cluster,
-    absent: &Mutex<AbsentRecords>,
+    link: &EngineLink,
     resource: &Resource,
-    options: &Options,
     attempt: &mut Attempt,
 ) -> Result<(), Failure> {
-    let Some(orphan) = find_orphan(cluster, absent, resource, attempt.now()).await? else { return Ok(()) };
+    // The earlier object may have gone only a moment ago, and its record must not be missed.
+    link.ask(Request::OrphanWritten).await?;
+    let found = find_orphan(&*link.cluster, &link.absent_records, resource, attempt.now()).await?;
+    let Some(orphan) = found else { return Ok(()) };
     // The seed goes into an annotation, so it is made the same as it will be read back from there.
     let seed = cut(orphan.seed.unwrap_or_default().trim(), MAX_ANNOTATION).to_lowercase();
-    if !may_take_seed(resource, &seed) {
+    // The loop decides, since the object may have been given a seed after this attempt began.
+    if seed.is_empty() || !link.ask(|reply| Request::Seed(seed.clone(), reply)).await? {
         return Ok(());
     }
-    if inheritance::is_presumed(options) {
+    if inheritance::is_presumed(link.options()) {
         attempt.remember_from_start(INHERITED, resource.id.uid.clone());
     }
     attempt.remember_from_start(IDENTITY, seed);
@@ -78,18 +83,6 @@ async fn find_orphan(
         // A failed read leaves nothing in doubt in the cloud.
         Err(failure) => Err(failure.without_effect()),
     }
-}
-
-/// Whether `seed` can become the resource's seed, or is that already.
-fn may_take_seed(resource: &Resource, seed: &str) -> bool {
-    if seed.is_empty() {
-        return false;
-    }
-    // An object that has brought a seed keeps it. So does one that has had the finalizer, since something may
-    // have been made under its own.
-    let has_default_seed = resource.unwritten_seed() == Some(&*resource.uid);
-    let has_no_seed_yet = has_default_seed && !resource.needs_finalizer;
-    has_no_seed_yet || resource.seed() == Some(seed)
 }
 
 /// Deletes the orphan's record, once the object has the seed and has looked for the resource. If that fails,

@@ -39,6 +39,8 @@ pub(in crate::engine) enum Request {
     Cleanup(Reply<Clearance>),
     /// Waits until any orphan of an earlier object of the same name has its record.
     OrphanWritten(Reply<()>),
+    /// Makes this seed of an orphan the resource's own. The reply says whether that was granted.
+    Seed(String, Reply<bool>),
     /// Reads objects from the watches.
     Read(Edge, Reply<Found>),
     /// Waits until the status or the finalizer has been written.
@@ -96,7 +98,7 @@ impl EngineLink {
     }
 
     /// Sends a request, and waits for its reply.
-    async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Failure> {
+    pub async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Failure> {
         let (reply, answer) = oneshot::channel();
         self.send(request(reply));
         answer.await.map_err(|_| Failure::unanswered("the attempt has been ended"))?
@@ -252,9 +254,7 @@ async fn prepare(
             Clearance::Go { is_mass_deletion } => attempt.situation.is_mass_deletion = is_mass_deletion,
         }
     } else if inherit::may_inherit(resource, link.options()) {
-        // The earlier object may have gone only a moment ago, and its record must not be missed.
-        link.ask(Request::OrphanWritten).await?;
-        inherit::take_orphan(&*link.cluster, &link.absent_records, resource, link.options(), attempt).await?;
+        inherit::take_orphan(link, resource, attempt).await?;
     }
     Ok(None)
 }

@@ -8,7 +8,7 @@ use crate::{
     annotations::IDENTITY,
     engine::model::change::{Activity, Change, Notice, Occasion, Resource},
     lifecycle::{Contradiction, Fact, Input, Lifecycle, Note, Record, outside},
-    store::Store,
+    store::{ResourceId, Store},
 };
 
 /// A copy of a resource, to which inputs are given one after another.
@@ -152,17 +152,17 @@ impl Draft {
                 }
             }
             // After a refusal, this also undoes the draft.
-            share_stored(&mut resource, store);
+            (resource.id, resource.life) = stored_parts(store, resource.id);
         }
         Change { occasion, before, resource, records, notices }
     }
 }
 
-/// Gives `resource` the store's own lifecycle, and its id if that is the same, so that each is in memory only once.
-pub(super) fn share_stored(resource: &mut Resource, store: &Store) {
-    let (id, life) = store.resource(&resource.uid).unzip();
-    resource.life = life.unwrap_or_default();
-    if let Some(id) = id.filter(|id| *id == resource.id) {
-        resource.id = id;
+/// The store's own copies of `id` and of its lifecycle, so that each is in memory only once.
+pub(super) fn stored_parts(store: &Store, id: Arc<ResourceId>) -> (Arc<ResourceId>, Arc<Lifecycle>) {
+    match store.resource(&id.uid) {
+        Some((stored_id, life)) if stored_id == id => (stored_id, life),
+        Some((_, life)) => (id, life),
+        None => (id, Arc::default()),
     }
 }

@@ -7,9 +7,10 @@
 //! | File | Answers |
 //! |---|---|
 //! | `draft` | How are events gathered, and appended all or none? |
-//! | `observe` | What does a version of an object mean, given what is known of it? It asks the next four. |
+//! | `observe` | What does a version of an object mean, given what is known of it? It asks the next five. |
 //! | `trust` | Is the log or the object's checkpoint to be believed, and has the cluster gone back? |
 //! | `backups` | What does an object inherit from the earlier one whose status or seed it has? |
+//! | `seeds` | May the seed of its identity still change? |
 //! | `other_operators` | Does another installation manage the object too, and which of the two yields? |
 //! | `inputs` | What do the object's generation, annotations and deletion ask of the machine? |
 //! | `claims` | Does another object own this outside id already? |
@@ -20,12 +21,13 @@ mod draft;
 mod inputs;
 mod observe;
 mod other_operators;
+mod seeds;
 mod trust;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use claims::Claims;
-use draft::{Draft, share_stored};
+use draft::{Draft, stored_parts};
 use inputs::{CleanupBy, closure_without_cleanup};
 use jiff::Timestamp;
 use observe::Observer;
@@ -240,23 +242,22 @@ impl Resources {
         let (namespace, name) = object.name();
         let id =
             ResourceId::new(source.target.group(), &source.target.kind, namespace.as_deref(), &name, &uid);
-        let mut resource = Resource {
+        let (id, life) = stored_parts(&self.store, Arc::new(id));
+        Resource {
             uid,
-            id: Arc::new(id),
+            id,
             kind,
             source,
             object,
             parsed,
             policy,
-            life: Arc::default(),
+            life,
             commit: self.store.commit(),
             activity: Activity::Idle,
             needs_finalizer: false,
             has_other_writer: false,
             is_handed_over: false,
-        };
-        share_stored(&mut resource, &self.store);
-        resource
+        }
     }
 
     /// Appends the draft's events, and keeps the resource as the draft has left it.
@@ -322,6 +323,12 @@ impl Resources {
             draft.record_fields_of_spec();
         }
         Some(self.commit(draft, Occasion::OtherInput))
+    }
+
+    /// Gives the resource an orphan's seed. None if it keeps another.
+    pub fn take_seed(&mut self, uid: &str, seed: &str, now: Timestamp) -> Option<Change> {
+        let mut draft = self.draft(uid, now)?;
+        seeds::take(&mut draft, seed).then(|| self.commit(draft, Occasion::OtherInput))
     }
 
     /// Closes a deleted object's log with no cleanup, since its CRD is deleted.

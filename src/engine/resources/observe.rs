@@ -11,10 +11,9 @@ use super::{
     draft::Draft,
     inputs::{CleanupBy, follow_object},
     other_operators::{OtherOperators, Verdict},
-    trust,
+    seeds, trust,
 };
 use crate::{
-    annotations::IDENTITY,
     author::{Options, Packed},
     engine::{
         config::Config,
@@ -62,8 +61,8 @@ impl Observer {
 
     /// Takes in the first version of an object, and picks up where this store, or the checkpoint, left off.
     pub fn take_up(&mut self, config: &Config, draft: &mut Draft) -> Occasion {
-        drop_unused_seed(draft);
         let options = &config.kind(draft.resource.kind).options;
+        seeds::drop_if_unused(draft, None, options);
         let log = draft.resource.life.clone();
         let object = draft.resource.object.clone();
         let is_known = |found: &Published| trust::is_known(&found.origin(), &log, self.store.id());
@@ -183,7 +182,7 @@ impl Observer {
             return Occasion::Seen;
         }
 
-        drop_unused_seed(draft);
+        seeds::drop_if_unused(draft, Some(was), &config.kind(was.kind).options);
         let contradiction = self.contradiction_between(was, &draft.resource, &stamps, went_back);
         if let Some(found) = of_other_operator {
             trust::learn_outside(draft, found, self.store.id());
@@ -348,20 +347,6 @@ impl Observer {
     /// The next yielded resource that is to be taken back.
     pub fn next_silent(&mut self, now: Timestamp) -> Option<Uid> {
         self.other_operators.next_silent(now)
-    }
-}
-
-/// Forgets the seed in the log, where the object has another and nothing has been made under this one.
-///
-/// A second operator may have given the object an orphan's seed, while this one's first attempt had yet
-/// to look for that orphan.
-fn drop_unused_seed(draft: &mut Draft) {
-    let life = draft.life();
-    let has_made_nothing = life.outside.as_ref().is_some_and(|outside| !outside.may_own_resource());
-    let is_unused = has_made_nothing && !life.finalizer;
-    if is_unused && draft.resource.wrong_seed().is_some() {
-        draft.interrupt();
-        draft.give(Input::Remember(IDENTITY.into(), None));
     }
 }
 

@@ -44,6 +44,11 @@ impl Engine {
                     reply.send(Ok(())).ok();
                 }
             }
+            Request::Seed(seed, reply) => {
+                let change = self.resources.take_seed(uid, &seed, self.now);
+                reply.send(Ok(change.is_some())).ok();
+                self.broadcast_all(change);
+            }
             Request::Read(edge, reply) => self.serve_read(uid, edge, reply),
             Request::Tell(news) => self.on_news(uid, news),
             Request::Log(facts, reply) => {

@@ -240,11 +240,16 @@ impl Draft<'_> {
         Err(fail_in(OWNERSHIP, conflict(code, self.question(what, &create.token.value)).terminal()))
     }
 
-    /// Whether something may have been made under its identity that is on no record: by an earlier
+    /// Whether something may have been made under its identity that is on no record: by another
     /// object, or by the code that ran before the layer did.
     pub(super) fn may_have_unrecorded_resource(&self) -> bool {
-        let has_unknown_past = !self.context.object.is_first || self.outside.origin == Origin::Unknown;
-        has_unknown_past && self.outside.ownership.is_none()
+        let object = &self.context.object;
+        // Even the first object takes an orphan's seed, if it is back and a later one has left that.
+        let has_shared_seed = !object.is_first || object.has_taken_orphan;
+        let has_unknown_past = has_shared_seed || self.outside.origin == Origin::Unknown;
+        // Few such objects have had a successor. That is worth a second read, and not a question to a person.
+        let may_have_had_successor = self.outside.was_undeleted && self.context.settings.can_search();
+        (has_unknown_past && self.outside.ownership.is_none()) || may_have_had_successor
     }
 
     /// Passes once nothing is believed to exist that was made for this identity and is on no record.

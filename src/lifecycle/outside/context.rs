@@ -70,8 +70,10 @@ pub(crate) struct Object {
     pub identity: String,
     /// The identity in the form that fits a name.
     pub short_identity: String,
-    /// Its seed is its own UID, so no other object can have had its identity.
+    /// Its seed is its own UID, so no object before it can have had its identity.
     pub is_first: bool,
+    /// It has found an orphan's record with its seed.
+    pub has_taken_orphan: bool,
     pub generation: i64,
     /// When the object was created in the cluster.
     pub created: Option<Timestamp>,

@@ -191,22 +191,29 @@ impl Draft<'_> {
 
     /// A step has failed that is no create, update or delete.
     fn failed(&mut self, failure: Failure) -> Next {
-        let cannot_sign_in = matches!(failure.class(), Class::Auth | Class::Dependency);
+        if !self.context.is_deleting() || !self.may_skip_cleanup(&failure) {
+            return Err(Step::Fail(failure));
+        }
+        self.note("NothingMade", format!("it is let go with no look, since it has made nothing: {failure}"));
+        if self.may_have_unrecorded_resource() {
+            self.note_may_be_left("it could not look");
+        }
+        Err(Step::Done(None))
+    }
+
+    /// Whether a deleted object may go though `failure` keeps it from looking for a resource. If none could,
+    /// a mistyped name of a Secret would block the deletion for ever.
+    fn may_skip_cleanup(&self, failure: &Failure) -> bool {
         let has_made_nothing = self.outside.is_absent()
             && self.outside.ownership.is_none()
             && self.outside.origin != Origin::Unknown;
-        // Otherwise a mistyped name of a Secret would block the object's deletion for ever.
-        let may_skip_cleanup = cannot_sign_in && has_made_nothing;
-        if self.context.is_deleting() && may_skip_cleanup {
-            self.note(
-                "NothingMade",
-                format!("it is let go with no look, since it has made nothing: {failure}"),
-            );
-            if !self.context.object.is_first {
-                self.note_may_be_left("it could not look");
-            }
-            return Err(Step::Done(None));
+        if !has_made_nothing {
+            return false;
         }
-        Err(Step::Fail(failure))
+        if self.may_have_unrecorded_resource() {
+            // The cloud's refusal may pass in a moment, and the next read may show another object's resource.
+            return failure.is_wait_for_object();
+        }
+        matches!(failure.class(), Class::Auth | Class::Dependency)
     }
 }

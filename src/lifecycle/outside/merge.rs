@@ -1,4 +1,4 @@
-//! What counts of a record that another operator, or a backup, has left in status.
+//! What counts of a record that another operator or a backup has left in status, or that a restore has outdated.
 
 use super::{
     event::Event,
@@ -63,5 +63,19 @@ impl Outside {
         };
         let with = Self { state, ownership: None, origin: Origin::Backup, ..earlier.clone() };
         Some(Event::Replaced { with: Box::new(with) })
+    }
+
+    /// The event for an object that a restore of etcd has brought back after its deletion.
+    ///
+    /// A later object may have had its seed, from a backup, an orphan's record or Git. What that one has made
+    /// is on no record here, so the reads that showed nothing before no longer count.
+    pub fn undelete(&self) -> Event {
+        let state = match self.state.clone() {
+            State::Absent { .. } => State::default(),
+            State::Creating(create) => State::Creating(Create { absent_since: None, ..create }),
+            State::Missing { known, .. } => State::Present { known, update: None },
+            state @ (State::Present { .. } | State::Deleting { .. }) => state,
+        };
+        Event::Replaced { with: Box::new(Self { state, was_undeleted: true, ..self.clone() }) }
     }
 }

@@ -22,6 +22,9 @@ pub(crate) struct Outside {
     /// How the object came to the layer. That matters only until there is an ownership.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) origin: Origin,
+    /// The object is back after its deletion. A later object with its seed may have made something meanwhile.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) was_undeleted: bool,
     /// Where the resource was made or last seen. It binds only while something may be there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) place: Option<Place>,

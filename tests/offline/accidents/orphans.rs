@@ -77,6 +77,36 @@ fn a_new_object_makes_its_own_if_the_orphan_has_gone_or_it_brings_another_seed()
 }
 
 #[test]
+fn a_seed_that_a_second_operator_writes_first_wins_over_the_orphans() {
+    // The first stops the attempt before it has found the orphan, and the second after it has taken the seed.
+    let delays = [Step::DelayCommits(5 * SECOND), Step::RefuseWrites(Refused::Metadata, 5 * SECOND)];
+    for delay in delays {
+        for mut sim in [simulate(|operator| operator), managed::<TAG>()] {
+            let a = sim.add(annotated(thing("a"), annotations::DELETION_POLICY, "abandon"));
+            sim.remove(&a);
+            sim.step(delay.clone());
+            sim.add(thing("a"));
+            let uid = sim.get(&a).unwrap().uid().unwrap();
+            let mut written = annotated(thing("a"), annotations::IDENTITY, &uid);
+            written.finalizers_mut().push("kube-rearm.io/cleanup".into());
+            sim.apply(&written);
+            sim.advance(5 * MINUTE);
+
+            let life = sim.lifecycle(&a);
+            let seed = life.remembered(annotations::IDENTITY);
+            assert_eq!(
+                (life.state(), seed, life.inherited_id()),
+                (State::Ready, Some(&*uid), None),
+                "{delay}"
+            );
+            assert!(!sim.history(&a).contains("IdentityChanged"), "{delay}");
+            // Nobody has taken the orphan, so it stays on record.
+            assert_eq!(sim.records_of_orphans(), 1, "{delay}");
+        }
+    }
+}
+
+#[test]
 fn a_clean_deletion_and_an_object_that_made_nothing_leave_no_orphan() {
     let mut sim = managed::<TAG>();
     let a = sim.add(thing("a"));

@@ -270,3 +270,58 @@ fn a_plain_reconciler_with_a_cleanup_has_the_same_identity_after_a_restore() {
     let seen = sim.world().cloud(|seen: &mut Vec<Option<String>>| seen.clone());
     assert!(seen.len() == 2 && seen[0].is_some() && seen[0] == seen[1], "{seen:?}");
 }
+
+#[test]
+fn an_object_that_etcd_brings_back_finds_what_its_successor_made_though_one_read_is_empty() {
+    fn before_its_create(sim: &mut Simulator) {
+        sim.apply(&thing("a").needs("b"));
+        sim.then(Step::Snapshot);
+        sim.then(Step::Recreate((&thing("a")).into()));
+        sim.apply(&thing("a"));
+    }
+    let pasts: [fn(&mut Simulator); 3] = [
+        before_its_create,
+        // Only the orphan's record then tells of the successor.
+        |sim| {
+            before_its_create(sim);
+            sim.step(Step::LoseDisk);
+        },
+        |sim| {
+            let a = sim.add(seeded("a", "from-git"));
+            sim.ready_within(MINUTE, &a);
+            sim.step(Step::Snapshot);
+            sim.remove(&a);
+            sim.apply(&a);
+        },
+    ];
+    for (number, past) in pasts.into_iter().enumerate() {
+        let mut sim = configured::<TAG>(Managed::disposable);
+        past(&mut sim);
+        sim.advance(10 * MINUTE);
+        let made = sim.ids();
+        assert_eq!(made.len(), 1, "past {number}");
+
+        sim.step(Step::Restore);
+        sim.fault(Fault::EmptyReads(20 * SECOND));
+        sim.apply(&thing("a"));
+        sim.advance(10 * MINUTE);
+        assert_eq!(sim.ids(), made, "past {number}");
+        assert_eq!(sim.lifecycle(&thing("a")).outside_id(), Some(&*made[0]), "past {number}");
+    }
+}
+
+#[test]
+fn a_restored_object_is_not_let_go_because_the_cloud_refuses_its_first_read() {
+    for class in [Class::Auth, Class::Dependency] {
+        let mut sim = managed::<TAG>();
+        let a = sim.add(thing("a"));
+        sim.fault(Fault::Outage(Failure::new(class, "not now"), MINUTE));
+        sim.then(Step::Move((&a).into()));
+        sim.remove(&a);
+        assert!(sim.exists(&a), "{class}");
+        assert_has!(sim.trouble(&a), "not now");
+
+        sim.advance(10 * MINUTE);
+        assert_eq!(sim.lifecycle(&a).inherited_id(), Some("id-1"), "{class}");
+    }
+}
