@@ -133,8 +133,9 @@ impl AccidentSteps<'_> {
     pub fn before(&self, step: &Step) {
         // The step may take back an `abandon` or an uninstall, which the operator may still keep to.
         if step.turns_back_objects() {
-            let exempt = self.objects.exempt_from_cleanup();
-            CloudState::with(self.world, |state| state.ownership.exempt_from_cleanup.extend(exempt));
+            for uid in self.objects.exempt_from_cleanup() {
+                CloudState::with(self.world, |state| state.ownership.exemptions.add(&uid));
+            }
         }
         match step {
             Step::Apply(object) => self.before_edit(object),

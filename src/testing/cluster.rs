@@ -113,7 +113,7 @@ impl FakeCluster {
         let uid = before.uid().unwrap_or_default();
         // Asked before the write, since an object that goes takes its annotations with it.
         let needs_no_cleanup = objects.needs_no_cleanup(target)
-            || CloudState::with(&self.world, |state| state.ownership.exempt_from_cleanup.contains(&uid));
+            || CloudState::with(&self.world, |state| state.ownership.exemptions.contains(&uid));
         let after = objects.patch(target, Part::Metadata, patch)?;
         ledger.record_added_finalizers(&before, &after);
         if !ledger.is_release(&before, &after) {

@@ -73,6 +73,7 @@ impl Recorder {
         let life = attempt.lifecycle();
         CloudState::with(&self.cluster.world, |state| {
             state.ownership.attempt_began(object, life.remembered(IDENTITY));
+            state.ownership.exemptions.attempt_began(&id.uid, self.is_second_operator);
             if self.is_second_operator {
                 state.ownership.second_operator_began(&id.uid);
             }

@@ -5,6 +5,7 @@
 //! until the next check. Start with `Cloud::write`, and then `state`.
 
 mod accidents;
+mod exemptions;
 mod model;
 mod ownership;
 mod state;

@@ -11,7 +11,10 @@ use std::{
 use jiff::Timestamp;
 use kube::{ResourceExt, api::DynamicObject};
 
-use super::model::{Entry, Model, Origin};
+use super::{
+    exemptions::Exemptions,
+    model::{Entry, Model, Origin},
+};
 use crate::{
     Verb,
     annotations::{ADOPT, ADOPTED},
@@ -63,9 +66,7 @@ pub(in crate::testing) struct Ownership {
     tampered: BTreeSet<String>,
     /// The lineages whose last object was taken away, with no chance of a cleanup.
     orphaned: BTreeSet<String>,
-    /// The UIDs whose deletion was to have no cleanup, and that have had no attempt since. A restore of etcd
-    /// can take the `abandon` or the uninstall back, and the operator then keeps to it.
-    pub exempt_from_cleanup: BTreeSet<String>,
+    pub exemptions: Exemptions,
     /// By UID, the names of the objects that went before the operator had given them a finalizer.
     never_had_finalizer: BTreeMap<String, String>,
     /// The UIDs whose finalizer the operator has removed as cleaned up.
@@ -135,7 +136,6 @@ impl Ownership {
     /// `seed` is the one that the operator remembers for the object.
     pub fn attempt_began(&mut self, object: &DynamicObject, seed: Option<&str>) {
         let uid = object.uid().unwrap_or_default();
-        self.exempt_from_cleanup.remove(&uid);
         // Where the cluster has lost the seed, the lineage depends on whether this operator still knows it.
         if let Some(lineage) = self.lost_seeds.get(&uid) {
             if seed.is_some_and(|seed| seed != uid) {
@@ -177,7 +177,7 @@ impl Ownership {
 
     /// The operator has removed the finalizer with no cleanup, and rightly.
     pub fn released_as_orphan(&mut self, uid: &str) {
-        self.exempt_from_cleanup.insert(uid.into());
+        self.exemptions.add(uid);
         self.orphaned.insert(self.lineage(uid).into());
     }
 

@@ -199,11 +199,13 @@ impl Simulator {
         self.step(Step::SecondOperator(false));
         let store = new_store(&mut self.random);
         self.second = Some(self.launch(&self.cluster.clone(), &store, Role::Second));
+        CloudState::with(&self.world, |state| state.ownership.exemptions.second_operator_runs(true));
     }
 
     fn stop_second_operator(&mut self) {
         if let Some(second) = self.second.take() {
             second.kill(&self.runtime);
+            CloudState::with(&self.world, |state| state.ownership.exemptions.second_operator_runs(false));
         }
     }
 

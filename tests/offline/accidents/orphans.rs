@@ -107,6 +107,22 @@ fn a_seed_that_a_second_operator_writes_first_wins_over_the_orphans() {
 }
 
 #[test]
+fn an_abandon_that_etcd_undoes_still_leaves_the_resource_and_its_record() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(annotated(thing("a"), annotations::DELETION_POLICY, "confirm"));
+    sim.remove(&a);
+    sim.step(Step::Snapshot);
+    sim.then(Step::Abandon((&a).into()));
+    assert!(!sim.exists(&a));
+
+    sim.step(Step::Restore);
+    assert_eq!((sim.exists(&a), sim.records_of_orphans()), (true, 0));
+    sim.advance(MINUTE);
+    assert_eq!((sim.exists(&a), sim.ids().len(), sim.records_of_orphans()), (false, 1, 1));
+    sim.check_promises().unwrap();
+}
+
+#[test]
 fn a_clean_deletion_and_an_object_that_made_nothing_leave_no_orphan() {
     let mut sim = managed::<TAG>();
     let a = sim.add(thing("a"));
