@@ -64,14 +64,9 @@ impl Failure {
     /// Whether the service says that what the call named is not there.
     pub(crate) fn is_not_found(&self) -> bool {
         // These speak of a Kubernetes object that the verb read, or of the credentials.
-        let is_about_another = self.is_wait_for_object() || self.0.class == Class::Auth;
+        let is_about_another = self.0.waits_on.is_some() || self.0.class == Class::Auth;
         let says_not_found =
             self.0.status == Some(404) || self.code().is_some_and(|code| NOT_FOUND.is_match(code));
         says_not_found && !is_about_another
-    }
-
-    /// Whether this is a wait for an object in the cluster, such as a missing Secret, and no reply of the cloud's.
-    pub(crate) fn is_wait_for_object(&self) -> bool {
-        self.0.waits_on.is_some()
     }
 }

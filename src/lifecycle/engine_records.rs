@@ -27,8 +27,9 @@ impl Lifecycle {
         let ends_cleanup = how == Contradiction::Undeleted && self.outside.is_none();
         let mut facts = self.give_up_actions(|open| ends_cleanup && open.is_cleanup());
         facts.push(Fact::Contradicted { how, generation });
-        if let (Contradiction::Undeleted, Some(outside)) = (how, &self.outside) {
-            facts.push(Fact::Outside { event: outside.undelete() });
+        let may_have_gone = matches!(how, Contradiction::Undeleted | Contradiction::Unreleased);
+        if may_have_gone && let Some(outside) = &self.outside {
+            facts.push(Fact::Outside { event: outside.come_back() });
         }
         self.records_of(facts, now)
     }

@@ -23,12 +23,14 @@ use crate::{
 };
 
 /// Whether an attempt on `resource` is to look for an orphan first. That is so until the reconciler has run
-/// with the finalizer in place, or an orphan has been taken.
+/// with the finalizer in place, or an orphan has been taken. An object that etcd has brought back looks again,
+/// for what a successor with its seed has left.
 pub(super) fn may_inherit(resource: &Resource, options: &Options) -> bool {
     let life = &resource.life;
-    let is_new = !life.finalizer && life.last_applied().is_none() && !life.deleting;
+    let is_new = !life.finalizer && life.last_applied().is_none();
+    let came_back = life.outside.as_ref().is_some_and(|outside| outside.came_back());
     let has_taken_one = life.remembered(ORPHAN).is_some();
-    options.has_identity() && is_new && !has_taken_one
+    options.has_identity() && (is_new || came_back) && !life.deleting && !has_taken_one
 }
 
 /// Gives the attempt the orphan's seed, so that its reconciler finds what the earlier object made.

@@ -33,11 +33,12 @@ pub(super) fn drop_if_unused(draft: &mut Draft, was: Option<&Resource>, options:
         return;
     }
     draft.interrupt();
-    // The last two came with the orphan's seed, if that is the one that goes.
+    // The last two speak of what was made under the seed that goes.
     for key in [IDENTITY, ORPHAN, INHERITED] {
         draft.give(Input::Remember(key.into(), None));
     }
-    if backups::has_earlier_objects_seed(&draft.resource) {
+    // Any seed but the UID may be an orphan's, whose record the other operator has removed already.
+    if draft.resource.seed() != Some(&*draft.resource.uid) {
         backups::mark_inherited(draft, options);
     }
 }

@@ -244,11 +244,13 @@ impl Draft<'_> {
     /// object, or by the code that ran before the layer did.
     pub(super) fn may_have_unrecorded_resource(&self) -> bool {
         let object = &self.context.object;
-        // Even the first object takes an orphan's seed, if it is back and a later one has left that.
+        // The first object takes an orphan if etcd brings it back after a successor with its seed has left one.
         let has_shared_seed = !object.is_first || object.has_taken_orphan;
         let has_unknown_past = has_shared_seed || self.outside.origin == Origin::Unknown;
-        // Few such objects have had a successor. That is worth a second read, and not a question to a person.
-        let may_have_had_successor = self.outside.was_undeleted && self.context.settings.can_search();
+        // Most objects that come back have had no successor. A second read is cheap, but with no search a person
+        // must answer, and is asked only if a successor has left an orphan.
+        let is_worth_checking = self.context.settings.can_search() || object.has_taken_orphan;
+        let may_have_had_successor = self.outside.came_back && is_worth_checking;
         (has_unknown_past && self.outside.ownership.is_none()) || may_have_had_successor
     }
 
@@ -269,7 +271,7 @@ impl Draft<'_> {
                 since: absent_since.unwrap_or(self.context.now),
                 length: Duration::ZERO,
                 reason: "Searching",
-                message: "an earlier object may just have made it",
+                message: "another object with its seed may just have made it",
             };
             return self.wait_out(window, absent_since);
         }

@@ -50,7 +50,7 @@ impl Outside {
                 self.ownership = Some(ownership.clone());
                 // The origin matters only until there is an ownership, and its default is not stored.
                 self.origin = Origin::default();
-                self.was_undeleted = false;
+                self.came_back = false;
                 self.place.clone_from(place);
                 self.lost_one = false;
                 self.lost = None;
@@ -60,7 +60,7 @@ impl Outside {
             Event::Gone => self.lost_one = false,
             Event::NeverListed => self.lost_one = true,
             Event::CreateSent { place, .. } => {
-                self.was_undeleted = false;
+                self.came_back = false;
                 self.place.clone_from(place);
                 self.applied = None;
                 self.applied_fields = Default::default();

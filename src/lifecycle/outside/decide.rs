@@ -10,7 +10,10 @@ use super::{
     seen::Seen,
     state::{Origin, Outside, Stage, State},
 };
-use crate::failure::{Class, Failure};
+use crate::{
+    failure::{Class, Failure},
+    lifecycle::WaitReason,
+};
 
 /// The check that the spec and the credentials still point to where the resource is.
 const PLACE: &str = "place";
@@ -211,8 +214,9 @@ impl Draft<'_> {
             return false;
         }
         if self.may_have_unrecorded_resource() {
-            // The cloud's refusal may pass in a moment, and the next read may show another object's resource.
-            return failure.is_wait_for_object();
+            // A refusal may pass in a moment, and the next read may show another object's resource. So only
+            // a required object that does not exist counts.
+            return failure.0.waits_on.is_some() && failure.code() == Some(WaitReason::NotFound.code());
         }
         matches!(failure.class(), Class::Auth | Class::Dependency)
     }

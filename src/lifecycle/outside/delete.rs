@@ -85,6 +85,9 @@ impl Draft<'_> {
 
     /// Says why something may stay behind that cannot be named.
     pub(super) fn note_may_be_left(&mut self, why: &str) {
-        self.note("MayBeLeft", format!("anything that an earlier object made is not deleted, since {why}"));
+        self.note(
+            "MayBeLeft",
+            format!("anything that another object with its seed made is not deleted, since {why}"),
+        );
     }
 }

@@ -65,17 +65,17 @@ impl Outside {
         Some(Event::Replaced { with: Box::new(with) })
     }
 
-    /// The event for an object that a restore of etcd has brought back after its deletion.
+    /// The event for an object that a restore of etcd has brought back after it had gone.
     ///
     /// A later object may have had its seed, from a backup, an orphan's record or Git. What that one has made
     /// is on no record here, so the reads that showed nothing before no longer count.
-    pub fn undelete(&self) -> Event {
+    pub fn come_back(&self) -> Event {
         let state = match self.state.clone() {
             State::Absent { .. } => State::default(),
             State::Creating(create) => State::Creating(Create { absent_since: None, ..create }),
             State::Missing { known, .. } => State::Present { known, update: None },
             state @ (State::Present { .. } | State::Deleting { .. }) => state,
         };
-        Event::Replaced { with: Box::new(Self { state, was_undeleted: true, ..self.clone() }) }
+        Event::Replaced { with: Box::new(Self { state, came_back: true, ..self.clone() }) }
     }
 }

@@ -22,9 +22,9 @@ pub(crate) struct Outside {
     /// How the object came to the layer. That matters only until there is an ownership.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) origin: Origin,
-    /// The object is back after its deletion. A later object with its seed may have made something meanwhile.
+    /// The object had gone, and is back. A later object with its seed may have made something meanwhile.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) was_undeleted: bool,
+    pub(super) came_back: bool,
     /// Where the resource was made or last seen. It binds only while something may be there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) place: Option<Place>,
@@ -324,6 +324,11 @@ impl Outside {
         // The reads that lost a resource may have been wrong.
         let may_exist = !self.is_absent() || self.lost.is_some();
         may_exist && self.ownership != Some(Ownership::Superseded)
+    }
+
+    /// Whether the object had gone, and has neither seen nor made a resource since it came back.
+    pub fn came_back(&self) -> bool {
+        self.came_back
     }
 
     /// Whether no read has ever shown a resource of the object's own.

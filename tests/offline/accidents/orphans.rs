@@ -107,6 +107,19 @@ fn a_seed_that_a_second_operator_writes_first_wins_over_the_orphans() {
 }
 
 #[test]
+fn a_seed_that_a_second_operator_has_taken_from_an_orphan_counts_as_inherited() {
+    let mut sim = simulate(|operator| operator);
+    sim.step(Step::RefuseWrites(Refused::Metadata, 5 * SECOND));
+    let a = sim.add(thing("a"));
+    let mut written = annotated(thing("a"), annotations::IDENTITY, "from-git");
+    written.finalizers_mut().push("kube-rearm.io/cleanup".into());
+    sim.apply(&written);
+    sim.ready_within(5 * MINUTE, &a);
+    sim.remove(&a);
+    assert_eq!((sim.hold(&a), sim.made()), (Some(Hold::Inherited), 1));
+}
+
+#[test]
 fn an_abandon_that_etcd_undoes_still_leaves_the_resource_and_its_record() {
     let mut sim = managed::<TAG>();
     let a = sim.add(annotated(thing("a"), annotations::DELETION_POLICY, "confirm"));

@@ -311,6 +311,42 @@ fn an_object_that_etcd_brings_back_finds_what_its_successor_made_though_one_read
 }
 
 #[test]
+fn with_no_search_an_object_that_etcd_brings_back_asks_about_its_successors_orphan() {
+    let mut sim = managed::<NOTHING>();
+    let a = sim.add(thing("a").needs("b"));
+    sim.step(Step::Snapshot);
+    sim.then(Step::Recreate((&a).into()));
+    sim.add(thing("a"));
+    let question = sim.trouble(&a);
+    let answer = &question[question.rfind("nothing:").unwrap()..][..16];
+    sim.tell(&a, annotations::ADOPT, answer);
+    assert_eq!(sim.ids(), ["id-1"]);
+
+    sim.step(Step::Restore);
+    sim.apply(&thing("a"));
+    sim.advance(10 * MINUTE);
+    assert_eq!(sim.ids(), ["id-1"]);
+    assert_has!(sim.trouble(&a), "OutcomeUnknown");
+}
+
+#[test]
+fn a_cleanup_that_etcd_brings_back_believes_no_single_empty_read() {
+    let mut sim = configured::<TAG>(Managed::disposable);
+    let a = sim.add(seeded("a", "from-git"));
+    sim.ready_within(MINUTE, &a);
+    sim.delete(&a);
+    sim.then(Step::Snapshot);
+    sim.add(a.clone());
+    sim.ready_within(MINUTE, &a);
+    assert_eq!(sim.ids(), ["id-2"]);
+
+    sim.step(Step::Restore);
+    sim.fault(Fault::EmptyReads(20 * SECOND));
+    sim.advance(10 * MINUTE);
+    assert_eq!((sim.exists(&a), sim.ids().len()), (false, 0));
+}
+
+#[test]
 fn a_restored_object_is_not_let_go_because_the_cloud_refuses_its_first_read() {
     for class in [Class::Auth, Class::Dependency] {
         let mut sim = managed::<TAG>();
