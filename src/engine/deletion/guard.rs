@@ -141,7 +141,9 @@ impl Guard {
     fn follow_deletion(&mut self, change: &Change, deleted_at: Timestamp, now: Timestamp) {
         let resource = &change.resource;
         let is_pending = can_be_stopped(change);
-        let before = self.deleted.remove(&resource.uid);
+        // After a restore of etcd, an object can be deleted anew before any version has shown it alive. That
+        // deletion has a wait of its own.
+        let before = self.deleted.remove(&resource.uid).filter(|before| before.deleted_at == deleted_at);
         let needs_count = match &before {
             // Even a deletion that cannot be stopped may make a burst of the others.
             None => true,

@@ -112,8 +112,9 @@ impl Draft {
     /// Records that the object is not as it was known, which makes an attempt due, and warns of it.
     pub fn contradict(&mut self, how: Contradiction) {
         tracing::warn!(resource = %self.resource.id, "{how}");
-        // Cleanup must not go on under an object that is alive.
-        if self.life().deleting && !self.resource.parsed.is_deleting() {
+        // A running cleanup was cleared for the deletion that was known. The object may now be alive, or have
+        // been deleted anew in a burst.
+        if self.life().deleting {
             self.interrupt();
         }
         let generation = self.resource.parsed.generation;

@@ -189,3 +189,22 @@ fn a_young_object_that_has_adopted_its_resource_is_guarded() {
     sim.advance(MINUTE);
     assert_eq!((sim.hold(&all[0]), sim.ids().len()), (Some(Hold::MassDeletion), 4));
 }
+
+#[test]
+fn a_deletion_that_etcd_undoes_and_that_comes_again_unseen_waits_anew() {
+    // After the sleep, the first deletion's cleanup starts before the watch shows the restore.
+    for meanwhile in [Step::Advance(8 * SECOND), Step::Sleep(MINUTE)] {
+        let mut sim = managed::<TAG>();
+        let a = sim.add(thing("a"));
+        sim.advance(2 * DAY);
+        sim.step(Step::Snapshot);
+        sim.remove(&a);
+        sim.step(meanwhile.clone());
+        sim.step(Step::Restore);
+        sim.delete(&a);
+        sim.advance(9 * SECOND);
+        assert_eq!(sim.sent("delete"), 0, "{meanwhile}");
+        sim.advance(2 * SECOND);
+        assert_eq!((sim.sent("delete"), sim.exists(&a)), (1, false), "{meanwhile}");
+    }
+}
