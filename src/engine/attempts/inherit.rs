@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{
     absent_records::AbsentRecords,
-    task::{EngineLink, Request},
+    link::{EngineLink, Request},
 };
 use crate::{
     annotations::{IDENTITY, INHERITED, ORPHAN},

@@ -1,6 +1,6 @@
 //! The attempts that run: their tasks, their time-outs, and what they have read.
 //!
-//! An attempt is a task, which cannot touch the engine's state. It sends each `Request` to the loop, and waits for
+//! An attempt is a task, which cannot touch the engine's state. It sends each `link::Request` to the loop, and waits for
 //! the reply. This file keeps what the loop knows of each task, so start here. One attempt goes like this:
 //!
 //! 1. `Attempts::start` spawns `task::run`. On a new object, `inherit` first looks for an orphan to take over.
@@ -10,6 +10,7 @@
 mod absent_records;
 mod conclude;
 mod inherit;
+mod link;
 mod task;
 
 use std::{
@@ -22,9 +23,9 @@ use absent_records::AbsentRecords;
 use conclude::Conclusion;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+use link::EngineLink;
+pub(super) use link::{Message, Reply, Request};
 use parking_lot::Mutex;
-use task::EngineLink;
-pub(super) use task::{Message, Reply, Request};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
