@@ -152,8 +152,7 @@ fn family(policy: Policy, cluster_faults: bool) -> Scenario {
     })
 }
 
-/// `SCHEDULES=10250` makes it the long run, of over a million steps. In three of four schedules the
-/// cluster has faults too.
+/// `SCHEDULES` makes it a long run. In three of four schedules the cluster has faults too.
 #[test]
 fn the_library_keeps_its_promises_under_any_schedule_and_policy() {
     let saved = include_str!("../../../proptest-regressions/schedules.txt").lines();
