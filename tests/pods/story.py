@@ -107,6 +107,13 @@ class Stream(threading.Thread):
         assert self.is_alive() and not self.doubled, self.doubled
 
 
+def archived_stores(credentials):
+    """The stores that have sent the archive an event of the blocked Network."""
+    command = "kubectl-rearm history network/blocked -n default --archive s3://history/prod -o json"
+    printed = subprocess.check_output(command.split(), env={"PATH": os.environ["PATH"], **credentials})
+    return {entry["store"] for entry in json.loads(printed)["entries"]}
+
+
 def as_user(name):
     return f"--as {name} --operator-namespace neutron-operator"
 
@@ -155,6 +162,9 @@ def story():
     say("rolled out")
 
     pod, holder = leader(), lease()["spec"]["holderIdentity"]
+    # A killed replica loses what it has not sent yet, and the history below must have this one's part.
+    store = holder.split("_")[1]
+    until("the leader has archived its takeover", lambda: store in archived_stores(credentials))
     container = get(f"pod/{pod} {OWN}")["status"]["containerStatuses"][0]["containerID"].split("//")[1]
     subprocess.run(["ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", container], check=True)
     kubectl(f"delete pod {pod} {OWN} --wait=false")
@@ -167,7 +177,7 @@ def story():
     kubectl(f"create rolebinding on-call {OWN} --role=neutron-operator-history --user=on-call")
     history = json.loads(kubectl(f"rearm history network/blocked -o json {as_user('on-call')}"))
     stores = {entry["store"] for entry in history["entries"]}
-    assert first_id in json.dumps(history) and len(stores) >= 4, stores
+    assert first_id in json.dumps(history) and store in stores and len(stores) >= 4, stores
     [outage] = json.loads(kubectl(f"rearm outages --class quota -o json {as_user('on-call')}"))["items"]
     assert outage["ended"] and outage["requestIds"] == [first_id], outage
     assert "forbidden" in kubectl(f"rearm history network/blocked {as_user('stranger')}", fails=True)
