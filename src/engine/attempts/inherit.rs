@@ -16,11 +16,14 @@ use crate::{
         cluster::{Cluster, handover},
         model::{change::Resource, inheritance, parsed::MAX_ANNOTATION},
     },
-    failure::Failure,
+    failure::{Class, Failure},
     history::Orphan,
     plan::MAX_ID,
     text::cut,
 };
+
+/// The step that a failure to remove a record is under, so that the cause is cured once the record has gone.
+const REMOVAL_STEP: &str = "kube-rearm.io/orphan-record";
 
 /// Whether an attempt on `resource` is to look for an orphan first. That is so until the reconciler has run
 /// with the finalizer in place, or an orphan has been taken. An object that etcd has brought back looks again,
@@ -87,13 +90,25 @@ async fn find_orphan(
     }
 }
 
-/// Deletes the orphan's record, once the object has the seed and has looked for the resource. If that fails,
-/// the next attempt does it.
-pub(super) async fn remove_record(cluster: &dyn Cluster, attempt: &Attempt) {
+/// Deletes the orphan's record, once the object has the seed and has looked for the resource.
+///
+/// A failure must fail the attempt, so that it is seen and retried. A record that stays lists a resource in
+/// use as an orphan, and someone may delete it for that.
+pub(super) async fn remove_record(cluster: &dyn Cluster, attempt: &Attempt) -> Result<(), Failure> {
     if attempt.remembered(ORPHAN).is_none() {
-        return;
+        return Ok(());
     }
-    if handover::remove_record(cluster, attempt.resource()).await.is_ok() {
-        attempt.forget_with_outcome(ORPHAN);
-    }
+    let removal = handover::remove_record(cluster, attempt.resource());
+    attempt.step(REMOVAL_STEP, removal).await.map_err(|answer| {
+        let records = handover::config_map_of(cluster, attempt.resource());
+        let message = format!("its orphan's record cannot be removed from {records}: {}", answer.message());
+        // Transient, whatever the answer: no edit of the object would cure it, and nothing else would wake it.
+        let mut failure = Failure::new(Class::Transient, message).with_code("OrphanRecordStays");
+        failure.0.step = answer.0.step;
+        failure.0.from_api_server = true;
+        // The write is no call to the cloud, so it leaves nothing in doubt there.
+        failure.without_effect()
+    })?;
+    attempt.forget_with_outcome(ORPHAN);
+    Ok(())
 }

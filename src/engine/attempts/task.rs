@@ -43,8 +43,10 @@ pub(super) async fn run(
         Err(failure) => Err(failure),
     };
     if !resource.life.deleting {
-        if has_looked_for_resource(&result) {
-            inherit::remove_record(&*link.cluster, &attempt).await;
+        if has_looked_for_resource(&result)
+            && let Err(failure) = inherit::remove_record(&*link.cluster, &attempt).await
+        {
+            result = Err(failure);
         }
         // A resource is not Ready while its status is refused, or each success would reset the backoff.
         if refusal::is_shown_by(&resource.life) {

@@ -164,8 +164,14 @@ pub(in crate::engine) async fn remove_record(cluster: &dyn Cluster, id: &Resourc
     let RecordPlace { config_map, key } = RecordPlace::of(cluster, id);
     let patch = json!({"data": {key: Value::Null}});
     let rest = match cluster.patch(&config_map, Part::Metadata, &patch).await {
+        Ok(rest) => rest,
         Err(failure) if failure.http_status() == Some(404) => return Ok(()),
-        result => result?,
+        // The record may have gone even so: the reply was lost, or a person has removed it for the operator.
+        Err(failure) => match cluster.get(&config_map).await? {
+            None => return Ok(()),
+            Some(records) if find_record(&records, id).is_none() => records,
+            Some(_) => return Err(failure),
+        },
     };
     if rest.data["data"].as_object().is_none_or(|records| records.is_empty()) {
         // This fails if another record has come meanwhile. An empty ConfigMap that stays does no harm.

@@ -76,6 +76,61 @@ fn a_new_object_makes_its_own_if_the_orphan_has_gone_or_it_brings_another_seed()
     }
 }
 
+/// A new object that has its finalizer and an orphan's seed, and whose record the cluster will not let it remove.
+fn cannot_remove_its_record(sim: &mut Simulator, refused: Refused) -> Thing {
+    let a = sim.add(annotated(thing("a"), annotations::DELETION_POLICY, "abandon"));
+    sim.remove(&a);
+    sim.add(thing("a").needs("c"));
+    sim.step(Step::RefuseWrites(refused.clone(), 3 * MINUTE));
+    sim.apply(&thing("a"));
+    sim.advance(MINUTE);
+    assert_eq!(sim.records_of_orphans(), 1, "{refused:?}");
+    a
+}
+
+#[test]
+fn a_record_that_cannot_be_removed_is_a_cause_and_goes_with_a_retry() {
+    // A throttle stops status too, and a managed object waits for that before it gets as far as the record.
+    let plain = || simulate(|operator| operator);
+    let cases =
+        [(plain(), Refused::Metadata), (plain(), Refused::Throttled), (managed::<TAG>(), Refused::Metadata)];
+    for (mut sim, refused) in cases {
+        let a = cannot_remove_its_record(&mut sim, refused.clone());
+        let life = sim.lifecycle(&a);
+        let code = life.root_cause().and_then(|cause| cause.code.as_deref());
+        assert_eq!((life.state(), code), (State::RetryBackoff, Some("OrphanRecordStays")), "{refused:?}");
+
+        sim.advance(10 * MINUTE);
+        assert_eq!((sim.state(&a), sim.records_of_orphans()), (State::Ready, 0), "{refused:?}");
+    }
+}
+
+#[test]
+fn an_object_that_stops_at_the_gate_retries_the_removal_of_its_record_too() {
+    let mut sim = managed::<TAG>();
+    let a = sim.add(annotated(thing("a"), annotations::DELETION_POLICY, "abandon"));
+    sim.remove(&a);
+    sim.add(thing("a").size(2).needs("c"));
+    sim.step(Step::RefuseWrites(Refused::Metadata, 3 * MINUTE));
+    sim.apply(&thing("a").size(2));
+    sim.advance(MINUTE);
+    assert_eq!((sim.state(&a), sim.records_of_orphans()), (State::RetryBackoff, 1));
+
+    sim.advance(10 * MINUTE);
+    assert_eq!((sim.hold(&a), sim.records_of_orphans()), (Some(Hold::Inherited), 0));
+}
+
+#[test]
+fn an_object_that_may_not_remove_its_record_is_ready_once_a_person_has() {
+    let mut sim = managed::<TAG>();
+    let a = cannot_remove_its_record(&mut sim, Refused::Metadata);
+    sim.step(Step::RefuseWrites(Refused::Metadata, HOUR));
+    let records = sim.list::<ConfigMap>().remove(0);
+    sim.delete(&records);
+    sim.ready_within(10 * MINUTE, &a);
+    assert_eq!(sim.ids().len(), 1);
+}
+
 #[test]
 fn a_seed_that_a_second_operator_writes_first_wins_over_the_orphans() {
     // The first stops the attempt before it has found the orphan, and the second after it has taken the seed.
